@@ -1,0 +1,40 @@
+"""Weighted Gaussian integration: classify bags of feature vectors, and learn which instances matter."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wgi import datasets as datasets
+    from wgi.core.bags import Bags as Bags
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `import wgi` and `wgi --help` start at once.
+_HOMES = {
+    "core.bags": ["Bags"],
+    "core.identities": ["verify"],
+    "core.integration": ["integrate"],
+    "core.limits": ["TooLargeError"],
+    "core.moments": ["augmented_moments"],
+    "core.scatter": ["scatter_matrices"],
+    "core.weights": ["linear_weights"],
+    "datasets": ["Dataset"],
+    "readers": ["read"],
+    "writers": ["convert", "write"],
+}
+_HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
+_SUBPACKAGES = ["datasets", "estimators", "plots", "solvers"]
+
+__all__ = sorted([*_HOME_OF, *_SUBPACKAGES])
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"wgi.{name}")
+    if name in _HOME_OF:
+        return getattr(import_module(f"wgi.{_HOME_OF[name]}"), name)
+    raise AttributeError(f"module 'wgi' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

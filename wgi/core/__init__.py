@@ -1,0 +1,1 @@
+"""Bags and the mathematics on them, in NumPy and SciPy alone."""

@@ -1,0 +1,180 @@
+"""Integration: each bag to one vector of its weighted mean and (co)variance."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wgi.core.bags import Bags, BagsLike, as_bags
+from wgi.core.limits import require_memory
+from wgi.core.passes import collect
+from wgi.core.segments import equal_size_batches, summing_matrix, uniform_weights
+from wgi.core.types import Floats
+
+# The one-pass variance is kept only where it lost fewer than three digits to cancellation.
+_CANCELLATION_LIMIT = 1e-3
+
+
+class _Options(NamedTuple):
+    as_printed: bool
+    epsilon: float
+
+
+def integrate(
+    bags: BagsLike,
+    statistic: str = "mean_var",
+    weights: ArrayLike | None = None,
+    as_printed: bool = False,
+    *,
+    epsilon: float = 0.1,
+) -> Floats:
+    """μ = A ω and Σ = η/(η−1) · U diag(ω) Uᵀ with U = A − μ1ᵀ, as one vector a bag: (n, d).
+
+    `statistic` is `mean`, `var`, `cov` (the upper triangle, row by row), `mean_var`, `mean_cov`, or
+    `log_cov`: the upper triangle of logm(Σₜ ωₜ [aₜ; 1][aₜ; 1]ᵀ + `epsilon` I), which needs ω ≥ 0.
+    `weights` is ω: (N,), or (N, k) for each head's statistic in turn, or None for 1/η.
+    `as_printed` divides Σ by η, as the original formulation does. A bag of one instance has Σ = 0.
+    """
+    bags = as_bags(bags)
+    heads = None if weights is None else _checked_weights(weights, bags, statistic)
+    length = output_length(bags, statistic, 1 if heads is None else heads.shape[1])
+    if statistic == "log_cov" and not 0 < epsilon < np.inf:
+        raise ValueError(f"epsilon must be positive, not {epsilon}")
+    chosen = STATISTICS[statistic]
+    kernel = partial(_integrate_block, chosen.fill, _Options(as_printed, epsilon))
+    return collect(kernel, bags, (length,), by_instance=heads, block_scale=32 if chosen.is_matrix else 1)
+
+
+def output_length(bags: Bags, statistic: str, n_heads: int, copies: int = 1) -> int:
+    """The length of a pooled vector. Refuses where `copies` of all the vectors would not fit in memory."""
+    if not isinstance(statistic, str) or statistic not in STATISTICS:
+        raise ValueError(f"unknown statistic {statistic!r}: choose from {', '.join(STATISTICS)}")
+    chosen, m = STATISTICS[statistic], bags.n_features
+    length = n_heads * chosen.length(m)
+    require_memory(
+        copies * len(bags) * length + (12 * m * m if chosen.is_matrix else 0),
+        f"{statistic} of {len(bags):,} bags with {m:,} features",
+        "Use mean_var, or reduce the features first with PCA." if chosen.is_matrix else "Use fewer bags.",
+    )
+    return length
+
+
+def _checked_weights(weights: ArrayLike, bags: Bags, statistic: str) -> Floats:
+    given = np.asarray(weights, dtype=np.float64)
+    if given.ndim not in (1, 2) or len(given) != bags.n_instances or given.size == 0:
+        raise ValueError(
+            f"weights must have shape ({bags.n_instances},) or ({bags.n_instances}, heads), "
+            f"a row an instance, not {given.shape}"
+        )
+    heads = given.reshape(len(given), -1)
+    faults = {"a NaN or infinite weight": ~np.isfinite(heads)}
+    if statistic == "log_cov":
+        faults["a negative weight, and log_cov needs non-negative weights"] = heads < 0
+    for fault, found in faults.items():
+        if found.any():
+            bag = np.searchsorted(bags.offsets, np.argmax(found.any(axis=1)), side="right") - 1
+            raise ValueError(f"bag {bag} has {fault}")
+    return heads
+
+
+def _integrate_block(
+    fill: "_Fill", options: _Options, block: Bags, out: Floats, heads: Floats | None = None
+) -> None:
+    heads = uniform_weights(block)[:, None] if heads is None else heads
+    length = out.shape[1] // heads.shape[1]
+    for head, weights in enumerate(heads.T):
+        fill(block, weights, options, out[:, head * length : (head + 1) * length])
+
+
+def spread_factor(block: Bags, as_printed: bool = False) -> Floats:
+    """η/(η−1), or 1/(η−1) as printed, as a column; zero for a bag of one instance."""
+    sizes = block.sizes
+    return (((sizes > 1) if as_printed else sizes * (sizes > 1)) / np.maximum(sizes - 1, 1))[:, None]
+
+
+def _mean(block: Bags, weights: Floats, options: _Options, out: Floats) -> None:
+    out[:] = summing_matrix(block, weights) @ block.instances
+
+
+def _mean_var(block: Bags, weights: Floats, options: _Options, out: Floats) -> None:
+    """Fill `out` with the variances, after the means if it has room for them."""
+    m, instances, summing = block.n_features, block.instances, summing_matrix(block, weights)
+    factor = spread_factor(block, options.as_printed)
+    mean = summing @ instances
+    squares = summing @ np.square(instances)
+    shift = np.square(mean)
+    shift *= 2.0 - np.add.reduceat(weights, block.offsets[:-1])[:, None]
+    squares -= shift
+    cancelled = np.abs(squares) < _CANCELLATION_LIMIT * np.abs(shift)
+    if cancelled.any():
+        redo = np.flatnonzero(cancelled.any(axis=1) & (factor[:, 0] > 0))
+        rows = summing[redo].indices
+        centred = instances[rows] - np.repeat(mean[redo], block.sizes[redo], axis=0)
+        starts = np.cumsum(block.sizes[redo]) - block.sizes[redo]
+        squares[redo] = np.add.reduceat(np.square(centred) * weights[rows, None], starts)
+    np.multiply(squares, factor, out=out[:, -m:])
+    if out.shape[1] > m:
+        out[:, :m] = mean
+
+
+def _mean_cov(block: Bags, weights: Floats, options: _Options, out: Floats) -> None:
+    """Fill `out` with the covariances, after the means if it has room for them."""
+    m = block.n_features
+    upper = _upper_triangle(m)
+    mean = summing_matrix(block, weights) @ block.instances
+    factor = spread_factor(block, options.as_printed)
+    for members, rows in equal_size_batches(block):
+        centred = block.instances.take(rows, axis=0) - mean[members, None]
+        scaled = centred * (weights[rows] * factor[members])[:, :, None]
+        out[members, -len(upper) :] = (scaled.mT @ centred).reshape(len(members), -1)[:, upper]
+    if out.shape[1] > len(upper):
+        out[:, :m] = mean
+
+
+def _log_cov(block: Bags, weights: Floats, options: _Options, out: Floats) -> None:
+    m = block.n_features
+    upper = _upper_triangle(m + 1)
+    for members, rows in equal_size_batches(block):
+        root = np.ones((*rows.shape, m + 1))
+        root[:, :, :m] = block.instances.take(rows, axis=0)
+        root *= np.sqrt(weights[rows])[:, :, None]
+        out[members] = _log_of_gram(root, options.epsilon).reshape(len(members), -1)[:, upper]
+
+
+def _log_of_gram(root: Floats, epsilon: float) -> Floats:
+    """logm(RᵀR + εI) for a stack of R."""
+    size, width = root.shape[1:]
+    if size >= width and np.abs(root).max() ** 2 < 1e4 * epsilon:
+        values, vectors = np.linalg.eigh(root.mT @ root)
+        directions = vectors.mT
+    else:
+        # The SVD is cheaper for small bags, and keeps the small eigenvalues that squaring would lose.
+        _, singular, directions = np.linalg.svd(root, full_matrices=False)
+        values = singular**2
+    logs = np.log1p(np.maximum(values, 0.0) / epsilon)
+    return (directions.mT * logs[:, None, :]) @ directions + np.log(epsilon) * np.eye(width)
+
+
+def _upper_triangle(size: int) -> np.ndarray:
+    return np.flatnonzero(np.tri(size, dtype=bool).T)
+
+
+_Fill = Callable[[Bags, Floats, _Options, Floats], None]
+
+
+class _Statistic(NamedTuple):
+    fill: _Fill
+    length: Callable[[int], int]
+    is_matrix: bool
+
+
+STATISTICS = {
+    "mean": _Statistic(_mean, lambda m: m, False),
+    "var": _Statistic(_mean_var, lambda m: m, False),
+    "cov": _Statistic(_mean_cov, lambda m: m * (m + 1) // 2, True),
+    "mean_var": _Statistic(_mean_var, lambda m: 2 * m, False),
+    "mean_cov": _Statistic(_mean_cov, lambda m: m * (m + 3) // 2, True),
+    "log_cov": _Statistic(_log_cov, lambda m: (m + 1) * (m + 2) // 2, True),
+}

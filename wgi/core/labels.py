@@ -1,0 +1,64 @@
+"""Checks on labels and on per-bag weights."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wgi.core.types import Array, Floats, Ints
+
+
+def encode_labels(y: ArrayLike | None, n_bags: int, item: str = "bag") -> tuple[Array, Ints]:
+    """The sorted classes, and each bag's position among them."""
+    if y is None:
+        raise ValueError(f"labels are needed: y should be a 1d array with a label for each {item}")
+    labels = np.asarray(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"y must hold one label a {item}, but has shape {labels.shape}")
+    if len(labels) != n_bags:
+        place = f": {item} {len(labels)} has none" if len(labels) < n_bags else ""
+        raise ValueError(f"there are {n_bags} {item}s but {len(labels)} labels{place}")
+    # NumPy turns a NaN in a list of strings into the string "nan".
+    as_given = np.array(y, dtype=object).ravel() if isinstance(y, list | tuple) else labels
+    if (missing := _missing(as_given)).any():
+        raise ValueError(f"the label of {item} {np.argmax(missing)} is missing, NaN or infinite")
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError:
+        raise ValueError("the labels mix types that cannot be sorted, such as text and numbers") from None
+    if len(classes) < 2:
+        raise ValueError(
+            f"every {item} has the label {classes.tolist()[0]!r}: that is one class, "
+            "and at least two classes are needed"
+        )
+    return classes, codes
+
+
+def _missing(labels: Array) -> Array:
+    if labels.dtype.kind == "f":
+        return ~np.isfinite(labels)
+    if labels.dtype.kind == "O":
+        # pandas' NA answers a comparison with NA, and NaN differs from itself.
+        return np.array([label is None or str(label == label) != "True" for label in labels])
+    return np.zeros(len(labels), dtype=bool)
+
+
+def checked_sample_weight(sample_weight: ArrayLike | None, codes: Ints, classes: Array) -> Floats:
+    """One finite, non-negative weight a bag, with some weight in every class."""
+    if sample_weight is None:
+        return np.ones(len(codes))
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.shape != codes.shape:
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {len(codes)} bags")
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        bag = np.argmax(bad)
+        raise ValueError(f"sample_weight must be finite and not negative, but bag {bag} has {weights[bag]}")
+    if (empty := np.bincount(codes, weights) == 0).any():
+        raise ValueError(f"every bag of class {classes.tolist()[np.argmax(empty)]!r} has zero weight")
+    return weights
+
+
+def one_against_rest(codes: Ints, n_classes: int) -> Floats:
+    """±1 targets, (n, scores): one score for two classes (+1 is the later class), else one a class."""
+    signs = np.where(codes[:, None] == np.arange(n_classes), 1.0, -1.0)
+    return signs[:, 1:].copy() if n_classes == 2 else signs

@@ -1,0 +1,82 @@
+"""The between- and within-class scatter of the augmented moments, in time linear in the bags."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wgi.core.bags import Bags, BagsLike, as_bags
+from wgi.core.labels import encode_labels
+from wgi.core.limits import require_memory
+from wgi.core.moments import fill_moments
+from wgi.core.passes import accumulate
+from wgi.core.types import Floats, Ints
+
+
+def scatter_matrices(bags: BagsLike, y: ArrayLike) -> tuple[Floats, Floats]:
+    """`between, within`, each (m+1, m+1): the sums of DᵀD, with D = Āᵢ − Āⱼ, over the unordered pairs
+    of bags with different labels and with the same label.
+    """
+    return class_scatter(as_bags(bags), y).matrices()
+
+
+@dataclass(frozen=True)
+class ClassScatter:
+    """For each class: its size n_c, its mean Ā, M_c, and S_c = Σ (Āᵢ − M_c)ᵀ(Āᵢ − M_c)."""
+
+    counts: Floats
+    means: Floats
+    sums: Floats
+
+    def merge(self, other: ClassScatter) -> ClassScatter:
+        counts = self.counts + other.counts
+        share = (other.counts / np.maximum(counts, 1))[:, None, None]
+        shift = other.means - self.means
+        sums = self.sums + other.sums
+        both = self.counts * other.counts > 0
+        sums[both] += (self.counts[:, None, None] * share)[both] * (shift[both].mT @ shift[both])
+        return ClassScatter(counts, self.means + share * shift, sums)
+
+    @property
+    def mean(self) -> Floats:
+        """The mean Ā over all bags."""
+        return np.tensordot(self.counts, self.means, axes=1) / self.counts.sum()
+
+    def matrices(self) -> tuple[Floats, Floats]:
+        n = self.counts.sum()
+        shifts = self.means - self.mean
+        within = np.tensordot(self.counts, self.sums, axes=1)
+        between = np.tensordot(n - self.counts, self.sums, axes=1)
+        between += n * np.tensordot(self.counts, shifts.mT @ shifts, axes=1)
+        return (between + between.T) / 2, (within + within.T) / 2
+
+
+def class_scatter(bags: Bags, y: ArrayLike) -> ClassScatter:
+    classes, codes = encode_labels(y, len(bags))
+    m = bags.n_features
+    require_memory(
+        16 * len(classes) * (m + 1) ** 2,
+        f"The scatter of {m:,} features in {len(classes):,} classes",
+        "Reduce the features first with PCA, or use the joint method.",
+    )
+    kernel = partial(_block_scatter, len(classes))
+    # Wide blocks hold several bags, so that merging costs less than the blocks themselves.
+    scale = max(16, m * m // 8192)
+    return accumulate(kernel, ClassScatter.merge, bags, by_bag=codes, values_a_bag=m * m, block_scale=scale)
+
+
+def _block_scatter(n_classes: int, block: Bags, codes: Ints) -> ClassScatter:
+    m = block.n_features
+    moments = np.empty((len(block), m, m + 1))
+    fill_moments(block, moments)
+    means, sums = np.zeros((n_classes, m, m + 1)), np.zeros((n_classes, m + 1, m + 1))
+    for code in np.unique(codes):
+        members = moments[codes == code]
+        means[code] = members.mean(axis=0)
+        members -= means[code]
+        stacked = members.reshape(-1, m + 1)
+        sums[code] = stacked.T @ stacked
+    return ClassScatter(np.bincount(codes, minlength=n_classes).astype(np.float64), means, sums)

@@ -1,0 +1,45 @@
+"""Sums and products within each bag of a block, with no Python loop over bags."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from wgi.core.bags import Bags
+from wgi.core.types import Floats, Ints
+
+_BATCH_VALUES = 1 << 15
+
+
+def summing_matrix(bags: Bags, weights: Floats) -> sparse.csr_array:
+    """The sparse (n, N) matrix whose product with a row an instance gives each bag's weighted sum."""
+    index_type = np.int32 if bags.n_instances < 2**31 else np.int64
+    return sparse.csr_array(
+        (
+            np.ascontiguousarray(weights),
+            np.arange(bags.n_instances, dtype=index_type),
+            bags.offsets.astype(index_type),
+        ),
+        shape=(len(bags), bags.n_instances),
+    )
+
+
+def uniform_weights(bags: Bags) -> Floats:
+    """1/η for every instance."""
+    sizes = bags.sizes
+    return np.repeat(1.0 / sizes, sizes)
+
+
+def equal_size_batches(bags: Bags) -> Iterator[tuple[Ints, Ints]]:
+    """Cache-sized batches of bags of one size: their indices (b,) and their instances' rows (b, η)."""
+    sizes, m = bags.sizes, bags.n_features
+    order = np.argsort(sizes, kind="stable")
+    edges = np.flatnonzero(np.diff(sizes[order], prepend=0, append=0))
+    for first, last in pairwise(edges.tolist()):
+        size = int(sizes[order[first]])
+        step = max(1, _BATCH_VALUES // (m * max(size, m)))
+        within = np.arange(size)
+        for start in range(first, last, step):
+            members = order[start : min(start + step, last)]
+            yield members, bags.offsets[members, None] + within

@@ -1,0 +1,68 @@
+"""Weighting functions: a number for each instance."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wgi.core.bags import Bags, BagsLike, as_bags
+from wgi.core.passes import collect
+from wgi.core.types import Floats
+
+
+def linear_weights(bags: BagsLike, q: ArrayLike, c: ArrayLike) -> Floats:
+    """Ω(A) = (Aᵀq + c) / η for every instance, in the order of `Bags.instances`.
+
+    `q` (m,) with a number `c` gives (N,). For k heads, `q` (m, k) with `c` (k,) gives (N, k).
+    The weights may be negative and need not sum to one.
+    """
+    bags = as_bags(bags)
+    slopes, constants = checked_head(q, c, bags.n_features)
+    kernel = partial(_linear_weights, slopes, constants)
+    return collect(kernel, bags, slopes.shape[1:], row_an_instance=True, block_scale=4)
+
+
+def checked_head(q: ArrayLike, c: ArrayLike, n_features: int) -> tuple[Floats, Floats]:
+    slopes, constants = np.asarray(q, dtype=np.float64), np.asarray(c, dtype=np.float64)
+    if slopes.ndim not in (1, 2) or len(slopes) != n_features:
+        raise ValueError(f"q has shape {slopes.shape}, but the bags have {n_features} features")
+    if constants.ndim > 1 or constants.size not in (1, slopes[0].size):
+        raise ValueError(f"c must hold one number a head of q {slopes.shape}, not shape {constants.shape}")
+    if not (np.isfinite(slopes).all() and np.isfinite(constants).all()):
+        raise ValueError("q and c must be finite")
+    return slopes, constants
+
+
+def _linear_weights(q: Floats, c: Floats, block: Bags, out: Floats) -> None:
+    np.matmul(block.instances, q, out=out)
+    out += c
+    sizes = block.sizes
+    np.divide(out.T, np.repeat(sizes.astype(np.float64), sizes), out=out.T)
+
+
+def softmax_within_bags(block: Bags, logits: Floats) -> Floats:
+    """Weights (N, k) that are positive and sum to one in each bag."""
+    starts, sizes = block.offsets[:-1], block.sizes
+    weights = np.exp(logits - np.repeat(np.maximum.reduceat(logits, starts), sizes, axis=0))
+    weights /= np.repeat(np.add.reduceat(weights, starts), sizes, axis=0)
+    return weights
+
+
+def unweighted_head(n_features: int) -> Floats:
+    """r = [q; c] at q = 0, c = 1."""
+    return np.append(np.zeros(n_features), 1.0)
+
+
+def canonical_heads(r: Floats, mean_instance: Floats) -> Floats:
+    """Each head of `r` (m+1, k) at unit length, signed so that the bags' mean total weight is positive.
+
+    `mean_instance` is the mean of the training bags' means. Where the total weight is zero to rounding,
+    the largest entry is made positive. A zero head becomes the unweighted one.
+    """
+    lengths = np.linalg.norm(r, axis=0)
+    heads = np.where(lengths > 0, r / np.where(lengths > 0, lengths, 1), unweighted_head(len(r) - 1)[:, None])
+    augmented = np.append(mean_instance, 1.0)
+    total = augmented @ heads
+    largest = heads[np.abs(heads).argmax(axis=0), np.arange(heads.shape[1])]
+    is_zero = np.abs(total) <= 1e-12 * np.maximum(1.0, np.abs(augmented) @ np.abs(heads))
+    return heads * np.sign(np.where(is_zero, largest, total))

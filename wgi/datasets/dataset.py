@@ -1,0 +1,51 @@
+"""`Dataset`: bags with everything that a file says about them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from wgi.core.bags import Bags
+from wgi.core.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Bags, and for each bag its label, id, part of the split and group; None where the source has none.
+
+    `split` holds `train` or `test`. Bags of one group are never divided between training and testing.
+    `roles` says how the source was understood, such as which column held the labels.
+    `informative` marks, in generated data, the instances that carry the label.
+    """
+
+    bags: Bags
+    labels: Array | None = None
+    ids: Array | None = None
+    feature_names: list[str] | None = None
+    split: Array | None = None
+    groups: Array | None = None
+    name: str = "data"
+    roles: dict[str, str] = field(default_factory=dict)
+    informative: Array | None = None
+
+    def __post_init__(self) -> None:
+        for name, values in self._by_bag().items():
+            if len(values) != len(self.bags):
+                raise ValueError(f"there are {len(self.bags)} bags but {len(values)} {name} entries")
+        if self.feature_names is not None and len(self.feature_names) != self.bags.n_features:
+            raise ValueError(
+                f"there are {self.bags.n_features} features but {len(self.feature_names)} feature names"
+            )
+
+    def _by_bag(self) -> dict[str, Array]:
+        columns = {"labels": self.labels, "ids": self.ids, "split": self.split, "groups": self.groups}
+        return {name: values for name, values in columns.items() if values is not None}
+
+    def subset(self, indices: Array) -> Dataset:
+        """The bags at `indices` (or where a mask is true), with their labels, ids, split and groups."""
+        columns: dict = {name: values[indices] for name, values in self._by_bag().items()}
+        return replace(self, bags=self.bags[indices], informative=None, **columns)
+
+    def require_labels(self) -> Array:
+        if self.labels is None:
+            raise ValueError(f"{self.name} has no labels: name their column or give a file of labels")
+        return self.labels

@@ -1,0 +1,1 @@
+"""Cross-validation, solver benchmarks, their reports, and handing work to Dask."""

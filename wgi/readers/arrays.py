@@ -1,0 +1,94 @@
+"""NumPy's files, never unpickled: .npz with `offsets` or hmmlearn's `lengths`, and single .npy arrays."""
+
+import zipfile
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from wgi.core.bags import Bags, offsets_of
+from wgi.core.types import Array
+from wgi.datasets.dataset import Dataset
+from wgi.readers.faults import decoding, listed, quoted
+from wgi.readers.keys import checked_fields, plain_array
+from wgi.readers.stream import require_room
+
+BAG_FIELDS = ("labels", "ids", "split", "groups")
+_SPELLINGS = {"instances": ("instances", "X"), "cuts": ("offsets", "lengths"), "labels": ("labels", "y")}
+
+
+def load_npy(path: Path, mapped: bool = False) -> Array:
+    with path.open("rb") as file:
+        _refuse_pickle(file, "it")
+    with decoding("an .npy file"):
+        return np.load(path, mmap_mode="r" if mapped else None, allow_pickle=False)
+
+
+def _refuse_pickle(file: IO[bytes], name: str) -> None:
+    with decoding("an .npy file"):
+        first_version = npy.read_magic(file) == (1, 0)
+        *_, dtype = (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(file)
+    if dtype.hasobject:
+        raise ValueError(
+            f"{name} holds pickled Python objects, which could run code when loaded: "
+            "save plain numbers or text, as with .astype(float) or .astype(str)"
+        )
+
+
+def read_npz(path: Path) -> Dataset:
+    with decoding("an .npz file"):
+        archive = zipfile.ZipFile(path)
+    with archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        keys = _keys(list(members))
+        require_room(members[keys["instances"]].file_size / 8, path)
+        arrays = {role: _load_member(archive, members[key]) for role, key in keys.items()}
+    require_room(arrays["instances"].size, path)
+
+    cuts = arrays["cuts"]
+    if keys["cuts"] == "lengths":
+        if cuts.ndim != 1 or cuts.dtype.kind not in "iuf" or not np.isfinite(cuts).all() or np.any(cuts % 1):
+            raise ValueError("lengths must be a list of whole numbers, one for each bag")
+        cuts = offsets_of(cuts.astype(np.int64))
+        if arrays["instances"].shape[:1] != (cuts[-1],):
+            raise ValueError(
+                f"lengths add up to {cuts[-1]}, but {keys['instances']} has shape {arrays['instances'].shape}"
+            )
+    bags = Bags.from_offsets(arrays["instances"], cuts)
+    fields = checked_fields({name: arrays.get(name) for name in BAG_FIELDS}, len(bags))
+    names = None
+    if "feature_names" in arrays:
+        names = [str(name) for name in plain_array(arrays["feature_names"].ravel())]
+
+    words = {"cuts": "bag", "labels": "label", "split": "split", "groups": "group"}
+    roles = {"format": "NumPy .npz"} | {words[r]: f"array {quoted(keys[r])}" for r in words if r in keys}
+    if unused := [key for key in members if key not in keys.values()]:
+        roles["dropped"] = f"arrays {listed(unused)}"
+    return Dataset(bags, feature_names=names, roles=roles, **fields)
+
+
+def _keys(present: list[str]) -> dict[str, str]:
+    """The name under which the archive holds each array that is read."""
+    keys = {name: name for name in (*BAG_FIELDS, "feature_names") if name in present}
+    for role, spellings in _SPELLINGS.items():
+        found = [key for key in spellings if key in present]
+        if len(found) > 1:
+            raise ValueError(f"it has both {found[0]!r} and {found[1]!r}: keep one")
+        if found:
+            keys[role] = found[0]
+        elif role != "labels":
+            raise ValueError(
+                f"it needs an array {spellings[0]!r} or {spellings[1]!r}, but has {listed(present) or 'none'}"
+            )
+    return keys
+
+
+def _load_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    with decoding("an .npz file"):
+        file = archive.open(member)
+    with file:
+        _refuse_pickle(file, f"the array {quoted(member.filename.removesuffix('.npy'))}")
+        with decoding("an .npz file"):
+            file.seek(0)
+            return npy.read_array(file, allow_pickle=False)

@@ -1,0 +1,80 @@
+"""Cells to numbers, with a message for the first that is not one."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from wgi.core.types import Floats
+from wgi.readers.faults import flag, quoted
+
+_MISSING_MARKS = {"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "-", "."}
+_ANY_NUMBER = re.compile(r"[+\-−]?[.,]?\d[\d.,' \u00a0\u202f]*([eE][+-]?\d+)?")
+_SWAP_MARKS = str.maketrans(",.", ".,")
+
+
+def looks_numeric(text: str) -> bool:
+    """Whether `text` is a number in some country's spelling."""
+    return _ANY_NUMBER.fullmatch(text) is not None
+
+
+def looks_missing(text: str) -> bool:
+    return text.lower() in _MISSING_MARKS
+
+
+def as_number(cell: object, decimal: str = ".") -> float:
+    """The cell's value, or NaN if it has none."""
+    try:
+        if isinstance(cell, str):
+            # Python alone reads 1_000 as a number.
+            text = cell.replace("_", "?").replace("−", "-")
+            return float(text.translate(_SWAP_MARKS) if decimal == "," else text)
+        return float(cell) if isinstance(cell, Real | Decimal | np.bool_) else math.nan
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def why_not_a_number(cell: object) -> str:
+    text = "" if cell is None else str(cell).strip()
+    if looks_missing(text):
+        return "the value is missing" + (f" ({text!r})" if text and isinstance(cell, str) else "")
+    if math.isinf(as_number(cell)):
+        return f"{quoted(text)} is not finite"
+    return f"{quoted(text)} is not a number"
+
+
+def parse_numbers(cells: Sequence[str], place: Callable[[int], str]) -> Floats:
+    """Finite numbers; `place(i)` says where cell i stands."""
+    values = np.fromiter(map(as_number, cells), np.float64, len(cells))
+    if (bad := ~np.isfinite(values)).any():
+        first = int(np.argmax(bad))
+        raise ValueError(f"{place(first)}: {why_not_a_number(cells[first])}")
+    return values
+
+
+def frame_numbers(frame: pd.DataFrame, decimal: str, place: Callable[[int, int], str]) -> Floats:
+    """All of `frame` as finite numbers; `place(row, column)` takes its index and column labels."""
+    others = [column for column, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
+    numeric = frame.copy(deep=False)
+    for column in others:
+        cells = frame[column].tolist()
+        numeric[column] = np.array([as_number(cell, decimal) for cell in cells], dtype=np.float64)
+    plain = all(isinstance(dtype, np.dtype) for dtype in numeric.dtypes)
+    values = numeric.to_numpy(np.float64) if plain else numeric.to_numpy(np.float64, na_value=np.nan)
+    if np.isfinite(values).all():
+        return values
+    row, column = np.argwhere(~np.isfinite(values))[0]
+    cell = frame.iloc[row, column]
+    reason = why_not_a_number(cell)
+    if isinstance(cell, str) and looks_numeric(cell.strip()) and math.isnan(values[row, column]):
+        reason = (
+            f"{quoted(cell)} is not a number with the decimal mark {decimal!r}: "
+            f"remove thousands separators, or set the mark of a text file with {flag('decimal')}"
+        )
+    elif not np.isfinite(values[:, column]).any():
+        reason += f"; if the column is not a feature, leave it out with {flag('drop_columns')}"
+    raise ValueError(f"{place(frame.index[row], frame.columns[column])}: {reason}")

@@ -1,0 +1,101 @@
+"""Every fault in a source becomes one line that starts with the source's name."""
+
+import codecs
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TextIO
+
+from wgi.core.limits import TooLargeError
+from wgi.text import for_terminal
+
+
+class SourceError(ValueError):
+    """A fault whose message already names its file."""
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put `source` before the message of a fault that names no file yet."""
+    try:
+        yield
+    except (SourceError, TooLargeError):
+        raise
+    except (ValueError, OSError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise SourceError(for_terminal(f"{source}: {cause}")) from None
+
+
+@contextmanager
+def decoding(kind: str) -> Iterator[None]:
+    """Wrap a call to another library's parser, which may raise anything on damaged bytes."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:
+        detail = str(error).strip().partition("\n")[0][:100] or type(error).__name__
+        raise ValueError(f"it is truncated, damaged or not {kind} ({detail})") from error
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    """The file as text, without a byte-order mark and with every line ending in LF."""
+    try:
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        file = path.open(encoding=codec)
+    except LookupError:
+        raise ValueError(f"{flag('encoding')} names no text encoding: {encoding!r}") from None
+    with file:
+        try:
+            yield file
+        except UnicodeError:
+            place = _first_undecodable_line(path, codec)
+            raise ValueError(f"{place} is not {encoding} text: {ENCODING_HINT}") from None
+
+
+def _first_undecodable_line(path: Path, codec: str) -> str:
+    with path.open(encoding=codec, errors="replace") as file:
+        try:
+            return next(f"line {number}" for number, line in enumerate(file, 1) if "\ufffd" in line)
+        except (UnicodeError, StopIteration):
+            return "line 1"
+
+
+def content_lines(file: TextIO, comment_marks: tuple[str, ...]) -> Iterator[tuple[int, str]]:
+    """The number and the stripped text of each line that is neither empty nor a comment."""
+    for number, line in enumerate(file, 1):
+        if (text := line.strip()) and not text.startswith(comment_marks):
+            yield number, text
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        package = module.partition(".")[0]
+        raise ValueError(f"this format needs {package}: pip install 'wgi[{extra}]'") from None
+
+
+def flag(option: str) -> str:
+    """An option as both the command line and Python spell it."""
+    dashed = "drop-column" if option == "drop_columns" else option.replace("_", "-")
+    return f"--{dashed} ({option}=)"
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(values: list[Any], limit: int = 6) -> str:
+    more = f" and {len(values) - limit} more" if len(values) > limit else ""
+    return ", ".join(map(quoted, values[:limit])) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
+
+
+ENCODING_HINT = f"give its encoding, such as cp1252 or utf-16, with {flag('encoding')}"

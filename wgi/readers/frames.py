@@ -1,0 +1,51 @@
+"""Tables with typed columns: a pandas DataFrame, and Parquet."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from wgi.readers.columns import Columns, Heading
+from wgi.readers.faults import decoding, import_extra
+from wgi.readers.table import Table
+
+BATCH_VALUES = 1 << 20
+_ROW_NAME = "row {} (from 0)"
+
+
+def open_frame(frame: pd.DataFrame) -> Table:
+    """The named levels of the index follow the columns, and may take a role."""
+    if frame.columns.nlevels > 1:
+        raise ValueError("its columns have several levels: flatten them first")
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    names = [str(name) for name in [*frame.columns, *levels]]
+    chunk = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
+    for level in levels:
+        chunk[chunk.shape[1]] = frame.index.get_level_values(level)
+    heading = Heading(len(names), names, extras=range(frame.shape[1], len(names)))
+    notes = {"format": "DataFrame"}
+    return Table("DataFrame", heading, lambda _: iter([chunk]), len(frame), notes, _ROW_NAME, from_text=False)
+
+
+def open_parquet(path: Path) -> Table:
+    parquet = import_extra("pyarrow.parquet", "parquet")
+    with decoding("a Parquet file"), parquet.ParquetFile(path) as file:
+        names, n_rows = file.schema_arrow.names, file.metadata.num_rows
+        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    heading = Heading(len(names), names, extras=[i for i, name in enumerate(names) if name in index])
+
+    def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
+        wanted = sorted({*columns.roles.values(), *columns.features})
+        start = 0
+        # Without pre-buffering, memory does not grow with the size of the file or of its row groups.
+        with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
+            batches = file.iter_batches(max(1, BATCH_VALUES // len(names)))
+            while True:
+                with decoding("a Parquet file"):
+                    if (batch := next(batches, None)) is None:
+                        return
+                    chunk = pd.DataFrame({i: batch.column(i).to_pandas() for i in wanted})
+                yield chunk.set_axis(pd.RangeIndex(start, start + len(chunk)))
+                start += len(chunk)
+
+    return Table(str(path), heading, chunks, n_rows, {"format": "Parquet"}, _ROW_NAME, from_text=False)

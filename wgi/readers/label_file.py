@@ -1,0 +1,78 @@
+"""Labels, and perhaps splits and groups, from a second table with a row a bag."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from wgi.datasets.dataset import Dataset
+from wgi.readers.columns import Columns, Heading, find_roles
+from wgi.readers.faults import counted, flag, naming, quoted
+from wgi.readers.keys import BagKeys
+from wgi.readers.options import Options
+from wgi.readers.table import Table
+
+_FIELDS = {"label": "labels", "split": "split", "group": "groups"}
+
+
+class LabelFile:
+    """Read at once, so that a fault in it shows before a long pass over the data."""
+
+    def __init__(self, table: Table, options: Options) -> None:
+        self.source = table.source
+        columns = _find_columns(table.heading, options)
+        keys = BagKeys(columns.roles, table.place, table.from_text)
+        for chunk in table.rows(columns):
+            keys.add(chunk)
+        self._fields = keys.fields()
+        self._notes = {
+            role: f"{table.heading.title(position)} of {table.source}"
+            for role, position in columns.roles.items()
+            if role != "bag"
+        }
+
+    def attach(self, data: Dataset) -> Dataset:
+        """Match by id, or by position from 0 where the data have no ids."""
+        ids = np.arange(len(data.bags)) if data.ids is None else data.ids
+        own_ids = self._fields["ids"]
+        if ids.dtype.kind == "U" or own_ids.dtype.kind == "U":
+            ids, own_ids = ids.astype(str), own_ids.astype(str)
+        rows = pd.Index(own_ids).get_indexer(ids)
+        with naming(self.source):
+            for role in self._notes:
+                if getattr(data, _FIELDS[role]) is not None:
+                    raise ValueError(
+                        f"it gives each bag's {role}, but so do the data "
+                        f"({data.roles.get(role, data.name)}): "
+                        f"use one, as by leaving out a column with {flag('drop_columns')}"
+                    )
+            if (missing := rows < 0).any():
+                raise ValueError(f"it has no label for bag {_first_of(ids[missing])}")
+            if len(own_ids) > len(ids):
+                raise ValueError(f"it labels a bag that the data lack: {_first_of(np.delete(own_ids, rows))}")
+        fields = {_FIELDS[role]: self._fields[_FIELDS[role]][rows] for role in self._notes}
+        return replace(data, roles=data.roles | self._notes, **fields)
+
+
+def _first_of(ids: np.ndarray) -> str:
+    return quoted(ids[0]) + f" (and {counted(len(ids) - 1, 'other')})" * (len(ids) > 1)
+
+
+def _find_columns(heading: Heading, options: Options) -> Columns:
+    if options.bag_column is not None and not heading.matches(options.bag_column):
+        options = replace(options, bag_column=None)
+    found = find_roles(heading, options)
+    roles, spare = dict(found.roles), list(found.features)
+    if heading.names is None and heading.width == 2 and not roles:
+        roles["bag"] = spare.pop(0)
+    lacking = [role for role in ("bag", "label") if role not in roles]
+    if len(lacking) == 1 and (
+        len(spare) == 1 or (lacking == ["bag"] and heading.names is None and 0 in spare)
+    ):
+        roles[lacking.pop()] = spare[0]
+    if lacking:
+        raise ValueError(
+            f"its {lacking[0]} column is not clear: head the columns 'bag' and 'label', "
+            f"or name them with {flag('bag_column')} and {flag('label_column')}"
+        )
+    return Columns(roles, [])

@@ -1,0 +1,117 @@
+"""Where a table starts among the first rows of a file or a sheet, and whether it has a header."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+from wgi.readers.cells import as_number, looks_missing, looks_numeric
+from wgi.readers.columns import Heading, is_position, names_a_role
+from wgi.readers.faults import counted
+from wgi.readers.options import Options
+from wgi.text import from_spreadsheet
+
+SAMPLE_ROWS = 50
+
+Cells = list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`body` is the position, in the sample, of the first row after the titles and the header."""
+
+    heading: Heading
+    body: int
+    notes: dict[str, str]
+
+
+def find_layout(sample: list[tuple[int, Cells]], options: Options, unit: str = "line") -> Layout:
+    """`sample` has the number and the stripped cells of the first rows that are not empty."""
+    if not sample:
+        raise ValueError("it is empty")
+    rows = [cells[: extent(cells)] for _, cells in sample]
+    width = usual(map(len, rows))
+    most = usual(map(_n_filled, rows))
+    start = next((i for i, row in enumerate(rows) if len(row) >= width and 2 * _n_filled(row) > most), 0)
+    # A wordy title, or a band of headings over several columns, can be as wide as the table.
+    for later in range(start + 1, min(start + 4, len(rows) - 1)):
+        if names_a_role(rows[later - 1], options) or any(map(looks_numeric, rows[later - 1])):
+            break
+        if names_a_role(rows[later], options) and not any(map(looks_numeric, rows[later])):
+            start = later
+
+    first, rest = rows[start], rows[start + 1 :]
+    has_header = options.header
+    if has_header is None:
+        has_header = _is_header(first, rest, options, f"{unit} {sample[start][0]}")
+    if not has_header:
+        # A short row above data may be a damaged row or header. Keep it, so that it is reported.
+        while start and (_n_filled(rows[start - 1]) > 1 or any(map(looks_numeric, rows[start - 1]))):
+            start -= 1
+        first = rows[start]
+        has_header = options.header is None and len(first) < width and _is_all_text(first, options)
+
+    notes = {"skipped": counted(start, f"title {unit}")} if start else {}
+    if not has_header:
+        return Layout(Heading(width), start, notes | {"header": "none"})
+    return Layout(Heading(len(first), [from_spreadsheet(cell) for cell in first]), start + 1, notes)
+
+
+def extent(cells: Cells) -> int:
+    """The number of cells up to the last that is filled."""
+    return next((i for i in range(len(cells), 0, -1) if cells[i - 1]), 0)
+
+
+def usual(counts: Iterable[int]) -> int:
+    """The most frequent count, and the largest of those that tie."""
+    return max(Counter(counts).items(), key=lambda item: item[::-1])[0]
+
+
+def _n_filled(cells: Cells) -> int:
+    return sum(map(bool, cells))
+
+
+def _is_all_text(cells: Cells, options: Options) -> bool:
+    return names_a_role(cells, options) and not any(map(looks_numeric, cells))
+
+
+def _is_header(first: Cells, rest: list[Cells], options: Options, place: str) -> bool:
+    below = [[row[i] for row in rest if i < len(row)] for i in range(len(first))]
+    over_numbers = [
+        cell
+        for cell, column in zip(first, below, strict=True)
+        if 2 * sum(map(looks_numeric, column)) >= len(column)
+    ]
+    numbers = [cell for cell in over_numbers if looks_numeric(cell)]
+    words = [cell for cell in over_numbers if not looks_numeric(cell) and not looks_missing(cell)]
+    # A label such as "bag" comes again further down; a column's name seldom does.
+    unrepeated = [cell for cell, column in zip(first, below, strict=True) if cell not in column]
+    by_position = options.bag_column is not None and is_position(options.bag_column)
+    if len(words) > len(numbers) or names_a_role(words, options):
+        return True
+    if names_a_role(unrepeated if by_position else first, options):
+        return True
+
+    # What is left may be a row of data, or a header that numbers its columns.
+    filled = [cell for cell in first if cell]
+    counts_up = [str(i) for i in range(len(numbers))]
+    whole_numbers_below = all(
+        cell.lstrip("-").isdigit() for row in rest for cell in row if looks_numeric(cell)
+    )
+    if numbers and numbers == counts_up and len(filled) < len(first) and not first[0]:
+        return True
+    if len(numbers) > 1 and numbers == counts_up and not whole_numbers_below:
+        return True
+    texts = [cell for cell in filled if not looks_numeric(cell)]
+    like_names = texts and set(texts) <= set(unrepeated) and _rises(first) and not any(map(_rises, rest))
+    if rest and ((len(numbers) > 2 and numbers == counts_up) or like_names):
+        raise ValueError(
+            f"{place} could be a header or data: say which with --header or --no-header (header=)"
+        )
+    return False
+
+
+def _rises(cells: Cells) -> bool:
+    """Whether the row's numbers rise, as wavelengths or times in a header do."""
+    values = [as_number(cell.replace(",", ".")) for cell in cells if looks_numeric(cell)]
+    return len(values) > 2 and all(a < b for a, b in pairwise(values))

@@ -1,0 +1,96 @@
+"""The .ts files of aeon and sktime: a line a bag, `:` between features, `,` between time steps."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from wgi.core.bags import Bags
+from wgi.core.types import Floats
+from wgi.datasets.dataset import Dataset
+from wgi.readers.cells import parse_numbers
+from wgi.readers.faults import content_lines, counted, listed, open_text, quoted
+from wgi.readers.options import Options
+from wgi.readers.stream import require_room
+
+
+def read_series(path: Path, options: Options) -> Dataset:
+    require_room(path.stat().st_size / 4, path)
+    bags: list[Floats] = []
+    labels = []
+    with open_text(path, options.encoding) as file:
+        lines = content_lines(file, ("#", "%"))
+        tags = _read_tags(lines)
+        if _is_set(tags, "timestamps"):
+            raise ValueError("series with time stamps are not read: save them without")
+        if _is_set(tags, "targetlabel"):
+            raise ValueError("it holds regression targets (@targetLabel), not classes")
+        labelled, classes = _is_set(tags, "classlabel"), tags.get("classlabel", [])[1:]
+        # aeon writes the declared classes in lower case, and the labels as they are.
+        declared = {label.lower() for label in classes}
+        n_features = 1 if _is_set(tags, "univariate") else _count(tags, "dimensions")
+        equal_length = _is_set(tags, "equallength")
+        length = _count(tags, "serieslength") if equal_length else None
+
+        for number, line in lines:
+            features = line.split(":")
+            if labelled:
+                labels.append(features.pop().strip())
+                if not features or not labels[-1] or (declared and labels[-1].lower() not in declared):
+                    raise ValueError(
+                        f"line {number} ends in {quoted(labels[-1])}, not in one of the classes "
+                        f"{listed(classes)}: is it truncated?"
+                    )
+            n_features = n_features or len(features)
+            if len(features) != n_features:
+                raise ValueError(f"line {number} has {counted(len(features), 'feature')}, not {n_features}")
+            bags.append(_bag(features, number, length))
+            length = len(bags[-1]) if equal_length else None
+    if not bags:
+        raise ValueError("there are no rows of data")
+    roles = {"format": "aeon/sktime .ts", "bag": "one a line"}
+    if not labelled:
+        return Dataset(Bags(bags), roles=roles)
+    return Dataset(Bags(bags), np.array(labels), roles=roles | {"label": "the last value of each line"})
+
+
+def _read_tags(lines: Iterator[tuple[int, str]]) -> dict[str, list[str]]:
+    tags: dict[str, list[str]] = {}
+    for number, line in lines:
+        tag, *words = line.split()
+        if not tag.startswith("@"):
+            raise ValueError(f"line {number}: {quoted(line)} comes before @data, but is not a tag")
+        if tag.lower() == "@data":
+            return tags
+        tags[tag[1:].lower()] = words
+    raise ValueError("there is no @data line: it is truncated, or not a .ts file")
+
+
+def _is_set(tags: dict[str, list[str]], tag: str) -> bool:
+    word = "".join(tags.get(tag, ["false"])[:1]).lower()
+    if word not in ("true", "false"):
+        raise ValueError(f"@{tag} must be true or false, not {quoted(word)}")
+    return word == "true"
+
+
+def _count(tags: dict[str, list[str]], tag: str) -> int | None:
+    if tag not in tags:
+        return None
+    if not (word := " ".join(tags[tag])).isdecimal():
+        raise ValueError(f"@{tag} must be a whole number, not {quoted(word)}")
+    return int(word)
+
+
+def _bag(features: list[str], line: int, length: int | None) -> Floats:
+    steps = [feature.split(",") for feature in features]
+    n_steps = length or len(steps[0])
+    for number, feature in enumerate(steps, 1):
+        if len(feature) != n_steps:
+            raise ValueError(
+                f"line {line}: feature {number} has {counted(len(feature), 'time step')}, not {n_steps}"
+            )
+    values = parse_numbers(
+        [cell for feature in steps for cell in feature],
+        lambda i: f"line {line}, feature {i // n_steps + 1}, time step {i % n_steps + 1}",
+    )
+    return values.reshape(len(steps), n_steps).T

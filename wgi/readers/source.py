@@ -1,0 +1,155 @@
+"""From a path, a DataFrame or a built-in name to the reader that understands it."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from wgi.datasets.builtin import BUILT_IN
+from wgi.datasets.dataset import Dataset
+from wgi.files import AnyPath
+from wgi.readers.arff import open_arff
+from wgi.readers.arrays import read_npz
+from wgi.readers.c45 import companion, open_c45
+from wgi.readers.columns import is_position
+from wgi.readers.delimited import open_delimited
+from wgi.readers.excel import open_excel
+from wgi.readers.faults import naming
+from wgi.readers.folder import stream_folder
+from wgi.readers.frames import open_frame, open_parquet
+from wgi.readers.label_file import LabelFile
+from wgi.readers.matlab import open_matlab
+from wgi.readers.options import COLUMN_OPTIONS, TEXT_OPTIONS, Options
+from wgi.readers.series import read_series
+from wgi.readers.shards import is_shard_folder, read_shards
+from wgi.readers.stream import Stream
+from wgi.readers.table import Table, stream_table
+from wgi.text import for_terminal
+
+Source: TypeAlias = AnyPath | pd.DataFrame
+Opened = Table | Stream | Dataset
+
+# For each group of suffixes: what such a file is called, the options that apply, and how to open it.
+_FORMATS: dict[tuple[str, ...], tuple[str, tuple[str, ...], Callable[[Path, Options], Opened]]] = {
+    (".csv", ".tsv", ".tab", ".txt", ".dat", ".data"): (
+        "a text table",
+        (*COLUMN_OPTIONS, *TEXT_OPTIONS),
+        open_delimited,
+    ),
+    (".parquet", ".pq"): ("a Parquet file", COLUMN_OPTIONS, lambda path, _: open_parquet(path)),
+    (".xlsx", ".xlsm"): ("an Excel workbook", (*COLUMN_OPTIONS, "header", "sheet"), open_excel),
+    (".arff",): ("an ARFF file", (*COLUMN_OPTIONS, "encoding"), open_arff),
+    (".ts",): ("a .ts file", ("encoding",), read_series),
+    (".mat",): ("a MATLAB file", (), lambda path, _: open_matlab(path)),
+    (".npz",): ("an .npz file", (), lambda path, _: read_npz(path)),
+}
+
+
+def source_files(path: AnyPath) -> list[Path]:
+    """`path`, and the companion that is read with it: C4.5's .names or .data."""
+    path = Path(path)
+    other = {".data": ".names", ".names": ".data"}.get(path.suffix.lower())
+    found = companion(path, other) if other else None
+    return [path, found] if found else [path]
+
+
+def open_source(source: Source, options: Options) -> Stream | Dataset:
+    """The source as a stream where its format allows, with the file of labels joined to it."""
+    own, for_labels = _share_options(options)
+    for given in (source, options.labels):
+        _require_existing(given)
+    # A folder has no bag column, so the option can only mean the one in the file of labels.
+    if for_labels.bag_column is not None and not isinstance(source, pd.DataFrame) and os.path.isdir(source):
+        own = replace(own, bag_column=None)
+    with naming(_title(source)):
+        opened = _open(source, own)
+        if isinstance(opened, Table):
+            # A split or group column is in the file of labels unless the table has it.
+            for option in ("split_column", "group_column") if options.labels is not None else ():
+                column = getattr(options, option)
+                if column is not None and opened.heading.matches(column):
+                    setattr(own, option, column)
+                    setattr(for_labels, option, None)
+            opened = stream_table(opened, own)
+    label_file = None if options.labels is None else _read_labels(options.labels, for_labels)
+
+    def finish(data: Dataset) -> Dataset:
+        if not isinstance(source, pd.DataFrame) and (path := Path(source)).exists():
+            data = replace(data, name=Path(os.path.abspath(path)).stem)
+        return label_file.attach(data) if label_file else data
+
+    if isinstance(opened, Dataset):
+        return finish(opened)
+    describe = opened.describe
+    return replace(opened, describe=lambda bags: finish(describe(bags)))
+
+
+def _share_options(options: Options) -> tuple[Options, Options]:
+    """The options for the source, and those for its file of labels."""
+    if options.labels is None:
+        return options, Options()
+    bag = options.bag_column
+    for_labels = Options(
+        bag_column=None if bag is None or is_position(bag) else bag,
+        label_column=options.label_column,
+        split_column=options.split_column,
+        group_column=options.group_column,
+        encoding=options.encoding,
+    )
+    return replace(options, label_column=None, split_column=None, group_column=None), for_labels
+
+
+def _title(source: Source) -> str:
+    return "DataFrame" if isinstance(source, pd.DataFrame) else os.fspath(source)
+
+
+def _require_existing(source: object) -> None:
+    if source is None or isinstance(source, pd.DataFrame):
+        return
+    if not isinstance(source, str | os.PathLike):
+        raise ValueError(f"expected a path or a DataFrame, not a {type(source).__name__}")
+    if not os.path.exists(source) and os.fspath(source) not in BUILT_IN:
+        hint = "" if Path(source).suffix else f" (the built-in data sets are {' and '.join(BUILT_IN)})"
+        raise FileNotFoundError(for_terminal(f"{os.fspath(source)}: there is no such file or folder{hint}"))
+
+
+def _open(source: Source, options: Options) -> Opened:
+    if isinstance(source, pd.DataFrame):
+        options.allow_only("a DataFrame", *COLUMN_OPTIONS)
+        return open_frame(source)
+    path = Path(source)
+    if not path.exists():
+        options.allow_only("a built-in data set")
+        return replace(BUILT_IN[os.fspath(source)](), roles={"format": "built in"})
+    if path.is_dir():
+        if not is_shard_folder(path):
+            return stream_folder(path, options)
+        options.allow_only("a shard folder")
+        return read_shards(path)
+
+    suffix, files = path.suffix.lower(), source_files(path)
+    if len(files) == 2:
+        options.allow_only("C4.5 files", *COLUMN_OPTIONS, "encoding")
+        data, names = files if suffix == ".data" else files[::-1]
+        with naming(data):
+            return open_c45(data, names, options)
+    if suffix == ".names":
+        raise ValueError(f"its rows, {path.stem}.data, are not beside it")
+    for suffixes, (kind, accepted, opener) in _FORMATS.items():
+        if suffix in suffixes:
+            options.allow_only(kind, *accepted)
+            return opener(path, options)
+    known = ", ".join(suffix for suffixes in _FORMATS for suffix in suffixes)
+    raise ValueError(f"its suffix names no format that is read; those are {known}, and folders of bags")
+
+
+def _read_labels(source: Source, options: Options) -> LabelFile:
+    with naming(_title(source)):
+        # Naming itself as the file of labels lets the encoding pass where the format needs none.
+        table = _open(source, replace(options, labels=source))
+        if not isinstance(table, Table):
+            raise ValueError("a file of labels must be a table with a bag column and a label column")
+        return LabelFile(table, options)

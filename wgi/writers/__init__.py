@@ -1,0 +1,85 @@
+"""`Dataset` to files, whole or not at all."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from wgi.datasets.dataset import Dataset
+from wgi.files import AnyPath, atomic_path, refuse_overwriting
+from wgi.readers.arrays import BAG_FIELDS
+from wgi.readers.faults import flag, naming
+from wgi.readers.keys import checked_fields
+from wgi.readers.options import Options
+from wgi.readers.source import Source, open_source, source_files
+from wgi.writers.archive import write_npz
+from wgi.writers.shards import checked_dtype, refuse_other_folder, stream_dataset, write_shards
+from wgi.writers.tables import write_delimited, write_parquet
+
+__all__ = ["convert", "write"]
+
+_FILE_WRITERS: dict[str, Callable[[Dataset, Path], None]] = {
+    ".npz": write_npz,
+    ".csv": lambda data, path: write_delimited(data, path, ","),
+    ".tsv": lambda data, path: write_delimited(data, path, "\t"),
+    ".parquet": write_parquet,
+}
+
+
+def write(data: Dataset, path: AnyPath, *, dtype: DTypeLike | None = None) -> None:
+    """Write .npz, .csv, .tsv or .parquet; or a shard folder if `path` ends in `/`, `.shards` or no suffix.
+
+    `dtype` is that of the shards: float64, or float32 for half the size.
+    """
+    writer = _file_writer(path, dtype)
+    with naming(_cannot_write(path)):
+        data = replace(data, **checked_fields({f: getattr(data, f) for f in BAG_FIELDS}, len(data.bags)))
+    with atomic_path(path) as scratch, naming(_cannot_write(path)):
+        if writer:
+            writer(data, scratch)
+        else:
+            write_shards(stream_dataset(data), scratch, checked_dtype(dtype))
+
+
+def convert(source: Source, target: AnyPath, *, dtype: DTypeLike | None = None, **read_options: Any) -> None:
+    """`read`, then `write`. A table or a folder of bags goes to a shard folder without being held whole."""
+    options = Options(**read_options)
+    writer = _file_writer(target, dtype)
+    for given in (source, options.labels):
+        if isinstance(given, str | os.PathLike):
+            refuse_overwriting(target, *source_files(given))
+    opened = open_source(source, options)
+    if isinstance(opened, Dataset):
+        write(opened, target, dtype=dtype)
+    elif writer:
+        write(opened.gather(), target)
+    else:
+        with atomic_path(target) as scratch, naming(_cannot_write(target)):
+            write_shards(opened, scratch, checked_dtype(dtype))
+
+
+def _file_writer(path: AnyPath, dtype: DTypeLike | None) -> Callable[[Dataset, Path], None] | None:
+    """The writer for `path`, or None for a shard folder. What would fail at the end fails here."""
+    target = Path(path)
+    suffix = target.suffix.lower()
+    with naming(_cannot_write(path)):
+        if not target.resolve().parent.is_dir():
+            raise ValueError(f"the folder {target.parent} does not exist")
+        if suffix in ("", ".shards") or os.fspath(path).endswith(("/", os.sep)):
+            checked_dtype(dtype)
+            refuse_other_folder(target)
+            return None
+        if suffix not in _FILE_WRITERS:
+            raise ValueError(f"its suffix must be {', '.join(_FILE_WRITERS)}, or .shards for a shard folder")
+        if dtype is not None:
+            raise ValueError(f"{flag('dtype')} applies to a shard folder only")
+        if target.is_dir():
+            raise ValueError("it is a folder")
+    return _FILE_WRITERS[suffix]
+
+
+def _cannot_write(path: AnyPath) -> str:
+    return f"cannot write {os.fspath(path)}"

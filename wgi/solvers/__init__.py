@@ -1,0 +1,46 @@
+"""Problems, solvers and their one result type."""
+
+from typing import TYPE_CHECKING, Any
+
+from wgi.solvers.alternating import Alternating
+from wgi.solvers.driver import solve, solve_path
+from wgi.solvers.hinge_qp import HingeQP
+from wgi.solvers.lagrangian import Lagrangian
+from wgi.solvers.lda import LDAResult, solve_lda
+from wgi.solvers.multistart import Multistart
+from wgi.solvers.nuclear import Nuclear
+from wgi.solvers.problem import JointProblem
+from wgi.solvers.result import Result, SolverWarning, Status, UnsupportedProblemError
+from wgi.solvers.run import Run
+
+if TYPE_CHECKING:
+    from wgi.solvers.cvxpy_steps import r_step, w_step
+
+__all__ = [
+    "Alternating",
+    "HingeQP",
+    "JointProblem",
+    "LDAResult",
+    "Lagrangian",
+    "Multistart",
+    "Nuclear",
+    "Result",
+    "Run",
+    "SolverWarning",
+    "Status",
+    "UnsupportedProblemError",
+    "r_step",
+    "solve",
+    "solve_lda",
+    "solve_path",
+    "w_step",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # These two import cvxpy, which takes a second.
+    if name in ("r_step", "w_step"):
+        from wgi.solvers import cvxpy_steps
+
+        return getattr(cvxpy_steps, name)
+    raise AttributeError(f"module 'wgi.solvers' has no attribute {name!r}")

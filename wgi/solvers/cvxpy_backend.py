@@ -1,0 +1,99 @@
+"""Calling cvxpy's solvers, and checking what they return."""
+
+import warnings
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from wgi.core.limits import TooLargeError, require_memory
+from wgi.solvers.cvxpy_steps import r_step, w_step
+from wgi.solvers.hinge_qp import QPAnswer
+from wgi.solvers.problem import JointProblem
+from wgi.solvers.result import Point, UnsupportedProblemError
+from wgi.solvers.run import Run
+from wgi.solvers.steps import Block, Step, StepQP, step_from_qps
+
+MOST_ROWS = 250_000
+_VALUES_A_NONZERO = 50
+_TIME_OPTION = {"OSQP": "time_limit", "CLARABEL": "time_limit", "SCS": "time_limit_secs", "HIGHS": "time_limit"}
+_SHARP_OPTIONS: dict[str, dict[str, Any]] = {
+    "OSQP": {"eps_abs": 1e-8, "eps_rel": 1e-8, "max_iter": 100_000},
+    "SCS": {"eps_abs": 1e-8, "eps_rel": 1e-8},
+    "CLARABEL": {"tol_gap_abs": 1e-13, "tol_gap_rel": 1e-10, "tol_feas": 1e-10},
+}
+
+
+def installed_solver(name: str) -> str:
+    if name.upper() not in cp.installed_solvers():
+        installed = ", ".join(solver.lower() for solver in cp.installed_solvers())
+        raise UnsupportedProblemError(f"cvxpy has no solver {name!r} installed: choose from {installed}")
+    return name.upper()
+
+
+def check_size(n_rows: int, n_values: float, alternative: str) -> None:
+    """Refuse a problem of `n_rows` constraints and `n_values` coefficients that cvxpy could not finish."""
+    needed = _VALUES_A_NONZERO * (n_values + 10.0 * n_rows)
+    if n_rows > MOST_ROWS:
+        raise TooLargeError(
+            f"A cvxpy solver on {n_rows:,} constraints is past the limit of {MOST_ROWS:,}, and would need "
+            f"about {8 * needed / 1e9:,.1f} GB. {alternative}"
+        )
+    require_memory(needed, f"A cvxpy solver on {n_values:,.0f} coefficients", alternative)
+
+
+def run_cvxpy(program: Any, solver: str, seconds_left: float, options: dict[str, Any]) -> bool:
+    """Solve `program`. True if its variables now hold finite values, accurate or not."""
+    if not program.is_dcp():
+        raise UnsupportedProblemError(
+            "the penalty and the constraints must be convex, by cvxpy's rules, in each of w and r alone"
+        )
+    if seconds_left < np.inf and solver in _TIME_OPTION:
+        options = {_TIME_OPTION[solver]: max(seconds_left, 1e-3), **options}
+    with warnings.catch_warnings():
+        # The caller judges accuracy for itself, and warns with a remedy.
+        warnings.filterwarnings("ignore", "(?s).*(may be inaccurate|SCIPY backend|infeasible or unbounded)")
+        try:
+            program.solve(solver=solver, **options)
+        except cp.SolverError as error:
+            if "cannot solve" in str(error):
+                raise UnsupportedProblemError(f"{solver.lower()} cannot solve this kind of problem") from None
+            return False
+    return all(item.value is not None and np.isfinite(item.value).all() for item in program.variables())
+
+
+class CvxpySteps:
+    """Steps by an installed cvxpy solver."""
+
+    def __init__(
+        self, problem: JointProblem, proximal: float, solver: str, options: dict[str, Any], run: Run
+    ) -> None:
+        self.problem, self.proximal, self.solver, self.run = problem, proximal, solver, run
+        self._own_options, self._options = options, options
+
+    def __call__(self, block: Block, point: Point) -> Step | None:
+        problem = self.problem
+        if block == "w":
+            step = w_step(problem, point.r, proximal=self.proximal, previous=point.w)
+        else:
+            step = r_step(problem, point.w, proximal=self.proximal, previous=point.r)
+        if not run_cvxpy(step.problem, self.solver, self.run.seconds_left, self._options):
+            return None
+        found = Point(np.asarray(step.w.value), problem.lift(np.asarray(step.r.value)), step.b.value)
+        alpha = np.reshape(step.margins.dual_value, problem.signs.shape)
+        if problem.has_cvxpy_terms or (problem.nonnegative and block == "r"):
+            # No dual formula covers these, so hold the solver to its own status and objective.
+            distance = np.square(getattr(found, block) - getattr(point, block)).sum()
+            error = abs(problem.objective(*found) + self.proximal / 2 * distance - step.problem.value)
+            return Step(found, alpha, error if step.problem.status == cp.OPTIMAL else np.inf)
+
+        def answer_of(index: int, part: StepQP) -> QPAnswer:
+            scores = slice(index, index + part.qp.n_biases)
+            x, b = part.to_qp(found.w[index] if block == "w" else found.r, found.b[scores])
+            return QPAnswer(x, b, alpha[part.bags, scores].ravel() / part.curvature)
+
+        return Step(found, alpha, step_from_qps(problem, block, point, self.proximal, answer_of).error)
+
+    def sharpen(self) -> bool:
+        before, self._options = self._options, _SHARP_OPTIONS.get(self.solver, {}) | self._own_options
+        return self._options != before

@@ -1,0 +1,80 @@
+"""The two steps of the alternation in cvxpy: the reference for every other solver, and code to copy.
+
+Each step is built anew with explicit slacks. A cvxpy Parameter of the features' size would need memory
+quadratic in the bags, and some solvers mishandle `cp.pos`.
+"""
+
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from wgi.core.types import Floats
+from wgi.core.weights import unweighted_head
+from wgi.solvers.problem import JointProblem
+from wgi.solvers.user_terms import constraint_list
+
+
+class CvxpyStep(NamedTuple):
+    """A cvxpy `problem` in the variables b and one of w and r; the other is a constant.
+
+    After solving, read `w.value`, `r.value`, `b.value` and the multipliers `margins.dual_value`.
+    """
+
+    problem: Any
+    w: Any
+    r: Any
+    b: Any
+    margins: Any
+
+
+def w_step(problem: JointProblem, r: Floats, *, proximal: float = 0.0, previous: Any = 0.0) -> CvxpyStep:
+    """With r fixed: a linear SVM for each score, on the pooled bags Ā r."""
+    pooled = problem.pool(r).reshape(problem.n_bags, -1)
+    flat = cp.Variable((problem.n_scores, pooled.shape[1]))
+    w = cp.reshape(flat, (problem.n_scores, problem.n_features, r.shape[1]), order="C")
+    objective = cp.sum_squares(flat) / 2 + np.square(r).sum() / 2
+    if proximal:
+        objective += proximal / 2 * cp.sum_squares(flat - np.broadcast_to(previous, w.shape).reshape(flat.shape))
+    return _with_hinge_loss(problem, w, cp.Constant(r), pooled @ flat.T, objective, [])
+
+
+def r_step(problem: JointProblem, w: Floats, *, proximal: float = 0.0, previous: Any = 0.0) -> CvxpyStep:
+    """With w fixed: one QP for all scores, on the features Āᵀ w."""
+    features = problem.adjoint(w).reshape(problem.signs.size, -1)
+    r = cp.Variable((problem.n_features + 1, w.shape[2]))
+    scores = cp.reshape(features @ cp.vec(r, order="C"), problem.signs.shape, order="C")
+    objective = cp.sum_squares(r) / 2 + np.square(w).sum() / 2
+    if proximal:
+        objective += proximal / 2 * cp.sum_squares(r - previous)
+    limits = []
+    if problem.nonnegative:
+        instances = problem.bags.instances
+        limits.append(np.column_stack([instances, np.ones(len(instances))]) @ r >= 0)
+    return _with_hinge_loss(problem, cp.Constant(w), r, scores, objective, limits)
+
+
+def hinge_loss(problem: JointProblem, scores: Any) -> tuple[Any, Any, Any]:
+    """The bias variable, the loss and the margin constraint, for `scores` (n, scores) without the bias."""
+    b = cp.Variable(problem.n_scores)
+    slack = cp.Variable(problem.signs.shape, nonneg=True)
+    biases = np.ones((problem.n_bags, 1)) @ cp.reshape(b, (1, problem.n_scores), order="C")
+    margins = cp.multiply(problem.signs, scores - biases)
+    if problem.is_hard_margin:
+        return b, 0.0, cp.multiply(problem.costs > 0, margins - 1) >= 0
+    return b, cp.sum(cp.multiply(problem.costs, slack)), margins >= 1 - slack
+
+
+def _with_hinge_loss(
+    problem: JointProblem, w: Any, r: Any, scores: Any, objective: Any, limits: list[Any]
+) -> CvxpyStep:
+    b, loss, margins = hinge_loss(problem, scores)
+    if problem.anchor:
+        unweighted = np.broadcast_to(unweighted_head(problem.n_features)[:, None], r.shape)
+        objective += problem.anchor / 2 * cp.sum_squares(r - unweighted)
+    if problem.penalty is not None:
+        objective += problem.penalty(w, r)
+    if problem.constraints is not None:
+        # A constraint on the fixed block alone is for the other step to satisfy.
+        limits += [item for item in constraint_list(problem.constraints, w, r) if item.variables()]
+    return CvxpyStep(cp.Problem(cp.Minimize(objective + loss), [margins, *limits]), w, r, b, margins)

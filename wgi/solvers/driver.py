@@ -1,0 +1,148 @@
+"""`solve`: run any solver on a problem, and judge its answer independently."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from wgi.core.parameters import check_count, check_number
+from wgi.solvers.alternating import Alternating
+from wgi.solvers.lagrangian import Lagrangian
+from wgi.solvers.multistart import Multistart
+from wgi.solvers.nuclear import Nuclear
+from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
+from wgi.solvers.result import REMEDIES, Point, Result, SolverWarning, Status, relative_gap
+from wgi.solvers.run import Run
+from wgi.solvers.starts import starting_point
+
+Solver = Callable[[JointProblem, Run], Any]
+
+_FAMILIES: dict[str, Callable[[str], Solver]] = {"alternating": Alternating, "nuclear": Nuclear}
+_NAMED: dict[str, Solver] = {
+    "alternating": Alternating(),
+    "multistart": Multistart(),
+    "lagrangian": Lagrangian(),
+    "nuclear": Nuclear(),
+}
+# Below this many numbers a product, BLAS threads cost more than they save.
+_THREADED_VALUES = 2e7
+
+
+def solve(
+    problem: JointProblem,
+    solver: str | Solver | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    init: Any = None,
+    random_state: int | np.random.Generator | None = 0,
+    time_limit: float | None = None,
+) -> Result:
+    """Solve `problem`, and warn with a remedy if the solver did not converge.
+
+    `solver` is a name (`alternating:native`, `alternating:<cvxpy solver>`, `multistart`, `lagrangian`,
+    `nuclear:<cvxpy solver>`) or a function `solver(problem, run)` that returns (w, r, b). None chooses one.
+    `tol` is relative: the gain of a round for the alternation (1e-6), the duality gap for `lagrangian`
+    (1e-3). `init` is a `Result`, (w, r, b), heads r, `unweighted`, `lda` or `random`.
+    """
+    chosen = named_solver(default_solver(problem) if solver is None else solver)
+    name = getattr(chosen, "name", None) or getattr(chosen, "__name__", type(chosen).__name__)
+    tol = getattr(chosen, "default_tol", 1e-4) if tol is None else check_number("tol", tol, allow_zero=True)
+    max_iter = getattr(chosen, "default_max_iter", 1000) if max_iter is None else max_iter
+    time_limit = np.inf if time_limit is None else time_limit
+    if hasattr(chosen, "check"):
+        chosen.check(problem)
+    rng = np.random.default_rng(random_state)
+    with _blas_threads(problem):
+        run = Run(
+            problem,
+            tol=tol,
+            max_iter=check_count("max_iter", max_iter),
+            init=None if init is None else starting_point(problem, init, rng),
+            rng=rng,
+            time_limit=check_number("time_limit", time_limit, allow_infinite=True),
+        )
+        answer = chosen(problem, run)
+        seconds = run.seconds
+        point = problem.checked_point(answer.point if isinstance(answer, Result) else answer)
+        result = _judge(problem, point, run, seconds, name)
+    if result.status in REMEDIES:
+        warnings.warn(f"{name} {REMEDIES[result.status]}", SolverWarning, stacklevel=2)
+    elif result.converged and not (result.w.any() and np.ptp(problem.scores(*point), axis=0).max() > 1e-4):
+        warnings.warn(_zero_warning(name, result), SolverWarning, stacklevel=2)
+    return result
+
+
+def solve_path(
+    problem: JointProblem, Cs: Iterable[float], solver: str | Solver | None = None, **options: Any
+) -> list[Result]:
+    """Solve at each C in turn, sharing the moments and starting from the previous solution."""
+    results: list[Result] = []
+    for C in Cs:
+        results.append(solve(problem.replace(C=C), solver, **options))
+        if results[-1].w.any() and np.isfinite(results[-1].w).all():
+            options["init"] = results[-1]
+    return results
+
+
+def default_solver(problem: JointProblem) -> str:
+    if problem.n_heads is None:
+        return "lagrangian"
+    return "alternating:clarabel" if problem.has_cvxpy_terms else "alternating:native"
+
+
+def named_solver(solver: str | Solver) -> Solver:
+    if callable(solver):
+        return solver
+    family, _, back_end = str(solver).lower().partition(":")
+    if back_end and family in _FAMILIES:
+        return _FAMILIES[family](back_end)
+    if not back_end and family in _NAMED:
+        return _NAMED[family]
+    raise ValueError(
+        f"unknown solver {solver!r}: choose from alternating:native, alternating:osqp, alternating:clarabel "
+        "(or another cvxpy solver), multistart, lagrangian, nuclear:scs, nuclear:clarabel"
+    )
+
+
+def _judge(problem: JointProblem, point: Point, run: Run, seconds: float, name: str) -> Result:
+    status = Status(run.status or Status.FINISHED)
+    objective = violation = np.nan
+    if all(np.isfinite(part).all() for part in point):
+        with np.errstate(over="ignore", invalid="ignore"):
+            objective, violation = problem.objective(*point), problem.violation(*point)
+    if violation > FEASIBILITY_TOL:
+        status = status if status in REMEDIES else Status.NO_FEASIBLE_POINT
+    elif not np.isfinite(objective):
+        status = Status.FAILED
+    elif run.lower_bound is not None and relative_gap(objective, run.lower_bound) <= run.tol:
+        status = Status.CONVERGED
+    elif status is Status.CONVERGED and run.history and objective > run.history[-1].objective * (1 + 1e-9) > 0:
+        # The convergence was that of a recorded point, and the solver returned a worse one.
+        status = Status.FINISHED
+    return Result(
+        *point, objective, run.lower_bound, run.dual, status, run.n_iter, seconds, run.history, violation, name
+    )
+
+
+def _zero_warning(name: str, result: Result) -> str:
+    if result.gap is not None and result.gap <= 2e-3:
+        return f"{name} found that w = 0 is optimal, so every bag gets the same score. C is too small: raise it."
+    return (
+        f"{name} ended at w = 0, so every bag gets the same score. C may be too small: raise it, "
+        "balance the classes, or try multistart."
+    )
+
+
+@cache
+def _thread_controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _blas_threads(problem: JointProblem) -> AbstractContextManager[Any]:
+    if problem.products.n_values > _THREADED_VALUES:
+        return nullcontext()
+    return _thread_controller().limit(limits=1, user_api="blas")

@@ -1,0 +1,58 @@
+"""Changes to the heads that leave the scores as they are, or drop heads that add nothing to them."""
+
+import numpy as np
+
+from wgi.core.types import Array, Floats
+from wgi.solvers.problem import JointProblem
+from wgi.solvers.result import Point
+
+# A head whose share of the scores varies by less than this fraction of the margin is zero to rounding.
+_ZERO_SCORE = 1e-5
+
+
+def rescaled(point: Point) -> Point:
+    """Each head with equal norms of w and r, which is the least ½‖w‖² + ½‖r‖² for its product."""
+    w_norms, r_norms = np.sqrt(np.square(point.w).sum(axis=(0, 1))), np.linalg.norm(point.r, axis=0)
+    is_live = (w_norms > 0) & (r_norms > 0)
+    scales = np.sqrt(np.divide(r_norms, w_norms, out=np.ones_like(w_norms), where=is_live))
+    return Point(point.w * scales, point.r / scales, point.b)
+
+
+def refactored(point: Point, n_heads: int | None = None, cutoff: float = 0.0) -> Point:
+    """The same W = w rᵀ with orthogonal heads, largest first: the least ½‖w‖² + ½‖r‖² of any factors.
+
+    It keeps `n_heads` of them (padding with zeros), or else those above `cutoff` times the largest.
+    """
+    basis, triangle = np.linalg.qr(point.r)
+    left, values, right = np.linalg.svd(point.w.reshape(-1, point.r.shape[1]) @ triangle.T, full_matrices=False)
+    k = n_heads or max(1, int(np.count_nonzero(values > cutoff * values[0])))
+    roots, padding = np.sqrt(values[:k]), ((0, 0), (0, max(0, k - len(values))))
+    w, r = np.pad(left[:, :k] * roots, padding), np.pad(basis @ right[:k].T * roots, padding)
+    return Point(w.reshape(*point.w.shape[:2], k), r, point.b)
+
+
+def zero_heads(problem: JointProblem, point: Point) -> Array:
+    """Which heads make no difference between bags."""
+    sizes = np.sqrt(np.square(point.w).sum(axis=(0, 1))) * np.linalg.norm(point.r, axis=0)
+    # Only a small head can be zero, but small heads are also what large features call for.
+    suspects = np.flatnonzero(sizes < 1e-3)
+    is_zero = sizes == 0
+    for head in suspects[~is_zero[suspects]]:
+        scores = problem.products.scores(point.w[:, :, [head]], point.r[:, [head]])[0]
+        is_zero[head] = np.ptp(scores, axis=0).max() < _ZERO_SCORE
+    return is_zero
+
+
+def without_heads(problem: JointProblem, point: Point, dropped: Array) -> Point:
+    """`point` with some heads set to zero, and the bias taking over their mean score."""
+    lost = problem.products.scores(point.w * dropped, point.r)[0].mean(axis=0)
+    return Point(point.w * ~dropped, point.r * ~dropped, point.b - lost)
+
+
+def descent_directions(matrix: Floats) -> tuple[Floats, Floats]:
+    """The singular values of a dual matrix, largest first, and its right singular vectors as columns.
+
+    Those above 1 are the heads that would lower the objective.
+    """
+    values, vectors = np.linalg.eigh(matrix.T @ matrix)
+    return np.sqrt(np.maximum(values[::-1], 0.0)), vectors[:, ::-1]

@@ -1,0 +1,59 @@
+"""The one form of QP that both steps of the alternation take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wgi.core.types import Array, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class HingeQP:
+    """minimise ½‖x‖² + Σᵢ costs[i] · max(0, targets[i] − rows[i] @ x + signs[i] · b[scores[i]]).
+
+    The unknowns are x and `n_biases` free biases b. A row of infinite cost is a constraint; its sign is 0.
+    """
+
+    rows: Floats
+    targets: Floats
+    costs: Floats
+    signs: Floats
+    scores: Ints
+    n_biases: int
+
+    def shortfalls(self, x: Floats, b: Floats) -> Floats:
+        """How far each row is below its target."""
+        return self.targets - self.rows @ x + self.signs * (b[0] if self.n_biases == 1 else b[self.scores])
+
+    def objective(self, x: Floats, b: Floats) -> float:
+        soft_costs = np.where(np.isfinite(self.costs), self.costs, 0.0)
+        return float(x @ x / 2 + soft_costs @ np.maximum(self.shortfalls(x, b), 0.0))
+
+    def lower_bound(self, alpha: Floats) -> float:
+        """The dual objective at `alpha`, once it is clipped and balanced to be feasible."""
+        alpha = np.clip(alpha, 0.0, self.costs)
+        sides = 3 * self.scores + self.signs.astype(np.int64) + 1
+        totals = np.bincount(sides, alpha, minlength=3 * self.n_biases).reshape(-1, 3)
+        shrink = np.minimum(totals[:, :1], totals[:, 2:]) / np.maximum(totals, np.finfo(float).tiny)
+        alpha = alpha * np.where(self.signs == 0, 1.0, np.minimum(shrink, 1.0).ravel()[sides])
+        return float(alpha @ self.targets - np.square(alpha @ self.rows).sum() / 2)
+
+    def take(self, indices: Array) -> HingeQP:
+        parts = (self.rows, self.targets, self.costs, self.signs, self.scores)
+        rows, targets, costs, signs, scores = (part[indices] for part in parts)
+        return HingeQP(rows, targets, costs, signs, scores, self.n_biases)
+
+
+class QPAnswer(NamedTuple):
+    """The unknowns, and the multiplier of each row."""
+
+    x: Floats
+    b: Floats
+    alpha: Floats
+
+
+QPSolver = Callable[[HingeQP], tuple[Floats, Floats, Floats]]

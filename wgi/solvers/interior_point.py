@@ -1,0 +1,110 @@
+"""A dense Mehrotra predictor-corrector method for a `HingeQP`.
+
+Each row has a surplus s ≥ 0 with multiplier α, and a slack ξ ≥ 0 with multiplier β = cost − α.
+Eliminating all four leaves one Cholesky factorisation an iteration, of the size of the unknowns.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import lapack, qr
+
+from wgi.core.types import Floats
+from wgi.solvers.hinge_qp import HingeQP, QPAnswer
+
+_TOL = 1e-9
+_MAX_ITER = 150
+_PATIENCE = 6
+# A constraint is a row whose cost is this many times the others'.
+_CONSTRAINT_COST = 1e18
+
+
+def interior_point(qp: HingeQP, guess: tuple[Floats, Floats] | None = None, spread: float = 1.0) -> QPAnswer:
+    """Solve `qp` from the point (x, b) `guess`, whose margins are thought to be right to about `spread`."""
+    x, b = guess or (np.zeros(qp.rows.shape[1]), np.zeros(qp.n_biases))
+    if len(qp.rows) >= qp.rows.shape[1]:
+        return _solve(qp, x, b, spread)
+    # The answer lies in the span of the rows, which is the smaller space.
+    basis, triangle = qr(qp.rows.T, mode="economic", check_finite=False)
+    answer = _solve(replace(qp, rows=triangle.T), x @ basis, b, spread)
+    return answer._replace(x=basis @ answer.x)
+
+
+def _solve(qp: HingeQP, x: Floats, b: Floats, spread: float) -> QPAnswer:
+    n, d = qp.rows.shape
+    columns = np.zeros((d + qp.n_biases, n))
+    columns[:d] = qp.rows.T
+    columns[d + qp.scores, np.arange(n)] = -qp.signs
+    scaled = np.empty_like(columns)
+    curvature = np.zeros(len(columns))
+    curvature[:d] = 1.0
+    point = np.concatenate([x, b])
+
+    state, step = _centred_start(qp, qp.targets - point @ columns, spread), np.empty((4, n))
+    primal, dual, primal_step, dual_step = state[:2], state[2:], step[:2], step[2:]
+    (surplus, slack, alpha), (alpha_step, beta_step) = state[:3], dual_step
+    soft_costs = np.where(np.isfinite(qp.costs), qp.costs, 0.0)
+    best_gap, best, overtime = np.inf, (point, alpha.copy()), 0
+
+    with np.errstate(all="ignore"):
+        for _ in range(_MAX_ITER):
+            shortfall = qp.targets - point @ columns
+            residual = columns @ alpha - curvature * point
+            complementarity = np.vdot(primal, dual)
+            objective = point[:d] @ point[:d] / 2 + soft_costs @ slack
+            gap = complementarity + residual[:d] @ residual[:d] / 2 + abs(residual[d:] @ point[d:])
+            gap += alpha @ np.abs(shortfall - slack + surplus)
+            overtime += complementarity <= _TOL * objective
+            if gap < best_gap:
+                best_gap, best = gap, (point, alpha.copy())
+            if gap <= _TOL * objective or overtime > _PATIENCE or not np.isfinite(gap):
+                break
+
+            ratios = primal / dual
+            weights = 1.0 / (ratios[0] + ratios[1])
+            np.multiply(columns, np.sqrt(weights), out=scaled)
+            factor = _cholesky(scaled @ scaled.T, curvature)
+
+            pull, drift = shortfall, -primal
+            for is_corrector in (False, True):
+                point_step = lapack.dpotrs(factor, residual + columns @ (weights * pull))[0]
+                np.multiply(weights, pull - point_step @ columns, out=alpha_step)
+                np.negative(alpha_step, out=beta_step)
+                np.subtract(drift, ratios * dual_step, out=primal_step)
+                length = 1.0 / max(-(step / state).min(), 1e-3)
+                if not is_corrector:
+                    length = min(1.0, length)
+                    second_order = primal_step * dual_step
+                    predicted = max(0.0, 1 - length + length**2 * second_order.sum() / complementarity)
+                    centring = (min(1.0, predicted) ** 3 * complementarity / (2 * n) - second_order) / dual
+                    pull, drift = shortfall + centring[0] - centring[1], centring - primal
+            length = min(1.0, 0.995 * length)
+            point = point + length * point_step
+            step *= length
+            state += step
+    return QPAnswer(best[0][:d], best[0][d:], best[1])
+
+
+def _centred_start(qp: HingeQP, shortfall: Floats, spread: float) -> Floats:
+    """s, ξ, α and β at the given shortfalls, with all of the products sα and ξβ about equal."""
+    is_soft = np.isfinite(qp.costs)
+    typical = np.exp(np.log(qp.costs[is_soft]).mean())
+    costs = np.where(is_soft, qp.costs, _CONSTRAINT_COST * typical)
+    room = spread * typical / costs
+    surplus = np.maximum(-shortfall, 0.0) + np.where(is_soft, room, spread)
+    slack = np.maximum(shortfall, 0.0) * is_soft + room
+    share = costs / (surplus + slack)
+    return np.array([surplus, slack, share * slack, share * surplus])
+
+
+def _cholesky(gram: Floats, curvature: Floats) -> Floats:
+    diagonal = gram.reshape(-1)[:: len(gram) + 1]
+    diagonal += curvature
+    factor, failed = lapack.dpotrf(gram, clean=False)
+    # With large dependent features, rounding can swamp the curvature. A little more only damps the step.
+    for jitter in (1e-14, 1e-12, 1e-9, 1e-6):
+        if not failed:
+            break
+        diagonal *= 1 + jitter
+        factor, failed = lapack.dpotrf(gram, clean=False)
+    return factor

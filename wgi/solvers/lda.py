@@ -1,0 +1,79 @@
+"""The clustering heuristic: the weighting that best separates the classes' weighted means."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg
+
+from wgi.core.bags import BagsLike, as_bags
+from wgi.core.parameters import check_count, check_number
+from wgi.core.scatter import class_scatter
+from wgi.core.types import Floats
+from wgi.core.weights import canonical_heads
+
+
+@dataclass(frozen=True, eq=False)
+class LDAResult:
+    """The heads `r` = [q; c], (m+1, k), each of unit length, and their `ratios`, (k,), largest first."""
+
+    r: Floats
+    ratios: Floats
+
+    @property
+    def q(self) -> Floats:
+        return self.r[:-1]
+
+    @property
+    def c(self) -> Floats:
+        return self.r[-1]
+
+
+def solve_lda(bags: BagsLike, y: ArrayLike, n_heads: int = 1, shrinkage: float = 0.0) -> LDAResult:
+    """maximise rᵀ between r / rᵀ within r, by the top `n_heads` generalized eigenvectors.
+
+    `shrinkage` s replaces `within` by (1 − s) within + s · trace / (m+1) · I. At 0 the ratio is exact,
+    over the directions in which the bags differ at all; a ValueError says if it is unbounded.
+    """
+    bags = as_bags(bags)
+    n_heads = check_count("n_heads", n_heads)
+    shrinkage = check_number("shrinkage", shrinkage, allow_zero=True, at_most=1.0)
+    scatter = class_scatter(bags, y)
+    between, within = scatter.matrices()
+    if not np.isfinite(between + within).all():
+        raise ValueError("the scatter overflows float64: standardise the features")
+    # A column of Ā that varies only by rounding is constant.
+    rounding = len(bags) ** 2 * 1e-29 * np.square(scatter.mean).sum(axis=0)
+    varies = np.diag(between + within) > rounding
+    if not varies.any():
+        raise ValueError("all bags have the same moments, so no weighting can tell their classes apart")
+    if shrinkage:
+        # Where each class is a single point there is no within-class scatter to set the scale.
+        trace = np.trace(within) if np.trace(within) > rounding.sum() else np.trace(between)
+        within = (1 - shrinkage) * within + shrinkage * trace / len(within) * np.eye(len(within))
+        varies[:] = True
+
+    basis = _informative_basis(between + within, varies)
+    if n_heads > basis.shape[1]:
+        raise ValueError(f"n_heads is {n_heads}, but these bags allow at most {basis.shape[1]} heads")
+    # Against the total, which is positive definite here, the eigenvalue is 1 / (1 + ratio).
+    shares, vectors = linalg.eigh(
+        basis.T @ within @ basis, basis.T @ (between + within) @ basis, subset_by_index=[0, n_heads - 1]
+    )
+    r = canonical_heads(basis @ vectors, scatter.mean[:, -1])
+    denominators = np.einsum("ij,ij->j", r, within @ r)
+    noise = 1e-15 * np.square(np.sqrt(np.diag(within)) @ np.abs(r))
+    if not shrinkage and (shares[0] < 1e-12 or denominators[0] <= noise[0]):
+        raise ValueError(
+            "the ratio is unbounded: some weighting leaves no scatter within the classes, as happens with "
+            "few bags or many features. Set shrinkage, such as 1e-3"
+        )
+    return LDAResult(r, np.einsum("ij,ij->j", r, between @ r) / denominators)
+
+
+def _informative_basis(total: Floats, varies: np.ndarray) -> Floats:
+    """Columns that span the complement of `total`'s null space, whatever the features' units."""
+    units = np.where(varies, 1 / np.sqrt(np.where(varies, np.diag(total), 1.0)), 0.0)
+    values, vectors = linalg.eigh(total * units * units[:, None])
+    kept = values > 4 * len(total) * np.finfo(float).eps * values[-1]
+    return units[:, None] * vectors[:, kept] / np.sqrt(values[kept])

@@ -1,0 +1,108 @@
+"""Several starts, a smooth phase that slides past the alternation's stalls, and an exact polish."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from wgi.core.parameters import check_count
+from wgi.core.types import Floats
+from wgi.solvers.alternating import Alternating
+from wgi.solvers.factors import descent_directions, refactored
+from wgi.solvers.hard_margin import approach_hard_margin
+from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
+from wgi.solvers.result import Point, Status, UnsupportedProblemError
+from wgi.solvers.run import Run
+from wgi.solvers.smooth import Landscape, SmoothPhase
+from wgi.solvers.starts import starting_point
+
+# Each heat: its rounds of the smooth phase, and the share of the starts that go on from it.
+_HEATS = ((2, 0.5), (2, 0.25), (4, 0.0))
+_CONVEX_ROUNDS = 3
+_SPARE_HEADS = 4
+# The LDA start costs m³ a bag. Past this many operations a bag it would outweigh the rest of the search.
+_MOST_LDA_OPERATIONS = 2e7
+
+
+@dataclass(frozen=True)
+class Multistart:
+    """The best of the plain alternation and of a race between starts: unweighted, LDA, the leading heads
+    of a rough convex solution, and `n_random` random ones. It is deterministic for a seed.
+
+    Extra constraints and penalties are not smooth, so with them each start goes straight to the alternation.
+    """
+
+    n_random: int = 5
+
+    name: ClassVar[str] = "multistart"
+    default_tol: ClassVar[float] = Alternating.default_tol
+    default_max_iter: ClassVar[int] = Alternating.default_max_iter
+
+    def check(self, problem: JointProblem) -> None:
+        check_count("n_random", self.n_random, at_least=0)
+        if problem.n_heads is None:
+            raise UnsupportedProblemError("multistart needs a number of heads: for free heads use lagrangian")
+        _polisher(problem).check(problem)
+
+    def __call__(self, problem: JointProblem, run: Run) -> Point:
+        self.check(problem)
+        if problem.is_hard_margin:
+            return approach_hard_margin(self, problem, run)
+        best, least, status = run.init, (True, np.inf), None
+        for start in self._finalists(problem, run):
+            inner = run.inner(problem, start)
+            point = _polisher(problem)(problem, inner)
+            rank = (problem.violation(*point) > FEASIBILITY_TOL, problem.objective(*point))
+            if rank < least:
+                best, least, status = point, rank, inner.status
+            run.n_iter += inner.n_iter
+            run.record(*best, inner.dual, advance=False)
+            if run.status in (Status.CONVERGED, Status.TIME_LIMIT):
+                return best
+        run.status = status
+        return best
+
+    def _finalists(self, problem: JointProblem, run: Run) -> Iterator[Point]:
+        yield run.init
+        if not problem.is_plain:
+            yield from self._starts(problem, run)
+            return
+        landscape = Landscape(problem)
+        heads = [problem.initial_point().r, *(start.r for start in self._starts(problem, run))]
+        starts = [landscape.start_at(r) for r in (*heads, _convex_heads(landscape, run))]
+        phases = [SmoothPhase(landscape, start) for start in starts]
+        for n_rounds, share in _HEATS:
+            for phase in phases:
+                _advance(phase, n_rounds, run)
+            phases = sorted(phases, key=lambda phase: phase.objective)[: max(1, round(share * len(starts)))]
+        yield phases[0].best
+
+    def _starts(self, problem: JointProblem, run: Run) -> Iterator[Point]:
+        if problem.n_features**3 <= _MOST_LDA_OPERATIONS:
+            # Bags on which the heuristic is undefined just go without this start.
+            with suppress(ValueError):
+                yield starting_point(problem, "lda", run.rng)
+        for _ in range(self.n_random):
+            yield starting_point(problem, "random", run.rng)
+
+
+def _polisher(problem: JointProblem) -> Alternating:
+    return Alternating("clarabel" if problem.has_cvxpy_terms else "native")
+
+
+def _advance(phase: SmoothPhase, n_rounds: int, run: Run) -> None:
+    for _ in range(n_rounds):
+        if run.seconds_left > 0:
+            phase.round(0.1 * phase.primal_error)
+            phase.stiffness *= 3
+
+
+def _convex_heads(landscape: Landscape, run: Run) -> Floats:
+    """The leading heads of a rough solution with spare heads, which stands in for the convex one."""
+    k = landscape.problem.n_heads or 1
+    directions = descent_directions(landscape.slope_at_zero)[1]
+    phase = SmoothPhase(landscape, landscape.start_at(directions[:, : k + _SPARE_HEADS]))
+    _advance(phase, _CONVEX_ROUNDS, run)
+    return refactored(phase.point, k).r

@@ -1,0 +1,76 @@
+"""The free-heads problem in cvxpy, as a hinge loss with a nuclear norm: the reference for `lagrangian`."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from wgi.solvers.factors import refactored
+from wgi.solvers.hard_margin import approach_hard_margin
+from wgi.solvers.problem import JointProblem
+from wgi.solvers.result import Point, Status, UnsupportedProblemError
+from wgi.solvers.run import Run
+
+_TRUSTED_ERROR = 1e-3
+
+
+@dataclass(frozen=True)
+class Nuclear:
+    """minimise ‖W‖_* + the hinge loss, over the stacked W = w rᵀ, by the cvxpy solver `back_end`.
+
+    The solver keeps its own tolerances, except that SCS takes `tol` as its `eps`.
+    """
+
+    back_end: str = "scs"
+    options: dict[str, Any] = field(default_factory=dict)
+
+    default_tol: ClassVar[float] = 1e-4
+    default_max_iter: ClassVar[int] = 100_000
+
+    @property
+    def name(self) -> str:
+        return f"nuclear:{self.back_end.lower()}"
+
+    def check(self, problem: JointProblem) -> None:
+        from wgi.solvers.cvxpy_backend import check_size, installed_solver
+
+        if problem.n_heads is not None or not problem.is_plain:
+            raise UnsupportedProblemError(
+                f"{self.name} needs free heads (n_heads=None) and no extra penalty or constraint"
+            )
+        m = problem.n_features
+        n_values = problem.signs.size * m * (m + 1)
+        if installed_solver(self.back_end) != "SCS":
+            # An interior-point method factors a dense block with a row for each entry of the cone.
+            n_values += ((problem.n_scores + 1) * m + 1) ** 4 // 40
+        check_size(problem.signs.size, n_values, "Use lagrangian.")
+
+    def __call__(self, problem: JointProblem, run: Run) -> Point:
+        import cvxpy as cp
+
+        from wgi.solvers.cvxpy_backend import run_cvxpy
+        from wgi.solvers.cvxpy_steps import hinge_loss
+
+        self.check(problem)
+        if problem.is_hard_margin:
+            return approach_hard_margin(self, problem, run)
+        n_scores, m = problem.n_scores, problem.n_features
+        moments = problem.pool(np.eye(m + 1)).reshape(problem.n_bags, -1)
+        stacked = cp.Variable((n_scores * m, m + 1))
+        b, loss, margins = hinge_loss(problem, moments @ cp.reshape(stacked, (n_scores, -1), order="C").T)
+        program = cp.Problem(cp.Minimize(cp.normNuc(stacked) + loss), [margins])
+
+        solver = self.back_end.upper()
+        limits = {"SCS": {"eps": run.tol, "max_iters": run.max_iter}, "CLARABEL": {"max_iter": run.max_iter}}
+        if not run_cvxpy(program, solver, run.seconds_left, limits.get(solver, {}) | self.options):
+            run.status = Status.TIME_LIMIT if run.seconds_left <= 0 else Status.FAILED
+            return run.init
+        point = refactored(Point(stacked.value.reshape(n_scores, m, -1), np.eye(m + 1), b.value), cutoff=1e-8)
+        run.record(*point, margins.dual_value)
+        run.n_iter = program.solver_stats.num_iters or 1
+        error = abs(problem.objective(*point) - program.solution.opt_val)
+        if program.status == cp.OPTIMAL and error <= max(run.tol, _TRUSTED_ERROR) * program.solution.opt_val:
+            run.status = Status.CONVERGED
+        elif run.status is None:
+            run.status = Status.MAX_ITER if run.n_iter >= run.max_iter else Status.INEXACT
+        return point

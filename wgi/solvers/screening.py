@@ -1,0 +1,106 @@
+"""Solve a tall `HingeQP` exactly through its few rows near the margin.
+
+The other rows are summed, by class and by side of the margin. That can only lower the objective, and
+changes nothing while each stays on its side; so an answer that leaves them there solves the whole QP.
+(Portnoy and Koenker use the same device for quantile regression.)
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from wgi.core.types import Array, Floats
+from wgi.solvers.hinge_qp import HingeQP, QPAnswer
+from wgi.solvers.interior_point import interior_point
+
+_SAMPLE_STRIDE = 8
+_SAMPLED_FROM = 6000
+
+
+class ScreenedSolver:
+    """Solves a sequence of similar QPs, judging from each how many rows the next will need."""
+
+    def __init__(self) -> None:
+        self._n_rows: int | None = None
+        self._spread = 1.0
+
+    def __call__(self, qp: HingeQP, guess: tuple[Floats, Floats] | None) -> QPAnswer:
+        n, d = qp.rows.shape
+        fewest = 3 * (d + qp.n_biases) + 40
+        n_rows = n if guess is None else self._n_rows or n
+        start, spread = guess, self._spread
+        sampling_error = fewest + int(6 * np.sqrt(_SAMPLE_STRIDE * d * n))
+        if n >= _SAMPLED_FROM and n_rows > sampling_error and 2 * sampling_error < n:
+            start, n_rows, spread = ScreenedSolver()(_sample(qp), None)[:2], sampling_error, 0.3
+        answer = _screened(qp, start, n_rows, spread) if start else interior_point(qp)
+        if guess is not None:
+            before, after = qp.shortfalls(*guess), qp.shortfalls(answer.x, answer.b)
+            crossed = before * after < 1e-6 * np.abs(before)
+            reach = np.abs(before[crossed]).max(initial=0.0)
+            self._n_rows = fewest + int(1.5 * np.count_nonzero(np.abs(before) <= reach))
+            self._spread = float(np.clip(reach / 3, 1e-3, 1.0))
+        return answer
+
+
+def _sample(qp: HingeQP) -> HingeQP:
+    """A random part of each class's rows, at costs that stand for the whole."""
+    groups = _groups(qp)
+    chance = np.clip(50 / np.bincount(groups)[groups], 1 / _SAMPLE_STRIDE, 1.0)
+    chosen = np.random.default_rng(0).random(len(groups)) < np.minimum(chance, np.where(chance < 1, 0.5, 1))
+    sample = qp.take(chosen)
+    return replace(sample, costs=sample.costs / chance[chosen])
+
+
+def _groups(qp: HingeQP) -> Array:
+    return 3 * qp.scores + qp.signs.astype(np.int64) + 1
+
+
+def _screened(qp: HingeQP, guess: tuple[Floats, Floats], n_rows: int, spread: float) -> QPAnswer:
+    shortfall = qp.shortfalls(*guess)
+    distance, is_short = np.abs(shortfall), shortfall > 0
+    kept = is_short & np.isinf(qp.costs)
+    start = guess
+    while 2 * n_rows < len(distance):
+        kept |= distance <= np.partition(distance, n_rows)[n_rows]
+        if 2 * np.count_nonzero(kept) > len(kept):
+            break
+        answer = _solve_summed(qp, kept, is_short, start, spread)
+        crossed = ((qp.shortfalls(answer.x, answer.b) > 0) != is_short) & ~kept
+        n_crossed = np.count_nonzero(crossed)
+        if n_crossed == 0:
+            return answer
+        if n_crossed < n_rows:
+            kept |= crossed
+            start, n_rows = answer[:2], int(1.3 * n_rows)
+        else:
+            start, n_rows, spread = guess, 3 * n_rows, min(1.0, 3 * spread)
+    return interior_point(qp, start, spread)
+
+
+def _solve_summed(
+    qp: HingeQP, kept: Array, is_short: Array, guess: tuple[Floats, Floats], spread: float
+) -> QPAnswer:
+    """Solve with the rows outside `kept` summed, and with the constraints outside it dropped."""
+    n = len(kept)
+    groups = 2 * _groups(qp) + is_short
+    summed_costs = np.where(kept | np.isinf(qp.costs), 0.0, qp.costs)
+    totals = np.bincount(groups, summed_costs)
+    used = np.flatnonzero(totals)
+    shares = summed_costs / np.where(totals > 0, totals, 1.0)[groups]
+    averaging = sparse.csc_array((shares, groups, np.arange(n + 1)), shape=(len(totals), n))
+    indices = np.flatnonzero(kept)
+    near = qp.take(indices)
+    reduced = HingeQP(
+        np.concatenate([near.rows, (averaging @ qp.rows)[used]]),
+        np.concatenate([near.targets, np.bincount(groups, shares * qp.targets)[used]]),
+        np.concatenate([near.costs, totals[used]]),
+        np.concatenate([near.signs, used // 2 % 3 - 1.0]),
+        np.concatenate([near.scores, used // 6]),
+        qp.n_biases,
+    )
+    answer = interior_point(reduced, guess, spread)
+    totals[used] = answer.alpha[len(indices) :]
+    alpha = shares * totals[groups]
+    alpha[indices] = answer.alpha[: len(indices)]
+    return answer._replace(alpha=alpha)

@@ -1,0 +1,57 @@
+"""Where a solver starts."""
+
+from typing import Any
+
+import numpy as np
+
+from wgi.solvers.factors import refactored
+from wgi.solvers.lda import solve_lda
+from wgi.solvers.problem import JointProblem
+from wgi.solvers.result import InvalidPointError, Point, Result
+
+_LDA_SHRINKAGE = 1e-3
+
+
+def starting_point(problem: JointProblem, init: Any, rng: np.random.Generator) -> Point:
+    """The point for `init`: `unweighted`, `lda` or `random`; heads r; (w, r, b); a `Result`;
+    or a function `init(problem)` that gives one of these.
+    """
+    if callable(init):
+        init = init(problem)
+    if isinstance(init, str):
+        return _named_start(problem, init, rng)
+    if isinstance(init, Result):
+        init = init.point
+    if isinstance(init, tuple | list) and len(init) == 3 and np.ndim(init[0]) == 3:
+        start = _with_heads_of(problem, Point(*(np.asarray(part, dtype=np.float64) for part in init)))
+    else:
+        heads = np.asarray(init, dtype=np.float64)
+        if heads.ndim not in (1, 2) or len(heads) != problem.n_features + 1:
+            raise InvalidPointError(
+                f"init must be (w, r, b) or heads r with {problem.n_features + 1} rows, not shape {heads.shape}"
+            )
+        start = problem.point_at(heads.reshape(len(heads), -1))
+    if not all(np.isfinite(part).all() for part in start):
+        raise InvalidPointError("init contains NaN or infinity")
+    return start
+
+
+def _named_start(problem: JointProblem, name: str, rng: np.random.Generator) -> Point:
+    k, width = problem.n_heads or 1, problem.n_features + 1
+    if name == "unweighted":
+        return problem.initial_point()
+    if name == "lda":
+        return problem.point_at(solve_lda(problem.bags, problem.codes, min(k, width), _LDA_SHRINKAGE).r)
+    if name == "random":
+        heads = rng.standard_normal((width, k))
+        return problem.point_at(heads / np.linalg.norm(heads, axis=0))
+    raise ValueError(f"unknown start {name!r}: choose from unweighted, lda, random")
+
+
+def _with_heads_of(problem: JointProblem, point: Point) -> Point:
+    """A point of another number of heads keeps its leading ones, or gains zero ones."""
+    has_heads = point.r.ndim == 2 and point.w.shape[2] == point.r.shape[1]
+    if has_heads and problem.n_heads not in (None, point.r.shape[1]):
+        point = refactored(point, problem.n_heads)
+    w, r, b = problem.checked_point(point)
+    return Point(w, problem.lift(r), b)

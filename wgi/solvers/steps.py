@@ -1,0 +1,147 @@
+"""The two steps of the alternation as `HingeQP`s, for the native method or the user's own QP solver."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from wgi.core.limits import require_memory
+from wgi.core.types import Floats, Ints
+from wgi.core.weights import unweighted_head
+from wgi.solvers.hinge_qp import HingeQP, QPAnswer, QPSolver
+from wgi.solvers.problem import JointProblem
+from wgi.solvers.result import Point
+from wgi.solvers.screening import ScreenedSolver
+
+Block = Literal["w", "r"]
+
+
+class Step(NamedTuple):
+    """The new point, the margins' multipliers, and how far above the step's optimum the point may be."""
+
+    point: Point
+    alpha: Floats
+    error: float
+
+
+class StepSolver(Protocol):
+    def __call__(self, block: Block, point: Point) -> Step | None:
+        """Minimise over `block` and b. None if the QP solver gave no answer."""
+
+    def sharpen(self) -> bool:
+        """Solve more accurately from now on, or return False if that is not possible."""
+
+
+@dataclass(frozen=True, eq=False)
+class StepQP:
+    """A step for some of the scores, on centred features, with x measured from its quadratic's minimum."""
+
+    qp: HingeQP
+    bags: Ints | slice
+    origin: Floats
+    means: Floats
+    curvature: float
+
+    def to_qp(self, unknowns: Floats, b: Floats) -> tuple[Floats, Floats]:
+        return unknowns.ravel() - self.origin, b - self.means @ unknowns.ravel()
+
+    def from_qp(self, x: Floats, b: Floats) -> tuple[Floats, Floats]:
+        return x + self.origin, b + self.means @ (x + self.origin)
+
+    def error(self, answer: QPAnswer) -> float:
+        """The duality gap, in the units of the joint objective."""
+        return self.curvature * (self.qp.objective(answer.x, answer.b) - self.qp.lower_bound(answer.alpha))
+
+
+def step_qps(problem: JointProblem, block: Block, point: Point, proximal: float) -> Iterator[StepQP]:
+    """One QP a score for the w step; a single QP for the r step."""
+    if block == "w":
+        pooled = problem.pool(point.r).reshape(problem.n_bags, 1, -1)
+        for score, w in enumerate(point.w):
+            yield _step_qp(problem, pooled, slice(score, score + 1), proximal * w, 1 + proximal)
+    else:
+        features = problem.adjoint(point.w).reshape(problem.n_bags, problem.n_scores, -1)
+        pull = proximal * point.r + problem.anchor * unweighted_head(problem.n_features)[:, None]
+        limits = _nonnegativity_rows(problem, point.r.shape[1]) if problem.nonnegative else None
+        yield _step_qp(problem, features, slice(None), pull, 1 + proximal + problem.anchor, limits)
+
+
+def _step_qp(
+    problem: JointProblem,
+    features: Floats,
+    scores: slice,
+    pull: Floats,
+    curvature: float,
+    limits: Floats | None = None,
+) -> StepQP:
+    """minimise ½ curvature ‖x‖² − pullᵀx + the hinge loss on `features` (n, scores, d), with limits x ≥ 0."""
+    bags = slice(None) if problem.sample_weight.all() else np.flatnonzero(problem.sample_weight)
+    features, signs, costs = features[bags], problem.signs[bags, scores], problem.costs[bags, scores]
+    n, n_scores, d = features.shape
+    means = np.einsum("ild->ld", features) / n
+    rows = features - means
+    rows *= signs[:, :, None]
+    rows, origin = rows.reshape(-1, d), pull.ravel() / curvature
+    columns = [np.ones(len(rows)), costs.ravel() / curvature, signs.ravel(), np.tile(np.arange(n_scores), n)]
+    if limits is not None:
+        rows = np.concatenate([rows, limits])
+        columns = [np.append(old, np.full(len(limits), new)) for old, new in zip(columns, (0, np.inf, 0, 0), strict=True)]
+    if origin.any():
+        columns[0] -= rows @ origin
+    qp = HingeQP(rows, columns[0], columns[1], columns[2], columns[3], n_scores)
+    return StepQP(qp, bags, origin, means, curvature)
+
+
+def _nonnegativity_rows(problem: JointProblem, n_heads: int) -> Floats:
+    bags = problem.bags
+    require_memory(
+        4.0 * bags.n_instances * (bags.n_features + 4) * n_heads**2,
+        f"Keeping the weights of {bags.n_instances:,} instances non-negative",
+        "Use fewer heads, or the softmax method, whose weights are positive by construction.",
+    )
+    augmented = np.column_stack([bags.instances, np.ones(bags.n_instances)])
+    return np.kron(augmented / np.linalg.norm(augmented, axis=1, keepdims=True), np.eye(n_heads))
+
+
+def step_from_qps(
+    problem: JointProblem,
+    block: Block,
+    point: Point,
+    proximal: float,
+    answer_of: Callable[[int, StepQP], QPAnswer],
+) -> Step:
+    """Put the answers to a step's QPs together, and measure their error by duality."""
+    unknowns, biases, error = [], [], 0.0
+    alpha = np.zeros_like(problem.signs)
+    for index, part in enumerate(step_qps(problem, block, point, proximal)):
+        answer = answer_of(index, part)
+        x, b = part.from_qp(answer.x, answer.b)
+        unknowns.append(x)
+        biases.append(b)
+        margin_rows = answer.alpha[part.qp.signs != 0] if problem.nonnegative else answer.alpha
+        alpha[part.bags, index : index + len(b)] = part.curvature * margin_rows.reshape(-1, len(b))
+        error += part.error(answer)
+    values = np.concatenate(unknowns).reshape(getattr(point, block).shape)
+    w, r = (values, point.r) if block == "w" else (point.w, problem.lift(values))
+    return Step(Point(w, r, np.concatenate(biases)), alpha, error)
+
+
+class DenseSteps:
+    """Steps by the native interior-point method, or by `qp_solver` if one is given."""
+
+    def __init__(self, problem: JointProblem, proximal: float, qp_solver: QPSolver | None = None) -> None:
+        self.problem, self.proximal, self.qp_solver = problem, proximal, qp_solver
+        self._native = {"w": [ScreenedSolver() for _ in range(problem.n_scores)], "r": [ScreenedSolver()]}
+
+    def __call__(self, block: Block, point: Point) -> Step:
+        def answer_of(index: int, part: StepQP) -> QPAnswer:
+            if self.qp_solver is not None:
+                return QPAnswer(*(np.asarray(a, dtype=np.float64).ravel() for a in self.qp_solver(part.qp)))
+            now = (point.w[index], point.b[index : index + 1]) if block == "w" else (point.r, point.b)
+            return self._native[block][index](part.qp, part.to_qp(*now) if point.w.any() else None)
+
+        return step_from_qps(self.problem, block, point, self.proximal, answer_of)
+
+    def sharpen(self) -> bool:
+        return False

@@ -28,12 +28,15 @@ def open_arff(path: Path, options: Options) -> Table:
         records = [(number, _checked_values(text, number, attributes)) for number, text in lines]
     if not records:
         raise ValueError("there are no rows of data")
+    # Weka marks the class of bags that are to be predicted as unknown.
     unknown = {i for i in range(len(attributes)) if all(not values[i] for _, values in records)}
 
     if not any(attribute.relational for attribute in attributes):
-        heading = Heading(len(attributes), [attribute.name for attribute in attributes])
+        names, notes = [attribute.name for attribute in attributes], {"format": "ARFF table"}
+        if len(names) - 1 in unknown and plain(names[-1]) in SYNONYMS["label"]:
+            notes["skipped"] = f"column {quoted(names.pop())}, which is unknown in every row"
         chunk = _frame(records)
-        return Table(str(path), heading, lambda _: iter([chunk]), len(chunk), {"format": "ARFF table"})
+        return Table(str(path), Heading(len(names), names), lambda _: iter([chunk]), len(chunk), notes)
     return _Relational(attributes, records).table(path, options, unknown)
 
 
@@ -97,7 +100,6 @@ class _Relational:
                     f"it has the label columns {listed([outer[i] for i in spare])}: "
                     f"choose one with {flag('label_column')}"
                 )
-            # Weka marks the class of bags that are to be predicted as unknown.
             if known := [at for i, at in spare.items() if i not in unknown]:
                 fixed["label"] = known[0]
         names += ["line"] * self.transposed

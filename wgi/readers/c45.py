@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from wgi.readers.cells import looks_numeric
 from wgi.readers.columns import Columns, Heading
 from wgi.readers.delimited import open_delimited
 from wgi.readers.faults import content_lines, listed, naming, open_text, quoted
-from wgi.readers.options import Options
+from wgi.readers.options import COLUMN_OPTIONS, Options
 from wgi.readers.table import Table
 
 
@@ -33,18 +34,37 @@ def open_c45(data: Path, names: Path, options: Options) -> Table:
         fixed={"bag": 0, "label": label} if symbolic[0] else {"label": label},
         extras=ignored | ({1} if symbolic[:2] == [True, True] else set()),
     )
+    return _table(data, heading, options, classes, f"C4.5, declared in {names.name}")
+
+
+def open_lone_data(data: Path, options: Options) -> Table:
+    """Without its .names, a .data file is C4.5 if a row starts with two names and ends in a full stop."""
+    with open_text(data, options.encoding) as file:
+        _, first = next(content_lines(file, ()), (0, ""))
+    cells = [cell.strip() for cell in first.split(",")]
+    if len(cells) < 4 or not first.endswith(".") or looks_numeric(cells[0]) or looks_numeric(cells[1]):
+        return open_delimited(data, options)
+    options.allow_only("C4.5 files", *COLUMN_OPTIONS, "encoding")
+    heading = Heading(len(cells), fixed={"bag": 0, "label": len(cells) - 1}, extras={1})
+    return _table(data, heading, options, None, "C4.5, without its .names")
+
+
+def _table(data: Path, heading: Heading, options: Options, classes: list[str] | None, kind: str) -> Table:
     table = open_delimited(data, replace(options, separator=",", decimal="."), heading)
-    table.notes["format"] = f"C4.5, declared in {names.name}"
+    table.notes["format"] = kind
+    label = heading.width - 1
 
     def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
         for chunk in table.rows(columns):
             if columns.roles.get("label") == label:
-                chunk[label] = chunk[label].str.strip().str.removesuffix(".").str.strip()
-                if len(unknown := chunk[label][~chunk[label].isin(classes)]):
-                    raise ValueError(
-                        f"line {unknown.index[0]}: the label {quoted(unknown.iloc[0])} is not one of "
-                        f"{listed(classes)}, which {names.name} declares"
+                cells = chunk[label].str.strip()
+                chunk[label] = cells.str.removesuffix(".").str.strip()
+                sound = chunk[label].isin(classes) if classes else cells.str.endswith(".")
+                if len(bad := cells[~sound]):
+                    why = (
+                        f"is not one of the declared {listed(classes)}" if classes else "lacks its full stop"
                     )
+                    raise ValueError(f"line {bad.index[0]}: the label {quoted(bad.iloc[0])} {why}")
             yield chunk
 
     return replace(table, chunks=chunks)

@@ -33,7 +33,8 @@ def as_number(cell: object, decimal: str = ".") -> float:
             # Python alone reads 1_000 as a number.
             text = cell.replace("_", "?").replace("−", "-")
             return float(text.translate(_SWAP_MARKS) if decimal == "," else text)
-        return float(cell) if isinstance(cell, Real | Decimal | np.bool_) else math.nan
+        # A column of Booleans is a feature, but one among other values is a slip.
+        return float(cell) if isinstance(cell, Real | Decimal) and not isinstance(cell, bool) else math.nan
     except (ValueError, OverflowError):
         return math.nan
 

@@ -5,14 +5,17 @@ which knows each row's line and each cell's spelling.
 """
 
 import io
-from collections.abc import Iterator
-from itertools import islice
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice, starmap
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 import pandas as pd
 
+from wgi.core.passes import n_threads
 from wgi.readers.cells import as_number
 from wgi.readers.columns import Columns, Heading
 from wgi.readers.dialect import find_decimal, find_separator, split_rows
@@ -22,11 +25,14 @@ from wgi.readers.options import Options
 from wgi.readers.table import Table
 
 BLOCK_CHARACTERS = 1 << 22
+_MOST_THREADS = 4
 _LINES_A_CELL = 1000
 _ROW_BY_ROW_CHARACTERS = 1 << 12
 # Before 3.1, pandas' default parser can be wrong in a float's last bit.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
 _EXACT_FLOATS = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
+
+Block = tuple[bytes, pd.RangeIndex]
 
 
 def open_delimited(path: Path, options: Options, heading: Heading | None = None) -> Table:
@@ -48,26 +54,51 @@ def open_delimited(path: Path, options: Options, heading: Heading | None = None)
         table.decimal = options.decimal or find_decimal(cells, separator)
         if notes["format"] == "CSV":
             notes["format"] += f", separator {separator!r}" + ", decimal comma" * (table.decimal == ",")
+
+        def parse(block: bytes, lines: pd.RangeIndex) -> pd.DataFrame:
+            chunk = _parse_regular(block, lines, separator, table, columns)
+            if chunk is None:
+                chunk = _parse_by_row(block.decode(), lines.start, separator, table.heading)
+            _refuse_second_header(chunk, table, columns)
+            return chunk
+
         with open_text(path, options.encoding) as file:
-            for _ in range(first_line - 1):
-                file.readline()
-            line = first_line
-            while block := _whole_rows(file, file.read(BLOCK_CHARACTERS)):
-                _refuse_nul(block, line)
-                encoded = block.encode()
-                n_lines = _n_line_ends(encoded) + (not block.endswith("\n"))
-                rows = pd.RangeIndex(line, line + n_lines)
-                chunk = _parse_regular(encoded, rows, separator, table, columns)
-                if chunk is None:
-                    chunk = _parse_by_row(block, line, separator, table.heading)
-                _refuse_second_header(chunk, table, columns)
-                yield chunk
-                line += n_lines
+            blocks = _blocks(file, first_line)
+            if path.stat().st_size <= BLOCK_CHARACTERS or n_threads() == 1:
+                yield from starmap(parse, blocks)
+            else:
+                yield from _in_threads(parse, blocks)
 
     body = lines[first_line - 1 :]
     n_rows = path.stat().st_size * len(body) / len("".join(body).encode(options.encoding))
     table = Table(str(path), heading, chunks, n_rows, notes)
     return table
+
+
+def _blocks(file: TextIO, line: int) -> Iterator[Block]:
+    """Whole rows from `line` on, in UTF-8, with their lines' numbers."""
+    for _ in range(line - 1):
+        file.readline()
+    while text := _whole_rows(file, file.read(BLOCK_CHARACTERS)):
+        _refuse_nul(text, line)
+        block = text.encode()
+        # Several times faster than bytes.count.
+        n_lines = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) + (not text.endswith("\n"))
+        yield block, pd.RangeIndex(line, line + n_lines)
+        line += int(n_lines)
+
+
+def _in_threads(parse: Callable[..., pd.DataFrame], blocks: Iterator[Block]) -> Iterator[pd.DataFrame]:
+    """pandas parses without the interpreter's lock. Only a few blocks are read ahead."""
+    n_workers = min(n_threads(), _MOST_THREADS)
+    with ThreadPoolExecutor(n_workers) as pool:
+        pending: deque[Future[pd.DataFrame]] = deque()
+        for block in blocks:
+            pending.append(pool.submit(parse, *block))
+            if len(pending) > n_workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def _first_lines(file: TextIO) -> list[str]:
@@ -93,11 +124,6 @@ def _whole_rows(file: TextIO, text: str) -> str:
     return text + "".join(more)
 
 
-def _n_line_ends(block: bytes) -> int:
-    # Several times faster than bytes.count.
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-
-
 def _refuse_nul(text: str, first_line: int) -> None:
     if (at := text.find("\0")) >= 0:
         line = first_line + text.count("\n", 0, at)
@@ -105,9 +131,9 @@ def _refuse_nul(text: str, first_line: int) -> None:
 
 
 def _parse_regular(
-    block: bytes, rows: pd.RangeIndex, separator: str, table: Table, columns: Columns
+    block: bytes, rows: pd.Index, separator: str, table: Table, columns: Columns
 ) -> pd.DataFrame | None:
-    """The block's rows, or None unless each line is one full row with finite numbers as features."""
+    """The block's rows, or None unless each line is empty or one full row with finite numbers as features."""
     width, features = table.heading.width, set(columns.features)
     if len(block) < _ROW_BY_ROW_CHARACTERS or separator == table.decimal:
         return None
@@ -120,12 +146,15 @@ def _parse_regular(
             header=None,
             dtype={i: object for i in range(width) if i not in features},
             na_filter=False,
-            skipinitialspace=True,
+            skipinitialspace=b" " in block,
             low_memory=False,
             **_EXACT_FLOATS,
         )
     except (ValueError, OverflowError):
         return None
+    if len(chunk) != len(rows):
+        # pandas has skipped the empty lines.
+        rows = rows[np.fromiter(map(bool, block.split(b"\n")), dtype=bool, count=len(rows))]
     if len(chunk) != len(rows) or chunk.shape[1] < width:
         return None
     if any(dtype.kind not in "iuf" for i, dtype in enumerate(chunk.dtypes) if i in features):

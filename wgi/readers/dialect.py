@@ -41,7 +41,7 @@ def find_separator(lines: list[str], options: Options) -> str:
             rows = list(csv.reader(filled, delimiter=separator, skipinitialspace=True))
         except csv.Error:
             return False, 0
-        if not rows or (width := usual(map(len, rows))) == 1:
+        if not rows or (width := usual(list(map(len, rows)))) == 1:
             return False, 0
         regular = [row for row in rows if len(row) == width]
         return names_a_role(map(str.strip, regular[0]), options), len(regular)

@@ -25,12 +25,14 @@ class _Numbering(dict[Hashable, int]):
         self._by_spelling: dict[str, int] = {}
 
     def __missing__(self, cell: Hashable) -> int:
-        value = self.clean(cell) if isinstance(cell, str) else cell
-        # A spreadsheet's column may hold both the number 7 and the text 7.
-        spelling = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+        if isinstance(cell, str):
+            spelling = self.clean(cell)
+        else:
+            # A spreadsheet's column may hold both the number 7 and the text 7.
+            spelling = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
         number = self._by_spelling.setdefault(spelling, len(self.distinct)) if spelling else _MISSING
         if number == len(self.distinct):
-            self.distinct.append(value)
+            self.distinct.append(spelling if isinstance(cell, str) else cell)
         self[cell] = number
         return number
 
@@ -104,6 +106,8 @@ def plain_array(values: Any) -> Array:
     """Numbers if all are numbers, else text: an array that NumPy stores without pickle."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "biufU":
         return values
+    if all(type(value) is str for value in values):
+        return np.array(list(values), dtype=str)
     if all(isinstance(value, Real | np.bool_) for value in values):
         numbers = np.array(list(values))
         if numbers.dtype != object:

@@ -1,5 +1,6 @@
 """Labels, and perhaps splits and groups, from a second table with a row a bag."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -37,6 +38,8 @@ class LabelFile:
         own_ids = self._fields["ids"]
         if ids.dtype.kind == "U" or own_ids.dtype.kind == "U":
             ids, own_ids = ids.astype(str), own_ids.astype(str)
+            if not np.isin(own_ids, ids).any():
+                own_ids = _without_file_suffixes(own_ids)
         rows = pd.Index(own_ids).get_indexer(ids)
         with naming(self.source):
             for role in self._notes:
@@ -52,6 +55,12 @@ class LabelFile:
                 raise ValueError(f"it labels a bag that the data lack: {_first_of(np.delete(own_ids, rows))}")
         fields = {_FIELDS[role]: self._fields[_FIELDS[role]][rows] for role in self._notes}
         return replace(data, roles=data.roles | self._notes, **fields)
+
+
+def _without_file_suffixes(ids: np.ndarray) -> np.ndarray:
+    """A corpus lists `dog.wav`, while the bag made of it is `dog`."""
+    stems = [re.sub(r"\.[A-Za-z]\w{1,3}$", "", name) for name in ids.tolist()]
+    return np.array(stems) if len(set(stems)) == len(stems) else ids
 
 
 def _first_of(ids: np.ndarray) -> str:

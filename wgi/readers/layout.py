@@ -1,7 +1,6 @@
 """Where a table starts among the first rows of a file or a sheet, and whether it has a header."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -30,8 +29,8 @@ def find_layout(sample: list[tuple[int, Cells]], options: Options, unit: str = "
     if not sample:
         raise ValueError("it is empty")
     rows = [cells[: extent(cells)] for _, cells in sample]
-    width = usual(map(len, rows))
-    most = usual(map(_n_filled, rows))
+    width = usual(list(map(len, rows)))
+    most = usual(list(map(_n_filled, rows)))
     start = next((i for i, row in enumerate(rows) if len(row) >= width and 2 * _n_filled(row) > most), 0)
     # A wordy title, or a band of headings over several columns, can be as wide as the table.
     for later in range(start + 1, min(start + 4, len(rows) - 1)):
@@ -44,6 +43,9 @@ def find_layout(sample: list[tuple[int, Cells]], options: Options, unit: str = "
     has_header = options.header
     if has_header is None:
         has_header = _is_header(first, rest, options, f"{unit} {sample[start][0]}")
+    elif has_header and start and _is_all_text(rows[start - 1], options) and not names_a_role(first, options):
+        # The header is too short for its rows, which is reported when they are read.
+        start, first = start - 1, rows[start - 1]
     if not has_header:
         # A short row above data may be a damaged row or header. Keep it, so that it is reported.
         while start and (_n_filled(rows[start - 1]) > 1 or any(map(looks_numeric, rows[start - 1]))):
@@ -62,9 +64,9 @@ def extent(cells: Cells) -> int:
     return next((i for i in range(len(cells), 0, -1) if cells[i - 1]), 0)
 
 
-def usual(counts: Iterable[int]) -> int:
-    """The most frequent count, and the largest of those that tie."""
-    return max(Counter(counts).items(), key=lambda item: item[::-1])[0]
+def usual(counts: list[int]) -> int:
+    """The most frequent count, or the largest that ties, among the later rows: the first may be titles."""
+    return max(Counter(counts[len(counts) // 3 :]).items(), key=lambda item: item[::-1])[0]
 
 
 def _n_filled(cells: Cells) -> int:
@@ -94,17 +96,17 @@ def _is_header(first: Cells, rest: list[Cells], options: Options, place: str) ->
 
     # What is left may be a row of data, or a header that numbers its columns.
     filled = [cell for cell in first if cell]
-    counts_up = [str(i) for i in range(len(numbers))]
-    whole_numbers_below = all(
-        cell.lstrip("-").isdigit() for row in rest for cell in row if looks_numeric(cell)
+    counts_up = len(numbers) > 0 and any(
+        cells == [str(i) for i in range(len(cells))] for cells in (numbers, filled)
     )
-    if numbers and numbers == counts_up and len(filled) < len(first) and not first[0]:
-        return True
-    if len(numbers) > 1 and numbers == counts_up and not whole_numbers_below:
+    fractions_below = any(
+        looks_numeric(cell) and not cell.lstrip("-").isdigit() for row in rest for cell in row
+    )
+    if counts_up and (not first[0] or (len(numbers) > 1 and fractions_below)):
         return True
     texts = [cell for cell in filled if not looks_numeric(cell)]
     like_names = texts and set(texts) <= set(unrepeated) and _rises(first) and not any(map(_rises, rest))
-    if rest and ((len(numbers) > 2 and numbers == counts_up) or like_names):
+    if rest and ((len(numbers) > 2 and counts_up) or like_names):
         raise ValueError(
             f"{place} could be a header or data: say which with --header or --no-header (header=)"
         )

@@ -13,7 +13,7 @@ from wgi.datasets.dataset import Dataset
 from wgi.files import AnyPath
 from wgi.readers.arff import open_arff
 from wgi.readers.arrays import read_npz
-from wgi.readers.c45 import companion, open_c45
+from wgi.readers.c45 import companion, open_c45, open_lone_data
 from wgi.readers.columns import is_position
 from wgi.readers.delimited import open_delimited
 from wgi.readers.excel import open_excel
@@ -34,11 +34,12 @@ Opened = Table | Stream | Dataset
 
 # For each group of suffixes: what such a file is called, the options that apply, and how to open it.
 _FORMATS: dict[tuple[str, ...], tuple[str, tuple[str, ...], Callable[[Path, Options], Opened]]] = {
-    (".csv", ".tsv", ".tab", ".txt", ".dat", ".data"): (
+    (".csv", ".tsv", ".tab", ".txt", ".dat"): (
         "a text table",
         (*COLUMN_OPTIONS, *TEXT_OPTIONS),
         open_delimited,
     ),
+    (".data",): ("a text table", (*COLUMN_OPTIONS, *TEXT_OPTIONS), open_lone_data),
     (".parquet", ".pq"): ("a Parquet file", COLUMN_OPTIONS, lambda path, _: open_parquet(path)),
     (".xlsx", ".xlsm"): ("an Excel workbook", (*COLUMN_OPTIONS, "header", "sheet"), open_excel),
     (".arff",): ("an ARFF file", (*COLUMN_OPTIONS, "encoding"), open_arff),

@@ -1,0 +1,89 @@
+"""Reading a CSV beside `pandas.read_csv`, and the cost of ten times the rows.
+
+    python -m benchmarks.reading [--rows 1000000] [--repeats 3]
+
+The sides take turns and each keeps its best time. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import wgi
+
+N_FEATURES = 20
+BAG_SIZE = 20
+MOST_BESIDE_PANDAS = 1.5
+MOST_FOR_TEN_TIMES = 12.0
+
+
+def write_table(path: Path, n_rows: int, *, decimals: int | None, shuffled: bool) -> None:
+    rng = np.random.default_rng(0)
+    owners = np.arange(n_rows) // BAG_SIZE
+    values = rng.standard_normal((n_rows, N_FEATURES))
+    table = pd.DataFrame(values if decimals is None else values.round(decimals)).add_prefix("f")
+    if shuffled:
+        owners = rng.permutation(owners)
+    table.insert(0, "bag", np.strings.add("clip_", owners.astype(str)))
+    table.insert(1, "label", np.where(owners % 2, "speech", "music"))
+    table.to_csv(path, index=False)
+
+
+def best_seconds(tasks: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
+    best = dict.fromkeys(tasks, np.inf)
+    for _ in range(repeats):
+        for name, task in tasks.items():
+            start = time.perf_counter()
+            task()
+            best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def measure(n_rows: int, repeats: int, *, decimals: int | None, shuffled: bool) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        whole, tenth = Path(folder, "whole.csv"), Path(folder, "tenth.csv")
+        write_table(whole, n_rows, decimals=decimals, shuffled=shuffled)
+        write_table(tenth, n_rows // 10, decimals=decimals, shuffled=shuffled)
+        if not np.isclose(wgi.read(tenth).bags.instances.sum(), pd.read_csv(tenth).iloc[:, 2:].sum().sum()):
+            raise RuntimeError("wgi and pandas read different numbers")
+        tasks: dict[str, Callable[[], object]] = {
+            "pandas": lambda: pd.read_csv(whole),
+            "wgi": lambda: wgi.read(whole),
+            # Ten reads of a tenth last as long as one of the whole, so both meet the same noise.
+            "ten tenths": lambda: [len(wgi.read(tenth).bags) for _ in range(10)],
+        }
+        return best_seconds(tasks, repeats)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+
+    print(f"{arguments.rows:,} rows of {N_FEATURES} features, pandas {pd.__version__}\n")
+    print("| File | pandas, s | wgi, s | wgi / pandas | Ten times the rows |\n|---|--:|--:|--:|--:|")
+    met = True
+    for name, decimals, shuffled in [
+        ("6 decimals", 6, False),
+        ("6 decimals, rows shuffled", 6, True),
+        ("all digits", None, False),
+    ]:
+        best = measure(arguments.rows, arguments.repeats, decimals=decimals, shuffled=shuffled)
+        ratio, growth = best["wgi"] / best["pandas"], 10 * best["wgi"] / best["ten tenths"]
+        print(
+            f"| {name} | {best['pandas']:.2f} | {best['wgi']:.2f} | {ratio:.2f} | {growth:.1f} |", flush=True
+        )
+        met &= ratio <= MOST_BESIDE_PANDAS and growth <= MOST_FOR_TEN_TIMES
+    print(f"\nTargets: at most {MOST_BESIDE_PANDAS} and {MOST_FOR_TEN_TIMES:g}; {'met' if met else 'missed'}")
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -42,9 +42,13 @@ def integrate(
     length = output_length(bags, statistic, 1 if heads is None else heads.shape[1])
     if statistic == "log_cov" and not 0 < epsilon < np.inf:
         raise ValueError(f"epsilon must be positive, not {epsilon}")
-    chosen = STATISTICS[statistic]
-    kernel = partial(_integrate_block, chosen.fill, _Options(as_printed, epsilon))
-    return collect(kernel, bags, (length,), by_instance=heads, block_scale=32 if chosen.is_matrix else 1)
+    kernel = partial(_integrate_block, STATISTICS[statistic].fill, _Options(as_printed, epsilon))
+    return collect(kernel, bags, (length,), by_instance=heads, block_scale=block_scale(statistic))
+
+
+def block_scale(statistic: str) -> int:
+    """Matrix statistics batch bags of equal size, so their blocks must hold more bags."""
+    return 32 if STATISTICS[statistic].is_matrix else 2
 
 
 def output_length(bags: Bags, statistic: str, n_heads: int, copies: int = 1) -> int:

@@ -6,7 +6,12 @@ from typing import Any
 
 
 def check_number(
-    name: str, value: Any, *, allow_zero: bool = False, allow_infinite: bool = False, at_most: float = math.inf
+    name: str,
+    value: Any,
+    *,
+    allow_zero: bool = False,
+    allow_infinite: bool = False,
+    at_most: float = math.inf,
 ) -> float:
     """`value` as a positive float."""
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan

@@ -1,7 +1,8 @@
 """One pass over the instances: cut the bags into blocks, run a kernel on each, and join the results.
 
-A kernel sees whole bags in float64. Blocks run on threads; inside `running_on(cluster)` the bags are
-first cut into shards, and each shard makes the same pass on a worker.
+A kernel sees whole bags in float64. A few blocks make a task, and tasks run on threads. Inside
+`running_on(cluster)`, runs of tasks go to workers as shards. The blocks and the order of merging are the
+same either way, so the results are too, bit for bit.
 """
 
 import os
@@ -12,32 +13,31 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, reduce
 from itertools import pairwise
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from wgi.core.bags import Bags
-from wgi.core.types import Array, Floats
+from wgi.core.types import Array, Floats, Ints
 
 T = TypeVar("T")
-Span = tuple[int, int]
 
 # Numbers in a block: with its temporaries it should stay in cache.
 BLOCK_VALUES = 1 << 16
-SHARD_VALUES = 1 << 24
+_SHARD_VALUES = 1 << 24
 _BLOCKS_A_TASK = 8
 
 
 class Cluster(Protocol):
-    """Somewhere else to run tasks."""
+    """Somewhere else to run shards."""
 
     def n_workers(self) -> int: ...
 
-    def results(self, tasks: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
-        """Each task's position and result, in any order."""
+    def results(self, jobs: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
+        """Each job's position and result, in any order."""
 
-    def merged(self, tasks: Sequence[Callable[[], T]], merge: Callable[[T, T], T]) -> T:
-        """The tasks' results, merged in order."""
+    def merged(self, jobs: Sequence[Callable[[], T]], merge: Callable[[T, T], T]) -> T:
+        """The `tree_merge` of the jobs' results."""
 
 
 _cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
@@ -60,6 +60,36 @@ def n_threads() -> int:
     return max(1, min(cores, int(setting))) if setting.isdigit() else cores
 
 
+class _Plan(NamedTuple):
+    """Block i is `bags[cuts[i]:cuts[i + 1]]`."""
+
+    bags: Bags
+    cuts: Ints
+    blocks_a_task: int
+
+    @staticmethod
+    def of(bags: Bags, values_a_bag: int, block_scale: int) -> "_Plan":
+        cuts, block_values = np.array([0, len(bags)]), BLOCK_VALUES * block_scale
+        if bags.n_instances * bags.n_features + len(bags) * values_a_bag > block_values:
+            work = bags.offsets * bags.n_features + np.arange(len(bags) + 1) * values_a_bag
+            cuts = np.unique(
+                np.append(np.searchsorted(work, np.arange(0, work[-1], block_values)), len(bags))
+            )
+        return _Plan(bags, cuts, max(1, _BLOCKS_A_TASK // block_scale))
+
+    def runs(self, n_blocks: int) -> list[Ints]:
+        return [self.cuts[first : first + n_blocks + 1] for first in range(0, len(self.cuts) - 1, n_blocks)]
+
+    def shards(self, n_workers: int) -> list[tuple[int, int, "_Plan"]]:
+        """Runs of a power of two of tasks, each of which is a whole branch of the merge tree."""
+        n_shards = max(4 * n_workers, self.bags.n_instances * self.bags.n_features / _SHARD_VALUES, 1)
+        n_tasks = max(1, int((len(self.cuts) - 1) / self.blocks_a_task / n_shards))
+        return [
+            (cuts[0], cuts[-1], _Plan(self.bags[cuts[0] : cuts[-1]], cuts - cuts[0], self.blocks_a_task))
+            for cuts in self.runs(self.blocks_a_task << (n_tasks.bit_length() - 1))
+        ]
+
+
 def collect(
     kernel: Callable[..., None],
     bags: Bags,
@@ -73,27 +103,15 @@ def collect(
 
     `block_scale` enlarges the blocks, for kernels that batch bags of equal size.
     """
-    rows = bags.offsets if row_an_instance else np.arange(len(bags) + 1)
-    out = np.empty((int(rows[-1]), *row_shape))
-    values_a_bag = 0 if row_an_instance else int(np.prod(row_shape))
-
-    def share(start: int, stop: int) -> Array | None:
-        return None if by_instance is None else by_instance[bags.offsets[start] : bags.offsets[stop]]
-
-    if shards := _shards(bags):
-        cluster, spans = shards
-        again = partial(collect, kernel, row_an_instance=row_an_instance, block_scale=block_scale)
-        tasks = [partial(again, bags[a:b], row_shape, by_instance=share(a, b)) for a, b in spans]
-        for position, part in cluster.results(tasks):
-            out[rows[spans[position][0]] : rows[spans[position][1]]] = part
-        return out
-
-    def fill(spans: Sequence[Span]) -> None:
-        for start, stop in spans:
-            extra = () if by_instance is None else (share(start, stop),)
-            kernel(bags[start:stop].load(), out[rows[start] : rows[stop]], *extra)
-
-    deque(_in_order(fill, _tasks(bags, values_a_bag, block_scale)), maxlen=0)
+    plan = _Plan.of(bags, 0 if row_an_instance else int(np.prod(row_shape)), block_scale)
+    on_shard = partial(_collect_shard, kernel, row_shape, row_an_instance)
+    if (cluster := _active_cluster()) is None:
+        return on_shard(plan, by_instance)
+    shards, rows = plan.shards(cluster.n_workers()), _rows(bags, row_an_instance)
+    jobs = [partial(on_shard, part, _cut(by_instance, *bags.offsets[[a, b]])) for a, b, part in shards]
+    out = np.empty((rows[-1], *row_shape))
+    for position, filled in cluster.results(jobs):
+        out[rows[shards[position][0]] : rows[shards[position][1]]] = filled
     return out
 
 
@@ -106,50 +124,68 @@ def accumulate(
     values_a_bag: int = 0,
     block_scale: int = 1,
 ) -> T:
-    """Merge `kernel(block[, by_bag rows])` over the blocks, in memory that does not grow with them."""
-
-    def share(start: int, stop: int) -> Array | None:
-        return None if by_bag is None else by_bag[start:stop]
-
-    if shards := _shards(bags):
-        cluster, spans = shards
-        again = partial(accumulate, kernel, merge, values_a_bag=values_a_bag, block_scale=block_scale)
-        return cluster.merged([partial(again, bags[a:b], by_bag=share(a, b)) for a, b in spans], merge)
-
-    def of_block(span: Span) -> T:
-        extra = () if by_bag is None else (share(*span),)
-        return kernel(bags[span[0] : span[1]].load(), *extra)
-
-    def of_task(spans: Sequence[Span]) -> T:
-        return reduce(merge, map(of_block, spans))
-
-    return reduce(merge, _in_order(of_task, _tasks(bags, values_a_bag, block_scale)))
+    """Merge `kernel(block[, by_bag rows])` over the blocks, holding only a few results at a time."""
+    plan, on_shard = _Plan.of(bags, values_a_bag, block_scale), partial(_accumulate_shard, kernel, merge)
+    if (cluster := _active_cluster()) is None:
+        return on_shard(plan, by_bag)
+    shards = plan.shards(cluster.n_workers())
+    return cluster.merged([partial(on_shard, part, _cut(by_bag, a, b)) for a, b, part in shards], merge)
 
 
-def block_spans(bags: Bags, block_values: float, values_a_bag: int = 0) -> list[Span]:
-    """Runs of bags with about `block_values` numbers each, counting `values_a_bag` of output."""
-    if bags.n_instances * bags.n_features + len(bags) * values_a_bag <= block_values:
-        return [(0, len(bags))]
-    work = bags.offsets * bags.n_features + np.arange(len(bags) + 1) * values_a_bag
-    cuts = np.searchsorted(work, np.arange(0, work[-1], block_values))
-    return list(pairwise(np.unique(np.append(cuts, len(bags))).tolist()))
+def tree_merge(merge: Callable[[T, T], T], items: Iterable[T]) -> T:
+    """Merge neighbours in pairs, then pairs of pairs, and so on."""
+    branches: list[T] = []
+    for count, item in enumerate(items, start=1):
+        while count % 2 == 0:
+            item, count = merge(branches.pop(), item), count // 2
+        branches.append(item)
+    return reduce(lambda right, left: merge(left, right), reversed(branches))
 
 
-def _shards(bags: Bags) -> tuple[Cluster, list[Span]] | None:
-    cluster = _cluster.get()
-    if cluster is None or _inside_pass.get():
-        return None
-    even_share = bags.n_instances * bags.n_features / (4 * max(1, cluster.n_workers()))
-    return cluster, block_spans(bags, min(SHARD_VALUES, even_share))
+def _active_cluster() -> Cluster | None:
+    return None if _inside_pass.get() else _cluster.get()
 
 
-def _tasks(bags: Bags, values_a_bag: int, block_scale: int) -> list[list[Span]]:
-    spans = block_spans(bags, BLOCK_VALUES * block_scale, values_a_bag)
-    step = max(1, _BLOCKS_A_TASK // block_scale)
-    return [spans[start : start + step] for start in range(0, len(spans), step)]
+def _rows(bags: Bags, row_an_instance: bool) -> Ints:
+    return bags.offsets if row_an_instance else np.arange(len(bags) + 1)
 
 
-def _in_order(function: Callable[[list[Span]], T], tasks: list[list[Span]]) -> Iterable[T]:
+def _cut(values: Array | None, start: int, stop: int) -> Array | None:
+    return None if values is None else values[start:stop]
+
+
+def _collect_shard(
+    kernel: Callable[..., None],
+    row_shape: tuple[int, ...],
+    row_an_instance: bool,
+    plan: _Plan,
+    by_instance: Array | None,
+) -> Floats:
+    bags, rows = plan.bags, _rows(plan.bags, row_an_instance)
+    out = np.empty((rows[-1], *row_shape))
+
+    def fill(cuts: Ints) -> None:
+        for start, stop in pairwise(cuts.tolist()):
+            extra = () if by_instance is None else (by_instance[bags.offsets[start] : bags.offsets[stop]],)
+            kernel(bags[start:stop].load(), out[rows[start] : rows[stop]], *extra)
+
+    deque(_in_order(fill, plan.runs(plan.blocks_a_task)), maxlen=0)
+    return out
+
+
+def _accumulate_shard(
+    kernel: Callable[..., T], merge: Callable[[T, T], T], plan: _Plan, by_bag: Array | None
+) -> T:
+    def of_block(start: int, stop: int) -> T:
+        return kernel(plan.bags[start:stop].load(), *(() if by_bag is None else (by_bag[start:stop],)))
+
+    def of_task(cuts: Ints) -> T:
+        return reduce(merge, (of_block(*span) for span in pairwise(cuts.tolist())))
+
+    return tree_merge(merge, _in_order(of_task, plan.runs(plan.blocks_a_task)))
+
+
+def _in_order(function: Callable[[Ints], T], tasks: list[Ints]) -> Iterable[T]:
     threads = 1 if len(tasks) == 1 or _inside_pass.get() else n_threads()
     if threads == 1:
         yield from map(function, tasks)

@@ -44,6 +44,12 @@ class Spread:
             raise ValueError(f"feature {feature} is too large to square in float64: rescale it")
         return np.where(deviation > 1e-14 * np.abs(self.mean), deviation, 1.0)
 
+    @property
+    def common_scale(self) -> Floats:
+        """`scale` for columns in like units, where one far below the rest is rounding noise."""
+        scale = self.scale
+        return np.where(self.squares > 1e-26 * self.squares.max(), scale, scale.max())
+
 
 def instance_spread(bags: Bags) -> Spread:
     return accumulate(_block_spread, Spread.merge, bags)

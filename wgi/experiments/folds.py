@@ -4,11 +4,11 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from wgi.core.labels import encode_labels
 from wgi.core.types import Array, Ints
 from wgi.datasets import Dataset
+from wgi.estimators.validation import most_folds, stratified_folds
 
 
 class Fold(NamedTuple):
@@ -37,19 +37,14 @@ def cross_validation_folds(
             f"class {classes.tolist()[counts.argmin()]!r} has one bag, bag {np.argmax(codes == counts.argmin())}: "
             "cross-validation needs at least two of each class"
         )
-    most = int(counts.max() if groups is None else min(counts.max(), len(np.unique(groups))))
+    most = most_folds(codes, groups)
     if most < 2:
         raise ValueError("all bags are in one group, so none can be held out")
     if most < folds:
         warnings.warn(f"There are too few bags or groups for {folds} folds: using {most}.", stacklevel=2)
-    splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
-    made: list[Fold] = []
-    with warnings.catch_warnings():
-        # A class smaller than the number of folds is simply absent from some test parts.
-        warnings.filterwarnings("ignore", "The least populated class")
-        for repeat, state in enumerate(np.random.SeedSequence(seed).generate_state(repeats)):
-            parts = splitter(min(folds, most), shuffle=True, random_state=int(state)).split(
-                codes, codes, groups
-            )
-            made += [Fold(repeat, fold, *part) for fold, part in enumerate(parts) if len(part[1])]
-    return made
+    return [
+        Fold(repeat, fold, train, test)
+        for repeat, state in enumerate(np.random.SeedSequence(seed).generate_state(repeats))
+        for fold, (train, test) in enumerate(stratified_folds(codes, groups, min(folds, most), int(state)))
+        if len(test)
+    ]

@@ -57,7 +57,9 @@ class Alternating:
 
     def check(self, problem: JointProblem) -> None:
         if problem.n_heads is None:
-            raise UnsupportedProblemError(f"{self.name} needs a number of heads: for free heads use lagrangian")
+            raise UnsupportedProblemError(
+                f"{self.name} needs a number of heads: for free heads use lagrangian"
+            )
         if self._uses_cvxpy:
             from wgi.solvers.cvxpy_backend import check_size, installed_solver
 

@@ -16,7 +16,12 @@ from wgi.solvers.steps import Block, Step, StepQP, step_from_qps
 
 MOST_ROWS = 250_000
 _VALUES_A_NONZERO = 50
-_TIME_OPTION = {"OSQP": "time_limit", "CLARABEL": "time_limit", "SCS": "time_limit_secs", "HIGHS": "time_limit"}
+_TIME_OPTION = {
+    "OSQP": "time_limit",
+    "CLARABEL": "time_limit",
+    "SCS": "time_limit_secs",
+    "HIGHS": "time_limit",
+}
 _SHARP_OPTIONS: dict[str, dict[str, Any]] = {
     "OSQP": {"eps_abs": 1e-8, "eps_rel": 1e-8, "max_iter": 100_000},
     "SCS": {"eps_abs": 1e-8, "eps_rel": 1e-8},

@@ -35,7 +35,9 @@ def w_step(problem: JointProblem, r: Floats, *, proximal: float = 0.0, previous:
     w = cp.reshape(flat, (problem.n_scores, problem.n_features, r.shape[1]), order="C")
     objective = cp.sum_squares(flat) / 2 + np.square(r).sum() / 2
     if proximal:
-        objective += proximal / 2 * cp.sum_squares(flat - np.broadcast_to(previous, w.shape).reshape(flat.shape))
+        objective += (
+            proximal / 2 * cp.sum_squares(flat - np.broadcast_to(previous, w.shape).reshape(flat.shape))
+        )
     return _with_hinge_loss(problem, w, cp.Constant(r), pooled @ flat.T, objective, [])
 
 

@@ -2,12 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from wgi.core.parameters import check_count, check_number
 from wgi.solvers.alternating import Alternating
@@ -18,6 +15,7 @@ from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import REMEDIES, Point, Result, SolverWarning, Status, relative_gap
 from wgi.solvers.run import Run
 from wgi.solvers.starts import starting_point
+from wgi.solvers.threads import blas_threads
 
 Solver = Callable[[JointProblem, Run], Any]
 
@@ -28,8 +26,6 @@ _NAMED: dict[str, Solver] = {
     "lagrangian": Lagrangian(),
     "nuclear": Nuclear(),
 }
-# Below this many numbers a product, BLAS threads cost more than they save.
-_THREADED_VALUES = 2e7
 
 
 def solve(
@@ -56,7 +52,7 @@ def solve(
     if hasattr(chosen, "check"):
         chosen.check(problem)
     rng = np.random.default_rng(random_state)
-    with _blas_threads(problem):
+    with blas_threads(problem.products.n_values):
         run = Run(
             problem,
             tol=tol,
@@ -120,29 +116,31 @@ def _judge(problem: JointProblem, point: Point, run: Run, seconds: float, name: 
         status = Status.FAILED
     elif run.lower_bound is not None and relative_gap(objective, run.lower_bound) <= run.tol:
         status = Status.CONVERGED
-    elif status is Status.CONVERGED and run.history and objective > run.history[-1].objective * (1 + 1e-9) > 0:
+    elif (
+        status is Status.CONVERGED and run.history and objective > run.history[-1].objective * (1 + 1e-9) > 0
+    ):
         # The convergence was that of a recorded point, and the solver returned a worse one.
         status = Status.FINISHED
     return Result(
-        *point, objective, run.lower_bound, run.dual, status, run.n_iter, seconds, run.history, violation, name
+        *point,
+        objective,
+        run.lower_bound,
+        run.dual,
+        status,
+        run.n_iter,
+        seconds,
+        run.history,
+        violation,
+        name,
     )
 
 
 def _zero_warning(name: str, result: Result) -> str:
     if result.gap is not None and result.gap <= 2e-3:
-        return f"{name} found that w = 0 is optimal, so every bag gets the same score. C is too small: raise it."
+        return (
+            f"{name} found that w = 0 is optimal, so every bag gets the same score. C is too small: raise it."
+        )
     return (
         f"{name} ended at w = 0, so every bag gets the same score. C may be too small: raise it, "
         "balance the classes, or try multistart."
     )
-
-
-@cache
-def _thread_controller() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def _blas_threads(problem: JointProblem) -> AbstractContextManager[Any]:
-    if problem.products.n_values > _THREADED_VALUES:
-        return nullcontext()
-    return _thread_controller().limit(limits=1, user_api="blas")

@@ -24,7 +24,9 @@ def refactored(point: Point, n_heads: int | None = None, cutoff: float = 0.0) ->
     It keeps `n_heads` of them (padding with zeros), or else those above `cutoff` times the largest.
     """
     basis, triangle = np.linalg.qr(point.r)
-    left, values, right = np.linalg.svd(point.w.reshape(-1, point.r.shape[1]) @ triangle.T, full_matrices=False)
+    left, values, right = np.linalg.svd(
+        point.w.reshape(-1, point.r.shape[1]) @ triangle.T, full_matrices=False
+    )
     k = n_heads or max(1, int(np.count_nonzero(values > cutoff * values[0])))
     roots, padding = np.sqrt(values[:k]), ((0, 0), (0, max(0, k - len(values))))
     w, r = np.pad(left[:, :k] * roots, padding), np.pad(basis @ right[:k].T * roots, padding)

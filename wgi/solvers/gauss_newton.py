@@ -45,7 +45,10 @@ def gauss_newton(products: Products, point: Point, in_play: Array, rho: Floats) 
 
     def precondition(vector: Floats) -> Floats:
         by_score = np.empty((len(w), w[0].size + 1))
-        by_score[:, :-1], by_score[:, -1] = vector[: w.size].reshape(len(w), -1), bias_unit * vector[-len(w) :]
+        by_score[:, :-1], by_score[:, -1] = (
+            vector[: w.size].reshape(len(w), -1),
+            bias_unit * vector[-len(w) :],
+        )
         by_score, for_r = solve(by_score, vector[w.size : -len(w)])
         return np.concatenate([by_score[:, :-1].ravel(), for_r, bias_unit * by_score[:, -1]])
 

@@ -14,7 +14,9 @@ _SOFT_COSTS = 10.0 ** np.arange(0, 10)
 _MOST_LP_VALUES = 2e7
 
 
-def approach_hard_margin(solver: Callable[[JointProblem, Run], Point], problem: JointProblem, run: Run) -> Point:
+def approach_hard_margin(
+    solver: Callable[[JointProblem, Run], Point], problem: JointProblem, run: Run
+) -> Point:
     """Raise C until the soft solution needs no slack, at which point it solves the hard problem too."""
     best, best_objective = None, np.inf
 

@@ -38,8 +38,10 @@ class HingeQP:
         alpha = np.clip(alpha, 0.0, self.costs)
         sides = 3 * self.scores + self.signs.astype(np.int64) + 1
         totals = np.bincount(sides, alpha, minlength=3 * self.n_biases).reshape(-1, 3)
-        shrink = np.minimum(totals[:, :1], totals[:, 2:]) / np.maximum(totals, np.finfo(float).tiny)
-        alpha = alpha * np.where(self.signs == 0, 1.0, np.minimum(shrink, 1.0).ravel()[sides])
+        lighter = np.minimum(totals[:, :1], totals[:, 2:])
+        shrink = np.divide(lighter, totals, out=np.ones_like(totals), where=totals > lighter)
+        shrink[:, 1] = 1.0
+        alpha = alpha * shrink.ravel()[sides]
         return float(alpha @ self.targets - np.square(alpha @ self.rows).sum() / 2)
 
     def take(self, indices: Array) -> HingeQP:

@@ -104,7 +104,9 @@ class JointProblem:
 
     def adjoint(self, w: ArrayLike) -> Floats:
         """Āᵢᵀ w[l] for w (scores, m, k): (n, scores, m+1, k)."""
-        return self.products.adjoint(np.asarray(w, dtype=np.float64).reshape(self.n_scores, self.n_features, -1))
+        return self.products.adjoint(
+            np.asarray(w, dtype=np.float64).reshape(self.n_scores, self.n_features, -1)
+        )
 
     def scores(self, w: Floats, r: Floats, b: Floats) -> Floats:
         """fₗ(Aᵢ): (n, scores)."""
@@ -144,7 +146,9 @@ class JointProblem:
         k = self.n_heads or max(1, r.shape[-1] if r.ndim else 1)
         expected = ((self.n_scores, self.n_features, k), (self.n_features + 1, k), (self.n_scores,))
         if (w.shape, r.shape, b.shape) != expected:
-            raise InvalidPointError(f"w, r and b must have shapes {expected}, not {w.shape, r.shape, b.shape}")
+            raise InvalidPointError(
+                f"w, r and b must have shapes {expected}, not {w.shape, r.shape, b.shape}"
+            )
         return Point(w, r, b)
 
     def regularizer(self, w: Floats, r: Floats) -> float:

@@ -57,7 +57,13 @@ class Run:
         return self._deadline - perf_counter()
 
     def record(
-        self, w: ArrayLike, r: ArrayLike, b: ArrayLike, alpha: ArrayLike | None = None, *, advance: bool = True
+        self,
+        w: ArrayLike,
+        r: ArrayLike,
+        b: ArrayLike,
+        alpha: ArrayLike | None = None,
+        *,
+        advance: bool = True,
     ) -> bool:
         """Add a point, and multipliers (n, scores) if there are any, to the history. True means stop.
 

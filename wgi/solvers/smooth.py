@@ -98,7 +98,11 @@ class SmoothPhase:
         size = float(np.linalg.norm(x[:n_factors])) or 1.0
         with np.errstate(over="ignore", invalid="ignore"):
             x, slope = minimize(
-                augmented, x, _STEPS_A_ROUND, accuracy * size, gauss_newton(products, self.point, in_play, rho)
+                augmented,
+                x,
+                _STEPS_A_ROUND,
+                accuracy * size,
+                gauss_newton(products, self.point, in_play, rho),
             )
         self.point, self.gradient_error = unpack(x), slope / size
 

@@ -86,7 +86,10 @@ def _step_qp(
     columns = [np.ones(len(rows)), costs.ravel() / curvature, signs.ravel(), np.tile(np.arange(n_scores), n)]
     if limits is not None:
         rows = np.concatenate([rows, limits])
-        columns = [np.append(old, np.full(len(limits), new)) for old, new in zip(columns, (0, np.inf, 0, 0), strict=True)]
+        columns = [
+            np.append(old, np.full(len(limits), new))
+            for old, new in zip(columns, (0, np.inf, 0, 0), strict=True)
+        ]
     if origin.any():
         columns[0] -= rows @ origin
     qp = HingeQP(rows, columns[0], columns[1], columns[2], columns[3], n_scores)

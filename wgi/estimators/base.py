@@ -1,0 +1,89 @@
+"""What the estimators share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted
+
+from wgi.core.bags import Bags, BagsLike, as_bags
+from wgi.core.labels import checked_sample_weight
+from wgi.core.types import Array, Floats, Ints
+
+
+class BagEstimator(BaseEstimator):
+    """An estimator whose samples are bags."""
+
+    n_features_in_: int
+
+    def _fit_bags(self, bags: BagsLike) -> Bags:
+        bags = as_bags(bags)
+        self.n_features_in_ = bags.n_features
+        return bags
+
+    def _new_bags(self, bags: BagsLike) -> Bags:
+        check_is_fitted(self)
+        return as_bags(bags, self.n_features_in_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags
+
+
+class ScoringClassifier(ClassifierMixin):
+    """A classifier with one score for two classes, positive for the later one, and else a score a class."""
+
+    classes_: Array
+
+    def _scores(self, X: Any) -> Floats:
+        """(n, scores)."""
+        raise NotImplementedError
+
+    def decision_function(self, X: Any) -> Floats:
+        """(n,) for two classes, where 0 or more means `classes_[1]`; else (n, classes)."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        codes = decide(self._scores(X))
+        return self.classes_[codes]
+
+
+def decide(scores: Floats) -> Ints:
+    """The winning class's position for each row of scores."""
+    columns = scores.reshape(len(scores), -1)
+    return (columns[:, 0] >= 0).astype(np.int64) if columns.shape[1] == 1 else columns.argmax(axis=1)
+
+
+def class_scores(model: Any, X: Any) -> Floats:
+    """Any classifier's scores as (n, scores), laid out as `ScoringClassifier`'s."""
+    if hasattr(model, "decision_function"):
+        scores = np.asarray(model.decision_function(X), dtype=np.float64)
+        return scores.reshape(len(scores), -1)
+    if hasattr(model, "predict_proba"):
+        return two_as_one(model.predict_proba(X))
+    return two_as_one((np.asarray(model.predict(X))[:, None] == model.classes_).astype(np.float64))
+
+
+def two_as_one(by_class: Floats) -> Floats:
+    """A column a class, as scores: two columns become their difference."""
+    return by_class[:, 1:] - by_class[:, :1] if by_class.shape[1] == 2 else by_class
+
+
+def bag_weights(classes: Array, codes: Ints, class_weight: Any, sample_weight: ArrayLike | None) -> Floats:
+    """Each bag's own weight times its class's."""
+    weights = checked_sample_weight(sample_weight, codes, classes)
+    if class_weight is None:
+        return weights
+    if isinstance(class_weight, dict):
+        # Labels read from a file are text, and so are the keys of JSON.
+        by_name, names = {str(k): v for k, v in class_weight.items()}, [str(c) for c in classes.tolist()]
+        if unknown := [key for key in class_weight if key not in classes.tolist() and str(key) not in names]:
+            raise ValueError(f"class_weight names {unknown[0]!r}, which is not among the labels")
+        factors = np.array([class_weight.get(c, by_name.get(str(c), 1.0)) for c in classes.tolist()], float)
+    else:
+        factors = compute_class_weight(class_weight, classes=np.arange(len(classes)), y=codes)
+    return checked_sample_weight(weights * factors[codes], codes, classes)

@@ -1,0 +1,79 @@
+"""Moving a two-class decision along its ROC curve."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from wgi.core.bags import Bags, BagsLike
+from wgi.core.labels import encode_labels
+from wgi.core.parameters import check_count, check_number
+from wgi.core.roc import bias_for_false_positive_rate
+from wgi.core.types import Array, Floats
+from wgi.estimators.base import BagEstimator, ScoringClassifier, class_scores
+from wgi.estimators.validation import inner_folds
+
+
+class BiasedClassifier(ScoringClassifier, BagEstimator):
+    """A two-class `estimator` on bags with a bias B added to its score.
+
+    B is `bias` or, given `false_positive_rate`, the largest that keeps to that rate on the held-out
+    `folds` of the training data. Fitted: `estimator_` and `bias_`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        bias: float = 0.0,
+        false_positive_rate: float | None = None,
+        folds: int = 5,
+        random_state: int | None = 0,
+    ) -> None:
+        self.estimator, self.bias, self.false_positive_rate = estimator, bias, false_positive_rate
+        self.folds, self.random_state = folds, random_state
+
+    def fit(self, X: BagsLike, y: ArrayLike, groups: Array | None = None) -> Self:
+        bags = self._fit_bags(X)
+        self.bias_ = self.choose_bias(bags, y, groups)
+        self.estimator_ = fit_with_groups(clone(self.estimator), bags, y, groups)
+        self.classes_ = self.estimator_.classes_
+        return self
+
+    def choose_bias(self, bags: Bags, y: ArrayLike, groups: Array | None = None) -> float:
+        classes, codes = encode_labels(y, len(bags))
+        if len(classes) != 2:
+            raise ValueError(f"a bias needs two classes, but there are {len(classes)}")
+        if self.false_positive_rate is None:
+            return checked_bias(self.bias)
+        check_number("the false-positive rate", self.false_positive_rate, allow_zero=True, at_most=1.0)
+        scores = np.full(len(bags), np.nan)
+        for train, test in inner_folds(
+            codes, groups, check_count("folds", self.folds, at_least=2), self.random_state
+        ):
+            own_groups = None if groups is None else np.asarray(groups)[train]
+            fitted = fit_with_groups(clone(self.estimator), bags[train], classes[codes[train]], own_groups)
+            scores[test] = class_scores(fitted, bags[test])[:, 0]
+        held_out = ~np.isnan(scores)
+        if len(np.unique(codes[held_out])) < 2:
+            raise ValueError("a false-positive rate needs at least two bags or groups of each class")
+        return bias_for_false_positive_rate(codes[held_out], scores[held_out], self.false_positive_rate)
+
+    def _scores(self, X: BagsLike) -> Floats:
+        bags = self._new_bags(X)
+        return class_scores(self.estimator_, bags) + self.bias_
+
+
+def checked_bias(bias: float) -> float:
+    if not np.isfinite(bias):
+        raise ValueError(f"the bias must be a finite number, not {bias}")
+    return float(bias)
+
+
+def fit_with_groups(model: Any, bags: Bags, y: ArrayLike, groups: Array | None) -> Any:
+    """Fit `model`, passing `groups` on if it validates inside its training data."""
+    takes_groups = groups is not None and has_fit_parameter(model, "groups")
+    model.fit(bags, y, **({"groups": groups} if takes_groups else {}))
+    return model

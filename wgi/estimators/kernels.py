@@ -1,0 +1,152 @@
+"""The two kernel parts of `auto`: a classifier on pooled vectors, and a pooling of kernel features."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from wgi.core.bags import Bags, BagsLike
+from wgi.core.integration import integrate
+from wgi.core.labels import encode_labels, one_against_rest
+from wgi.core.lazy import MappedBags
+from wgi.core.scaling import instance_spread
+from wgi.core.types import Array, Floats
+from wgi.estimators.base import BagEstimator, ScoringClassifier
+
+# In units of one over the mean squared distance between vectors.
+_GAMMAS = (0.25, 1.0, 4.0)
+_RIDGES = 10.0 ** np.arange(-3, 1.1, 0.5)
+_LARGEST_HELD_OUT_GROUP = 300
+_ROWS_A_BLOCK = 4096
+
+
+class KernelRidgeClassifier(ScoringClassifier, BaseEstimator):
+    """Least squares with a Gaussian kernel, whose width and ridge are chosen by exact leave-one-out error.
+
+    Given `groups`, it leaves out a group at a time. Above `n_landmarks` rows it uses that many as centres.
+    `held_out_scores_` are the chosen model's scores for rows that it did not see.
+    """
+
+    def __init__(self, *, n_landmarks: int = 1000, random_state: int | None = 0) -> None:
+        self.n_landmarks, self.random_state = n_landmarks, random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: Array | None = None) -> Self:
+        rows = validate_data(self, X, dtype=np.float64)
+        self.classes_, codes = encode_labels(y, len(rows))
+        targets = one_against_rest(codes, len(self.classes_))
+        chosen = np.sort(np.random.default_rng(self.random_state).permutation(len(rows))[: self.n_landmarks])
+        self.landmarks_ = rows[chosen]
+        distances = _squared_distances(rows, self.landmarks_)
+        blocks = _group_members(groups)
+        centred, least = targets - targets.mean(axis=0), np.inf
+        for gamma in np.array(_GAMMAS) / (distances.mean() or 1.0):
+            kernel = np.exp(-gamma * distances)
+            values, vectors, to_coef = _spectrum(kernel, chosen)
+            projected, squares = vectors.T @ centred, np.square(vectors)
+            for ridge in _RIDGES:
+                kept = values / (values + ridge)
+                errors = _held_out_errors(
+                    centred - vectors @ (kept[:, None] * projected), vectors, squares, kept, blocks
+                )
+                # A score beyond its target is no mistake.
+                loss = np.square(np.maximum(errors * targets, 0.0)).sum()
+                if loss < least:
+                    least, self.gamma_, self.ridge_ = loss, float(gamma), float(ridge)
+                    self.held_out_scores_ = targets - errors
+                    self.dual_coef_ = to_coef @ (projected / (values + ridge)[:, None])
+                    self.intercept_ = targets.mean(axis=0) - kernel.mean(axis=0) @ self.dual_coef_
+        return self
+
+    def _scores(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        parts = np.array_split(rows, 1 + len(rows) // _ROWS_A_BLOCK)
+        scores = [_gaussian_kernel(part, self.landmarks_, self.gamma_) @ self.dual_coef_ for part in parts]
+        return np.concatenate(scores) + self.intercept_
+
+
+class KernelMean(TransformerMixin, BagEstimator):
+    """Each bag's mean of Nyström features of a Gaussian kernel on instances, which sees any distribution."""
+
+    def __init__(self, *, n_landmarks: int = 400, random_state: int | None = 0) -> None:
+        self.n_landmarks, self.random_state = n_landmarks, random_state
+
+    def fit(self, X: BagsLike, y: Any = None) -> Self:
+        bags = self._fit_bags(X).load()
+        # Each bag has the same claim on the landmarks, whatever its size.
+        keys = np.random.default_rng(self.random_state).exponential(size=bags.n_instances)
+        chosen = np.argsort(keys * np.repeat(bags.sizes, bags.sizes))[: self.n_landmarks]
+        self.landmarks_ = np.asarray(bags.instances[chosen])
+        spread = instance_spread(bags)
+        self.gamma_ = float(spread.count / (spread.squares.sum() or 1.0))
+        self.whitening_ = _inverse_root(_gaussian_kernel(self.landmarks_, self.landmarks_, self.gamma_))
+        return self
+
+    def transform(self, X: BagsLike) -> Floats:
+        bags = self._new_bags(X)
+        features = MappedBags(
+            bags, partial(_instance_kernel, self.landmarks_, self.gamma_), len(self.landmarks_)
+        )
+        return integrate(features, "mean") @ self.whitening_
+
+
+def _instance_kernel(landmarks: Floats, gamma: float, block: Bags) -> Floats:
+    return _gaussian_kernel(block.instances, landmarks, gamma)
+
+
+def _squared_distances(rows: Floats, landmarks: Floats) -> Floats:
+    distances = rows @ (-2 * landmarks.T)
+    distances += np.einsum("ij,ij->i", rows, rows)[:, None]
+    distances += np.einsum("ij,ij->i", landmarks, landmarks)
+    return np.maximum(distances, 0.0, out=distances)
+
+
+def _gaussian_kernel(rows: Floats, landmarks: Floats, gamma: float) -> Floats:
+    return np.exp(-gamma * _squared_distances(rows, landmarks))
+
+
+def _inverse_root(kernel: Floats) -> Floats:
+    """T with Tᵀ (kernel + a little) T = I."""
+    factor = linalg.cholesky(kernel + 1e-6 * np.eye(len(kernel)))
+    return np.ascontiguousarray(linalg.solve_triangular(factor, np.eye(len(kernel))))
+
+
+def _spectrum(kernel: Floats, chosen: Array) -> tuple[Floats, Floats, Floats]:
+    """The centred kernel's eigenvalues and vectors, and the map from those to the landmarks' coefficients."""
+    centred = kernel - kernel.mean(axis=0)
+    if len(chosen) == len(kernel):
+        values, vectors = np.linalg.eigh(centred - centred.mean(axis=1, keepdims=True))
+        return np.maximum(values, 0.0), vectors, vectors
+    whitening = _inverse_root(kernel[chosen])
+    features = centred @ whitening
+    values, rotation = np.linalg.eigh(features.T @ features)
+    roots, rotation = np.sqrt(values[values > 1e-8]), rotation[:, values > 1e-8]
+    return roots**2, features @ (rotation / roots), whitening @ (rotation * roots)
+
+
+def _group_members(groups: Array | None) -> list[Array]:
+    """The rows of each group of several. A very large group is held out a piece at a time."""
+    if groups is None:
+        return []
+    codes = np.unique(groups, return_inverse=True)[1]
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    several = [rows for rows in members if 1 < len(rows) < len(codes)]
+    return [
+        piece for rows in several for piece in np.array_split(rows, -(-len(rows) // _LARGEST_HELD_OUT_GROUP))
+    ]
+
+
+def _held_out_errors(
+    residuals: Floats, vectors: Floats, squares: Floats, kept: Floats, blocks: list[Array]
+) -> Floats:
+    """(I − H)⁻¹ times the residuals, over each held-out row or block of rows, for the hat matrix H."""
+    n = len(residuals)
+    errors = residuals / (1 - 1 / n - squares @ kept)[:, None]
+    for rows in blocks:
+        hat = (vectors[rows] * kept) @ vectors[rows].T + 1 / n
+        errors[rows] = np.linalg.solve(np.eye(len(rows)) - hat, residuals[rows])
+    return errors

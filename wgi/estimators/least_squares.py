@@ -1,0 +1,82 @@
+"""The least-squares linear discriminant, on plain vectors."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from wgi.core.labels import encode_labels
+from wgi.core.types import Floats
+from wgi.estimators.base import ScoringClassifier, bag_weights, two_as_one
+
+
+class LeastSquaresClassifier(ScoringClassifier, BaseEstimator):
+    """W = X⁺T, for targets T that are ±1 with two classes and one-hot with more.
+
+    X and T are centred first, so a large offset or more features than rows does no harm.
+    Fitted: `coef_` (scores, d) and `intercept_` (scores,).
+    """
+
+    def __init__(self, *, class_weight: Any = None) -> None:
+        self.class_weight = class_weight
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        rows, labels = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(labels)
+        self.classes_, codes = encode_labels(labels, len(rows), "sample")
+        weights = bag_weights(self.classes_, codes, self.class_weight, sample_weight)
+        targets = two_as_one(np.eye(len(self.classes_))[codes])
+        shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
+        # Centring twice removes the rounding that a large offset leaves in the first mean.
+        centred = rows - rows[0]
+        shift, target_mean = shares @ centred, shares @ targets
+        centred -= shift
+        centred *= roots
+        self.coef_ = np.linalg.lstsq(centred, (targets - target_mean) * roots)[0].T.copy()
+        self.intercept_ = target_mean - self.coef_ @ (rows[0] + shift)
+        return self
+
+    def _scores(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_.T + self.intercept_
+
+    def confidences(self, X: ArrayLike) -> Floats:
+        """The one-hot fit's outputs, (n, classes). They sum to one, but may leave [0, 1]."""
+        scores = self._scores(X)
+        return np.hstack([1 - scores, 1 + scores]) / 2 if scores.shape[1] == 1 else scores
+
+    def hyperplane(self, first: Any = None, second: Any = None) -> tuple[Floats, float]:
+        """The boundary between two classes: its unit normal w/‖w‖, which points to `second`,
+        and its signed distance w₀/‖w‖ from the origin. With two classes they need not be named.
+        """
+        check_is_fitted(self)
+        classes = self.classes_.tolist()
+        if first is None and second is None and len(classes) == 2:
+            first, second = classes
+        if first not in classes or second not in classes or first == second:
+            raise ValueError(f"name two different classes from {classes}")
+        functions = np.column_stack([self.coef_, self.intercept_])
+        functions = np.vstack([-functions, functions]) if len(functions) == 1 else functions
+        difference = functions[classes.index(second)] - functions[classes.index(first)]
+        length = np.linalg.norm(difference[:-1])
+        if length == 0:
+            raise ValueError("w is zero, so there is no boundary between these classes")
+        return difference[:-1] / length, float(difference[-1] / length)
+
+    @property
+    def normal_(self) -> Floats:
+        """The two-class hyperplane's unit normal."""
+        return self._only_hyperplane()[0]
+
+    @property
+    def distance_(self) -> float:
+        """The two-class hyperplane's signed distance from the origin."""
+        return self._only_hyperplane()[1]
+
+    def _only_hyperplane(self) -> tuple[Floats, float]:
+        if len(self.classes_) > 2:
+            raise AttributeError("with more than two classes, use hyperplane(first, second)")
+        return self.hyperplane()

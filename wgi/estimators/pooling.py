@@ -1,0 +1,112 @@
+"""The classifier whose weights are trained through the mean and the variance."""
+
+import warnings
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wgi.core.bags import Bags, BagsLike
+from wgi.core.integration import integrate
+from wgi.core.labels import encode_labels
+from wgi.core.logistic import probabilities
+from wgi.core.parameters import check_count, check_number
+from wgi.core.passes import collect
+from wgi.core.shares import instance_shares
+from wgi.core.types import Floats
+from wgi.core.weights import canonical_heads, linear_weights, softmax_within_bags
+from wgi.estimators.base import BagEstimator, ScoringClassifier, bag_weights
+from wgi.estimators.integrator import fill_with
+from wgi.solvers.pooling import PoolingModel, PoolingProblem, solve_pooling
+from wgi.solvers.result import REMEDIES, SolverWarning
+
+
+class PoolingClassifier(ScoringClassifier, BagEstimator):
+    """Logistic regression on the weighted `statistic` (`mean`, `var` or `mean_var`), trained with the weights.
+
+    `link` is `softmax`, ω = softmax(Aᵀq), or `linear`, ω = (Aᵀq + c)/η. `C` weighs the loss against
+    ½‖β‖², and `anchor` is the ridge that shrinks the heads toward no weighting.
+    Fitted: `q_` (m, k), `c_` (k,), `coef_` and `intercept_` on the pooled vectors, and `status_`.
+    """
+
+    def __init__(
+        self,
+        statistic: str = "mean_var",
+        link: str = "softmax",
+        *,
+        n_heads: int = 1,
+        C: float = 1.0,
+        anchor: float = 10.0,
+        class_weight: Any = None,
+        tol: float = 1e-6,
+        max_iter: int = 2000,
+        warm_start: bool = False,
+        random_state: int | None = 0,
+    ) -> None:
+        self.statistic, self.link, self.n_heads = statistic, link, n_heads
+        self.C, self.anchor, self.class_weight = C, anchor, class_weight
+        self.tol, self.max_iter, self.warm_start, self.random_state = tol, max_iter, warm_start, random_state
+
+    def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        bags = self._fit_bags(X)
+        classes, codes = encode_labels(y, len(bags))
+        problem = PoolingProblem(
+            bags,
+            codes,
+            check_number("C", self.C) * bag_weights(classes, codes, self.class_weight, sample_weight),
+            statistic=self.statistic,
+            link=self.link,
+            n_heads=check_count("n_heads", self.n_heads),
+            anchor=check_number("anchor", self.anchor, allow_zero=True),
+        )
+        start = problem.initial_vector(np.random.default_rng(self.random_state))
+        if self.warm_start and hasattr(self, "q_"):
+            previous = PoolingModel(self.q_, self.c_, self.coef_, self.intercept_)
+            if all(a.shape == b.shape for a, b in zip(previous, problem.model_of(start), strict=True)):
+                start = problem.vector_of(previous)
+        tol, max_iter = check_number("tol", self.tol, allow_zero=True), check_count("max_iter", self.max_iter)
+        result = solve_pooling(problem, start, tol=tol, max_iter=max_iter)
+        if result.status in REMEDIES:
+            warnings.warn(f"PoolingClassifier {REMEDIES[result.status]}", SolverWarning, stacklevel=2)
+        self.q_: Floats = result.model.q
+        self.c_: Floats = result.model.c
+        self.coef_: Floats = result.model.coef
+        self.intercept_: Floats = result.model.intercept
+        heads = np.vstack([self.q_, self.c_])
+        canonical = canonical_heads(heads, integrate(bags, "mean").mean(axis=0))
+        self.head_scales_ = 1 / np.einsum("ij,ij->j", heads, canonical)
+        self.classes_, self.objective_ = classes, result.objective
+        self.status_, self.n_iter_ = result.status, result.n_iter
+        return self
+
+    def instance_weights(self, X: BagsLike) -> Floats:
+        """Each head's weights: (N, k). Linear heads are given at unit length and positive mean weight."""
+        bags = self._new_bags(X)
+        weights = self._weights(bags)
+        return weights if self.link == "softmax" else weights * self.head_scales_
+
+    def instance_contributions(self, X: BagsLike) -> Floats:
+        """Each instance's share of each score: (N, scores). A bag's shares and `intercept_` add up to it."""
+        bags = self._new_bags(X)
+        return instance_shares(bags, self.statistic, self._weights(bags), self.coef_)
+
+    def predict_proba(self, X: BagsLike) -> Floats:
+        return probabilities(self._scores(X))
+
+    def _weights(self, bags: Bags) -> Floats:
+        if self.link == "linear":
+            return linear_weights(bags, self.q_, self.c_)
+        kernel = partial(fill_with, partial(_softmax_weights, self.q_))
+        return collect(kernel, bags, (self.q_.shape[1],), row_an_instance=True)
+
+    def _scores(self, X: BagsLike) -> Floats:
+        bags = self._new_bags(X)
+        return collect(partial(fill_with, self._block_scores), bags, (len(self.coef_),))
+
+    def _block_scores(self, block: Bags) -> Floats:
+        return integrate(block, self.statistic, self._weights(block)) @ self.coef_.T + self.intercept_
+
+
+def _softmax_weights(q: Floats, block: Bags) -> Floats:
+    return softmax_within_bags(block, block.instances @ q)

@@ -1,0 +1,39 @@
+"""Folds inside the training data, for estimators that tune themselves."""
+
+import warnings
+
+import numpy as np
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+from wgi.core.types import Array, Ints
+
+
+def most_folds(codes: Ints, groups: Array | None) -> int:
+    largest_class = int(np.bincount(codes).max())
+    return largest_class if groups is None else min(largest_class, len(np.unique(groups)))
+
+
+def stratified_folds(
+    codes: Ints, groups: Array | None, n_folds: int, seed: int | None
+) -> list[tuple[Ints, Ints]]:
+    """Shuffled (train, test) indices that keep groups whole."""
+    splitter = (StratifiedKFold if groups is None else StratifiedGroupKFold)(
+        n_folds, shuffle=True, random_state=seed
+    )
+    with warnings.catch_warnings():
+        # A class smaller than the number of folds is simply absent from some test parts.
+        warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
+        return list(splitter.split(codes, codes, groups))
+
+
+def inner_folds(codes: Ints, groups: Array | None, n_folds: int, seed: int | None) -> list[tuple[Ints, Ints]]:
+    """Up to `n_folds` folds whose training parts hold every class. A class of one bag is never held out."""
+    if groups is not None and len(groups) != len(codes):
+        raise ValueError(f"there are {len(codes)} bags but {len(groups)} groups entries")
+    n_folds = min(n_folds, most_folds(codes, groups))
+    folds = []
+    for train, test in stratified_folds(codes, groups, n_folds, seed) if n_folds > 1 else []:
+        can_leave = np.isin(codes[test], codes[train])
+        if can_leave.any():
+            folds.append((np.union1d(train, test[~can_leave]), test[can_leave]))
+    return folds

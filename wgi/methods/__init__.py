@@ -1,0 +1,1 @@
+"""Named methods, their explanations, and model files."""

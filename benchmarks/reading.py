@@ -1,6 +1,6 @@
 """Reading a CSV beside `pandas.read_csv`, and the cost of ten times the rows.
 
-    python -m benchmarks.reading [--rows 1000000] [--repeats 3]
+    python -m benchmarks.reading [--rows 1000000] [--repeats 3] [--without-pyarrow]
 
 The sides take turns and each keeps its best time. The exit status is 1 if a target is missed.
 """
@@ -12,10 +12,15 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+# pandas looks for pyarrow when it is imported, so both sides lose it.
+if "--without-pyarrow" in sys.argv:
+    sys.modules["pyarrow"] = None  # type: ignore[assignment]
+
 import numpy as np
 import pandas as pd
 
 import wgi
+from wgi.core.passes import n_threads
 
 N_FEATURES = 20
 BAG_SIZE = 20
@@ -65,9 +70,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--without-pyarrow", action="store_true")
     arguments = parser.parse_args()
 
-    print(f"{arguments.rows:,} rows of {N_FEATURES} features, pandas {pd.__version__}\n")
+    print(f"{arguments.rows:,} rows of {N_FEATURES} features, pandas {pd.__version__}, ", end="")
+    print(f"{'without' if arguments.without_pyarrow else 'with'} pyarrow, up to {n_threads()} threads\n")
     print("| File | pandas, s | wgi, s | wgi / pandas | Ten times the rows |\n|---|--:|--:|--:|--:|")
     met = True
     for name, decimals, shuffled in [

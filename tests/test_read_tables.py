@@ -9,7 +9,7 @@ import pytest
 from openpyxl import Workbook
 
 import wgi
-from wgi.readers import delimited
+from wgi.readers import delimited, text_blocks
 
 CLEAN = "bag,label,pitch,energy\n007,NA,1.5,-2\n7,b,3.25,4\n007,NA,5,6e-1\n"
 
@@ -20,7 +20,7 @@ def read_text(request, tmp_path, monkeypatch):
     if request.param != "row by row":
         monkeypatch.setattr(delimited, "_ROW_BY_ROW_CHARACTERS", 0)
     if request.param == "small blocks":
-        monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1)
+        monkeypatch.setattr(text_blocks, "BLOCK_SIZE", 1)
         monkeypatch.setattr(delimited, "n_threads", lambda: 2)
 
     def read(text, name="data.csv", **options):
@@ -57,6 +57,8 @@ UNTIDY = {
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "no last line end": CLEAN.strip(),
+    "long preamble": "".join(f"Setting {number}: on\n" for number in range(8)) + CLEAN,
+    "title with numbers": "Report,2024,3,1\n" + CLEAN,
     "title": "Results, 2024\n\n" + CLEAN,
     "padded title": "Results,,,\nFile,a.wav,,\n" + CLEAN,
     "title as wide as the table": "Pitch, energy, and so on, by clip\n" + CLEAN,
@@ -87,6 +89,8 @@ FAULTS = [
     (CLEAN + '"c\nd",b,1,2\ne,b,x,2\n', "line 7, column 'pitch'"),
     (CLEAN + "7,a,1,2\n", "line 5.*bag '7' has two labels, 'b' and 'a'"),
     (CLEAN.replace("\n", "\n\n") + "7,a,1,2\n", "line 9.*two labels"),
+    (CLEAN + "c,b,0x10,2\n", "line 5.*not a number"),
+    ('bag,f,label\na,1,x\nb,2,"y', "line 3.*never closed"),
     (CLEAN + " ,b,1,2\n", "line 5.*bag id is missing"),
     (CLEAN + "c,,1,2\n", "line 5.*label is missing"),
     (CLEAN + "c,b,1\0 2,2\n", "line 5.*NUL"),
@@ -108,6 +112,8 @@ FAULTS = [
     ("bag,label,f\n", "no rows"),
     ("\n", "empty"),
     (CLEAN.replace("b,3", "é,3").encode("cp1252"), "line 3.*--encoding"),
+    ((CLEAN + "c,b,1,2\n" * 2000 + "é,b,1,2\n").encode("cp1252"), "line 2005.*--encoding"),
+    ((CLEAN + "7,a,1,2\n").replace("\n", "\r"), "line 5.*two labels"),
     (CLEAN.encode("utf-16"), "line 1.*--encoding"),
     (CLEAN.encode("utf-16-le"), "line 1.*--encoding"),
 ]
@@ -209,7 +215,7 @@ def test_an_option_that_cannot_be_honoured_is_refused(tmp_path, options, message
 
 
 def test_shuffled_rows_group_as_pandas_groups_them(tmp_path, rng, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 5000)
+    monkeypatch.setattr(text_blocks, "BLOCK_SIZE", 5000)
     frame = pd.DataFrame(rng.standard_normal((1000, 3)), columns=list("abc"))
     frame["bag"] = rng.integers(70, size=1000)
     frame["label"] = frame["bag"] % 3

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import wgi
-from wgi.readers import delimited, frames
+from wgi.readers import frames, text_blocks
 from wgi.writers import blocks, shards
 
 TARGETS = ["out.npz", "out.CSV", "out.tsv", "out.parquet", "out.shards"]
@@ -117,7 +117,7 @@ def test_ids_that_csv_would_merge_or_lose_are_refused(tmp_path, ids):
 @pytest.fixture
 def table(rng, monkeypatch):
     """A table that takes several chunks and several shards."""
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 5000)
+    monkeypatch.setattr(text_blocks, "BLOCK_SIZE", 5000)
     monkeypatch.setattr(frames, "BATCH_VALUES", 300)
     monkeypatch.setattr(shards, "SHARD_VALUES", 400)
     bag = np.sort(rng.integers(40, size=600))

@@ -43,8 +43,8 @@ class Heading:
             for spell in (str, str.casefold):
                 if found := [i for i, name in enumerate(names) if spell(name) == spell(column.strip())]:
                     return found
-            if not is_position(column):
-                return []
+        if not is_position(column):
+            return []
         return [int(column) % self.width] if -self.width <= int(column) < self.width else []
 
     def locate(self, column: Column, option: str) -> int:
@@ -78,7 +78,7 @@ class Columns:
 
 
 def is_position(column: Column) -> bool:
-    return not isinstance(column, str) or re.fullmatch(r"-?[0-9]+", column.strip()) is not None
+    return re.fullmatch(r"-?[0-9]+", str(column).strip()) is not None
 
 
 def plain(name: str) -> str:

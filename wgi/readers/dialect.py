@@ -41,15 +41,17 @@ def find_separator(lines: list[str], options: Options) -> str:
             rows = list(csv.reader(filled, delimiter=separator, skipinitialspace=True))
         except csv.Error:
             return False, 0
-        if not rows or (width := usual(list(map(len, rows)))) == 1:
-            return False, 0
-        regular = [row for row in rows if len(row) == width]
-        return names_a_role(map(str.strip, regular[0]), options), len(regular)
+        width = usual(list(map(len, rows))) if rows else 1
+        regular = [row for row in rows if len(row) == width > 1]
+        # After a long preamble, the last row shows the table's width better than the usual one.
+        ending = [row for row in rows if len(row) == len(rows[-1]) > 1]
+        firsts = regular[:1] + (ending[:1] if len(ending) > 1 else [])
+        return any(names_a_role(map(str.strip, row), options) for row in firsts), len(regular)
 
     best = max(_SEPARATORS, key=merit)
-    if merit(best)[1]:
+    if any(merit(best)):
         return best
-    return " " if merit(" ")[1] else ","
+    return " " if any(merit(" ")) else ","
 
 
 def find_decimal(cells: Iterable[str], separator: str) -> str:

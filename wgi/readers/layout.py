@@ -32,12 +32,14 @@ def find_layout(sample: list[tuple[int, Cells]], options: Options, unit: str = "
     width = usual(list(map(len, rows)))
     most = usual(list(map(_n_filled, rows)))
     start = next((i for i, row in enumerate(rows) if len(row) >= width and 2 * _n_filled(row) > most), 0)
-    # A wordy title, or a band of headings over several columns, can be as wide as the table.
-    for later in range(start + 1, min(start + 4, len(rows) - 1)):
-        if names_a_role(rows[later - 1], options) or any(map(looks_numeric, rows[later - 1])):
+    # Titles can be as wide as the table, or outnumber its rows. A header with known names settles that.
+    for later, (row, below) in enumerate(pairwise(rows)):
+        if later >= start and _is_sure_header(row, below, options):
+            if not any(
+                names_a_role(title, options) and len(title) == len(row) for title in rows[start:later]
+            ):
+                start = later if later - start < 3 or len(rows[start]) < len(row) else start
             break
-        if names_a_role(rows[later], options) and not any(map(looks_numeric, rows[later])):
-            start = later
 
     first, rest = rows[start], rows[start + 1 :]
     has_header = options.header
@@ -75,6 +77,10 @@ def _n_filled(cells: Cells) -> int:
 
 def _is_all_text(cells: Cells, options: Options) -> bool:
     return names_a_role(cells, options) and not any(map(looks_numeric, cells))
+
+
+def _is_sure_header(cells: Cells, below: Cells, options: Options) -> bool:
+    return len(cells) == len(below) > 1 and _is_all_text(cells, options) and any(map(looks_numeric, below))
 
 
 def _is_header(first: Cells, rest: list[Cells], options: Options, place: str) -> bool:

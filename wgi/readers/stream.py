@@ -33,10 +33,14 @@ class Stream:
         pieces = list(self.pieces)
         owners = np.concatenate([owners for owners, _ in pieces])
         instances = np.empty((len(owners), pieces[0][1].shape[1]))
-        np.concatenate([values for _, values in pieces], out=instances)
-        del pieces
-        if not is_sorted(owners):
-            instances = instances[np.argsort(owners, kind="stable")]
+        if is_sorted(owners):
+            np.concatenate([values for _, values in pieces], out=instances)
+        else:
+            places = np.empty_like(owners)
+            places[np.argsort(owners, kind="stable")] = np.arange(len(owners))
+            ends = np.cumsum([len(values) for _, values in pieces])
+            for end, (_, values) in zip(ends, pieces, strict=True):
+                instances[places[end - len(values) : end]] = np.ascontiguousarray(values)
         return self.describe(unchecked_bags(instances, offsets_of(np.bincount(owners))))
 
 

@@ -1,0 +1,20 @@
+"""Plots for your own data. Each draws on `ax`, or else on a new pyplot figure, and returns the Axes."""
+
+from wgi.plots.classifiers import confusion, det, differences, roc
+from wgi.plots.geometry import bags, decision_regions, hyperplane, weights
+from wgi.plots.solvers import performance_profile, suboptimality
+from wgi.plots.theme import style
+
+__all__ = [
+    "bags",
+    "confusion",
+    "decision_regions",
+    "det",
+    "differences",
+    "hyperplane",
+    "performance_profile",
+    "roc",
+    "style",
+    "suboptimality",
+    "weights",
+]

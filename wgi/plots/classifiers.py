@@ -1,0 +1,130 @@
+"""How well a classifier does: ROC and DET curves, confusion tables, and differences between methods."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
+from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
+
+from wgi.core.roc import sweep_columns
+from wgi.core.types import Array
+from wgi.plots.theme import GUIDE, axes_or_new, colour
+from wgi.text import for_plot
+
+_DET_TICKS = (1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99)
+_MOST_COUNTED_CLASSES = 30
+_LONGEST_NAME = 24
+
+
+def roc(
+    y: ArrayLike, scores: ArrayLike, *, ax: Axes | None = None, label: Any = None, positive: Any = None
+) -> Axes:
+    """True against false positives as a bias is swept. Call it again on the same `ax` to add a curve.
+
+    High scores mean `positive`, by default the later of two labels. The legend gives each curve's area.
+    """
+    sweep = sweep_columns(y, scores, positive=positive)
+    ax = axes_or_new(ax)
+    area = f"AUC {np.trapezoid(sweep['TPR'], sweep['FPR']):.3f}"
+    ax.plot(sweep["FPR"], sweep["TPR"], label=area if label is None else f"{for_plot(label)} ({area})")
+    ax.plot([0, 1], [0, 1], **GUIDE)
+    ax.set(xlabel="False-positive rate", ylabel="True-positive rate", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    ax.legend(loc="lower right")
+    return ax
+
+
+def det(
+    y: ArrayLike, scores: ArrayLike, *, ax: Axes | None = None, label: Any = None, positive: Any = None
+) -> Axes:
+    """False negatives against false positives on normal-deviate axes, where Gaussian scores give a line.
+
+    The axes hold the rates themselves. A rate of zero has no place on them and is drawn at the edge.
+    """
+    sweep = sweep_columns(y, scores, positive=positive)
+    ax = axes_or_new(ax)
+    larger_class = max(sweep["TP"][-1], sweep["FP"][-1])
+    least = min(0.5 / larger_class, 0.02)
+    rates = [np.clip(sweep[name], least, 1 - least) for name in ("FPR", "FNR")]
+    ax.plot(*rates, label=None if label is None else for_plot(label))
+    ax.set_xscale("function", functions=(_deviate, ndtr))
+    ax.set_yscale("function", functions=(_deviate, ndtr))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(FixedLocator(_DET_TICKS))
+        axis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}"))
+        axis.set_minor_locator(NullLocator())
+    limits = (float(ndtr(ndtri(least) - 0.08)), min(1 - least, 0.99))
+    ax.set(xlabel="False-positive rate (%)", ylabel="False-negative rate (%)", xlim=limits, ylim=limits)
+    if label is not None:
+        ax.legend(loc="upper right")
+    return ax
+
+
+def _deviate(rate: ArrayLike) -> Array:
+    return ndtri(np.clip(rate, 1e-12, 1 - 1e-12))
+
+
+def confusion(y_true: ArrayLike, y_predicted: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """Counts, with a row for each true class, shaded by their share of the row."""
+    truth, predicted = np.asarray(y_true), np.asarray(y_predicted)
+    if truth.ndim != 1 or truth.shape != predicted.shape or not truth.size:
+        raise ValueError(
+            f"expected a prediction for each label, not shapes {truth.shape} and {predicted.shape}"
+        )
+    labels = np.concatenate([truth.astype(object), predicted.astype(object)])
+    codes, classes = pd.factorize(labels, sort=True, use_na_sentinel=False)
+    size = len(classes)
+    counts = np.zeros((size, size), dtype=np.int64)
+    np.add.at(counts, (codes[: len(truth)], codes[len(truth) :]), 1)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+
+    ax = axes_or_new(ax)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+    label_points = FontProperties(size=ax.xaxis.label.get_fontsize()).get_size_in_points()
+    cell_points = 0.9 * min(ax.bbox.width, ax.bbox.height) * 72 / ax.figure.dpi / size
+    if size <= _MOST_COUNTED_CLASSES:
+        points = min(label_points, 1.3 * cell_points / max(2, len(str(counts.max()))))
+        # Among many classes, zeros would bury the few cells that matter.
+        for row, column in np.argwhere((counts > 0) | (size <= 5)):
+            ink = "white" if shares[row, column] > 0.6 else "black"
+            ax.text(column, row, str(counts[row, column]), ha="center", va="center", color=ink, size=points)
+    step = -(-size // _MOST_COUNTED_CLASSES)
+    names = [_short(name) for name in classes[::step]]
+    points = min(label_points - 1, 0.9 * cell_points * step)
+    fits_across = 0.65 * points * max(map(len, names)) <= cell_points * step
+    ax.set_xticks(range(0, size, step), names, size=points, rotation=0 if fits_across else 90)
+    ax.set_yticks(range(0, size, step), names, size=points)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(True)
+    ax.set(xlabel="Predicted class", ylabel="True class")
+    return ax
+
+
+def _short(name: Any) -> str:
+    """Cut in the middle, since long names often differ only at one end."""
+    text, half = str(name), _LONGEST_NAME // 2
+    return for_plot(text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}")
+
+
+def differences(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Each method's accuracy minus `mean-var`'s, with its interval, from the table of `wgi.evaluate`.
+
+    A point is filled where its interval excludes zero.
+    """
+    columns = ["difference", "difference_low", "difference_high"]
+    if missing := [name for name in ["method", *columns] if name not in summary]:
+        raise ValueError(f"the summary has no column {missing[0]!r}: pass the table that wgi.evaluate gives")
+    ax = axes_or_new(ax)
+    ax.axvline(0, color="0.3", linewidth=0.7, zorder=1)
+    for row, (middle, low, high) in enumerate(100 * summary[columns].to_numpy(dtype=float, na_value=np.nan)):
+        ink = colour(0) if low > 0 else colour(2) if high < 0 else "0.35"
+        ax.plot([low, high], [row, row], color=ink, solid_capstyle="butt")
+        ax.plot(middle, row, "o", color=ink, markerfacecolor=ink if low > 0 or high < 0 else "white")
+        if np.isnan(middle):
+            ax.annotate("no result", (0, row), (3, 0), textcoords="offset points", va="center", size="small")
+    ax.set_yticks(range(len(summary)), [for_plot(name) for name in summary["method"]])
+    ax.set(xlabel="Accuracy minus mean-var's (points)", ylim=(max(len(summary), 1) - 0.5, -0.5))
+    return ax

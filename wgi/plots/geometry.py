@@ -1,0 +1,159 @@
+"""Bags, weights and boundaries in the plane."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Ellipse
+from numpy.typing import ArrayLike
+
+from wgi.core.bags import Bags, BagsLike, as_bags
+from wgi.core.integration import integrate
+from wgi.core.parameters import check_count, check_number
+from wgi.core.segments import uniform_weights
+from wgi.core.types import Array, Floats, Ints
+from wgi.plots.theme import axes_or_new, colour, marker
+from wgi.text import for_plot
+
+_MEAN_AREA, _LEAST_AREA = 9.0, 0.6
+
+
+def bags(
+    bags: BagsLike,
+    y: ArrayLike | None = None,
+    *,
+    weights: ArrayLike | None = None,
+    features: tuple[int, int] = (0, 1),
+    n_std: float = 1.0,
+    ax: Axes | None = None,
+) -> Axes:
+    """Two `features` of a few bags: the instances, each bag's mean, and its ellipse at `n_std` deviations.
+
+    `weights` (N,) are one head's. An instance's area is in proportion to its weight, and a negative weight
+    is hollow. A covariance that negative weights have left indefinite has no ellipse: its mean is a cross.
+    """
+    given = as_bags(bags)
+    if len(features) != 2 or not all(0 <= feature < given.n_features for feature in features):
+        raise ValueError(f"features must be two positions from 0 to {given.n_features - 1}, not {features}")
+    radius = check_number("n_std", n_std)
+    plane = Bags.from_offsets(given.instances[:, list(features)], given.offsets)
+    omega = _one_head(plane, weights)
+    pooled = integrate(plane, "mean_cov", omega)
+    codes, names = _classes(y, len(plane))
+    relative = omega * np.repeat(plane.sizes, plane.sizes)
+    areas = np.maximum(_MEAN_AREA * np.abs(relative) / (np.abs(relative).mean() or 1.0), _LEAST_AREA)
+
+    ax = axes_or_new(ax)
+    for code, name in enumerate(names):
+        ink, shape, own = colour(code), marker(code), np.repeat(codes, plane.sizes) == code
+        for side, face in ((own & (omega >= 0), ink), (own & (omega < 0), "none")):
+            look: dict[str, Any] = {"facecolors": face, "edgecolors": ink, "linewidths": 0.4, "alpha": 0.55}
+            ax.scatter(
+                plane.instances[side, 0], plane.instances[side, 1], s=areas[side], marker=shape, **look
+            )
+        ax.plot([], [], shape, color=ink, label=name)
+    for code, (x, height, xx, xy, yy) in zip(codes, pooled, strict=True):
+        variances, axes = np.linalg.eigh([[xx, xy], [xy, yy]])
+        is_definite = variances[0] >= -1e-12 * abs(variances[1])
+        shape = marker(code) if is_definite else "X"
+        ax.plot(x, height, shape, color=colour(code), mec="black", mew=0.7, markersize=5.5, zorder=4)
+        if is_definite:
+            minor, major = 2 * radius * np.sqrt(np.maximum(variances, 0))
+            angle = np.degrees(np.arctan2(axes[1, 1], axes[0, 1]))
+            ax.add_patch(Ellipse((x, height), major, minor, angle=angle, fill=False, color=colour(code)))
+    ax.autoscale_view()
+    ax.set(xlabel=f"Feature {features[0]}", ylabel=f"Feature {features[1]}")
+    if y is not None:
+        ax.legend(frameon=True)
+    return ax
+
+
+def weights(bags: BagsLike, weights: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """A histogram of one head's `weights` (N,), each times its bag's size so that unweighted is 1.
+
+    Negative weights have their own colour.
+    """
+    given = as_bags(bags)
+    relative = _one_head(given, weights) * np.repeat(given.sizes, given.sizes)
+    width = (max(relative.max(), 1.0) - min(relative.min(), 0.0)) / 40
+    # Zero is an edge, so that no bar mixes the signs. A constraint's rounding does not count as negative.
+    bars, counts = np.unique(np.floor(relative / width + 1e-4), return_counts=True)
+    ax = axes_or_new(ax)
+    ax.bar(bars * width, counts, width, align="edge", color=[colour(2 if bar < 0 else 0) for bar in bars])
+    ax.axvline(1, color="black", linewidth=0.7, linestyle=":")
+    ax.set(xlabel="Weight × bag size", ylabel="Instances")
+    return ax
+
+
+def hyperplane(normal: ArrayLike, offset: float, *, ax: Axes | None = None, label: Any = None) -> Axes:
+    """The line normalᵀx + offset = 0, an arrow of unit length along its normal, and its way to the origin.
+
+    Pass `normal_` and `distance_` of a `LeastSquaresClassifier`, or any `coef_[0]` and `intercept_[0]`.
+    """
+    direction = np.asarray(normal, dtype=np.float64).ravel()
+    length = np.linalg.norm(direction)
+    if direction.shape != (2,) or not 0 < length < np.inf or not np.isfinite(offset):
+        raise ValueError("a line in the plane needs a normal of two numbers, not both 0, and a finite offset")
+    unit = direction / length
+    foot = -offset / length * unit
+    ax = axes_or_new(ax)
+    along = foot + np.array([-unit[1], unit[0]])
+    ax.axline(tuple(foot), tuple(along), color="black", label=None if label is None else for_plot(label))
+    ax.plot([0, foot[0]], [0, foot[1]], "k--", linewidth=0.9, marker="+", markevery=[0], markersize=7)
+    arrow = {"arrowstyle": "-|>", "color": "black", "shrinkA": 0, "shrinkB": 0}
+    ax.annotate("", tuple(foot + unit), tuple(foot), arrowprops=arrow)
+    ax.update_datalim([foot + unit])
+    ax.autoscale_view()
+    # Otherwise the normal would not look normal.
+    ax.set_aspect("equal")
+    return ax
+
+
+def decision_regions(
+    classifier: Any, X: ArrayLike, y: ArrayLike, *, resolution: int = 300, ax: Axes | None = None
+) -> Axes:
+    """Where a `classifier` fitted on two-dimensional vectors predicts each class, under the points `X`."""
+    points = np.asarray(X, dtype=np.float64)
+    if points.ndim != 2 or points.shape[1] != 2 or not points.size or not np.isfinite(points).all():
+        raise ValueError(f"X must hold finite points of shape (n, 2), but has shape {points.shape}")
+    labels = _labels(y, len(points))
+    resolution = check_count("resolution", resolution, at_least=2)
+    pad = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1.0)
+    across, up = np.linspace(points.min(axis=0) - pad, points.max(axis=0) + pad, resolution).T
+    grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    both = np.concatenate([labels, np.asarray(classifier.predict(grid), dtype=object)])
+    codes, names = _classes(both, len(both))
+    regions = codes[len(points) :].reshape(resolution, resolution)
+    ax = axes_or_new(ax)
+    for code, name in enumerate(names):
+        ax.contourf(across, up, 1.0 * (regions == code), [0.5, 1.5], colors=[colour(code)], alpha=0.2)
+        own = points[codes[: len(points)] == code]
+        ax.plot(*own.T, marker(code), color=colour(code), markersize=3, markeredgewidth=0, label=name)
+    ax.set(xlabel="Feature 0", ylabel="Feature 1")
+    ax.legend(frameon=True)
+    return ax
+
+
+def _one_head(bags: Bags, weights: ArrayLike | None) -> Floats:
+    values = uniform_weights(bags) if weights is None else np.asarray(weights, dtype=np.float64)
+    if values.shape not in ((bags.n_instances,), (bags.n_instances, 1)):
+        raise ValueError(f"expected one head's weights, of shape ({bags.n_instances},), not {values.shape}")
+    if not np.isfinite(values).all():
+        raise ValueError(f"the weight of instance {np.argmax(~np.isfinite(values))} is NaN or infinite")
+    return values.ravel()
+
+
+def _labels(y: ArrayLike, count: int) -> Array:
+    labels = np.asarray(y, dtype=object)
+    if labels.shape != (count,):
+        raise ValueError(f"expected {count} labels, not an array of shape {labels.shape}")
+    return labels
+
+
+def _classes(y: ArrayLike | None, count: int) -> tuple[Ints, list[str | None]]:
+    """Each item's class, and the classes' names. One class will do for a picture."""
+    if y is None:
+        return np.zeros(count, dtype=np.int64), [None]
+    codes, classes = pd.factorize(_labels(y, count), sort=True, use_na_sentinel=False)
+    return codes, [for_plot(name) for name in classes]

@@ -1,0 +1,84 @@
+"""Solvers compared: on one problem over time, and over many problems."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter
+
+from wgi.core.types import Floats
+from wgi.plots.theme import axes_or_new, legend_beside, line, say_empty
+from wgi.text import for_plot
+
+_FLOOR = 1e-8
+# A clock can read zero, which has no place on a log axis and no ratio.
+_SHORTEST_SECONDS = 1e-6
+
+
+def suboptimality(
+    histories: Mapping[str, Sequence[Sequence[Any]]], *, best: float | None = None, ax: Axes | None = None
+) -> Axes:
+    """(objective − best) / |best| against time, for each solver's `Result.history`.
+
+    `best` is a known optimum or lower bound, and by default the least objective seen. Values below 1e-8
+    are drawn there, so that the best run stays in view. A dot marks the end of each run.
+    """
+    curves = {name: _finite_rows(history) for name, history in histories.items()}
+    least = min((rows[:, 1].min() for rows in curves.values() if len(rows)), default=None)
+    best = least if best is None or not np.isfinite(best) else best
+    ax = axes_or_new(ax)
+    for position, (name, rows) in enumerate(curves.items()):
+        if best is None or not len(rows):
+            ax.plot([], [], label=f"{for_plot(name)} (no point)", **line(position))
+            continue
+        ax.plot(
+            np.maximum(rows[:, 0], _SHORTEST_SECONDS),
+            np.maximum((rows[:, 1] - best) / (abs(best) or 1.0), _FLOOR),
+            label=for_plot(name),
+            marker="o",
+            markevery=[-1],
+            **line(position),
+        )
+    if least is None:
+        ax.set(xlim=(1e-3, 1), ylim=(_FLOOR, 1))
+        say_empty(ax, "No solver recorded a finite objective")
+    ax.set(xscale="log", yscale="log", xlabel="Time (s)", ylabel="Relative suboptimality")
+    legend_beside(ax)
+    return ax
+
+
+def _finite_rows(history: Sequence[Sequence[Any]]) -> Floats:
+    """(seconds, objective)."""
+    rows = np.array([row[1:3] for row in history], dtype=np.float64).reshape(-1, 2)
+    return rows[np.isfinite(rows).all(axis=1)]
+
+
+def performance_profile(seconds: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Dolan and Moré's profile: the share of problems that a solver solves within τ times the best time.
+
+    `seconds` has a row a problem and a column a solver, with inf or NaN where it was not solved.
+    """
+    times = seconds.to_numpy(dtype=float, na_value=np.nan)
+    if (times < 0).any():
+        raise ValueError(f"solver {seconds.columns[(times < 0).any(axis=0)][0]!r} has a negative time")
+    times = np.where(np.isfinite(times), np.maximum(times, _SHORTEST_SECONDS), np.inf)
+    solved = np.isfinite(times)
+    fastest = times.min(axis=1, keepdims=True, initial=np.inf)
+    ratios = np.divide(times, fastest, out=np.full(times.shape, np.inf), where=solved)
+    end = 2 * ratios[solved].max(initial=1.0)
+    ax = axes_or_new(ax)
+    for position, name in enumerate(seconds.columns):
+        own = np.sort(ratios[:, position])
+        steps = np.unique([1.0, *own[np.isfinite(own)], end])
+        shares = np.searchsorted(own, steps, side="right") / max(len(own), 1)
+        ax.step(steps, shares, where="post", label=for_plot(name), **line(position))
+    if not solved.any():
+        say_empty(ax, "No problem was solved")
+    ax.set_xscale("log", base=2)
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:g}"))
+    ax.set(xlabel="Time over the fastest solver's", ylabel="Share of problems solved")
+    ax.set(xlim=(1, end), ylim=(-0.02, 1.02))
+    legend_beside(ax)
+    return ax

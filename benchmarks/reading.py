@@ -41,12 +41,14 @@ def write_table(path: Path, n_rows: int, *, decimals: int | None, shuffled: bool
 
 
 def best_seconds(tasks: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
-    best = dict.fromkeys(tasks, np.inf)
+    """Each task's least time by the clock and, under "NAME cpu", its least time on all processors."""
+    best: dict[str, float] = {}
     for _ in range(repeats):
         for name, task in tasks.items():
-            start = time.perf_counter()
+            clock, cpu = time.perf_counter(), time.process_time()
             task()
-            best[name] = min(best[name], time.perf_counter() - start)
+            taken = {name: time.perf_counter() - clock, f"{name} cpu": time.process_time() - cpu}
+            best |= {key: min(seconds, best.get(key, np.inf)) for key, seconds in taken.items()}
     return best
 
 
@@ -75,7 +77,8 @@ def main() -> int:
 
     print(f"{arguments.rows:,} rows of {N_FEATURES} features, pandas {pd.__version__}, ", end="")
     print(f"{'without' if arguments.without_pyarrow else 'with'} pyarrow, up to {n_threads()} threads\n")
-    print("| File | pandas, s | wgi, s | wgi / pandas | Ten times the rows |\n|---|--:|--:|--:|--:|")
+    print("| File | pandas, s | wgi, s | wgi / pandas | In CPU time | Ten times the rows |")
+    print("|---|--:|--:|--:|--:|--:|")
     met = True
     for name, decimals, shuffled in [
         ("6 decimals", 6, False),
@@ -85,7 +88,9 @@ def main() -> int:
         best = measure(arguments.rows, arguments.repeats, decimals=decimals, shuffled=shuffled)
         ratio, growth = best["wgi"] / best["pandas"], 10 * best["wgi"] / best["ten tenths"]
         print(
-            f"| {name} | {best['pandas']:.2f} | {best['wgi']:.2f} | {ratio:.2f} | {growth:.1f} |", flush=True
+            f"| {name} | {best['pandas']:.2f} | {best['wgi']:.2f} | {ratio:.2f} "
+            f"| {best['wgi cpu'] / best['pandas cpu']:.2f} | {growth:.1f} |",
+            flush=True,
         )
         met &= ratio <= MOST_BESIDE_PANDAS and growth <= MOST_FOR_TEN_TIMES
     print(f"\nTargets: at most {MOST_BESIDE_PANDAS} and {MOST_FOR_TEN_TIMES:g}; {'met' if met else 'missed'}")

@@ -12,7 +12,7 @@ import pandas as pd
 
 from wgi.readers.faults import ENCODING_HINT, open_text
 
-BLOCK_SIZE = 1 << 22
+BLOCK_SIZE = 1 << 23
 _LINES_A_CELL = 1000
 
 # UTF-8 with LF line ends, and the numbers of its lines.
@@ -51,7 +51,7 @@ def _as_utf8(path: Path, encoding: str) -> Iterator[bytes]:
             while block := text.read(BLOCK_SIZE):
                 yield _close_quote(text, block + text.readline(), '"').encode()
             return
-        # UTF-8 goes to the parser as it is: decoding and encoding it again would add a fifth to the time.
+        # UTF-8 goes to the parser as it is: decoding and encoding it again would copy it several times.
         file = text.buffer
         file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
         while raw := _close_quote(file, _whole_lines(file), b'"'):

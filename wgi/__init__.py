@@ -37,6 +37,8 @@ _HOMES = {
     "experiments.cluster": ["distribute"],
     "experiments.evaluation": ["compare", "evaluate"],
     "experiments.metrics": ["bias_sweep"],
+    "experiments.report": ["report"],
+    "experiments.tables": ["latex_table"],
     "methods.explanation": ["explain"],
     "methods.model_file": ["load", "save"],
     "methods.named": ["make_method"],

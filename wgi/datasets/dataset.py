@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from wgi.core.bags import Bags
 from wgi.core.types import Array
 
@@ -28,7 +30,9 @@ class Dataset:
     informative: Array | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "bags", self.bags if isinstance(self.bags, Bags) else Bags(self.bags))
         for name, values in self._by_bag().items():
+            object.__setattr__(self, name, np.asarray(values))
             if len(values) != len(self.bags):
                 raise ValueError(f"there are {len(self.bags)} bags but {len(values)} {name} entries")
         if self.feature_names is not None and len(self.feature_names) != self.bags.n_features:
@@ -44,6 +48,14 @@ class Dataset:
         """The bags at `indices` (or where a mask is true), with their labels, ids, split and groups."""
         columns: dict = {name: values[indices] for name, values in self._by_bag().items()}
         return replace(self, bags=self.bags[indices], informative=None, **columns)
+
+    def training_part(self) -> Dataset:
+        """The bags marked `train`, if the data has both parts of a split; else all of it."""
+        return self.subset(self.split == "train") if self.has_split and self.split is not None else self
+
+    @property
+    def has_split(self) -> bool:
+        return self.split is not None and bool((self.split == "train").any() and (self.split == "test").any())
 
     def require_labels(self) -> Array:
         if self.labels is None:

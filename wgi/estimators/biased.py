@@ -37,17 +37,29 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
 
     def fit(self, X: BagsLike, y: ArrayLike, groups: Array | None = None) -> Self:
         bags = self._fit_bags(X)
-        self.bias_ = self.choose_bias(bags, y, groups)
+        self.bias_ = self._choose_bias(bags, y, groups)
         self.estimator_ = fit_with_groups(clone(self.estimator), bags, y, groups)
         self.classes_ = self.estimator_.classes_
         return self
 
-    def choose_bias(self, bags: Bags, y: ArrayLike, groups: Array | None = None) -> float:
+    def around_fitted(self, X: BagsLike | None = None, y: Any = None, groups: Array | None = None) -> Self:
+        """Like `fit`, for an `estimator` that is already fitted. Only a false-positive rate needs the data."""
+        self.estimator_, self.classes_ = self.estimator, self.estimator.classes_
+        self.n_features_in_ = self.estimator.n_features_in_
+        _require_two(self.classes_)
+        needs_data = self.false_positive_rate is not None
+        self.bias_ = (
+            self._choose_bias(self._new_bags([] if X is None else X), y, groups)
+            if needs_data
+            else _checked(self.bias)
+        )
+        return self
+
+    def _choose_bias(self, bags: Bags, y: ArrayLike, groups: Array | None = None) -> float:
         classes, codes = encode_labels(y, len(bags))
-        if len(classes) != 2:
-            raise ValueError(f"a bias needs two classes, but there are {len(classes)}")
+        _require_two(classes)
         if self.false_positive_rate is None:
-            return checked_bias(self.bias)
+            return _checked(self.bias)
         check_number("the false-positive rate", self.false_positive_rate, allow_zero=True, at_most=1.0)
         scores = np.full(len(bags), np.nan)
         for train, test in inner_folds(
@@ -66,7 +78,12 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
         return class_scores(self.estimator_, bags) + self.bias_
 
 
-def checked_bias(bias: float) -> float:
+def _require_two(classes: Array) -> None:
+    if len(classes) != 2:
+        raise ValueError(f"a bias needs two classes, but there are {len(classes)}")
+
+
+def _checked(bias: float) -> float:
     if not np.isfinite(bias):
         raise ValueError(f"the bias must be a finite number, not {bias}")
     return float(bias)

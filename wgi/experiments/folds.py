@@ -20,7 +20,7 @@ class Fold(NamedTuple):
 
 def make_folds(data: Dataset, *, folds: int = 10, repeats: int = 1, seed: int = 0) -> list[Fold]:
     """The data's own split if it has a test part, else repeated stratified folds that keep groups whole."""
-    if data.split is not None and len(np.unique(data.split)) == 2:
+    if data.has_split:
         return [Fold(0, 0, np.flatnonzero(data.split == "train"), np.flatnonzero(data.split == "test"))]
     return cross_validation_folds(data.require_labels(), data.groups, folds=folds, repeats=repeats, seed=seed)
 

@@ -45,7 +45,7 @@ def solve(
     (1e-3). `init` is a `Result`, (w, r, b), heads r, `unweighted`, `lda` or `random`.
     """
     chosen = named_solver(default_solver(problem) if solver is None else solver)
-    name = getattr(chosen, "name", None) or getattr(chosen, "__name__", type(chosen).__name__)
+    name = solver_name(chosen)
     tol = getattr(chosen, "default_tol", 1e-4) if tol is None else check_number("tol", tol, allow_zero=True)
     max_iter = getattr(chosen, "default_max_iter", 1000) if max_iter is None else max_iter
     time_limit = np.inf if time_limit is None else time_limit
@@ -88,6 +88,10 @@ def default_solver(problem: JointProblem) -> str:
     if problem.n_heads is None:
         return "lagrangian"
     return "alternating:clarabel" if problem.has_cvxpy_terms else "alternating:native"
+
+
+def solver_name(solver: Solver) -> str:
+    return str(getattr(solver, "name", None) or getattr(solver, "__name__", type(solver).__name__))
 
 
 def named_solver(solver: str | Solver) -> Solver:

@@ -73,6 +73,8 @@ class JointProblem:
         self.signs = one_against_rest(self.codes, len(self.classes))
         costs = np.where(self.sample_weight > 0, self.C, 0.0) * self.sample_weight
         self.costs = np.repeat(costs[:, None], self.n_scores, axis=1)
+        # The objective that judges a solver must not be the solver's to change.
+        self.signs.flags.writeable = self.costs.flags.writeable = False
 
     def replace(self, *, C: float = _UNCHANGED, n_heads: int | None = _UNCHANGED) -> JointProblem:
         """The same problem with another C or number of heads. The two share their moments."""

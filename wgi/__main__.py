@@ -1,0 +1,3 @@
+from wgi.cli import main
+
+main()

@@ -1,0 +1,76 @@
+"""`wgi info`, `wgi convert` and `wgi verify`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+import wgi
+from wgi.cli.options import Data, Json, ReadOptions
+from wgi.cli.output import note, print_json
+from wgi.text import for_terminal
+
+_MOST_LISTED = 20
+
+
+def info(data: Data, as_json: Json = False, *, reading: ReadOptions) -> None:
+    """Say what was understood of the data."""
+    from wgi.datasets.description import describe
+
+    facts = describe(wgi.read(data, **reading))
+    if as_json:
+        return print_json(facts)
+    sizes, constant = facts["bag_sizes"], facts["constant_features"]
+    lines = facts["roles"] | {
+        "bags": f"{facts['bags']:,}, of {sizes['min']:,} to {sizes['max']:,} instances (median {sizes['median']:g})",
+        "instances": f"{facts['instances']:,}",
+        "features": _counted(facts["features"], facts["feature_names"] or []),
+        "constant": _counted(len(constant), constant) if constant else "none",
+        "classes": _counted(facts["classes"], _pairs(facts["class_sizes"]))
+        if facts["classes"]
+        else "no labels",
+    }
+    lines |= {"parts": ", ".join(_pairs(facts["split"]))} if facts["split"] else {}
+    lines |= {"groups": f"{facts['groups']:,}"} if facts["groups"] else {}
+    for name, text in lines.items():
+        print(f"{name + ':':<11}{for_terminal(text)}")
+
+
+def _pairs(counts: dict[str, int]) -> list[str]:
+    return [f"{name} ({count:,} bags)" for name, count in counts.items()]
+
+
+def _counted(count: int, names: list[str]) -> str:
+    listed = ", ".join(map(str, names[:_MOST_LISTED])) + (", ..." if len(names) > _MOST_LISTED else "")
+    return f"{count:,}: {listed}" if names else f"{count:,}"
+
+
+def convert(
+    data: Data,
+    out: Annotated[
+        str, typer.Argument(metavar="OUT", help="A .npz, .csv, .tsv or .parquet file, or a shard folder.")
+    ],
+    dtype: Annotated[str | None, typer.Option(help="float64 or float32, for a shard folder.")] = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Write the data in another format. A shard folder is written by streaming."""
+    wgi.convert(data, out, dtype=dtype, **reading)
+    note(f"wrote {out}")
+
+
+def verify(data: Data = "digits", as_json: Json = False, *, reading: ReadOptions) -> None:
+    """Check the method's identities on the data. The exit status is 1 if one fails."""
+    dataset = wgi.read(data, **reading)
+    has_classes = dataset.labels is not None and (dataset.labels != dataset.labels[0]).any()
+    found = wgi.verify(dataset.bags, dataset.labels if has_classes else None)
+    if as_json:
+        print_json({"passed": found.passed} | asdict(found))
+    else:
+        print(
+            f"Errors relative to the largest entry, on standardised data (limit {found.tolerance:g}):\n{found}"
+        )
+    if not has_classes:
+        note("The scatter was not checked, since that needs two classes.")
+    if not found.passed:
+        raise typer.Exit(1)

@@ -1,0 +1,150 @@
+"""`wgi evaluate`, `wgi bench` and `wgi report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import wgi
+from wgi.cli import options
+from wgi.cli.options import Classifier, Data, Json, Ordered, ReadOptions, Scheduler, Seed, Settings
+from wgi.cli.output import note, print_json, print_table, progress_bar
+from wgi.text import for_terminal
+
+Out = Annotated[
+    Path | None, typer.Option("--out", "-o", metavar="DIR", help="A folder for rows, tables and plots.")
+]
+
+
+def evaluate(
+    data: Data,
+    method: Annotated[
+        list[str] | None,
+        typer.Option("--method", "-m", help=f"{options.METHOD_HELP} The first six by default."),
+    ] = None,
+    test: Annotated[
+        str | None, typer.Option(metavar="DATA", help="Test on this instead of on folds.")
+    ] = None,
+    folds: int = 10,
+    repeats: int = 1,
+    seed: Seed = 0,
+    jobs: Annotated[int, typer.Option(help="Processes for the folds; -1 for all cores.")] = 1,
+    ordered: Ordered = False,
+    classifier: Classifier = None,
+    settings: Settings = None,
+    out: Out = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Compare methods on the same folds, or on the data's own split."""
+    from wgi.experiments.comparison import BASELINE
+    from wgi.experiments.report import COMPARISON_FILES, write_comparison
+    from wgi.experiments.report_comparison import summary_table, verdict
+
+    params = options.method_params(settings, classifier)
+    _check_folder(out, COMPARISON_FILES, options.input_files(reading, data, test))
+    dataset = wgi.read(data, **reading)
+    with progress_bar(f"Evaluating {dataset.name}") as progress:
+        comparison = wgi.compare(
+            dataset,
+            # A report shows each method's difference from the baseline, so it needs the baseline.
+            [*method, BASELINE] if method and out else method,
+            test=None if test is None else wgi.read(test, **reading),
+            folds=folds,
+            repeats=repeats,
+            seed=seed,
+            ordered=ordered,
+            params=params,
+            jobs=jobs,
+            client=scheduler,
+            progress=progress,
+        )
+    summary = comparison.summary
+    if as_json:
+        print_json(summary.to_dict("records"))
+    else:
+        first, n_folds = comparison.folds.iloc[0], summary["folds"].max()
+        protocol = (
+            f"{n_folds} folds" if n_folds > 1 else f"{first.n_train:,} to train and {first.n_test:,} to test"
+        )
+        print(
+            for_terminal(
+                f"{dataset.name}: {len(dataset.bags):,} bags, {dataset.bags.n_features:,} features; {protocol}"
+            )
+        )
+        print_table(summary_table(summary))
+        if sentence := verdict(summary):
+            print(sentence)
+    if out is not None:
+        write_comparison(comparison, out)
+        note(f"wrote tables and plots to {out}")
+
+
+def bench(
+    data: Annotated[
+        list[str] | None, typer.Argument(metavar="[DATA]...", help="A built-in suite by default.")
+    ] = None,
+    solver: Annotated[list[str] | None, typer.Option(help="A solver's name, or file.py:function.")] = None,
+    costs: Annotated[
+        list[float] | None, typer.Option("--C", "-C", help="A value of C; 1 by default.")
+    ] = None,
+    heads: Annotated[list[str] | None, typer.Option(help="A number of heads, or free.")] = None,
+    seeds: Annotated[int, typer.Option(help="How many seeds.")] = 1,
+    repeats: Annotated[int, typer.Option(help="Timed solves a row, while they fit in the time limit.")] = 3,
+    time_limit: Annotated[float, typer.Option(help="Seconds a solve.")] = 60.0,
+    tol: Annotated[float | None, typer.Option(help="Each solver has its own default.")] = None,
+    max_iter: Annotated[int | None, typer.Option(help="Each solver has its own default.")] = None,
+    out: Out = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Race solvers on standardised data. --solver, --C and --heads may be repeated."""
+    from wgi.experiments.report import BENCH_FILES
+    from wgi.experiments.report_bench import bench_table
+
+    _check_folder(out, BENCH_FILES, options.input_files(reading, *data or []))
+    datasets = [wgi.read(source, **reading) for source in data] if data else None
+    with progress_bar("Racing solvers") as progress:
+        rows = wgi.benchmark(
+            datasets,
+            solver or None,
+            C=costs or 1.0,
+            heads=heads or None,
+            seeds=seeds,
+            repeats=repeats,
+            time_limit=time_limit,
+            tol=tol,
+            max_iter=max_iter,
+            out=out,
+            client=scheduler,
+            progress=progress,
+        )
+    if as_json:
+        print_json(rows.drop(columns="history").to_dict("records"))
+    else:
+        print_table(bench_table(rows))
+    for row in rows[rows["message"] != ""].drop_duplicates(["solver", "message"]).itertuples():
+        note(f"{row.solver} on {row.data}, {row.status}: {row.message}")
+    if out is not None:
+        report(out)
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out of bench or evaluate.")],
+) -> None:
+    """Draw a folder's tables and plots again from its stored rows."""
+    note(f"wrote {', '.join(path.name for path in wgi.report(folder))} to {folder}")
+
+
+def _check_folder(out: Path | None, names: tuple[str, ...], inputs: list[Path]) -> None:
+    from wgi.files import refuse_overwriting
+
+    if out is not None:
+        if any(path.is_file() for path in (out, *out.parents)):
+            raise ValueError(f"--out must be a folder, but {out} is a file or lies in one")
+        for name in names:
+            refuse_overwriting(out / name, *inputs)

@@ -1,0 +1,120 @@
+"""Options that several commands share."""
+
+import inspect
+import json
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="A file, a folder, or the built-in digits or synthetic.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+Ordered = Annotated[
+    bool, typer.Option("--ordered", help="A bag's instances are a sequence: add their position.")
+]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds all that is random.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A method's parameter, such as C=10.")
+]
+Classifier = Annotated[
+    str | None, typer.Option(help="least-squares, fisher, perceptron, svm or logistic (the default).")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
+]
+ReadOptions = dict[str, Any]
+
+METHOD_HELP = "vote, mean, mean-var, mean-cov, lda, joint, convex, softmax, log-cov or auto."
+
+_READ_OPTIONS: dict[str, tuple[Any, list[str], str]] = {
+    "bag_column": (str, [], "The column of bag ids: a name, or a position from 0."),
+    "label_column": (str, [], "The column of labels."),
+    "split_column": (str, [], "The column that says train or test."),
+    "group_column": (str, [], "The column of groups, which folds keep together."),
+    "drop_columns": (list[str], ["--drop-column", "--drop"], "A column to leave out; may be repeated."),
+    "labels": (str, [], "A second table, with a label for each bag."),
+    "header": (bool, ["--header/--no-header"], "Whether the table has a header, if that is not clear."),
+    "separator": (str, [], "The character between cells."),
+    "decimal": (str, [], "The decimal mark."),
+    "encoding": (str, [], "The text encoding, if not UTF-8."),
+    "sheet": (str, [], "The sheet of a workbook."),
+    "features_first": (
+        bool,
+        ["--features-first"],
+        "A folder's arrays are features by time, as librosa's are.",
+    ),
+}
+
+
+def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give `command` the options of `wgi.read`. It receives those that were set as `reading`."""
+
+    @wraps(command)
+    def with_options(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in _READ_OPTIONS}
+        command(
+            reading={name: value for name, value in given.items() if value not in (None, [])}, **arguments
+        )
+
+    own = [item for item in inspect.signature(command).parameters.values() if item.name != "reading"]
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, typer.Option(*flags, help=text, show_default=False)],
+        )
+        for name, (kind, flags, text) in _READ_OPTIONS.items()
+    ]
+    with_options.__dict__["__signature__"] = inspect.Signature([*own, *added])
+    with_options.__annotations__ = {item.name: item.annotation for item in (*own, *added)}
+    return with_options
+
+
+def method_params(settings: list[str] | None, classifier: str | None) -> dict[str, Any]:
+    params: dict[str, Any] = {} if classifier is None else {"classifier": classifier}
+    for setting in settings or []:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not (key and equals):
+            raise ValueError(f"--set takes KEY=VALUE, not {setting!r}")
+        params[key] = _value(text)
+    return params
+
+
+def _value(text: str) -> Any:
+    words = {"true": True, "false": False, "none": None, "null": None, "free": None}
+    if text.lower() in words:
+        return words[text.lower()]
+    for parse in (int, float, json.loads):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return text
+
+
+def check_output(output: Path | None, reading: ReadOptions, *inputs: str | Path | None) -> None:
+    """Refuse, before any work, an output file that would overwrite an input or cannot be written."""
+    from wgi.files import refuse_overwriting
+
+    if output is not None:
+        refuse_overwriting(output, *input_files(reading, *inputs))
+        if output.is_dir():
+            raise ValueError(f"cannot write {output}: it is a folder")
+        if not output.resolve().parent.is_dir():
+            raise ValueError(f"cannot write {output}: the folder {output.parent} does not exist")
+
+
+def input_files(reading: ReadOptions, *inputs: str | Path | None) -> list[Path]:
+    from wgi.readers import source_files
+
+    return [
+        file
+        for given in (*inputs, reading.get("labels"))
+        if given is not None
+        for file in source_files(given)
+    ]

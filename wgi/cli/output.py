@@ -1,0 +1,78 @@
+"""Results on standard output; progress, notes and warnings on standard error."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich.cells import cell_len
+
+from wgi.files import atomic_path
+from wgi.text import for_terminal
+
+
+def note(message: str) -> None:
+    print(for_terminal(message), file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    from wgi.experiments.row_store import plain
+
+    print(json.dumps(plain(value), indent=2))
+
+
+def print_table(table: Any) -> None:
+    """A DataFrame in aligned columns. No cell is wrapped or cut, whatever the terminal's width."""
+    from wgi.experiments.tables import is_numeric
+
+    columns = []
+    for name, column in table.items():
+        cells = [for_terminal(cell) for cell in (name, *column)]
+        width = max(map(cell_len, cells))
+        gaps = [" " * (width - cell_len(cell)) for cell in cells]
+        padded = [g + c if is_numeric(column) else c + g for c, g in zip(cells, gaps, strict=True)]
+        columns.append([padded[0], "-" * width, *padded[1:]])
+    for line in zip(*columns, strict=True):
+        print("  ".join(line).rstrip())
+
+
+def emit_rows(tables: Iterable[Any], output: Path | None, as_json: bool) -> None:
+    """DataFrames with the same columns, as one CSV table or JSON list, to a file or standard output."""
+    if output is None:
+        sys.stdout.writelines(_text_of(tables, as_json))
+        return
+    with atomic_path(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(_text_of(tables, as_json))
+
+
+def _text_of(tables: Iterable[Any], as_json: bool) -> Iterator[str]:
+    from wgi.experiments.row_store import plain
+    from wgi.experiments.tables import csv_table
+
+    for index, table in enumerate(tables):
+        if as_json:
+            rows = ",\n".join(json.dumps(plain(row)) for row in table.to_dict("records"))
+            yield (",\n" if index else "[\n") + rows
+        else:
+            yield csv_table(table, header=index == 0)
+    yield "\n]\n" if as_json else ""
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """A function of (done, total) that moves a bar, where standard error is a terminal."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(for_terminal(title), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,68 @@
+"""Making new data agree with the data that a model was trained on."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from wgi.core.bags import Bags
+from wgi.core.lazy import map_instances
+from wgi.core.types import Array, Floats
+from wgi.datasets import Dataset
+
+
+def with_features(data: Dataset, names: Sequence[str] | None, n_features: int) -> Dataset:
+    """`data` with the training features in their order: by name where both sides have names."""
+    own = data.feature_names
+    if names is None or own is None:
+        if data.bags.n_features != n_features:
+            raise ValueError(
+                f"{data.name} has {data.bags.n_features} features, but the model expects {n_features}"
+            )
+        return data
+    if list(names) == own:
+        return data
+    if missing := [name for name in names if name not in own]:
+        raise ValueError(f"{data.name} lacks the model's feature {_some(missing)}; it has {_some(own)}")
+    if len(set(own)) < len(own) or len(set(names)) < len(names):
+        raise ValueError(f"the features of {data.name} cannot be matched by name, since some names repeat")
+    if extra := [name for name in own if name not in names]:
+        warnings.warn(f"The model does not use the column {_some(extra)} of {data.name}.", stacklevel=2)
+    choose = partial(_columns, [own.index(name) for name in names])
+    return replace(data, bags=map_instances(data.bags, choose, len(names)), feature_names=list(names))
+
+
+def _columns(positions: list[int], block: Bags) -> Floats:
+    return np.ascontiguousarray(block.instances[:, positions])
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:4])) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+
+
+def spelled_like(labels: Array, classes: Array, source: str) -> Array:
+    """`labels` as text, in the spelling of `classes`: one file may hold the number 1 and another `1.0`."""
+    known = classes.astype(str).tolist()
+    by_number = {_number(name): name for name in known}
+    is_numeric = None not in by_number and len(by_number) == len(known)
+    distinct, positions = np.unique(labels.astype(str), return_inverse=True)
+    spelled = [
+        by_number.get(_number(label), label) if is_numeric and label not in known else label
+        for label in distinct.tolist()
+    ]
+    if unknown := [label for label in spelled if label not in known]:
+        warnings.warn(
+            f"The label {_some(unknown)} of {source} is not among the training classes ({_some(known)}), "
+            "so those bags count as wrong.",
+            stacklevel=2,
+        )
+    return np.array(spelled)[positions]
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None

@@ -1,0 +1,178 @@
+"""Comparing methods on the same folds."""
+
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.base import clone
+
+from wgi.core.labels import encode_labels
+from wgi.core.limits import TooLargeError
+from wgi.core.types import Array
+from wgi.datasets import Dataset
+from wgi.estimators.base import ScoringClassifier, class_scores, decide
+from wgi.estimators.biased import fit_with_groups
+from wgi.experiments.alignment import spelled_like, with_features
+from wgi.experiments.cluster import connected
+from wgi.experiments.comparison import Comparison
+from wgi.experiments.folds import Fold, make_folds
+from wgi.experiments.metrics import fold_metrics
+from wgi.methods.named import DEFAULT_METHODS, checked_method_name, make_method, method_parameters
+from wgi.readers import read
+
+Methods = str | Iterable[str] | Mapping[str, Any] | None
+Progress = Callable[[int, int], None]
+
+
+class _Outcome(NamedTuple):
+    row: dict[str, Any]
+    predictions: pd.DataFrame
+    warned: list[tuple[type[Warning], str]]
+
+
+def evaluate(data: Any, methods: Methods = None, **options: Any) -> pd.DataFrame:
+    """A row a method: accuracy, accuracy_std, balanced_accuracy, auc, fit_seconds, and the difference from
+    `mean-var` with its interval. It is `compare(data, methods, **options).summary`.
+    """
+    return compare(data, methods, **options).summary
+
+
+def compare(
+    data: Any,
+    methods: Methods = None,
+    *,
+    test: Any = None,
+    folds: int = 10,
+    repeats: int = 1,
+    seed: int = 0,
+    ordered: bool = False,
+    params: Mapping[str, Any] | None = None,
+    jobs: int = 1,
+    client: Any = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Fit and test each method on the same folds, with all preprocessing inside the fold.
+
+    `data` is a `Dataset` or anything that `read` takes. With `test`, or a split of its own, there is one
+    fold. `methods` are names, or a dict of names to estimators. Each of `params` goes to the named methods
+    that take it; `lda.n_heads` goes to one. Folds run on `jobs` processes, or on a Dask `client`.
+    `progress(done, total)` is called as they finish.
+    """
+    train = as_dataset(data)
+    classes = encode_labels(train.require_labels(), len(train.bags))[0]
+    models = _models(methods, {"ordered": ordered, "random_state": seed, **(params or {})})
+    if test is None:
+        tested, parts = train, make_folds(train, folds=folds, repeats=repeats, seed=seed)
+        labels = train.require_labels().astype(str)
+    else:
+        tested = with_features(as_dataset(test), train.feature_names, train.bags.n_features)
+        parts = [Fold(0, 0, np.arange(len(train.bags)), np.arange(len(tested.bags)))]
+        labels = spelled_like(tested.require_labels(), classes, tested.name)
+    names = [name for _ in parts for name in models]
+    work = [
+        partial(_run_fold, name, models[name], train, tested, labels, part)
+        for part in parts
+        for name in models
+    ]
+
+    done: dict[int, _Outcome | TooLargeError] = {}
+    for position, outcome in _results(work, jobs, client):
+        done[position] = outcome
+        if progress:
+            progress(len(done), len(work))
+    return _gather([(name, done[position]) for position, name in enumerate(names)], len(parts))
+
+
+def as_dataset(data: Any) -> Dataset:
+    if isinstance(data, tuple) and len(data) == 2:
+        return Dataset(*data)
+    return data if isinstance(data, Dataset) else read(data)
+
+
+def _models(methods: Methods, params: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(methods, Mapping):
+        given = DEFAULT_METHODS if methods is None else [methods] if isinstance(methods, str) else methods
+        methods = {checked_method_name(name): name for name in given}
+    if not methods:
+        raise ValueError("there are no methods to compare")
+    unused, models = set(params) - {"ordered", "random_state"}, {}
+    for title, method in methods.items():
+        if isinstance(method, str):
+            known = {*method_parameters(method), *make_method(method, ordered=True).get_params()}
+            own = {key: key.removeprefix(f"{title}.") for key in sorted(params, key=lambda key: "." in key)}
+            own = {key: name for key, name in own.items() if name in known}
+            unused -= set(own)
+            method = make_method(method, **{name: params[key] for key, name in own.items()})
+        models[title] = method
+    if unused:
+        raise ValueError(f"none of the methods {', '.join(models)} has a parameter {min(unused)!r}")
+    return models
+
+
+def _results(work: Sequence[Callable[[], Any]], jobs: int, client: Any) -> Iterable[tuple[int, Any]]:
+    if client is not None:
+        with connected(client) as cluster:
+            yield from cluster.results(work)
+    elif jobs == 0:
+        raise ValueError("jobs must be a number of processes, or -1 for all cores")
+    else:
+        yield from enumerate(
+            Parallel(jobs, return_as="generator", max_nbytes=None)(delayed(job)() for job in work)
+        )
+
+
+def _run_fold(
+    name: str, template: Any, train: Dataset, tested: Dataset, labels: Array, fold: Fold
+) -> _Outcome | TooLargeError:
+    inside, outside = train.subset(fold.train), tested.bags[fold.test]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            started = time.perf_counter()
+            model = fit_with_groups(clone(template), inside.bags, inside.require_labels(), inside.groups)
+            seconds = time.perf_counter() - started
+            scores = class_scores(model, outside)
+        except TooLargeError as error:
+            return error
+        except ValueError as error:
+            raise ValueError(f"{name}, in fold {fold.fold}: {error}") from error
+        classes = np.asarray(model.classes_).astype(str)
+        last = model.steps[-1][1] if hasattr(model, "steps") else model
+        is_ours = isinstance(last, ScoringClassifier)
+        predicted = classes[decide(scores)] if is_ours else np.asarray(model.predict(outside)).astype(str)
+    place, truth = {"method": name, "repeat": fold.repeat, "fold": fold.fold}, labels[fold.test]
+    row = place | {"n_train": len(fold.train), "n_test": len(fold.test)}
+    row |= fold_metrics(truth, predicted, scores, classes) | {"fit_seconds": seconds}
+    by_bag = {
+        "bag": (fold.test if tested.ids is None else tested.ids[fold.test]).astype(str),
+        "label": truth,
+        "prediction": predicted,
+    } | {
+        f"score_{label}": column for label, column in zip(classes[-scores.shape[1] :], scores.T, strict=True)
+    }
+    warned = list(dict.fromkeys((item.category, str(item.message)) for item in caught))
+    return _Outcome(row, pd.DataFrame(place | by_bag), warned)
+
+
+def _gather(outcomes: list[tuple[str, _Outcome | TooLargeError]], n_folds: int) -> Comparison:
+    refused = {name: str(outcome) for name, outcome in outcomes if isinstance(outcome, TooLargeError)}
+    finished = [(name, item) for name, item in outcomes if isinstance(item, _Outcome) and name not in refused]
+    if not finished:
+        raise TooLargeError(next(iter(refused.values())))
+    for name, reason in refused.items():
+        warnings.warn(f"{name} was left out. {reason}", stacklevel=3)
+    for (name, category, message), count in Counter(
+        (n, *w) for n, item in finished for w in item.warned
+    ).items():
+        warnings.warn(f"{name}, in {count} of {n_folds} folds: {message}", category, stacklevel=3)
+    return Comparison(
+        pd.DataFrame([item.row for _, item in finished]),
+        pd.concat([item.predictions for _, item in finished], ignore_index=True),
+        refused,
+    )

@@ -1,0 +1,59 @@
+"""Scores of a classifier on held-out bags, and the uncertainty of a difference between two."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from wgi.core.roc import sweep_columns
+from wgi.core.types import Array, Floats
+
+
+def bias_sweep(
+    y: ArrayLike, scores: ArrayLike, biases: ArrayLike | None = None, *, positive: Any = None
+) -> pd.DataFrame:
+    """A row for each bias B in the rule `score + B ≥ 0`: bias, TP, FP, FN, TN, TPR, FPR, FNR, TNR, accuracy.
+
+    By default B takes every value that changes the table. TPR against FPR is the ROC curve, and FNR
+    against FPR is the DET curve. `positive` is the later label unless given.
+    """
+    return pd.DataFrame(sweep_columns(y, scores, biases, positive))
+
+
+def fold_metrics(labels: Array, predicted: Array, scores: Floats, classes: Array) -> dict[str, float]:
+    """Accuracy, balanced accuracy, and AUC (for many classes, the mean of each against the rest)."""
+    is_right = labels == predicted
+    columns = zip(classes[-scores.shape[1] :], scores.T, strict=True)
+    areas = [
+        _area(labels == label, column)
+        for label, column in columns
+        if 0 < np.sum(labels == label) < len(labels)
+    ]
+    return {
+        "accuracy": float(is_right.mean()),
+        "balanced_accuracy": float(
+            np.mean([is_right[labels == label].mean() for label in np.unique(labels)])
+        ),
+        "auc": float(np.mean(areas)) if areas else np.nan,
+    }
+
+
+def _area(is_positive: Array, scores: Floats) -> float:
+    n_positive = is_positive.sum()
+    wins = stats.rankdata(scores)[is_positive].sum() - n_positive * (n_positive + 1) / 2
+    return float(wins / (n_positive * (len(scores) - n_positive)))
+
+
+def paired_interval(differences: Floats, overlap: float) -> tuple[float, float, float]:
+    """The mean of paired differences and its 95% interval.
+
+    Folds share training bags, so their differences are correlated. `overlap`, the ratio of test to
+    training bags, widens the interval as Nadeau and Bengio prescribe; it is 0 for independent pairs.
+    """
+    n, mean = len(differences), float(np.mean(differences))
+    if n < 2:
+        return mean, np.nan, np.nan
+    half = float(stats.t.ppf(0.975, n - 1) * np.sqrt((1 / n + overlap) * np.var(differences, ddof=1)))
+    return mean, mean - half, mean + half

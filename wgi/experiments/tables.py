@@ -1,0 +1,49 @@
+"""DataFrames as Markdown, LaTeX and CSV, with users' text kept as text."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from wgi.text import for_latex, for_markdown, for_spreadsheet
+
+MISSING = "–"
+_SYMBOLS = {"±": r"$\pm$", MISSING: "--"}
+
+
+def number(value: Any, form: str, scale: float = 1.0) -> str:
+    return MISSING if pd.isna(value) else format(scale * value, form)
+
+
+def is_numeric(column: pd.Series) -> bool:
+    """True for a column of numbers, formatted or not, which is aligned to the right."""
+    return all(re.match(rf"[+-]?\d|{MISSING}|$", str(cell)) for cell in column)
+
+
+def markdown_table(table: pd.DataFrame) -> str:
+    header, *body = (
+        [for_markdown(cell) for cell in row] for row in [table.columns, *table.itertuples(index=False)]
+    )
+    rule = ["--:" if is_numeric(column) else "---" for _, column in table.items()]
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *body])
+
+
+def latex_table(table: pd.DataFrame) -> str:
+    """A `tabular` of the cells as they are, escaped. It needs the booktabs package."""
+
+    def line(cells: Any) -> str:
+        return " & ".join(for_latex(cell).translate(str.maketrans(_SYMBOLS)) for cell in cells) + r" \\"
+
+    alignment = "".join("r" if is_numeric(column) else "l" for _, column in table.items())
+    body = [line(row) for row in table.itertuples(index=False)]
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(table.columns), r"\midrule", *body]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def csv_table(table: pd.DataFrame, *, header: bool = True) -> str:
+    safe = table.copy()
+    for name, column in table.items():
+        if not pd.api.types.is_numeric_dtype(column):
+            safe[name] = column.map({value: for_spreadsheet(value) for value in column.dropna().unique()})
+    names = [for_spreadsheet(name) for name in table.columns]
+    return safe.to_csv(index=False, header=names if header else False, lineterminator="\n")

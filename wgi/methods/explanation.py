@@ -1,0 +1,69 @@
+"""Why a model scored a bag as it did."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from wgi.core.bags import Bags, BagsLike, as_bags
+from wgi.core.limits import require_memory
+from wgi.core.segments import uniform_weights
+from wgi.core.shares import ADDITIVE_STATISTICS, instance_shares
+from wgi.core.types import Floats
+from wgi.estimators import BiasedClassifier, GaussianIntegrator
+from wgi.estimators.base import class_scores
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Each instance's `weights` (N, heads), and each bag's `scores` (n, scores).
+
+    Where the score is a sum over instances, a bag's `shares` (N, scores) and the `bias` (scores,) add up
+    to it; otherwise both are None. Prefer shares to weights: w and q can largely trade places.
+    """
+
+    weights: Floats
+    scores: Floats
+    shares: Floats | None = None
+    bias: Floats | None = None
+
+
+def explain(model: Any, bags: BagsLike) -> Explanation:
+    """Explain a fitted method, or a fitted estimator or pipeline of wgi's parts, on `bags`."""
+    bags = as_bags(bags)
+    require_memory(
+        bags.n_instances * 3.0 * (len(getattr(model, "classes_", ())) + 1),
+        f"Explaining {bags.n_instances:,} instances",
+        "Explain a part of the bags at a time.",
+    )
+    if isinstance(model, BiasedClassifier):
+        inner = explain(model.estimator_, bags)
+        bias = None if inner.bias is None else inner.bias + model.bias_
+        return replace(inner, scores=inner.scores + model.bias_, bias=bias)
+    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    steps = [step for step in steps if step not in (None, "passthrough")]
+    scores = class_scores(model, bags)
+    while len(steps) > 1 and not isinstance(steps[0], GaussianIntegrator):
+        bags = as_bags(steps.pop(0).transform(bags))
+    first = steps[0]
+    weights = (
+        first.instance_weights(bags) if hasattr(first, "instance_weights") else uniform_weights(bags)[:, None]
+    )
+    shares = _shares(steps, bags, weights)
+    if shares is None:
+        return Explanation(weights, scores)
+    return Explanation(
+        weights, scores, shares, np.zeros(scores.shape[1]) + getattr(steps[-1], "intercept_", 0.0)
+    )
+
+
+def _shares(steps: list[Any], bags: Bags, weights: Floats) -> Floats | None:
+    if len(steps) == 1:
+        return steps[0].instance_contributions(bags) if hasattr(steps[0], "instance_contributions") else None
+    pool, classifier = steps[0], steps[-1]
+    # An SVC's coefficients are for pairs of classes, not for its scores.
+    is_linear = hasattr(classifier, "coef_") and not hasattr(classifier, "support_")
+    if len(steps) > 2 or not is_linear or pool.statistic not in ADDITIVE_STATISTICS:
+        return None
+    return instance_shares(bags, pool.statistic, weights, np.atleast_2d(classifier.coef_), pool.as_printed)

@@ -21,7 +21,8 @@ from wgi.estimators import (
     Standardize,
 )
 from wgi.estimators.base import BagEstimator, ScoringClassifier, bag_weights, class_scores, decide
-from wgi.estimators.kernels import KernelMean, KernelRidgeClassifier
+from wgi.estimators.kernel_ridge import KernelRidgeClassifier
+from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.estimators.validation import inner_folds
 from wgi.solvers.blending import blend
 from wgi.solvers.threads import blas_threads
@@ -40,11 +41,11 @@ class _Part(NamedTuple):
 
 
 class AutoClassifier(ScoringClassifier, BagEstimator):
-    """A blend of five classifiers, with nothing to tune. What it chooses may improve between releases.
+    """A blend of six classifiers, with nothing to tune. What it chooses may improve between releases.
 
     The parts are logistic regression on the mean and variance, softmax pooling, and a Gaussian-kernel
-    classifier on each of the mean, the log-covariance and the kernel mean. Their held-out scores set the
-    blend, which stays near a plain average when bags are few and selects when they are many.
+    classifier on each of the mean, the log-covariance, the kernel mean and the nearest-instance distances.
+    Their held-out scores set the blend, which stays near a plain average unless the evidence favours some.
     Set `ordered` where a bag is a sequence. `class_weight` weighs the blend's loss.
 
     Fitted: `choices_`, a row for each part with its settings, held-out accuracy and share of the blend.
@@ -111,6 +112,7 @@ class AutoClassifier(ScoringClassifier, BagEstimator):
                 Standardize(max_features=LOG_COV_FEATURES), GaussianIntegrator("log_cov")
             ),
             "kernel mean, kernel": kernel_part(KernelMean(random_state=seed)),
+            "nearest, kernel": kernel_part(NearestInstance(random_state=seed)),
         }
 
     def _prepared(self, X: BagsLike) -> Bags:

@@ -15,14 +15,15 @@ from sklearn.pipeline import Pipeline
 
 from wgi import estimators, solvers
 from wgi.core.types import Array
-from wgi.estimators.kernels import KernelMean, KernelRidgeClassifier
+from wgi.estimators.kernel_ridge import KernelRidgeClassifier
+from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.methods.auto import AutoClassifier
 from wgi.solvers.result import Point, Record, Status
 
 _CLASSES: dict[str, Any] = {name: getattr(estimators, name) for name in estimators.__all__} | {
     kind.__name__: kind
     for kind in (
-        *(AutoClassifier, KernelMean, KernelRidgeClassifier, Pipeline),
+        *(AutoClassifier, KernelMean, KernelRidgeClassifier, NearestInstance, Pipeline),
         *(solvers.Alternating, solvers.Lagrangian, solvers.Multistart, solvers.Nuclear, solvers.Result),
         *(Point, Record, Status),
     )

@@ -17,7 +17,7 @@ from wgi.solvers.starts import starting_point
 from wgi.solvers.steps import Block, DenseSteps, Step, StepSolver
 
 # A step counts as solved if its proved relative error is within `tol`, or within this if `tol` is less.
-_STEP_ACCURACY = 1e-6
+_STEP_ACCURACY = 1e-5
 _FAILED_RESTARTS = 8
 
 

@@ -6,8 +6,8 @@ from scipy import optimize
 from wgi.core.logistic import logistic_loss
 from wgi.core.types import Floats, Ints
 
-# The pull of the weights toward their mean: about what a few hundred bags can say about their differences.
-_EVENNESS = 30.0
+# The pull of the weights toward their mean: about what a few dozen bags can say about their differences.
+_EVENNESS = 3.0
 _RIDGE = 0.1
 _INTERCEPT_RIDGE = 1.0
 # Held-out scores of a few bags can be worse than chance by accident, which must not silence every part.

@@ -23,7 +23,7 @@ _TIME_OPTION = {
     "HIGHS": "time_limit",
 }
 _SHARP_OPTIONS: dict[str, dict[str, Any]] = {
-    "OSQP": {"eps_abs": 1e-8, "eps_rel": 1e-8, "max_iter": 100_000},
+    "OSQP": {"eps_abs": 1e-7, "eps_rel": 1e-7, "max_iter": 100_000},
     "SCS": {"eps_abs": 1e-8, "eps_rel": 1e-8},
     "CLARABEL": {"tol_gap_abs": 1e-13, "tol_gap_rel": 1e-10, "tol_feas": 1e-10},
 }

@@ -1,21 +1,16 @@
-"""The two kernel parts of `auto`: a classifier on pooled vectors, and a pooling of kernel features."""
+"""A kernel classifier on pooled vectors that tunes itself in closed form."""
 
-from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from wgi.core.bags import Bags, BagsLike
-from wgi.core.integration import integrate
+from wgi.core.kernels import gaussian_kernel, inverse_root, squared_distances
 from wgi.core.labels import encode_labels, one_against_rest
-from wgi.core.lazy import MappedBags
-from wgi.core.scaling import instance_spread
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import BagEstimator, ScoringClassifier
+from wgi.estimators.base import ScoringClassifier
 
 # In units of one over the mean squared distance between vectors.
 _GAMMAS = (0.25, 1.0, 4.0)
@@ -40,7 +35,7 @@ class KernelRidgeClassifier(ScoringClassifier, BaseEstimator):
         targets = one_against_rest(codes, len(self.classes_))
         chosen = np.sort(np.random.default_rng(self.random_state).permutation(len(rows))[: self.n_landmarks])
         self.landmarks_ = rows[chosen]
-        distances = _squared_distances(rows, self.landmarks_)
+        distances = squared_distances(rows, self.landmarks_)
         blocks = _group_members(groups)
         centred, least = targets - targets.mean(axis=0), np.inf
         for gamma in np.array(_GAMMAS) / (distances.mean() or 1.0):
@@ -65,54 +60,8 @@ class KernelRidgeClassifier(ScoringClassifier, BaseEstimator):
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=np.float64, reset=False)
         parts = np.array_split(rows, 1 + len(rows) // _ROWS_A_BLOCK)
-        scores = [_gaussian_kernel(part, self.landmarks_, self.gamma_) @ self.dual_coef_ for part in parts]
+        scores = [gaussian_kernel(part, self.landmarks_, self.gamma_) @ self.dual_coef_ for part in parts]
         return np.concatenate(scores) + self.intercept_
-
-
-class KernelMean(TransformerMixin, BagEstimator):
-    """Each bag's mean of Nyström features of a Gaussian kernel on instances, which sees any distribution."""
-
-    def __init__(self, *, n_landmarks: int = 400, random_state: int | None = 0) -> None:
-        self.n_landmarks, self.random_state = n_landmarks, random_state
-
-    def fit(self, X: BagsLike, y: Any = None) -> Self:
-        bags = self._fit_bags(X).load()
-        # Each bag has the same claim on the landmarks, whatever its size.
-        keys = np.random.default_rng(self.random_state).exponential(size=bags.n_instances)
-        chosen = np.argsort(keys * np.repeat(bags.sizes, bags.sizes))[: self.n_landmarks]
-        self.landmarks_ = np.asarray(bags.instances[chosen])
-        spread = instance_spread(bags)
-        self.gamma_ = float(spread.count / (spread.squares.sum() or 1.0))
-        self.whitening_ = _inverse_root(_gaussian_kernel(self.landmarks_, self.landmarks_, self.gamma_))
-        return self
-
-    def transform(self, X: BagsLike) -> Floats:
-        bags = self._new_bags(X)
-        features = MappedBags(
-            bags, partial(_instance_kernel, self.landmarks_, self.gamma_), len(self.landmarks_)
-        )
-        return integrate(features, "mean") @ self.whitening_
-
-
-def _instance_kernel(landmarks: Floats, gamma: float, block: Bags) -> Floats:
-    return _gaussian_kernel(block.instances, landmarks, gamma)
-
-
-def _squared_distances(rows: Floats, landmarks: Floats) -> Floats:
-    distances = rows @ (-2 * landmarks.T)
-    distances += np.einsum("ij,ij->i", rows, rows)[:, None]
-    distances += np.einsum("ij,ij->i", landmarks, landmarks)
-    return np.maximum(distances, 0.0, out=distances)
-
-
-def _gaussian_kernel(rows: Floats, landmarks: Floats, gamma: float) -> Floats:
-    return np.exp(-gamma * _squared_distances(rows, landmarks))
-
-
-def _inverse_root(kernel: Floats) -> Floats:
-    """T with Tᵀ (kernel + a little) T = I."""
-    factor = linalg.cholesky(kernel + 1e-6 * np.eye(len(kernel)))
-    return np.ascontiguousarray(linalg.solve_triangular(factor, np.eye(len(kernel))))
 
 
 def _spectrum(kernel: Floats, chosen: Array) -> tuple[Floats, Floats, Floats]:
@@ -121,7 +70,7 @@ def _spectrum(kernel: Floats, chosen: Array) -> tuple[Floats, Floats, Floats]:
     if len(chosen) == len(kernel):
         values, vectors = np.linalg.eigh(centred - centred.mean(axis=1, keepdims=True))
         return np.maximum(values, 0.0), vectors, vectors
-    whitening = _inverse_root(kernel[chosen])
+    whitening = inverse_root(kernel[chosen])
     features = centred @ whitening
     values, rotation = np.linalg.eigh(features.T @ features)
     roots, rotation = np.sqrt(values[values > 1e-8]), rotation[:, values > 1e-8]

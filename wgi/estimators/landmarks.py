@@ -1,0 +1,67 @@
+"""Pooling a bag by how its instances lie among landmarks drawn from the training instances."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+
+from wgi.core.bags import Bags, BagsLike
+from wgi.core.integration import integrate
+from wgi.core.kernels import gaussian_kernel, inverse_root, squared_distances
+from wgi.core.lazy import MappedBags
+from wgi.core.passes import collect
+from wgi.core.scaling import instance_spread
+from wgi.core.types import Floats
+from wgi.estimators.base import BagEstimator
+
+
+class _LandmarkPooling(TransformerMixin, BagEstimator):
+    def __init__(self, *, n_landmarks: int = 400, random_state: int | None = 0) -> None:
+        self.n_landmarks, self.random_state = n_landmarks, random_state
+
+    def fit(self, X: BagsLike, y: Any = None) -> Self:
+        bags = self._fit_bags(X).load()
+        # Each bag has the same claim on the landmarks, whatever its size.
+        keys = np.random.default_rng(self.random_state).exponential(size=bags.n_instances)
+        chosen = np.argsort(keys * np.repeat(bags.sizes, bags.sizes))[: self.n_landmarks]
+        self.landmarks_ = np.asarray(bags.instances[chosen])
+        return self
+
+    def _against_landmarks(self, X: BagsLike, function: Any, **options: float) -> Bags:
+        """Bags, never held whole, whose instances are `function(instances, landmarks)`."""
+        mapping = partial(_on_instances, partial(function, landmarks=self.landmarks_, **options))
+        return MappedBags(self._new_bags(X), mapping, len(self.landmarks_))
+
+
+class KernelMean(_LandmarkPooling):
+    """Each bag's mean of Nyström features of a Gaussian kernel, which sees the whole distribution."""
+
+    def fit(self, X: BagsLike, y: Any = None) -> Self:
+        super().fit(X)
+        spread = instance_spread(self._new_bags(X))
+        self.gamma_ = float(spread.count / (spread.squares.sum() or 1.0))
+        self.whitening_ = inverse_root(gaussian_kernel(self.landmarks_, self.landmarks_, self.gamma_))
+        return self
+
+    def transform(self, X: BagsLike) -> Floats:
+        return (
+            integrate(self._against_landmarks(X, gaussian_kernel, gamma=self.gamma_), "mean")
+            @ self.whitening_
+        )
+
+
+class NearestInstance(_LandmarkPooling):
+    """Each landmark's distance to the bag's nearest instance, which sees a single telling instance."""
+
+    def transform(self, X: BagsLike) -> Floats:
+        squared = self._against_landmarks(X, squared_distances)
+        return np.sqrt(collect(_least, squared, (squared.n_features,)))
+
+
+def _on_instances(function: Any, block: Bags) -> Floats:
+    return function(block.instances)
+
+
+def _least(block: Bags, out: Floats) -> None:
+    np.minimum.reduceat(block.instances, block.offsets[:-1], out=out)

@@ -43,7 +43,7 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
         return self
 
     def around_fitted(self, X: BagsLike | None = None, y: Any = None, groups: Array | None = None) -> Self:
-        """Like `fit`, for an `estimator` that is already fitted. Only a false-positive rate needs the data."""
+        """Like `fit`, for an already fitted `estimator`. Only a false-positive rate needs the data."""
         self.estimator_, self.classes_ = self.estimator, self.estimator.classes_
         self.n_features_in_ = self.estimator.n_features_in_
         _require_two(self.classes_)

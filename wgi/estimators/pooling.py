@@ -19,11 +19,13 @@ from wgi.core.weights import canonical_heads, linear_weights, softmax_within_bag
 from wgi.estimators.base import BagEstimator, ScoringClassifier, bag_weights
 from wgi.estimators.integrator import fill_with
 from wgi.solvers.pooling import PoolingModel, PoolingProblem, solve_pooling
-from wgi.solvers.result import REMEDIES, SolverWarning
+from wgi.solvers.result import REMEDIES, SolverWarning, Status
+
+_STALLED = "stalled before converging. Standardise the features, lower C, or raise anchor."
 
 
 class PoolingClassifier(ScoringClassifier, BagEstimator):
-    """Logistic regression on the weighted `statistic` (`mean`, `var` or `mean_var`), trained with the weights.
+    """Logistic regression on the weighted `statistic` (`mean`, `var` or `mean_var`), with learned weights.
 
     `link` is `softmax`, ω = softmax(Aᵀq), or `linear`, ω = (Aᵀq + c)/η. `C` weighs the loss against
     ½‖β‖², and `anchor` is the ridge that shrinks the heads toward no weighting.
@@ -68,7 +70,8 @@ class PoolingClassifier(ScoringClassifier, BagEstimator):
         tol, max_iter = check_number("tol", self.tol, allow_zero=True), check_count("max_iter", self.max_iter)
         result = solve_pooling(problem, start, tol=tol, max_iter=max_iter)
         if result.status in REMEDIES:
-            warnings.warn(f"PoolingClassifier {REMEDIES[result.status]}", SolverWarning, stacklevel=2)
+            remedy = REMEDIES[result.status] if result.status is Status.MAX_ITER else _STALLED
+            warnings.warn(f"PoolingClassifier {remedy}", SolverWarning, stacklevel=2)
         self.q_: Floats = result.model.q
         self.c_: Floats = result.model.c
         self.coef_: Floats = result.model.coef

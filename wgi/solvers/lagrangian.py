@@ -52,9 +52,11 @@ class Lagrangian:
         phase = SmoothPhase(landscape, _first_point(landscape, directions, run))
         is_free = problem.n_heads is None
 
+        recorded = objective
         while (gap := relative_gap(objective, dual.sum())) > run.tol:
-            if run.record(*best, dual, advance=phase.objective < np.inf):
+            if run.record(*best, dual, advance=bool(phase.objective < np.inf)):
                 return best
+            recorded = objective
             phase.round(0.1 * (gap if is_free else min(phase.primal_error, gap)))
             if phase.objective < objective:
                 best, objective = phase.best, phase.objective
@@ -71,7 +73,7 @@ class Lagrangian:
             else:
                 break
         if is_free:
-            best = _fewest_heads(problem, best, dual.sum(), run.tol)
+            best = _fewest_heads(problem, best, min(recorded, dual.sum() * (1 + run.tol)))
         run.record(*best, dual)
         run.status = Status.CONVERGED
         return best
@@ -103,11 +105,11 @@ def _grown(point: Point, matrix: Floats, threshold: float) -> Point:
     return Point(np.concatenate([w, new_w], axis=2), np.hstack([r, new_r]), b)
 
 
-def _fewest_heads(problem: JointProblem, point: Point, bound: float, tol: float) -> Point:
-    """The leading heads of `point`, as few as keep the gap to `bound` within `tol`."""
+def _fewest_heads(problem: JointProblem, point: Point, ceiling: float) -> Point:
+    """The leading heads of `point`, as few as keep the objective within `ceiling`."""
     for k in range(point.r.shape[1], 0, -1):
         fewer = refactored(point, k)
-        if relative_gap(problem.objective(*fewer), bound) > tol:
+        if problem.objective(*fewer) > ceiling:
             break
         point = fewer
     return point

@@ -71,7 +71,10 @@ class PoolingProblem:
         self._owners = np.repeat(np.arange(n), self._sizes)
         self._units = instance_spread(self.bags).scale
         pooled = Spread.of(integrate(self.bags, statistic))
-        self._centre, self._scale = np.tile(pooled.mean, n_heads), np.tile(pooled.common_scale, n_heads)
+        natural = np.concatenate([self._units ** (1 + (part == "var")) for part in statistic.split("_")])
+        # A statistic that is the same in every unweighted bag can still vary once it is weighted.
+        scale = np.where(pooled.squares > n * (1e-9 * natural) ** 2, pooled.scale, natural)
+        self._centre, self._scale = np.tile(pooled.mean, n_heads), np.tile(scale, n_heads)
 
         # Deviations from each bag's plain mean can be squared without losing the variance.
         self._means = integrate(self.bags, "mean")

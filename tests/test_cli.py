@@ -1,0 +1,180 @@
+import io
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import wgi
+from wgi.cli import run
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def table(self):
+        return pd.read_csv(
+            io.StringIO(self.out), dtype={"bag": str, "prediction": str}, keep_default_na=False
+        )
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    data = wgi.datasets.make_bags(60, n_features=3, bag_size=(3, 9), informative_share=0.5, separation=4)
+    ids = np.array(["007", "7", "=1+1", "[red]a_$b$", *(f"b{i}" for i in range(56))])
+    wgi.write(replace(data, ids=ids, labels=np.where(data.labels, "[b]$\\x$", "NA")), "data.csv")
+    return lambda line: Outcome(run(line.split()), *capsys.readouterr())
+
+
+def test_evaluate_prints_json_alone_and_a_report_can_be_redrawn(cli, tmp_path):
+    outcome = cli("evaluate data.csv --folds 3 --json")
+    rows = json.loads(outcome.out)
+    assert [row["method"] for row in rows] == ["vote", "mean", "mean-var", "mean-cov", "lda", "joint"]
+    assert all(0.7 < row["accuracy"] <= 1 and row["fit_seconds"] > 0 for row in rows)
+
+    assert (
+        "vs mean-var" in cli("evaluate data.csv --method lda --set shrinkage=0.1 --folds 3 --out report").out
+    )
+    drawn = {
+        path: path.read_bytes()
+        for path in (tmp_path / "report").iterdir()
+        if path.suffix not in (".json", ".pdf")
+    }
+    assert {"folds.csv", "summary.tex", "roc.png", "confusion.png", "differences.png"} <= {
+        p.name for p in drawn
+    }
+    for path in drawn:
+        path.unlink()
+    assert cli("report report").status == 0
+    assert {path: path.read_bytes() for path in drawn} == drawn
+
+
+def test_fit_predict_and_explain_keep_the_users_spelling(cli):
+    assert cli("fit data.csv --method joint --set n_heads=2 --set tol=1e-3 -o model").status == 0
+    predicted, explained = cli("predict model data.csv"), cli("explain model data.csv").table
+    assert predicted.table["bag"][:4].tolist() == ["007", "7", "'=1+1", "[red]a_$b$"]
+    right = (predicted.table["prediction"] == wgi.read("data.csv").labels).sum()
+    assert right > 50 and f"({right} of 60 bags)" in predicted.err
+    assert json.loads(cli("predict model data.csv --json").out)[2]["bag"] == "=1+1"
+    by_bag = explained.groupby("bag", sort=False)
+    np.testing.assert_allclose(by_bag["share"].sum() + by_bag["bias"].first(), predicted.table["score"])
+    assert {"weight_1", "weight_2"} <= set(explained)
+
+
+def test_auto_is_the_default_and_says_what_it_chose(cli):
+    assert "softmax" in cli("fit data.csv -o model").out
+    np.testing.assert_allclose(cli("predict model data.csv").table.filter(like="probability").sum(axis=1), 1)
+
+
+def test_features_are_matched_by_name(cli):
+    cli("fit data.csv --method mean-var -o model")
+    table = pd.read_csv("data.csv", dtype=str, keep_default_na=False)
+    table[["x2", "bag", "x0", "x1"]].to_csv("shuffled.csv", index=False)
+    table.rename(columns={"x1": "other"}).to_csv("renamed.csv", index=False)
+    assert cli("predict model shuffled.csv").out == cli("predict model data.csv").out
+    assert "lacks the model's feature 'x1'" in cli("predict model renamed.csv").err
+
+
+def test_the_bias_is_set_directly_or_from_a_rate(cli):
+    cli("fit data.csv --method mean -o plain")
+    cli("fit data.csv --method mean --target-fpr 0.5 -o biased")
+    scores = cli("predict plain data.csv").table["score"]
+    np.testing.assert_allclose(cli("predict biased data.csv --bias -2").table["score"], scores - 2)
+    stored = cli("predict biased data.csv")
+    assert stored.out == cli("predict plain data.csv --target-fpr 0.5 --train data.csv").out
+    negatives = wgi.read("data.csv").labels == "NA"
+    assert (stored.table["prediction"][negatives] != "NA").mean() == pytest.approx(0.5, abs=0.15)
+
+
+def test_info_convert_and_verify(cli):
+    assert cli("convert data.csv shards/ --dtype float32").status == 0
+    facts = json.loads(cli("info shards --json").out)
+    assert (facts["bags"], facts["features"], facts["class_sizes"]) == (60, 3, {"NA": 30, "[b]$\\x$": 30})
+    assert "[b]$\\x$ (30 bags)" in cli("info data.csv").out
+    verified = cli("verify shards")
+    assert verified.status == 0 and verified.out.count(" ok") == 9
+
+
+def test_verify_fails_with_status_one(cli, monkeypatch):
+    monkeypatch.setattr(
+        "wgi.core.identities.augmented_moments", lambda bags: 1.001 * wgi.augmented_moments(bags)
+    )
+    outcome = cli("verify data.csv")
+    assert outcome.status == 1 and outcome.out.count("FAILED") == 1
+
+
+def test_bench_prints_a_row_for_each_run(cli):
+    rows = json.loads(cli("bench data.csv --solver multistart --heads 1 --heads free --repeats 1 --json").out)
+    assert [(row["status"], row["objective"] is None) for row in rows] == [
+        ("converged", False),
+        ("refused", True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("evaluate missing.csv", "missing.csv"),
+        ("evaluate data.csv --method best", "unknown method 'best'"),
+        ("evaluate data.csv --folds 1", "at least 2"),
+        ("evaluate data.csv --folds many", "--folds"),
+        ("evaluate data.csv --out old", "must be a folder"),
+        ("evaluate data.csv --nonsense", "--nonsense"),
+        ("fit data.csv -o data.csv", "overwrite the input"),
+        ("fit data.csv -o nowhere/model", "does not exist"),
+        ("fit data.csv --method joint --set C=-1 -o old", "C must be a positive number"),
+        ("fit data.csv --method joint --set solver=magic -o old", "unknown solver"),
+        ("fit data.csv --method mean --set class_weight=odd -o old", "class_weight"),
+        ("fit data.csv --set C -o old", "KEY=VALUE"),
+        ("fit data.csv --set depth=3 -o old", "no parameter 'depth'"),
+        ("fit digits --method mean --bias 1 -o old", "two classes"),
+        ("predict old data.csv", "not a wgi model file"),
+        ("predict missing data.csv", "missing"),
+        ("predict old data.csv -o old", "overwrite the input"),
+        ("convert data.csv data.csv", "overwrite the input"),
+        ("bench data.csv --solver mine.py:solve", "mine.py"),
+        ("bench data.csv --solver alternating:magic", "no solver 'magic'"),
+        ("bench data.csv --heads 0", "heads"),
+        ("report .", "holds no"),
+    ],
+)
+def test_a_mistake_is_one_line_and_changes_nothing(cli, tmp_path, line, message):
+    (tmp_path / "old").write_text("old")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    outcome = cli(line)
+    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1) and message in outcome.err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_ctrl_c_while_writing_leaves_the_old_file(cli, tmp_path, monkeypatch):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    (tmp_path / "model").write_text("old")
+    monkeypatch.setattr(np.lib.format, "write_array", interrupt)
+    assert cli("fit data.csv --method mean -o model").status == 130
+    assert (tmp_path / "model").read_text() == "old" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, wgi.cli; wgi.cli.run(['--help']); print({'cvxpy', 'matplotlib', 'sklearn'} & set(sys.modules))"
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "evaluate" in printed and printed.endswith("set()\n")
+
+
+@pytest.mark.parametrize("name", ["musk1", "mutagenesis_atoms", "japanese_vowels"])
+def test_public_data_verifies_and_evaluates(cli, shared, name, tmp_path):
+    (tmp_path / "public.npz").symlink_to(shared / "data" / f"{name}.npz")
+    assert cli("verify public.npz").status == 0
+    rows = json.loads(
+        cli("evaluate public.npz --method mean-var --method joint --set tol=1e-3 --folds 2 --json").out
+    )
+    assert min(row["accuracy"] for row in rows) > 0.6

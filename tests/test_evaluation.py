@@ -1,0 +1,98 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.model_selection import cross_validate
+
+import wgi
+from wgi.datasets import make_bags
+from wgi.experiments.folds import make_folds
+from wgi.experiments.metrics import fold_metrics
+from wgi.experiments.tables import csv_table, markdown_table
+
+
+def test_figures_equal_scikit_learns_on_the_same_folds():
+    data = make_bags(90)
+    folds = [(fold.train, fold.test) for fold in make_folds(data, folds=3, repeats=2)]
+    found = wgi.evaluate(data, ["lda", "mean-var"], folds=3, repeats=2).set_index("method").loc["lda"]
+    ours, theirs = (
+        cross_validate(
+            wgi.make_method(name), data.bags, data.labels, cv=folds, scoring=["accuracy", "roc_auc"]
+        )
+        for name in ("lda", "mean-var")
+    )
+    assert (found.accuracy, found.auc) == pytest.approx(
+        (ours["test_accuracy"].mean(), ours["test_roc_auc"].mean())
+    )
+    differences = ours["test_accuracy"] - theirs["test_accuracy"]
+    half = stats.t.ppf(0.975, 5) * np.sqrt(1 / 6 + 30 / 60) * differences.std(ddof=1)
+    assert (found.difference_low, found.difference_high) == pytest.approx(
+        differences.mean() + np.array([-half, half])
+    )
+
+
+def test_many_class_metrics_equal_scikit_learns(rng):
+    labels, scores = rng.choice(3, 80, p=[0.6, 0.3, 0.1]), rng.dirichlet(np.ones(3), 80)
+    found = fold_metrics(labels, scores.argmax(axis=1), scores, np.arange(3))
+    assert found["auc"] == pytest.approx(roc_auc_score(labels, scores, multi_class="ovr"))
+    assert found["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(labels, scores.argmax(axis=1)))
+
+
+def test_nothing_is_learned_from_noise():
+    data = make_bags(120, n_features=40, bag_size=3, informative_share=0)
+    assert wgi.evaluate(data, ["lda", "softmax"], folds=4)["accuracy"].max() < 0.63
+
+
+def test_groups_stay_together_and_every_bag_is_tested_once():
+    data = replace(make_bags(60), groups=np.arange(60) // 5)
+    folds = make_folds(data, folds=4)
+    assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(60))
+    assert not any(set(data.groups[fold.train]) & set(data.groups[fold.test]) for fold in folds)
+
+
+def test_a_split_and_a_test_set_give_the_same_answer():
+    data = make_bags(100)
+    split = replace(data, split=np.where(np.arange(100) < 60, "train", "test"))
+    test = data.subset(np.arange(60, 100))
+    reordered = replace(
+        test,
+        bags=[bag[:, ::-1] for bag in test.bags],
+        feature_names=data.feature_names[::-1],
+        labels=1.0 * test.labels,
+    )
+    pd.testing.assert_frame_equal(
+        wgi.evaluate(split, ["mean-var", "lda"]).drop(columns="fit_seconds"),
+        wgi.evaluate(data.subset(np.arange(60)), ["mean-var", "lda"], test=reordered).drop(
+            columns="fit_seconds"
+        ),
+    )
+
+
+def test_processes_give_the_same_answer():
+    alone, shared = (wgi.evaluate(make_bags(40), "mean", folds=2, jobs=jobs)["auc"] for jobs in (1, 2))
+    pd.testing.assert_series_equal(alone, shared)
+
+
+def test_parameters_and_warnings_reach_their_method():
+    with pytest.warns(wgi.solvers.SolverWarning, match="^joint, in 2 of 2 folds.*max_iter") as caught:
+        wgi.evaluate(make_bags(40), ["mean", "joint"], folds=2, params={"joint.max_iter": 1, "C": 2})
+    assert len(caught) == 1
+    with pytest.raises(ValueError, match="has a parameter 'shrinkage'"):
+        wgi.evaluate(make_bags(40), ["mean"], params={"shrinkage": 0.1})
+
+
+def test_a_method_that_is_too_large_is_left_out(monkeypatch):
+    monkeypatch.setenv("WGI_MEMORY_GB", "0.01")
+    with pytest.warns(UserWarning, match="mean-cov was left out"):
+        summary = wgi.evaluate(make_bags(20, n_features=400, bag_size=2), ["mean-cov", "mean"], folds=2)
+    assert summary.set_index("method")["folds"].to_dict() == {"mean": 2, "mean-cov": 0}
+
+
+def test_users_text_stays_text_in_tables():
+    table = pd.DataFrame({"=name": ["=1+1", "[a_b]$|"], "value": [-1.5, 2]})
+    assert csv_table(table) == "'=name,value\n'=1+1,-1.5\n[a_b]$|,2.0\n"
+    assert r"{[}a\_b{]}\$\textbar{} & 2.0" in wgi.latex_table(table)
+    assert r"| \[a\_b\]\$\| | 2.0 |" in markdown_table(table)

@@ -1,0 +1,102 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.neighbors import KNeighborsClassifier
+
+import wgi
+from helpers import generated
+from wgi.methods.model_file import FORMAT_VERSION
+from wgi.methods.named import METHODS
+
+STORED = Path(__file__).parent / "models"
+
+
+def rewritten(source, target, change):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name).decode()) if name == "model.json" else old.read(name))
+    return target
+
+
+@pytest.mark.parametrize(
+    ("method", "params"),
+    [
+        *((method, {"ordered": True}) for method in METHODS),
+        *(("lda", {"classifier": kind}) for kind in ("least-squares", "fisher", "perceptron", "svm")),
+        (
+            "joint",
+            {
+                "n_heads": 2,
+                "solver": wgi.solvers.Alternating(init="lda"),
+                "class_weight": {"007": 2},
+                "tol": 1e-3,
+            },
+        ),
+        ("log-cov", {"max_features": 2}),
+    ],
+)
+def test_a_loaded_model_predicts_identically(method, params, tmp_path):
+    bags, codes = generated(45, n_classes=3)
+    model = wgi.make_method(method, **params).fit(bags, np.array(["007", "7", "=é"], dtype=object)[codes])
+    wgi.save(model, tmp_path / "model", feature_names="abcd")
+    loaded = wgi.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.decision_function(bags), model.decision_function(bags))
+    np.testing.assert_array_equal(loaded.predict(bags), model.predict(bags))
+    wgi.save(loaded, tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "model").read_bytes()
+
+
+@pytest.mark.parametrize("name", [*METHODS, "biased"])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_every_released_format_still_opens(version, name):
+    folder = STORED / f"format-{version}"
+    expected = json.loads((folder / "expected.json").read_text())
+    model = wgi.load(folder / f"{name}.wgi")
+    np.testing.assert_allclose(model.decision_function(expected["bags"]), expected[name], atol=1e-8)
+    assert model.classes_.tolist() == ["no", "yes"] and model.feature_names_ == ["x0", "x1"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version": 1', '"version": 99', "version 99.*upgrade"),
+        ('"LinearClassifier"', '"Popen"', "unknown class"),
+        ('"coef_"', '"__class__"', "unknown attribute"),
+        ('"coef_"', '"other_"', "damaged"),
+    ],
+)
+def test_a_newer_or_altered_file_is_refused_by_name(old, new, message, tmp_path):
+    path = rewritten(
+        STORED / "format-1" / "mean.wgi", tmp_path / "odd.wgi", lambda text: text.replace(old, new)
+    )
+    with pytest.raises(ValueError, match=f"odd.wgi.*{message}"):
+        wgi.load(path)
+
+
+@given(st.floats(0, 0.999), st.booleans())
+def test_damage_is_refused_or_harmless(tmp_path_factory, place, truncate):
+    whole = STORED / "format-1" / "lda.wgi"
+    data, path = bytearray(whole.read_bytes()), tmp_path_factory.mktemp("damage") / "bad.wgi"
+    data[int(place * len(data))] ^= 0xFF
+    path.write_bytes(data[: int(place * len(data))] if truncate else data)
+    try:
+        scores = wgi.load(path).decision_function(np.ones((1, 2, 2)))
+    except ValueError as error:
+        assert "bad.wgi" in str(error)
+    else:
+        assert scores == wgi.load(whole).decision_function(np.ones((1, 2, 2)))
+
+
+def test_a_model_that_cannot_be_saved_leaves_the_old_file(tmp_path):
+    path = tmp_path / "model"
+    path.write_text("old")
+    with pytest.raises(ValueError, match="KNeighborsClassifier"):
+        wgi.save(wgi.make_method("mean", classifier=KNeighborsClassifier()).fit(*generated()), path)
+    with pytest.raises(ValueError, match="fit first"):
+        wgi.save(wgi.make_method("mean"), path)
+    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]

@@ -1,0 +1,143 @@
+"""Bags on disk, limits, and a real Dask cluster."""
+
+import json
+import os
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+from sklearn.preprocessing import StandardScaler
+
+import wgi
+from wgi.cli import run
+from wgi.core import lazy, passes
+from wgi.core.lazy import ShardedArray, StoredBags
+from wgi.datasets import make_bags
+from wgi.solvers import JointProblem, solve
+
+
+@pytest.fixture(scope="module")
+def data():
+    return make_bags(600, n_features=4, bag_size=(1, 30))
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(passes, "BLOCK_VALUES", 128)
+    monkeypatch.setattr(lazy, "EAGER_VALUES", 20_000)
+
+
+@pytest.fixture
+def sharded(data, tmp_path):
+    paths = [tmp_path / f"{index}.npy" for index in range(5)]
+    for path, part in zip(paths, np.array_split(data.bags.instances, 5), strict=True):
+        np.save(path, part)
+    return StoredBags(ShardedArray(paths), data.bags.offsets[:-1], data.bags.sizes)
+
+
+@pytest.mark.parametrize("method", ["mean-var", "mean-cov", "log-cov", "lda", "joint"])
+def test_streaming_never_loads_everything_and_equals_memory(method, data, sharded, small_blocks, monkeypatch):
+    expected = wgi.make_method(method, ordered=True).fit(data.bags, data.labels).decision_function(data.bags)
+    read, original = [], ShardedArray.__getitem__
+    monkeypatch.setattr(
+        ShardedArray, "__getitem__", lambda *key: read.append(len(rows := original(*key))) or rows
+    )
+    monkeypatch.setattr(lazy, "require_memory", lambda *why: pytest.fail("all instances were loaded"))
+    found = wgi.make_method(method, ordered=True).fit(sharded, data.labels).decision_function(sharded)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    assert max(read) < data.bags.n_instances / 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_memory_map_is_not_copied_and_is_computed_in_float64(dtype, data, tmp_path):
+    np.save(tmp_path / "x.npy", (data.bags.instances + 1000).astype(dtype))
+    mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
+    bags, copy = (
+        wgi.Bags.from_offsets(rows, data.bags.offsets) for rows in (mapped, np.array(mapped, float))
+    )
+    assert np.shares_memory(bags.instances, mapped)
+    np.testing.assert_array_equal(wgi.augmented_moments(bags), wgi.augmented_moments(copy))
+    np.testing.assert_array_equal(wgi.integrate(bags[[5, 2, 9]]), wgi.integrate(copy[[5, 2, 9]]))
+
+
+def test_a_selection_of_shards_pickles_as_paths(data, sharded):
+    chosen = np.arange(600)[::-3]
+    pickled = pickle.dumps(sharded[chosen])
+    assert len(pickled) < data.bags[chosen].instances.nbytes / 10
+    np.testing.assert_array_equal(pickle.loads(pickled).instances, data.bags[chosen].instances)
+
+
+def test_a_scikit_learn_scaler_is_fitted_by_streaming(data, sharded, small_blocks):
+    found = wgi.PerInstance(StandardScaler()).fit_transform(sharded)
+    np.testing.assert_allclose(
+        found.instances, StandardScaler().fit_transform(data.bags.instances), atol=1e-12
+    )
+
+
+def test_work_that_cannot_fit_is_refused_with_an_alternative(monkeypatch):
+    monkeypatch.setenv("WGI_MEMORY_GB", "12")
+    wide = np.ones((100, 1, 10_000))
+    with pytest.raises(wgi.TooLargeError, match="GB.*mean_var"):
+        wgi.integrate(wide, "mean_cov")
+    with pytest.raises(wgi.TooLargeError, match="GB.*JointProblem"):
+        wgi.augmented_moments(wide)
+    many = JointProblem(np.ones((1_000_000, 1, 1)), np.arange(1_000_000) % 2)
+    with pytest.raises(wgi.TooLargeError, match="GB.*alternating:native"):
+        solve(many, "alternating:osqp")
+    with pytest.raises(wgi.TooLargeError, match="GB.*lda"):
+        wgi.make_method("auto").fit(many.bags, many.codes)
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        with distributed.Client(cluster) as client:
+            yield client
+
+
+@pytest.mark.parametrize("method", ["lda", "joint"])
+def test_the_clusters_model_is_the_local_one(method, client, data, sharded, small_blocks):
+    local = wgi.make_method(method).fit(sharded, data.labels).decision_function(sharded)
+    with wgi.distribute(client):
+        remote = wgi.make_method(method).fit(sharded, data.labels).decision_function(sharded)
+    np.testing.assert_allclose(remote, local, atol=1e-8, rtol=0)
+
+
+def test_commands_take_a_scheduler(client, data, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    wgi.write(data.subset(np.arange(80)), "shards/")
+    for line in [
+        "fit shards -m lda -o model",
+        "predict model shards --json",
+        "evaluate shards -m mean --folds 2 --json",
+        "bench shards --solver lagrangian --repeats 1 --json",
+    ]:
+        answers = []
+        for extra in ([], ["--scheduler", client.scheduler.address]):
+            before = client.run(lambda dask_worker: dask_worker.state.executed_count)
+            assert run([*line.split(), *extra]) == 0
+            assert (client.run(lambda dask_worker: dask_worker.state.executed_count) != before) == bool(extra)
+            rows = json.loads(capsys.readouterr().out or "[]")
+            answers.append([[row.get(key) for key in ("score", "accuracy", "objective")] for row in rows])
+        np.testing.assert_allclose(*np.array(answers, dtype=float), atol=1e-8)
+
+
+def test_a_worker_killed_part_way_changes_nothing(client, data, sharded, small_blocks, tmp_path):
+    marker, parent, middle = tmp_path / "killed", os.getpid(), data.bags[300][0, 0]
+
+    def die_once(block):
+        if os.getpid() != parent and middle in block.instances and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return block.instances
+
+    bags = lazy.MappedBags(sharded, die_once, 4)
+    fit = partial(wgi.make_method("lda").fit, bags, data.labels)
+    local = fit().decision_function(sharded)
+    with wgi.distribute(client):
+        remote = fit().decision_function(sharded)
+    assert marker.exists()
+    np.testing.assert_allclose(remote, local, atol=1e-8, rtol=0)

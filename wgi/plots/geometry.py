@@ -81,6 +81,7 @@ def weights(bags: BagsLike, weights: ArrayLike, *, ax: Axes | None = None) -> Ax
     bars, counts = np.unique(np.floor(relative / width + 1e-4), return_counts=True)
     ax = axes_or_new(ax)
     ax.bar(bars * width, counts, width, align="edge", color=[colour(2 if bar < 0 else 0) for bar in bars])
+    ax.axvline(0, color="black", linewidth=0.5)
     ax.axvline(1, color="black", linewidth=0.7, linestyle=":")
     ax.set(xlabel="Weight × bag size", ylabel="Instances")
     return ax

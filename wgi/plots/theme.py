@@ -23,6 +23,7 @@ _SETTINGS: dict[Any, Any] = {
     "axes.linewidth": 0.6,
     "axes.titlesize": 8,
     "axes.titlelocation": "left",
+    "axes.titley": 1.0,
     "axes.labelsize": 8,
     "figure.constrained_layout.use": True,
     "figure.figsize": (3.5, 2.8),

@@ -1,0 +1,5 @@
+"""Each claim of the method, put to the test in a figure: `python -m paper_figures`.
+
+A script `figNN_name.py` has a `CLAIM`, `compute(settings)` that gives tables of numbers, and `draw(tables)`
+and `caption(tables)` that see nothing but those tables. A copy under a new name is found like the rest.
+"""

@@ -1,0 +1,56 @@
+"""No weighting gives the ordinary statistics."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import wgi
+from paper_figures.common import ONE_COLUMN, Settings, Tables, panels, verdict
+
+CLAIM = "At q = 0 and c = 1, weighted integration gives the ordinary mean and covariance."
+ROUNDING = 1e-12
+N_FEATURES = 5
+
+
+def compute(settings: Settings) -> Tables:
+    rng, rows = np.random.default_rng(0), []
+    for size in np.unique(np.geomspace(2, settings.size(10_000, quick=300), 14).astype(int)):
+        bags = rng.normal(1.0, 2.0, (20, size, N_FEATURES))
+        weights = wgi.linear_weights(bags, np.zeros(N_FEATURES), 1.0)
+        covariances = np.array([np.cov(bag.T)[np.triu_indices(N_FEATURES)] for bag in bags])
+        pairs = {
+            "mean": (wgi.integrate(bags, "mean", weights), bags.mean(axis=1)),
+            "covariance": (wgi.integrate(bags, "cov", weights), covariances),
+            "as_printed": (wgi.integrate(bags, "cov", weights, as_printed=True), covariances),
+        }
+        errors = {name: np.linalg.norm(a - b) / np.linalg.norm(b) for name, (a, b) in pairs.items()}
+        rows.append({"bag_size": size} | errors)
+    return {"errors": pd.DataFrame(rows)}
+
+
+def draw(tables: Tables) -> Figure:
+    errors = tables["errors"].set_index("bag_size").clip(lower=1e-17)
+    figure, ax = panels(1, 1, 2.5, width=ONE_COLUMN)
+    for column, name, look in (
+        ("as_printed", "Covariance as printed", "C2^-"),
+        ("covariance", "Covariance, repaired", "C0o-"),
+        ("mean", "Mean", "C1s--"),
+    ):
+        ax.loglog(
+            errors[column], look, label=f"{name}: {'holds' if errors[column].max() < ROUNDING else 'false'}"
+        )
+    ax.set(xlabel="Instances in a bag, η", ylabel="Relative error against NumPy", ylim=(3e-18, 30))
+    ax.legend(loc="center")
+    return figure
+
+
+def caption(tables: Tables) -> str:
+    errors = tables["errors"]
+    ours, printed = errors[["mean", "covariance"]].max(axis=None), errors["as_printed"]
+    misfit = (printed - (1 - 1 / errors["bag_size"])).abs().max()
+    return (
+        f"{verdict(ours < ROUNDING)} for the mean and the repaired covariance, whose relative error is at "
+        f"most {ours:.0e} (an error of zero is drawn at 1e-17). {verdict(printed.max() < ROUNDING, 'It')} "
+        f"for the covariance as originally printed: that is off by {printed.min():.0%} to "
+        f"{printed.max():.2%}, which is 1 − 1/η to within {misfit:.0e}."
+    )

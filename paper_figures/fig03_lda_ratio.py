@@ -1,0 +1,64 @@
+"""The LDA ratio and its eigenvector."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import wgi
+from paper_figures.common import Settings, Tables, panels, stack, title, verdict
+from wgi.solvers import solve_lda
+
+CLAIM = "The top generalised eigenvector maximises the ratio of between-class to within-class scatter."
+
+
+def compute(settings: Settings) -> Tables:
+    data = wgi.datasets.make_bags(200, n_features=2, bag_size=30, separation=3.0)
+    between, within = wgi.scatter_matrices(data.bags, data.labels)
+
+    def ratio(r: np.ndarray) -> np.ndarray:
+        return (r * (between @ r)).sum(axis=0) / (r * (within @ r)).sum(axis=0)
+
+    # r and −r have the same ratio, so the half sphere with q₁ ≥ 0 holds every direction.
+    degrees = np.linspace(-90, 90, settings.size(181, quick=46))
+    azimuth, elevation = (angle.ravel() for angle in np.meshgrid(degrees + 90, degrees))
+    across, up = np.radians([azimuth, elevation])
+    sphere = np.array([np.cos(up) * np.cos(across), np.cos(up) * np.sin(across), np.sin(up)])
+    best = solve_lda(data.bags, data.require_labels()).r[:, 0]
+    heads, pooled = [], []
+    for name, r in (("unweighted", np.array([0, 0, 1.0])), ("lda", best)):
+        q0, q1, c = r if r[1] >= 0 else -r
+        angles = np.degrees([np.arctan2(q1, q0), np.arcsin(c)])
+        heads.append({"weighting": name, "azimuth": angles[0], "elevation": angles[1], "ratio": ratio(r)})
+        means = wgi.integrate(data.bags, "mean", wgi.linear_weights(data.bags, r[:2], r[2]))
+        pooled.append(pd.DataFrame(means, columns=["x0", "x1"]).assign(weighting=name, label=data.labels))
+    grid = pd.DataFrame({"azimuth": azimuth, "elevation": elevation, "ratio": ratio(sphere)})
+    return {"grid": grid, "heads": pd.DataFrame(heads), "pooled": stack(pooled)}
+
+
+def draw(tables: Tables) -> Figure:
+    grid = tables["grid"].pivot(index="elevation", columns="azimuth", values="ratio")
+    heads = tables["heads"].set_index("weighting")
+    figure, (sphere, *planes) = panels(1, 3, 2.4, width_ratios=[1.15, 1, 1])
+    figure.colorbar(sphere.contourf(grid.columns, grid.index, grid, 12), label="Ratio")
+    ticks = np.arange(-90, 91, 45)
+    sphere.set(xlabel="Angle of q (degrees)", ylabel="arcsin c (degrees)", xticks=ticks + 90, yticks=ticks)
+    title(sphere, 0, "All unit r; ★ eigenvector")
+    sphere.plot(*heads.loc["lda", ["azimuth", "elevation"]], "*", color="C2", mec="white", mew=0.5, ms=10)
+    for position, (name, heading) in enumerate({"unweighted": "Unweighted", "lda": "LDA"}.items()):
+        ax = planes[position]
+        for label, own in tables["pooled"].query("weighting == @name").groupby("label"):
+            ax.plot(own["x0"], own["x1"], "os"[label], markersize=2.5, mew=0, label=f"Class {label}")
+        ax.set(xlabel="Mean of feature 0", ylabel="Mean of feature 1")
+        title(ax, position + 1, f"{heading}: ratio {heads.loc[name, 'ratio']:.2f}")
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower right", ncols=2, markerscale=1.5)
+    return figure
+
+
+def caption(tables: Tables) -> str:
+    ratios, grid = tables["heads"].set_index("weighting")["ratio"], tables["grid"]["ratio"]
+    return (
+        "The ratio over every direction of r = [q; c] for two features (the top edge is no weighting), and "
+        f"the pooled bags before and after. {verdict(ratios['lda'] >= grid.max() * (1 - 1e-9))}: the "
+        f"eigenvector reaches {ratios['lda']:.4f}, the best of {len(grid):,} grid points {grid.max():.4f}, "
+        f"and no weighting {ratios['unweighted']:.4f}."
+    )

@@ -1,0 +1,86 @@
+"""What the learned weights look like."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import wgi
+from paper_figures.common import (
+    GUIDE,
+    Settings,
+    Tables,
+    listed,
+    stack,
+    title,
+    train_and_test,
+    two_bands,
+    verdict,
+)
+
+CLAIM = "Learned linear weights are neither non-negative nor of sum one."
+ROUNDING = 1e-6
+
+
+def compute(settings: Settings) -> Tables:
+    n_train = settings.size(200, quick=60)
+    train, test = train_and_test(wgi.datasets.make_bags(6 * n_train), n_train)
+    models = {name: wgi.make_method(name) for name in ("lda", "joint")}
+    models["joint, ω ≥ 0"] = wgi.make_method("joint", nonnegative=True)
+    models |= {name: wgi.make_method(name) for name in ("softmax", "log-cov", "auto")}
+    owners = np.repeat(np.arange(n_train), train.bags.sizes)
+    weights, held_out = [], []
+    for name, model in models.items():
+        model.fit(train.bags, train.labels)
+        own = wgi.explain(model, train.bags).weights[:, 0]
+        weights.append(pd.DataFrame({"method": name, "bag": owners, "weight": own}))
+        negative = np.mean(wgi.explain(model, test.bags).weights < -ROUNDING)
+        held_out.append(
+            {"method": name, "accuracy": model.score(test.bags, test.labels), "negative": negative}
+        )
+    return {"weights": stack(weights), "held_out": pd.DataFrame(held_out)}
+
+
+def summary(tables: Tables) -> pd.DataFrame:
+    weights = tables["weights"]
+    sums = weights.groupby(["method", "bag"])["weight"].sum().groupby("method")
+    negative = (weights["weight"] < -ROUNDING).groupby(weights["method"]).mean()
+    held_out = tables["held_out"].set_index("method").rename(columns={"negative": "new_negative"})
+    return held_out.assign(negative=negative, least_sum=sums.min(), greatest_sum=sums.max())
+
+
+def draw(tables: Tables) -> Figure:
+    found = summary(tables)
+    figure, (top, bottom) = two_bands(4.9, 1.8)
+    histograms = top.subplots(2, 3).ravel()
+    sums, accuracy = bottom.subplots(1, 2, sharey=True, width_ratios=[2, 1])
+    for row, (name, own) in enumerate(tables["weights"].groupby("method", sort=False)):
+        by_bag = own.groupby("bag")["weight"]
+        wgi.plots.weights([np.zeros((size, 1)) for size in by_bag.size()], own["weight"], ax=histograms[row])
+        title(histograms[row], row, f"{name}: {found.loc[name, 'negative']:.0%} negative")
+        sums.plot(by_bag.sum(), np.full(by_bag.ngroups, row), "C0|", markersize=7, alpha=0.4)
+    sums.axvline(1, **GUIDE)
+    sums.set(xlabel="Sum of a bag's weights", ylabel="Method", ylim=(len(found) - 0.5, -0.5))
+    sums.set_yticks(range(len(found)), found.index)
+    bars = accuracy.barh(range(len(found)), 100 * found["accuracy"], 0.7)
+    accuracy.bar_label(bars, fmt="%.1f", padding=2, size=7)
+    accuracy.set(xlabel="Held-out accuracy (%)", xlim=(0, 110))
+    title(sums, 6, "A stroke for each bag")
+    title(accuracy, 7, "Accuracy")
+    return figure
+
+
+def caption(tables: Tables) -> str:
+    found = summary(tables)
+    lda, joint, constrained = (found.loc[name] for name in ("lda", "joint", "joint, ω ≥ 0"))
+    sums_to_one = (found[["least_sum", "greatest_sum"]] - 1).abs().max(axis=1) < ROUNDING
+    holds = min(lda.negative, joint.negative) > 0 and not sums_to_one[["lda", "joint"]].any()
+    return (
+        f"Weights on generated training bags; the dotted line is no weighting. {verdict(holds)}: "
+        f"{lda.negative:.0%} of lda's weights and {joint.negative:.0%} of joint's are negative, and joint's "
+        f"sum to between {joint.least_sum:.2f} and {joint.greatest_sum:.2f}. The constraint ω ≥ 0 leaves "
+        f"{constrained.negative:.2%} negative in training and {constrained.new_negative:.2%} in new bags, "
+        f"with sums from {constrained.least_sum:.2f} to {constrained.greatest_sum:.2f}, and takes accuracy "
+        f"from {joint.accuracy:.1%} to {constrained.accuracy:.1%}. The weights are non-negative and of sum "
+        f"one for {listed(found.index[sums_to_one & (found['negative'] == 0)])}. log-cov learns no weights, "
+        "and auto shows those of its softmax part."
+    )

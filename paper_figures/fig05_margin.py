@@ -1,0 +1,75 @@
+"""The joint SVM's margin, and its missing minimiser."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+import wgi
+from paper_figures.common import GUIDE, Settings, Tables, panels, title, verdict
+from wgi.solvers import JointProblem, r_step, w_step
+
+CLAIM = "Alternating between w and r widens the margin, and minimising ‖w‖ alone defines the joint SVM."
+
+
+def compute(settings: Settings) -> Tables:
+    # The original is a hard margin, so the unweighted means must be separable.
+    data = wgi.datasets.make_bags(60, bag_size=30, separation=5.0)
+    problem = JointProblem(wgi.Standardize().fit_transform(data.bags), data.require_labels(), C=np.inf)
+    w, r, b = problem.initial_point()
+    rounds = []
+    for half in range(2 * settings.size(10, quick=4)):
+        step = r_step(problem, w) if half % 2 else w_step(problem, r)
+        step.problem.solve("CLARABEL")
+        w, r, b = step.w.value, step.r.value, step.b.value
+        margin = problem.margins(w, r, b).min() / (np.linalg.norm(w) * np.linalg.norm(r))
+        rounds.append({"round": (half + 1) / 2, "step": "wr"[half % 2], "margin": margin})
+    scalings = [
+        {
+            "t": t,
+            "norm_of_w": np.linalg.norm(w / t),
+            "least_margin": problem.margins(w / t, t * r, b).min(),
+            "repaired": (np.square(w / t).sum() + np.square(t * r).sum()) / 2,
+        }
+        for t in np.geomspace(0.01, 1000, 101)
+    ]
+    return {"rounds": pd.DataFrame(rounds), "scalings": pd.DataFrame(scalings)}
+
+
+def has_no_minimiser(scalings: pd.DataFrame) -> bool:
+    return scalings["least_margin"].min() > 1 - 1e-6 and scalings["norm_of_w"].is_monotonic_decreasing
+
+
+def draw(tables: Tables) -> Figure:
+    rounds, scalings = tables["rounds"], tables["scalings"].set_index("t")
+    figure, (left, right) = panels(1, 2, 2.5)
+    left.plot(rounds["round"], rounds["margin"], color="0.6")
+    for (name, own), look in zip(rounds.groupby("step", sort=False), ("C0o", "C1s"), strict=True):
+        left.plot(own["round"], own["margin"], look, label=f"After the {name} step")
+    left.axhline(rounds["margin"].iloc[0], label="SVM on unweighted means", **GUIDE)
+    left.set(xlabel="Round", ylabel="Margin at ‖w‖ = ‖r‖ = 1", ylim=(0, None))
+    left.xaxis.set_major_locator(MaxNLocator(integer=True))
+    left.legend(loc="lower right")
+    title(left, 0, "The margin over the rounds")
+    right.loglog(scalings["repaired"], "C0-", label="½‖w‖² + ½‖r‖², the repair")
+    right.loglog(scalings["least_margin"], "k-.", label="Least y f(A); feasible from 1")
+    right.loglog(scalings["norm_of_w"], "C2--", label="‖w‖, as first stated")
+    right.set(
+        xlabel="Scaling t in (w/t, t r)", ylabel="Value", ylim=(None, 1000 * scalings["repaired"].max())
+    )
+    right.legend(loc="upper center")
+    title(right, 1, "As first stated: " + ("no minimiser" if has_no_minimiser(scalings) else "bounded"))
+    return figure
+
+
+def caption(tables: Tables) -> str:
+    margin, scalings = tables["rounds"]["margin"], tables["scalings"]
+    widens = margin.diff().min() > -1e-6 and margin.iloc[-1] > margin.iloc[0]
+    return (
+        f"{verdict(widens, 'The first claim')}: on separable bags the margin goes from {margin.iloc[0]:.3f}, "
+        f"that of the SVM on unweighted means, to {margin.iloc[-1]:.3f}. "
+        f"{verdict(not has_no_minimiser(scalings), 'The second')}: along (w/t, t r) the least y f(A) stays "
+        f"at {scalings['least_margin'].min():.4f} while ‖w‖ falls to {scalings['norm_of_w'].min():.0e} and "
+        "on toward zero. The repaired objective is least at t = "
+        f"{scalings.set_index('t')['repaired'].idxmin():.2f}."
+    )

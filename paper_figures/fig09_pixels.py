@@ -1,0 +1,120 @@
+"""Which instances the model relies on."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from sklearn.metrics import roc_auc_score
+
+import wgi
+from paper_figures.common import (
+    GUIDE,
+    Settings,
+    Tables,
+    digits,
+    listed,
+    stack,
+    title,
+    train_and_test,
+    two_bands,
+    verdict,
+)
+
+CLAIM = "The model tells which instances matter: those with large weights, or large shares of the score."
+
+
+def compute(settings: Settings) -> Tables:
+    data = digits(settings)
+    train, test = train_and_test(data, len(data.bags) // 2)
+    model = wgi.make_method("convex").fit(train.bags, train.labels)
+    sizes, cuts = test.bags.sizes, test.bags.offsets[1:-1]
+    explanation = wgi.explain(model, test.bags)
+    shares = explanation.shares[np.arange(sizes.sum()), np.repeat(explanation.scores.argmax(axis=1), sizes)]
+    pixels = pd.DataFrame(test.bags.instances, columns=data.feature_names).rename(columns={"ink_1_1": "ink"})
+    pixels = pixels.assign(share=shares, digit=np.repeat(test.labels, sizes))
+    totals = pixels.groupby(["digit", "row", "column"])[["ink", "share"]].sum()
+    means = totals.div(pd.Series(test.labels).value_counts(), axis=0, level="digit").reset_index()
+
+    removal = []
+    for order, keys in (("Largest share", -shares), ("Random", np.random.default_rng(0).random(len(shares)))):
+        ranked = [bag[np.argsort(key)] for bag, key in zip(test.bags, np.split(keys, cuts), strict=True)]
+        for removed in (0, 0.05, 0.1, 0.2, 0.3):
+            accuracy = model.score([bag[round(removed * len(bag)) :] for bag in ranked], test.labels)
+            removal.append({"order": order, "removed": removed, "accuracy": accuracy})
+    finding = stack(
+        recovery(seed, settings.size(200, quick=100)) for seed in range(settings.size(8, quick=1))
+    )
+    return {"pixels": means, "removal": pd.DataFrame(removal), "recovery": finding}
+
+
+def recovery(seed: int, n_train: int) -> pd.DataFrame:
+    """How well weights, and shares toward the predicted class, rank the informative instances of new bags."""
+    data = wgi.datasets.make_bags(2 * n_train, bag_size=20, random_state=seed)
+    new, informative = data.bags[n_train:], np.asarray(data.informative)[data.bags.offsets[n_train] :]
+    rows = []
+    for method in ("lda", "joint", "softmax", "auto"):
+        model = wgi.make_method(method).fit(data.bags[:n_train], data.require_labels()[:n_train])
+        explanation = wgi.explain(model, new)
+        keys = {"weight": explanation.weights[:, 0]}
+        if explanation.shares is not None:
+            keys["share"] = explanation.shares[:, 0] * np.repeat(np.sign(explanation.scores), new.sizes)
+        rows += [(seed, method, by, roc_auc_score(informative, key)) for by, key in keys.items()]
+    return pd.DataFrame(rows, columns=["seed", "method", "by", "auc"])
+
+
+def draw(tables: Tables) -> Figure:
+    figure, (top, bottom) = two_bands(4.0, 0.75)
+    by_digit, limit = tables["pixels"].groupby("digit"), tables["pixels"]["share"].abs().max()
+    images = top.subplots(2, by_digit.ngroups, subplot_kw={"xticks": [], "yticks": [], "aspect": "equal"})
+    for pair, (_, own) in zip(images.T, by_digit, strict=True):
+        for ax, column, colours, ends in zip(
+            pair, ("ink", "share"), ("Greys", "RdBu_r"), ((0, 1), (-limit, limit)), strict=True
+        ):
+            image = np.zeros((8, 8))
+            image[own["row"].astype(int), own["column"].astype(int)] = own[column]
+            mesh = ax.pcolormesh(image[::-1], cmap=colours, clim=ends)
+            ax.spines[:].set_visible(True)
+    images[0, 0].set_ylabel("Ink")
+    images[1, 0].set_ylabel("Share")
+    top.colorbar(mesh, ax=images, label="Mean share", pad=0.01, aspect=15)
+    top.suptitle(
+        "(a) Held-out digits, and each pixel's share of the winning score", x=0.04, ha="left", size=8
+    )
+
+    left, right = bottom.subplots(1, 2)
+    for (order, own), look in zip(tables["removal"].groupby("order"), ("C2o-", "C3s--"), strict=True):
+        left.plot(100 * own["removed"], 100 * own["accuracy"], look, label=order)
+    left.set(xlabel="Pixels removed from each digit (%)", ylabel="Held-out accuracy (%)", ylim=(0, 102))
+    left.legend(loc="lower left")
+    title(left, 1, "Removing pixels")
+    methods = list(tables["recovery"]["method"].unique())
+    for (by, own), shift, look in zip(
+        tables["recovery"].groupby("by"), (0.12, -0.12), ("C1s", "C0o"), strict=True
+    ):
+        right.plot(
+            own["method"].map(methods.index) + shift, own["auc"], look, alpha=0.7, mew=0, label=f"By {by}"
+        )
+    right.axhline(0.5, label="Chance", **GUIDE)
+    right.set(
+        xlabel="Method (a point for each seed)", ylabel="AUC", ylim=(0, 1.03), xlim=(-0.5, len(methods) - 0.5)
+    )
+    right.set_xticks(range(len(methods)), methods)
+    right.legend(loc="lower right")
+    title(right, 2, "Finding generated informative instances")
+    return figure
+
+
+def caption(tables: Tables) -> str:
+    removal = tables["removal"].pivot(index="removed", columns="order", values="accuracy")
+    largest, random = removal.loc[0.2, ["Largest share", "Random"]]
+    auc = tables["recovery"].groupby(["by", "method"], sort=False)["auc"].mean()
+    weight, share = (
+        listed(f"{value:.2f} for {name}" for name, value in auc[by].items()) for by in ("weight", "share")
+    )
+    least = tables["recovery"]["auc"].min()
+    return (
+        f"{verdict(largest < random)} on digits, with the convex model: removing the fifth of the pixels "
+        f"with the largest shares takes accuracy from {removal.iloc[0, 0]:.1%} to {largest:.1%}, and a "
+        f"random fifth to {random:.1%}. {verdict(least > 0.5, 'It')} on generated bags, where chance is an "
+        f"AUC of 0.5: the weights rank the informative instances with a mean AUC of {weight}; the shares "
+        f"with {share}."
+    )

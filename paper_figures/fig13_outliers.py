@@ -1,0 +1,84 @@
+"""Outliers and least squares."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import wgi
+from paper_figures.common import Settings, Tables, panels, stack, title, verdict
+
+CLAIM = "Outliers drag the least-squares boundary; Fisher's discriminant, the perceptron and the SVM resist."
+LOOKS = {"least-squares": "C2-", "fisher": "C8:", "perceptron": "C4-.", "svm": "k--"}
+DISTANCES = [0, 3, 6, 9, 12, 15, 18]
+SHOWN = 12
+DRAGGED = 0.02  # the least loss of accuracy that counts
+
+
+def sample(n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    y = np.arange(n) % 2
+    return rng.normal(0, (0.45, 1.5), (n, 2)) + np.outer(2 * y - 1, (1.2, 0)), y
+
+
+def compute(settings: Settings) -> Tables:
+    rows, points = [], []
+    for seed in range(settings.size(20, quick=3)):
+        rng = np.random.default_rng(seed)
+        (clean, y), test = sample(120, rng), sample(4000, rng)
+        # A fifth of class 1 moves away from the boundary, on its own correct side.
+        is_outlier = (y == 1) & (np.arange(len(y)) < len(y) / 5)
+        for distance in DISTANCES:
+            X = clean + np.outer(is_outlier, distance * np.array([0.8, -0.6]))
+            if seed == 0 and distance in (0, SHOWN):
+                points.append(pd.DataFrame(X, columns=["x0", "x1"]).assign(label=y, distance=distance))
+            for kind in LOOKS:
+                model = wgi.LinearClassifier(kind, standardize=False).fit(X, y)
+                rows.append((seed, distance, kind, *model.coef_[0], model.intercept_[0], model.score(*test)))
+    columns = ["seed", "distance", "classifier", "w0", "w1", "intercept", "accuracy"]
+    return {"points": stack(points), "fits": pd.DataFrame(rows, columns=columns)}
+
+
+def accuracies(tables: Tables) -> tuple[pd.DataFrame, pd.Series]:
+    """Mean accuracy by distance and classifier, and whether each classifier is dragged."""
+    accuracy = tables["fits"].pivot_table("accuracy", "distance", "classifier")[list(LOOKS)]
+    return accuracy, accuracy.iloc[0] - accuracy.iloc[-1] > DRAGGED
+
+
+def draw(tables: Tables) -> Figure:
+    figure, (*planes, right) = panels(1, 3, 2.6)
+    planes[1].sharex(planes[0])
+    planes[1].sharey(planes[0])
+    for position, (distance, points) in enumerate(tables["points"].groupby("distance")):
+        ax = planes[position]
+        for label, own in points.groupby("label"):
+            ax.plot(own["x0"], own["x1"], "os"[label], markersize=2.5, mew=0)
+        for fit in tables["fits"].query("seed == 0 and distance == @distance").itertuples():
+            heights = np.array([-20, 20])
+            width = 2.6 if fit.classifier == "fisher" else 1.0
+            ax.plot(-(fit.intercept + fit.w1 * heights) / fit.w0, heights, LOOKS[fit.classifier], lw=width)
+        ax.set(xlabel="Feature 0", ylabel="Feature 1", xlim=(-5, 13), ylim=(-12, 6))
+        title(ax, position, f"Outliers moved by {distance}" if distance else "No outliers")
+    accuracy, dragged = accuracies(tables)
+    for kind, look in LOOKS.items():
+        label = f"{kind}: {'dragged' if dragged[kind] else 'resists'}"
+        right.plot(100 * accuracy[kind], look, lw=2.6 if kind == "fisher" else 1.0, label=label)
+    right.set(xlabel="Distance the outliers moved", ylabel="Accuracy on clean data (%)")
+    title(right, 2, f"Mean of {tables['fits']['seed'].nunique()} seeds")
+    figure.legend(loc="outside lower center", ncols=4, handlelength=3)
+    return figure
+
+
+def caption(tables: Tables) -> str:
+    accuracy, dragged = accuracies(tables)
+    findings = [
+        f"{verdict(dragged[kind] == (kind == 'least-squares'), f'For {kind} the claim')} "
+        f"({accuracy[kind].iloc[0]:.1%} to {accuracy[kind].iloc[-1]:.1%})."
+        for kind in LOOKS
+    ]
+    fits = tables["fits"]
+    angles = {kind: np.arctan2(own["w1"], own["w0"]).to_numpy() for kind, own in fits.groupby("classifier")}
+    apart = np.degrees(np.abs(angles["fisher"] - angles["least-squares"]).max())
+    return (
+        "A fifth of one class moves away from the boundary, on its correct side; accuracy is given without "
+        f"outliers and with the farthest. {' '.join(findings)} With two classes, Fisher's direction is that "
+        f"of least squares: here they differ by at most {apart:.0e} degrees."
+    )

@@ -1,0 +1,217 @@
+import io
+import subprocess
+import sys
+from itertools import combinations
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from scipy.stats import norm
+from sklearn import metrics
+
+import wgi
+from wgi import plots
+
+AWKWARD = [r"_$\nosuchcommand$", "a\nb"]
+SUMMARY = pd.DataFrame(
+    {
+        "method": ["mean-var", "better", "unclear", "refused"],
+        "difference": [0.0, 0.1, -0.02, np.nan],
+        "difference_low": [np.nan, 0.05, -0.06, np.nan],
+        "difference_high": [np.nan, 0.15, 0.02, np.nan],
+    }
+)
+POINTS = np.array([[0.0, 0.0], [1.0, 0.5], [3.0, 2.0], [4.0, 3.0]])
+CALLS = {
+    "roc": lambda **ax: plots.roc([0, 1], [0.0, 1.0], label=AWKWARD[0], **ax),
+    "det": lambda **ax: plots.det([0, 1], [0.0, 1.0], label=AWKWARD[0], **ax),
+    "confusion": lambda **ax: plots.confusion(AWKWARD, AWKWARD, **ax),
+    "differences": lambda **ax: plots.differences(SUMMARY.assign(method=AWKWARD * 2), **ax),
+    "suboptimality": lambda **ax: plots.suboptimality({AWKWARD[0]: [(1, 0.0, 2.0, None)]}, **ax),
+    "performance_profile": lambda **ax: plots.performance_profile(pd.DataFrame({AWKWARD[0]: [0.0]}), **ax),
+    "bags": lambda **ax: plots.bags([POINTS, POINTS[:1]], AWKWARD, **ax),
+    "weights": lambda **ax: plots.weights([POINTS], np.full(4, 0.25), **ax),
+    "hyperplane": lambda **ax: plots.hyperplane([1, 0], 0.0, label=AWKWARD[0], **ax),
+    "decision_regions": lambda **ax: plots.decision_regions(
+        wgi.LeastSquaresClassifier().fit(POINTS, AWKWARD * 2), POINTS, AWKWARD * 2, resolution=20, **ax
+    ),
+}
+
+
+@pytest.fixture
+def ax():
+    return Figure(dpi=40).subplots()
+
+
+def legend_of(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", sorted(set(plots.__all__) - {"style"}))
+def test_a_plot_draws_any_text_on_the_given_axes_and_changes_no_setting(name, ax):
+    before = mpl.rcParams.copy()
+    assert CALLS[name](ax=ax) is ax
+    ax.figure.savefig(io.BytesIO(), format="raw")
+    assert ax.has_data()
+    assert dict.items(mpl.rcParams) == dict.items(before)
+    if ax.get_legend():
+        assert any("nosuchcommand" in text for text in legend_of(ax))
+
+
+def test_pyplot_is_imported_only_when_no_axes_are_given():
+    code = """
+import sys, matplotlib, matplotlib.figure, wgi.plots
+matplotlib.use("agg")
+wgi.plots.roc([0, 1], [0, 1], ax=matplotlib.figure.Figure().subplots())
+assert "matplotlib.pyplot" not in sys.modules
+assert wgi.plots.roc([0, 1], [0, 1]) is sys.modules["matplotlib.pyplot"].gca()
+"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_style_has_ten_colours_and_ends_with_its_block():
+    before = mpl.rcParams["pdf.fonttype"]
+    with plots.style():
+        assert len(set(mpl.rcParams["axes.prop_cycle"].by_key()["color"])) == 10
+        assert mpl.rcParams["pdf.fonttype"] == 42
+    assert mpl.rcParams["pdf.fonttype"] == before != 42
+
+
+def test_roc_matches_scikit_learn_with_tied_scores(ax, rng):
+    y = rng.choice(["cat", "dog"], 200)
+    scores = np.round((y == "cat") + rng.standard_normal(200), 1)
+    plots.roc(y, scores, ax=ax, positive="cat", label="mine")
+    expected = metrics.roc_curve(y, scores, pos_label="cat", drop_intermediate=False)[:2]
+    np.testing.assert_allclose(ax.lines[0].get_data(), expected)
+    assert legend_of(ax) == [f"mine (AUC {metrics.roc_auc_score(y == 'cat', scores):.3f})"]
+
+
+def test_det_of_gaussian_scores_is_a_straight_line(ax):
+    noise = norm.ppf(np.linspace(0, 1, 2002)[1:-1])
+    plots.det(np.repeat([0, 1], 2000), np.concatenate([noise, noise + 1.5]), ax=ax)
+    deviates = ax.transScale.transform(ax.lines[0].get_xydata())
+    inside = np.abs(deviates).max(axis=1) < 2
+    assert inside.sum() > 2000
+    np.testing.assert_allclose(deviates[inside].sum(axis=1), -1.5, atol=0.02)
+
+
+@pytest.mark.parametrize("classes", [[False, True], [2, 10, 33], [f"class {i:02}" for i in range(24)]])
+def test_confusion_counts_match_scikit_learn_and_do_not_overlap(classes, ax, rng):
+    truth, predicted = rng.choice(classes, (2, 60))
+    plots.confusion(truth, predicted, ax=ax)
+    expected = metrics.confusion_matrix(truth, predicted)
+    shown = np.zeros_like(expected)
+    for text in ax.texts:
+        shown[text.get_position()[::-1]] = int(text.get_text())
+    np.testing.assert_array_equal(shown, expected)
+    ax.figure.set_dpi(150)
+    ax.figure.draw_without_rendering()
+    for texts in (ax.texts, ax.get_xticklabels(), ax.get_yticklabels()):
+        boxes = [text.get_window_extent() for text in texts]
+        assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
+def test_confusion_keeps_a_class_that_is_only_predicted(ax):
+    plots.confusion(["a", "a"], ["a", "b"], ax=ax)
+    np.testing.assert_array_equal(ax.images[0].get_array(), [[0.5, 0.5], [0, 0]])
+
+
+def test_differences_are_in_points_and_filled_only_beyond_their_interval(ax):
+    plots.differences(SUMMARY, ax=ax)
+    intervals, points = ax.lines[1::2], ax.lines[2::2]
+    np.testing.assert_allclose([point.get_xdata()[0] for point in points], [0, 10, -2, np.nan])
+    np.testing.assert_allclose(intervals[2].get_xdata(), [-6, 2])
+    assert [point.get_markerfacecolor() != "white" for point in points] == [False, True, False, False]
+
+
+def test_suboptimality_skips_unusable_rows_and_keeps_the_best_run_in_view(ax):
+    run = [(0, 0.0, np.inf, None), (1, 0.1, 6.0, None), (2, 0.2, np.nan, 1.0), (3, 0.3, 4.0, 1.0)]
+    plots.suboptimality({"empty": [], "best": run, "one row": [(1, 0.5, 5.0, None)]}, ax=ax)
+    np.testing.assert_allclose(ax.lines[1].get_xydata(), [[0.1, 0.5], [0.3, 1e-8]])
+    np.testing.assert_allclose(ax.lines[2].get_xydata(), [[0.5, 0.25]])
+    assert ax.get_ylim()[0] < 1e-8
+    other = plots.suboptimality({"first": run, "best": run}, best=2.0, ax=Figure().subplots())
+    np.testing.assert_allclose(other.lines[1].get_ydata(), [2, 1])
+    assert other.lines[1].get_color() == ax.lines[1].get_color() != ax.lines[2].get_color()
+
+
+def test_the_profile_counts_unsolved_problems_against_every_solver(ax):
+    seconds = pd.DataFrame({"a": [1, 4, np.inf, np.nan], "b": [3, 2, 5, np.inf]})
+    a, b = plots.performance_profile(seconds, ax=ax).lines
+    np.testing.assert_allclose(a.get_xydata(), [[1, 0.25], [2, 0.5], [6, 0.5]])
+    np.testing.assert_allclose(b.get_xydata(), [[1, 0.5], [3, 0.75], [6, 0.75]])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda ax: plots.suboptimality({"a": [], "b": [(1, 0.1, np.inf, None)]}, best=1.0, ax=ax),
+        lambda ax: plots.performance_profile(pd.DataFrame({"a": [np.inf], "b": [np.nan]}), ax=ax),
+    ],
+)
+def test_solver_plots_say_when_there_is_nothing_to_draw(draw, ax):
+    draw(ax).figure.draw_without_rendering()
+    assert ax.texts[0].get_text().startswith("No ")
+
+
+def test_an_ellipse_lies_at_the_asked_mahalanobis_distance(ax, rng):
+    bag = rng.standard_normal((30, 3)) @ rng.standard_normal((3, 3))
+    weights = rng.dirichlet(np.ones(30))
+    (ellipse,) = plots.bags([bag], weights=weights, features=(2, 0), n_std=2, ax=ax).patches
+    plane = bag[:, [2, 0]]
+    edge = ellipse.get_patch_transform().transform([[1, 0], [0, 1], [0.6, 0.8]]) - weights @ plane
+    covariance = np.cov(plane.T, aweights=weights, ddof=0) * 30 / 29
+    np.testing.assert_allclose(np.sum(edge @ np.linalg.inv(covariance) * edge, axis=1), 4)
+
+
+def test_a_negative_weight_is_hollow_and_an_indefinite_covariance_has_no_ellipse(ax):
+    plots.bags([POINTS], weights=[-1, 1, 1, 0], ax=ax)
+    hollow = [group for group in ax.collections if not len(group.get_facecolors())]
+    np.testing.assert_array_equal(hollow[0].get_offsets(), POINTS[:1])
+    assert not ax.patches
+
+
+def test_the_histogram_keeps_negative_weights_left_of_zero(ax):
+    plots.weights([POINTS, POINTS[:2]], [-0.001, 0.0, 0.5, 0.2, -0.4, 1.0], ax=ax)
+    assert sum(bar.get_height() for bar in ax.patches if bar.get_x() < 0) == 2
+    assert sum(bar.get_height() for bar in ax.patches) == 6
+
+
+def test_the_hyperplane_is_drawn_where_the_score_is_zero(ax):
+    plots.hyperplane([3, 4], -10, ax=ax)
+    np.testing.assert_allclose(ax.lines[1].get_xydata(), [[0, 0], [1.2, 1.6]])
+    np.testing.assert_allclose(ax.texts[0].xy, [1.8, 2.4])
+    on_line = (ax.lines[0].get_transform() - ax.transData).transform(ax.lines[0].get_xydata())
+    np.testing.assert_allclose(on_line @ [3, 4], 10)
+
+
+def test_each_point_lies_in_the_region_of_its_predicted_class(ax):
+    labels = ["low", "low", "high", "high"]
+    plots.decision_regions(wgi.LeastSquaresClassifier().fit(POINTS, labels), POINTS, labels, ax=ax)
+    for name, region in zip(legend_of(ax), ax.collections, strict=True):
+        assert list(region.get_paths()[0].contains_points(POINTS)) == [label == name for label in labels]
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda ax: plots.roc([0, 1, 2], [0, 1, 2], ax=ax), "two classes"),
+        (lambda ax: plots.confusion([0, 1], [0], ax=ax), "a prediction for each label"),
+        (lambda ax: plots.differences(SUMMARY[["method"]], ax=ax), "no column 'difference'"),
+        (lambda ax: plots.performance_profile(pd.DataFrame({"a": [-1]}), ax=ax), "'a' has a negative time"),
+        (lambda ax: plots.bags([POINTS], features=(0, 2), ax=ax), "from 0 to 1"),
+        (lambda ax: plots.bags([POINTS], [0, 1], ax=ax), "expected 1 labels"),
+        (lambda ax: plots.weights([POINTS], np.ones((4, 2)), ax=ax), "one head's weights"),
+        (lambda ax: plots.weights([POINTS], [0, 0, np.nan, 0], ax=ax), "instance 2"),
+        (lambda ax: plots.hyperplane([0, 0], 1, ax=ax), "not both 0"),
+        (lambda ax: plots.decision_regions(None, np.ones((4, 3)), range(4), ax=ax), r"shape \(n, 2\)"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_drawn(draw, message, ax):
+    with pytest.raises(ValueError, match=message):
+        draw(ax)
+    assert not ax.has_data()

@@ -14,10 +14,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from torchmil.models import ABMIL
 
+import wgi
 from wgi import Bags, TooLargeError
 from wgi.core.types import Array, Floats, Ints
 from wgi.experiments.folds import Fold, cross_validation_folds
@@ -49,13 +49,9 @@ class Peer(ClassifierMixin, BaseEstimator):
         return self.classes_[self._predict_codes(self._prepare(bags, fit=False))]
 
     def _prepare(self, bags: Bags, *, fit: bool) -> Bags:
-        instances = bags.instances
-        if self.ordered:
-            position = np.concatenate([(np.arange(size) + 0.5) / size for size in bags.sizes])
-            instances = np.hstack([instances, np.cos(np.pi * np.outer(position, [1, 2, 3]))])
         if fit:
-            self.scaler_ = StandardScaler().fit(instances)
-        return Bags.from_offsets(self.scaler_.transform(instances), bags.offsets)
+            self.preparation_ = wgi.make_method("mean", ordered=self.ordered)[:-2].fit(bags)
+        return self.preparation_.transform(bags).load()
 
     def _search_and_fit(self, bags: Bags, codes: Ints, folds: list[Fold]) -> None:
         raise NotImplementedError

@@ -70,6 +70,13 @@ def test_a_large_offset_keeps_the_variance(offset, statistic):
     np.testing.assert_allclose(wgi.integrate(bags, statistic), expected, atol=1e-11)
 
 
+def test_one_feature_with_a_large_offset_keeps_its_variance():
+    offset = np.eye(12)[3] * 1e8
+    bags = [bag + offset for bag in random_bags(m=12, sizes=(2, 30))[0]]
+    expected = [np.var(bag - offset, axis=0, ddof=1) for bag in bags]
+    np.testing.assert_allclose(wgi.integrate(bags, "var"), expected, atol=1e-11)
+
+
 @pytest.mark.parametrize("m", [2, 12])
 def test_log_cov_is_the_matrix_logarithm(m, rng):
     bags = wgi.Bags(random_bags(m=m)[0])

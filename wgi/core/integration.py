@@ -11,10 +11,10 @@ from wgi.core.bags import Bags, BagsLike, as_bags
 from wgi.core.limits import require_memory
 from wgi.core.passes import collect
 from wgi.core.segments import equal_size_batches, summing_matrix, uniform_weights
-from wgi.core.types import Floats
+from wgi.core.types import Floats, Ints
 
-# The one-pass variance is kept only where it lost fewer than three digits to cancellation.
-_CANCELLATION_LIMIT = 1e-3
+# The one-pass variance is kept only where it lost fewer than four digits to cancellation.
+_CANCELLATION_LIMIT = 1e-4
 
 
 class _Options(NamedTuple):
@@ -111,16 +111,23 @@ def _mean_var(block: Bags, weights: Floats, options: _Options, out: Floats) -> N
     shift = np.square(mean)
     shift *= 2.0 - np.add.reduceat(weights, block.offsets[:-1])[:, None]
     squares -= shift
-    cancelled = np.abs(squares) < _CANCELLATION_LIMIT * np.abs(shift)
-    if cancelled.any():
-        redo = np.flatnonzero(cancelled.any(axis=1) & (factor[:, 0] > 0))
-        rows = summing[redo].indices
-        centred = instances[rows] - np.repeat(mean[redo], block.sizes[redo], axis=0)
-        starts = np.cumsum(block.sizes[redo]) - block.sizes[redo]
-        squares[redo] = np.add.reduceat(np.square(centred) * weights[rows, None], starts)
+    cancelled = np.flatnonzero(np.abs(squares) < _CANCELLATION_LIMIT * np.abs(shift))
+    if 8 * len(cancelled) > squares.size:
+        squares = summing @ np.square(instances - np.repeat(mean, block.sizes, axis=0))
+    elif len(cancelled):
+        squares.flat[cancelled] = _centred_squares(block, weights, mean, *np.divmod(cancelled, m))
     np.multiply(squares, factor, out=out[:, -m:])
     if out.shape[1] > m:
         out[:, :m] = mean
+
+
+def _centred_squares(block: Bags, weights: Floats, mean: Floats, bags: Ints, features: Ints) -> Floats:
+    """Σ ω (a − μ)² for a few pairs of a bag and a feature."""
+    sizes = block.sizes[bags]
+    starts = np.cumsum(sizes) - sizes
+    rows = np.arange(sizes.sum()) + np.repeat(block.offsets[bags] - starts, sizes)
+    centred = block.instances[rows, np.repeat(features, sizes)] - np.repeat(mean[bags, features], sizes)
+    return np.add.reduceat(weights[rows] * np.square(centred), starts)
 
 
 def _mean_cov(block: Bags, weights: Floats, options: _Options, out: Floats) -> None:

@@ -1,0 +1,60 @@
+"""`lagrangian` beside SCS on the free-heads problem, both to within 1e-3 of the optimum.
+
+    python -m benchmarks.convex [DATA_FOLDER] [--time-limit 60]
+
+SCS is timed at the loosest of its tolerances 1e-3, 1e-4 and 1e-5 that gets it that near.
+"""
+
+import sys
+from statistics import geometric_mean
+from typing import Any
+
+import wgi
+from benchmarks.measure import generated, parser_for, public_data, show, target
+from wgi.datasets import Dataset
+from wgi.experiments.bench import built_in_suite
+
+PUBLIC = [
+    *("musk1", "musk2", "elephant", "fox", "tiger"),
+    *("mutagenesis_atoms", "corel20", "japanese_vowels", "arabic_digits"),
+]
+
+
+def scs_seconds(data: Dataset, optimum: float, time_limit: float) -> float | None:
+    for tol in (1e-3, 1e-4, 1e-5):
+        run = wgi.benchmark(data, "nuclear:scs", tol=tol, time_limit=time_limit).iloc[0]
+        if run.status not in ("converged", "inexact"):
+            return None
+        if run.objective <= optimum * (1 + 1e-3):
+            return float(run.seconds)
+    return None
+
+
+def main() -> int:
+    parser = parser_for(__doc__, folder=True)
+    parser.add_argument("--time-limit", type=float, default=60.0, help="seconds for each run of SCS")
+    arguments = parser.parse_args()
+    suite = [*built_in_suite(), generated(1000, 20), generated(2000, 10), wgi.datasets.load_digits()]
+    rows: list[dict[str, Any]] = []
+    gaps, ratios = [], []
+    for data in suite + public_data(arguments.folder, PUBLIC):
+        ours = wgi.benchmark(
+            data, "lagrangian", repeats=1 if len(data.bags) > 1500 else 3, time_limit=600
+        ).iloc[0]
+        theirs = scs_seconds(data, ours.objective, arguments.time_limit)
+        gaps.append(ours.gap)
+        ratios += [theirs / ours.seconds] if theirs else []
+        rows.append(
+            {"Problem": data.name, "Objective": f"{ours.objective:.5g}", "Proved gap": f"{ours.gap:.1e}"}
+            | {"Heads": ours.heads_found, "lagrangian, s": f"{ours.seconds:.2f}"}
+            | ({"SCS, s": f"{theirs:.2f}", "SCS / lagrangian": f"{ratios[-1]:.1f}"} if theirs else {})
+        )
+        print(rows[-1], file=sys.stderr)
+    show(rows)
+    is_proved = target("Largest proved gap", max(gaps), at_most=1e-3)
+    is_fast = target("SCS / lagrangian, geometric mean", geometric_mean(ratios), at_least=10)
+    return int(not (is_proved and is_fast))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,116 @@
+"""Many bags and wide bags: growth of time, peak private memory, and a cluster that loses a worker.
+
+    python -m benchmarks.scale [--bags 1000000]
+
+It writes about 2.5 GB of shards to a temporary folder, and needs the `dask` extra and Linux's /proc.
+"""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import warnings
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import wgi
+from benchmarks.measure import best_seconds, parser_for, target
+from wgi.datasets import Dataset, make_bags
+
+_WIDE_FIT = """
+import wgi
+data = wgi.datasets.make_bags(500, n_features=1024, bag_size=50)
+assert wgi.make_method("joint").fit(data.bags, data.labels)[-1].result_.converged
+"""
+
+
+def write_shards(folder: Path, n_bags: int) -> Dataset:
+    data = make_bags(n_bags, n_features=12, bag_size=50)
+    wgi.write(data, folder, dtype="float32")
+    return wgi.read(folder)
+
+
+def peak_private_memory(*arguments: str) -> tuple[float, float]:
+    """A Python process's peak anonymous memory in GB, which leaves out mapped files, and its seconds."""
+    started, peak = time.perf_counter(), 0
+    with subprocess.Popen([sys.executable, *arguments]) as process:
+        while process.poll() is None:
+            found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            peak = max(peak, int(found[1]) if found else 0)
+            time.sleep(0.01)
+    if process.returncode:
+        raise RuntimeError(f"{arguments} failed")
+    return peak * 1024 / 1e9, time.perf_counter() - started
+
+
+def growth(data: Dataset, method: str, **params: Any) -> float:
+    """The time to fit all bags over the time to fit a tenth of them."""
+    tenth = data.subset(np.arange(len(data.bags) // 10))
+    fit = wgi.make_method(method, **params).fit
+    seconds = best_seconds(
+        {name: partial(fit, d.bags, d.labels) for name, d in (("all", data), ("tenth", tenth))}, 2
+    )
+    return seconds["all"] / seconds["tenth"]
+
+
+def cluster_difference(data: Dataset, method: str, client: Any, *, kill: bool) -> float:
+    """The largest difference between the scores of the local model and of the cluster's."""
+    local = wgi.make_method(method).fit(data.bags, data.labels)
+    client.wait_for_workers(2)
+    killer = threading.Thread(target=_kill_a_busy_worker, args=(client,), daemon=True)
+    if kill:
+        killer.start()
+    with wgi.distribute(client):
+        remote = wgi.make_method(method).fit(data.bags, data.labels)
+    if killer.is_alive():
+        raise RuntimeError("the fit ended before a worker could be killed")
+    return float(np.abs(local.decision_function(data.bags) - remote.decision_function(data.bags)).max())
+
+
+def _kill_a_busy_worker(client: Any) -> None:
+    while not (busy := [address for address, tasks in client.processing().items() if tasks]):
+        time.sleep(0.01)
+    time.sleep(0.2)
+    os.kill(client.run(os.getpid, workers=busy[:1])[busy[0]], signal.SIGKILL)
+
+
+def main() -> int:
+    from distributed import Client, LocalCluster
+
+    parser = parser_for(__doc__)
+    parser.add_argument("--bags", type=int, default=1_000_000)
+    n_bags = parser.parse_args().bags
+    warnings.filterwarnings("ignore", ".*iteration limit")
+    met = [target("500 bags of 50 by 1,024, joint: GB", peak_private_memory("-c", _WIDE_FIT)[0], at_most=1)]
+    with tempfile.TemporaryDirectory() as scratch:
+        shards = Path(scratch, "shards")
+        data = write_shards(shards, n_bags)
+        for method, most_gb in (("lda", 1), ("joint", 4)):
+            gb, seconds = peak_private_memory(
+                "-m", "wgi", "fit", str(shards), "-m", method, "-o", f"{scratch}/model"
+            )
+            met.append(target(f"{n_bags:,} bags from disk, {method}: GB", gb, at_most=most_gb))
+            met.append(target(f"{n_bags:,} bags from disk, {method}: seconds", seconds, at_most=300))
+        met.append(target("Ten times the bags, lda", growth(data, "lda"), at_most=12))
+        met.append(
+            target("Ten times the bags, one round of joint", growth(data, "joint", max_iter=1), at_most=12)
+        )
+        part = data.subset(np.arange(n_bags // 10))
+        options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+        with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+            for method, kill in product(("lda", "joint"), (False, True)):
+                claim = f"Cluster against local, {method}" + ", a worker killed" * kill
+                met.append(target(claim, cluster_difference(part, method, client, kill=kill), at_most=1e-8))
+    return int(not all(met))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

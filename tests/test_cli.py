@@ -165,7 +165,8 @@ def test_ctrl_c_while_writing_leaves_the_old_file(cli, tmp_path, monkeypatch):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, wgi.cli; wgi.cli.run(['--help']); print({'cvxpy', 'matplotlib', 'sklearn'} & set(sys.modules))"
+    heavy = {"cvxpy", "matplotlib", "sklearn"}
+    code = f"import sys, wgi.cli; wgi.cli.run(['--help']); print({heavy} & set(sys.modules))"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "evaluate" in printed and printed.endswith("set()\n")
 

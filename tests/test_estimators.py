@@ -103,7 +103,7 @@ def test_parameters_reach_their_step_and_typos_are_named():
         3,
         "svm",
     )
-    with pytest.raises(ValueError, match="no parameter 'heads'.*n_heads"):
+    with pytest.raises(ValueError, match=r"no parameter 'heads'.*n_heads"):
         wgi.make_method("joint", heads=2)
 
 
@@ -282,12 +282,12 @@ def test_the_bias_sweep_counts_every_table(rng):
     sweep = wgi.bias_sweep(y, scores)
     for row in sweep.itertuples():
         said = scores + row.bias >= 0
-        assert (row.TP, row.FP, row.FN, row.TN) == (
+        assert (
             sum(said & y),
             sum(said & ~y),
             sum(~said & y),
             sum(~said & ~y),
-        )
+        ) == (row.TP, row.FP, row.FN, row.TN)
     np.testing.assert_allclose(sweep[["FPR", "TPR"]].T, roc_curve(y, scores, drop_intermediate=False)[:2])
 
 

@@ -52,6 +52,6 @@ def test_the_exact_ratio_ignores_a_common_unit(scale):
 def test_an_unbounded_ratio_is_reported():
     bags, y = random_bags(sizes=(4, 9))
     bags = [bag - bag.mean(axis=0) + label for bag, label in zip(bags, y, strict=True)]
-    with pytest.raises(ValueError, match="unbounded.*shrinkage"):
+    with pytest.raises(ValueError, match=r"unbounded.*shrinkage"):
         solve_lda(bags, y)
     assert np.isfinite(solve_lda(bags, y, shrinkage=1e-3).ratios).all()

@@ -78,14 +78,14 @@ def test_a_scikit_learn_scaler_is_fitted_by_streaming(data, sharded, small_block
 def test_work_that_cannot_fit_is_refused_with_an_alternative(monkeypatch):
     monkeypatch.setenv("WGI_MEMORY_GB", "12")
     wide = np.ones((100, 1, 10_000))
-    with pytest.raises(wgi.TooLargeError, match="GB.*mean_var"):
+    with pytest.raises(wgi.TooLargeError, match=r"GB.*mean_var"):
         wgi.integrate(wide, "mean_cov")
-    with pytest.raises(wgi.TooLargeError, match="GB.*JointProblem"):
+    with pytest.raises(wgi.TooLargeError, match=r"GB.*JointProblem"):
         wgi.augmented_moments(wide)
     many = JointProblem(np.ones((1_000_000, 1, 1)), np.arange(1_000_000) % 2)
-    with pytest.raises(wgi.TooLargeError, match="GB.*alternating:native"):
+    with pytest.raises(wgi.TooLargeError, match=r"GB.*alternating:native"):
         solve(many, "alternating:osqp")
-    with pytest.raises(wgi.TooLargeError, match="GB.*lda"):
+    with pytest.raises(wgi.TooLargeError, match=r"GB.*lda"):
         wgi.make_method("auto").fit(many.bags, many.codes)
 
 
@@ -93,9 +93,8 @@ def test_work_that_cannot_fit_is_refused_with_an_alternative(monkeypatch):
 def client():
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-        with distributed.Client(cluster) as client:
-            yield client
+    with distributed.Client(n_workers=2, threads_per_worker=1, **options) as client:
+        yield client
 
 
 @pytest.mark.parametrize("method", ["lda", "joint"])

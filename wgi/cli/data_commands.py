@@ -22,7 +22,7 @@ def info(data: Data, as_json: Json = False, *, reading: ReadOptions) -> None:
         return print_json(facts)
     sizes, constant = facts["bag_sizes"], facts["constant_features"]
     lines = facts["roles"] | {
-        "bags": f"{facts['bags']:,}, of {sizes['min']:,} to {sizes['max']:,} instances (median {sizes['median']:g})",
+        "bags": f"{facts['bags']:,}, of size {sizes['min']:,} to {sizes['max']:,} (median {sizes['median']:g})",
         "instances": f"{facts['instances']:,}",
         "features": _counted(facts["features"], facts["feature_names"] or []),
         "constant": _counted(len(constant), constant) if constant else "none",
@@ -67,9 +67,8 @@ def verify(data: Data = "digits", as_json: Json = False, *, reading: ReadOptions
     if as_json:
         print_json({"passed": found.passed} | asdict(found))
     else:
-        print(
-            f"Errors relative to the largest entry, on standardised data (limit {found.tolerance:g}):\n{found}"
-        )
+        print(f"Errors relative to the largest entry, on standardised data (limit {found.tolerance:g}):")
+        print(found)
     if not has_classes:
         note("The scatter was not checked, since that needs two classes.")
     if not found.passed:

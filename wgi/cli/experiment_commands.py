@@ -66,14 +66,11 @@ def evaluate(
         print_json(summary.to_dict("records"))
     else:
         first, n_folds = comparison.folds.iloc[0], summary["folds"].max()
+        size = f"{len(dataset.bags):,} bags, {dataset.bags.n_features:,} features"
         protocol = (
             f"{n_folds} folds" if n_folds > 1 else f"{first.n_train:,} to train and {first.n_test:,} to test"
         )
-        print(
-            for_terminal(
-                f"{dataset.name}: {len(dataset.bags):,} bags, {dataset.bags.n_features:,} features; {protocol}"
-            )
-        )
+        print(for_terminal(f"{dataset.name}: {size}; {protocol}"))
         print_table(summary_table(summary))
         if sentence := verdict(summary):
             print(sentence)

@@ -22,7 +22,7 @@ from wgi.estimators.base import ScoringClassifier, bag_weights
 from wgi.estimators.least_squares import LeastSquaresClassifier
 from wgi.solvers.threads import blas_threads
 
-KINDS: dict[str, Callable[["LinearClassifier"], Any]] = {
+KINDS: dict[str, Callable[[Any], Any]] = {
     "least-squares": lambda own: LeastSquaresClassifier(),
     "fisher": lambda own: LinearDiscriminantAnalysis(),
     "perceptron": lambda own: Perceptron(max_iter=own.max_iter, random_state=own.random_state),

@@ -1,5 +1,6 @@
 """Transformers from bags to bags. Large or on-disk bags are transformed lazily, block by block."""
 
+import operator
 from functools import partial
 from typing import Any, Self
 
@@ -73,7 +74,7 @@ class Standardize(TransformerMixin, BagEstimator):
         self.components_: Floats | None = None
         if self.max_features is not None and check_count("max_features", self.max_features) < bags.n_features:
             require_memory(10.0 * bags.n_features**2, f"PCA of {bags.n_features:,} features", "Use mean-var.")
-            gram = accumulate(_gram, np.add, self.transform(bags), block_scale=16)
+            gram = accumulate(_gram, operator.add, self.transform(bags), block_scale=16)
             leading = np.linalg.eigh(gram)[1][:, ::-1][:, : self.max_features].T
             largest = leading[np.arange(len(leading)), np.abs(leading).argmax(axis=1)]
             self.components_ = np.ascontiguousarray(leading * np.sign(largest)[:, None])

@@ -57,8 +57,8 @@ def benchmark(
     `datasets` (a list, or a dict by name) are `Dataset`s or anything that `read` takes; None is a built-in
     suite. `solvers` (likewise) are names, `file.py:function`, or functions; None is all of ours.
     `heads` are numbers or `free`; by default `lagrangian` and `nuclear` get free heads and the rest one.
-    `seconds` is the median of up to `repeats` solves, after a warm-up. A solver that crashes, hangs or returns
-    nonsense gets a row with that status. Rows are appended to `out`/runs.jsonl as they finish.
+    `seconds` is the median of up to `repeats` solves, after a warm-up. A solver that crashes, hangs or
+    returns nonsense gets a row with that status. Rows are appended to `out`/runs.jsonl as they finish.
     """
     costs = [check_number("C", value, allow_infinite=True) for value in _listed(C)]
     seed_list = list(seeds if isinstance(seeds, Iterable) else range(check_count("seeds", seeds)))

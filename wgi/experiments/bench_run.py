@@ -106,7 +106,7 @@ class Runner:
         return row | self._supervise(partial(_measure, job), job.time_limit)
 
     def _supervise(self, work: Any, time_limit: float) -> Row:
-        """Gather the fields that `work` yields. `timed` starts the clock for the next one, and `done` ends it."""
+        """Gather the fields that `work` yields. `timed` limits the wait for the next; `done` ends them."""
         worker = self._worker = self._worker or Worker()
         worker.start(work)
         fields: Row = {}

@@ -17,7 +17,7 @@ _JOBS_A_WORKER = 4
 
 
 class DaskCluster:
-    """Each job carries its own data, or the paths of its shards, so Dask can rerun any that a worker loses."""
+    """Each job carries its data, or its shards' paths, so Dask can rerun any that a worker loses."""
 
     def __init__(self, client: Any) -> None:
         self.client = client

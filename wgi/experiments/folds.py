@@ -34,7 +34,7 @@ def cross_validation_folds(
     counts = np.bincount(codes)
     if counts.min() < 2:
         raise ValueError(
-            f"class {classes.tolist()[counts.argmin()]!r} has one bag, bag {np.argmax(codes == counts.argmin())}: "
+            f"class {classes.tolist()[counts.argmin()]!r} has only bag {np.argmin(counts[codes])}: "
             "cross-validation needs at least two of each class"
         )
     most = most_folds(codes, groups)

@@ -20,7 +20,7 @@ _BIAS_CURVATURE = 0.3
 def gauss_newton(products: Products, point: Point, in_play: Array, rho: Floats) -> Preconditioner | None:
     """For vectors laid out as (w, r, b). None where it would cost more than it saves."""
     w, r, _ = point
-    n_rows = np.count_nonzero(in_play)
+    n_rows = int(in_play.sum())
     by_rows = n_rows < 1.5 * r.size
     if min(n_rows, r.size) > _LARGEST_SYSTEM or (not by_rows and w.size * r.size > _MOST_JACOBIAN_VALUES):
         return None

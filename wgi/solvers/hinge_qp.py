@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,11 @@ class HingeQP:
     scores: Ints
     n_biases: int
 
+    @cached_property
+    def sides(self) -> Ints:
+        """Each row's score and sign as one number: 3 · score + sign + 1."""
+        return 3 * self.scores + self.signs.astype(np.int64) + 1
+
     def shortfalls(self, x: Floats, b: Floats) -> Floats:
         """How far each row is below its target."""
         return self.targets - self.rows @ x + self.signs * (b[0] if self.n_biases == 1 else b[self.scores])
@@ -36,7 +42,7 @@ class HingeQP:
     def lower_bound(self, alpha: Floats) -> float:
         """The dual objective at `alpha`, once it is clipped and balanced to be feasible."""
         alpha = np.clip(alpha, 0.0, self.costs)
-        sides = 3 * self.scores + self.signs.astype(np.int64) + 1
+        sides = self.sides
         totals = np.bincount(sides, alpha, minlength=3 * self.n_biases).reshape(-1, 3)
         lighter = np.minimum(totals[:, :1], totals[:, 2:])
         shrink = np.divide(lighter, totals, out=np.ones_like(totals), where=totals > lighter)
@@ -45,9 +51,8 @@ class HingeQP:
         return float(alpha @ self.targets - np.square(alpha @ self.rows).sum() / 2)
 
     def take(self, indices: Array) -> HingeQP:
-        parts = (self.rows, self.targets, self.costs, self.signs, self.scores)
-        rows, targets, costs, signs, scores = (part[indices] for part in parts)
-        return HingeQP(rows, targets, costs, signs, scores, self.n_biases)
+        rows = (self.rows[indices], self.targets[indices], self.costs[indices], self.signs[indices])
+        return HingeQP(*rows, self.scores[indices], self.n_biases)
 
 
 class QPAnswer(NamedTuple):

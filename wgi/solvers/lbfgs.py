@@ -35,7 +35,7 @@ def minimize(
             outer = blas.dtrsv(triangle, triangle.diagonal() * inner + middle, trans=1)
             direction = scale * (inner @ changes[:count] - guess) - outer @ steps[:count]
         else:
-            direction = -guess * min(1.0, abs(value) / abs(gradient @ guess))
+            direction = -guess * min(1.0, abs(value / float(gradient @ guess)))
         found = _backtrack(objective, x, value, direction, gradient @ direction)
         if found is None:
             break

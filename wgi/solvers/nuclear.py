@@ -61,7 +61,10 @@ class Nuclear:
         program = cp.Problem(cp.Minimize(cp.normNuc(stacked) + loss), [margins])
 
         solver = self.back_end.upper()
-        limits = {"SCS": {"eps": run.tol, "max_iters": run.max_iter}, "CLARABEL": {"max_iter": run.max_iter}}
+        limits: dict[str, dict[str, Any]] = {
+            "SCS": {"eps": run.tol, "max_iters": run.max_iter},
+            "CLARABEL": {"max_iter": run.max_iter},
+        }
         if not run_cvxpy(program, solver, run.seconds_left, limits.get(solver, {}) | self.options):
             run.status = Status.TIME_LIMIT if run.seconds_left <= 0 else Status.FAILED
             return run.init

@@ -89,7 +89,7 @@ class JointProblem:
 
     @property
     def is_hard_margin(self) -> bool:
-        return self.C == np.inf
+        return bool(np.isinf(self.C))
 
     @property
     def has_cvxpy_terms(self) -> bool:
@@ -189,7 +189,7 @@ class JointProblem:
         return self.products.combine(alpha * self.signs).reshape(-1, self.n_features + 1)
 
     def balanced(self, alpha: ArrayLike) -> Floats:
-        """`alpha` (n, scores) clipped to [0, C s], with the heavier side of each score shrunk to Σ α y = 0."""
+        """`alpha` (n, scores) clipped to [0, C s], with each score's heavier side shrunk to Σ α y = 0."""
         given = np.asarray(alpha, dtype=np.float64)
         if given.shape != self.signs.shape and not (self.n_scores == 1 and given.shape == (self.n_bags,)):
             raise InvalidPointError(f"alpha must have shape {self.signs.shape}, not {given.shape}")

@@ -16,6 +16,7 @@ from wgi.solvers.interior_point import interior_point
 
 _SAMPLE_STRIDE = 8
 _SAMPLED_FROM = 6000
+_LEAST_SAMPLED = 50
 
 
 class ScreenedSolver:
@@ -32,7 +33,9 @@ class ScreenedSolver:
         start, spread = guess, self._spread
         sampling_error = fewest + int(6 * np.sqrt(_SAMPLE_STRIDE * d * n))
         if n >= _SAMPLED_FROM and n_rows > sampling_error and 2 * sampling_error < n:
-            start, n_rows, spread = ScreenedSolver()(_sample(qp), None)[:2], sampling_error, 0.3
+            sample = _sample(qp)
+            if 2 * len(sample.rows) < n:
+                start, n_rows, spread = ScreenedSolver()(sample, None)[:2], sampling_error, 0.3
         answer = _screened(qp, start, n_rows, spread) if start else interior_point(qp)
         if guess is not None:
             before, after = qp.shortfalls(*guess), qp.shortfalls(answer.x, answer.b)
@@ -45,15 +48,10 @@ class ScreenedSolver:
 
 def _sample(qp: HingeQP) -> HingeQP:
     """A random part of each class's rows, at costs that stand for the whole."""
-    groups = _groups(qp)
-    chance = np.clip(50 / np.bincount(groups)[groups], 1 / _SAMPLE_STRIDE, 1.0)
-    chosen = np.random.default_rng(0).random(len(groups)) < np.minimum(chance, np.where(chance < 1, 0.5, 1))
+    chance = np.clip(_LEAST_SAMPLED / np.bincount(qp.sides)[qp.sides], 1 / _SAMPLE_STRIDE, 1.0)
+    chosen = np.random.default_rng(0).random(len(chance)) < chance
     sample = qp.take(chosen)
     return replace(sample, costs=sample.costs / chance[chosen])
-
-
-def _groups(qp: HingeQP) -> Array:
-    return 3 * qp.scores + qp.signs.astype(np.int64) + 1
 
 
 def _screened(qp: HingeQP, guess: tuple[Floats, Floats], n_rows: int, spread: float) -> QPAnswer:
@@ -83,7 +81,7 @@ def _solve_summed(
 ) -> QPAnswer:
     """Solve with the rows outside `kept` summed, and with the constraints outside it dropped."""
     n = len(kept)
-    groups = 2 * _groups(qp) + is_short
+    groups = 2 * qp.sides + is_short
     summed_costs = np.where(kept | np.isinf(qp.costs), 0.0, qp.costs)
     totals = np.bincount(groups, summed_costs)
     used = np.flatnonzero(totals)

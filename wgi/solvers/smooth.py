@@ -133,5 +133,5 @@ def _best_multiple(regularizer: float, margins: Floats, costs: Floats) -> float:
     near = near[np.argsort(-margins[near])]
     pulls = costs * margins
     slopes = regularizer - pulls[margins < 2].sum() + np.cumsum(pulls[near])
-    kink = (1 + 1e-12) / margins[near[min(np.searchsorted(slopes, 0.0), len(near) - 1)]]
+    kink = (1 + 1e-12) / float(margins[near[min(int(np.searchsorted(slopes, 0.0)), len(near) - 1)]])
     return min((1.0, kink), key=lambda t: t * regularizer + costs @ np.maximum(1 - t * margins, 0.0))

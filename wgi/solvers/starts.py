@@ -28,7 +28,7 @@ def starting_point(problem: JointProblem, init: Any, rng: np.random.Generator) -
         heads = np.asarray(init, dtype=np.float64)
         if heads.ndim not in (1, 2) or len(heads) != problem.n_features + 1:
             raise InvalidPointError(
-                f"init must be (w, r, b) or heads r with {problem.n_features + 1} rows, not shape {heads.shape}"
+                f"init must be (w, r, b), or r with {problem.n_features + 1} rows, not shape {heads.shape}"
             )
         start = problem.point_at(heads.reshape(len(heads), -1))
     if not all(np.isfinite(part).all() for part in start):

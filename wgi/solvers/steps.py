@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from wgi.core.limits import require_memory
-from wgi.core.types import Floats, Ints
+from wgi.core.types import Array, Floats, Ints
 from wgi.core.weights import unweighted_head
 from wgi.solvers.hinge_qp import HingeQP, QPAnswer, QPSolver
 from wgi.solvers.problem import JointProblem
@@ -83,16 +83,17 @@ def _step_qp(
     rows = features - means
     rows *= signs[:, :, None]
     rows, origin = rows.reshape(-1, d), pull.ravel() / curvature
-    columns = [np.ones(len(rows)), costs.ravel() / curvature, signs.ravel(), np.tile(np.arange(n_scores), n)]
-    if limits is not None:
-        rows = np.concatenate([rows, limits])
-        columns = [
-            np.append(old, np.full(len(limits), new))
-            for old, new in zip(columns, (0, np.inf, 0, 0), strict=True)
-        ]
+    n_limits = 0 if limits is None else len(limits)
+
+    def column(of_margins: Array, of_limits: float) -> Array:
+        return np.append(of_margins, np.full(n_limits, of_limits)) if n_limits else of_margins.ravel()
+
+    targets = column(np.ones(len(rows)), 0.0)
+    rows = rows if limits is None else np.concatenate([rows, limits])
     if origin.any():
-        columns[0] -= rows @ origin
-    qp = HingeQP(rows, columns[0], columns[1], columns[2], columns[3], n_scores)
+        targets -= rows @ origin
+    owners = column(np.arange(n * n_scores) % n_scores if n_scores > 1 else np.zeros(n, np.int64), 0)
+    qp = HingeQP(rows, targets, column(costs / curvature, np.inf), column(signs, 0.0), owners, n_scores)
     return StepQP(qp, bags, origin, means, curvature)
 
 

@@ -1,4 +1,4 @@
-"""No weighting gives the ordinary statistics."""
+"""The unweighted identity."""
 
 import numpy as np
 import pandas as pd

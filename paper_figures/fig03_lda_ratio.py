@@ -57,8 +57,8 @@ def draw(tables: Tables) -> Figure:
 def caption(tables: Tables) -> str:
     ratios, grid = tables["heads"].set_index("weighting")["ratio"], tables["grid"]["ratio"]
     return (
-        "The ratio over every direction of r = [q; c] for two features (the top edge is no weighting), and "
+        "The ratio over every direction of r = [q; c] for two features (the top edge is unweighted), and "
         f"the pooled bags before and after. {verdict(ratios['lda'] >= grid.max() * (1 - 1e-9))}: the "
         f"eigenvector reaches {ratios['lda']:.4f}, the best of {len(grid):,} grid points {grid.max():.4f}, "
-        f"and no weighting {ratios['unweighted']:.4f}."
+        f"and unweighted pooling {ratios['unweighted']:.4f}."
     )

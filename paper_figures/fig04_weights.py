@@ -75,7 +75,7 @@ def caption(tables: Tables) -> str:
     sums_to_one = (found[["least_sum", "greatest_sum"]] - 1).abs().max(axis=1) < ROUNDING
     holds = min(lda.negative, joint.negative) > 0 and not sums_to_one[["lda", "joint"]].any()
     return (
-        f"Weights on generated training bags; the dotted line is no weighting. {verdict(holds)}: "
+        f"Weights on generated training bags; the dotted line marks equal weights. {verdict(holds)}: "
         f"{lda.negative:.0%} of lda's weights and {joint.negative:.0%} of joint's are negative, and joint's "
         f"sum to between {joint.least_sum:.2f} and {joint.greatest_sum:.2f}. The constraint ω ≥ 0 leaves "
         f"{constrained.negative:.2%} negative in training and {constrained.new_negative:.2%} in new bags, "

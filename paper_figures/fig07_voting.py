@@ -5,6 +5,7 @@ from time import process_time
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 import wgi
 from paper_figures.common import Settings, Tables, listed, panels, title, train_and_test, verdict
@@ -53,9 +54,12 @@ def draw(tables: Tables) -> Figure:
     left.set(xlabel="Informative instances (%)", ylabel="Held-out accuracy (%)")
     left.legend(loc="lower right")
     right.set(xlabel="Instances in a bag", ylabel="CPU time to fit and predict (s)")
+    right.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+    right.minorticks_off()
     title(left, 0, "Accuracy")
-    false_at = seconds.index[seconds.idxmax(axis=1) != "vote"]
-    title(right, 1, f"Cost: claim false for some sizes up to {false_at.max()}" if len(false_at) else "Cost")
+    dearest = seconds.idxmax(axis=1).loc[lambda method: method != "vote"]
+    exception = f": claim false for {listed(dearest.unique())} up to {dearest.index.max()}"
+    title(right, 1, f"Cost{exception}" if len(dearest) else "Cost")
     return figure
 
 

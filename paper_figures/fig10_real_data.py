@@ -15,6 +15,7 @@ from paper_figures.common import Settings, Tables, digits, listed, panels, stack
 CLAIM = "On real data, the learned one-head weights (lda, joint) beat the unweighted mean and variance."
 METHODS = ["vote", "mean", "mean-var", "mean-cov", "lda", "joint", "convex", "softmax", "log-cov", "auto"]
 ONE_HEAD = ["lda", "joint"]
+TIE = 1e-9  # equal accuracies can differ by rounding
 
 
 def compute(settings: Settings) -> Tables:
@@ -53,8 +54,17 @@ def by_data(tables: Tables, column: str) -> pd.DataFrame:
     return results.pivot(index="method", columns="data", values=column).loc[METHODS, results["data"].unique()]
 
 
+def outcome(results: pd.DataFrame) -> str:
+    """On one data set."""
+    own = results.set_index("method").loc[ONE_HEAD]
+    for word, fails in (("false", own["difference"] < -TIE), ("unproved", ~(own["difference_low"] > 0))):
+        if fails.any():
+            return f"Claim {word}: {', '.join(own.index[fails])}"
+    return "The claim holds"
+
+
 def draw(tables: Tables) -> Figure:
-    accuracy, losses = 100 * by_data(tables, "accuracy"), by_data(tables, "difference").loc[ONE_HEAD] < 0
+    accuracy = 100 * by_data(tables, "accuracy")
     n_panels = 1 + accuracy.shape[1]
     columns = min(n_panels, 3)
     rows = -(-n_panels // columns)
@@ -67,13 +77,7 @@ def draw(tables: Tables) -> Figure:
     for position, (name, own) in enumerate(tables["results"].groupby("data", sort=False)):
         ax = wgi.plots.differences(own, ax=others[position])
         ax.set_xlabel("Points above mean-var")
-        losers = losses.index[losses[name]]
-        title(
-            ax,
-            position + 1,
-            f"{name}, {own['protocol'].iloc[0]}"
-            + (f"\nClaim false for {listed(losers)}" if len(losers) else ""),
-        )
+        title(ax, position + 1, f"{name}, {own['protocol'].iloc[0]}\n{outcome(own)}")
     for ax in others[n_panels - 1 :]:
         ax.remove()
     for ax in axes[:, 0]:
@@ -89,15 +93,15 @@ def latex(tables: Tables) -> str:
 
 def finding(results: pd.DataFrame, method: str) -> str:
     own = results[results["method"] == method].set_index("data")
-    losses, unclear = own.index[own["difference"] < 0], own.index[~(own["difference_low"] > 0)]
+    losses, unclear = own.index[own["difference"] < -TIE], own.index[~(own["difference_low"] > 0)]
     if len(losses):
-        outcome = f"is false on {listed(losses)}"
+        words = f"is false on {listed(losses)}"
     else:
-        outcome = (
+        words = (
             f"is unproved on {listed(unclear)}, where the interval includes zero" if len(unclear) else "holds"
         )
     gain = f"{100 * own['difference'].mean():+.1f} points{' on average' * (len(own) > 1)}"
-    return f"For {method} ({gain}) the claim {outcome}."
+    return f"For {method} ({gain}) the claim {words}."
 
 
 def caption(tables: Tables) -> str:

@@ -25,8 +25,8 @@ Each figure puts one claim of the method to the test. Run these from a checkout:
 
 A figure is `NAME.pdf` (vector, 3.5 or 7 inches wide, fonts embedded), `NAME.png`, its caption in `NAME.txt`
 and its numbers in `NAME.TABLE.csv`. A second run gives the same numbers, times aside. To change a figure,
-edit or copy its script in `paper_figures/`.
-[Plots for your own data](#plots-for-your-own-data) are in the package.
+edit or copy its script in `paper_figures/`. The package has
+[plots for your own data](#plots-for-your-own-data).
 
 The last command computed the findings below, in {seconds:.0f} CPU-seconds on one thread ({processor}).
 """
@@ -72,7 +72,7 @@ def write_gallery(scripts: dict[str, ModuleType], folder: Path, docs: Path) -> N
                 raise ValueError(f"the gallery needs a full run on built-in data, and {name} is not from one")
             seconds += tables["run"]["cpu_seconds"].iloc[0]
             with Image.open(folder / f"{name}.png") as picture:
-                small = picture.convert("RGB").quantize(64, Image.Quantize.FASTOCTREE)
+                small = picture.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)
             small.save(scratch / f"{name}.png", optimize=True)
             heading = str(script.__doc__).splitlines()[0].rstrip(".")
             sections += [

@@ -215,3 +215,13 @@ def test_bad_input_is_refused_before_anything_is_drawn(draw, message, ax):
     with pytest.raises(ValueError, match=message):
         draw(ax)
     assert not ax.has_data()
+
+
+@pytest.mark.parametrize("times", [(0.02, 0.25), (0.3, 0.4), (0.001, 50.0)])
+def test_time_labels_stay_apart_however_short_the_span(times):
+    ax = Figure(figsize=(2.5, 2)).subplots()
+    plots.suboptimality({"a": [(1, times[0], 2.0, None), (2, times[1], 1.0, None)]}, ax=ax)
+    low, high = ax.get_xlim()
+    labels = [text for text in ax.get_xticklabels(which="both") if low <= text.get_position()[0] <= high]
+    assert len(labels) >= 2
+    assert not any(a.overlaps(b) for a, b in combinations([text.get_window_extent() for text in labels], 2))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, NullLocator
 
 from wgi.core.types import Floats
 from wgi.plots.theme import axes_or_new, legend_beside, line, say_empty
@@ -45,6 +45,11 @@ def suboptimality(
         ax.set(xlim=(1e-3, 1), ylim=(_FLOOR, 1))
         say_empty(ax, "No solver recorded a finite objective")
     ax.set(xscale="log", yscale="log", xlabel="Time (s)", ylabel="Relative suboptimality")
+    # Over less than a decade, Matplotlib labels the minor ticks, and they collide.
+    first, last = np.log10(ax.get_xlim())
+    if last - first < 2:
+        ax.set_xlim(10 ** np.floor(first), 10 ** np.ceil(last))
+    ax.xaxis.set_minor_locator(NullLocator())
     legend_beside(ax)
     return ax
 

@@ -40,6 +40,7 @@ def draw(tables: Tables) -> Figure:
             errors[column], look, label=f"{name}: {'holds' if errors[column].max() < ROUNDING else 'false'}"
         )
     ax.set(xlabel="Instances in a bag, η", ylabel="Relative error against NumPy", ylim=(3e-18, 30))
+    ax.minorticks_off()
     ax.legend(loc="center")
     return figure
 

@@ -57,6 +57,7 @@ def draw(tables: Tables) -> Figure:
     right.set(
         xlabel="Scaling t in (w/t, t r)", ylabel="Value", ylim=(None, 1000 * scalings["repaired"].max())
     )
+    right.minorticks_off()
     right.legend(loc="upper center")
     title(right, 1, "As first stated: " + ("no minimiser" if has_no_minimiser(scalings) else "bounded"))
     return figure

@@ -22,8 +22,9 @@ def compute(settings: Settings) -> Tables:
     histories = []
     for race, (n_heads, solvers) in RACES.items():
         for solver in solvers:
-            # A warm-up keeps imports out of the times.
-            solve(JointProblem(tiny.bags, tiny.require_labels(), n_heads=n_heads), solver, tol=0.1)
+            if not settings.quick:
+                # A warm-up keeps imports out of the times.
+                solve(JointProblem(tiny.bags, tiny.require_labels(), n_heads=n_heads), solver, tol=0.1)
             result = solve(JointProblem(bags, data.require_labels(), n_heads=n_heads), solver)
             rows = [*result.history, (result.n_iter, result.seconds, result.objective, result.lower_bound)]
             frame = pd.DataFrame(rows, columns=COLUMNS, dtype=float)

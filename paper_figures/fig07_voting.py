@@ -24,7 +24,7 @@ def compute(settings: Settings) -> Tables:
         for method in METHODS:
             score = wgi.make_method(method).fit(train.bags, train.labels).score(test.bags, test.labels)
             accuracy.append({"share": share, "seed": seed, "method": method, "accuracy": score})
-    for size in settings.size([10, 30, 100, 300, 1000, 3000], quick=[10, 300]):
+    for size in settings.size([10, 30, 100, 300, 1000, 3000], quick=[30, 300]):
         data = wgi.datasets.make_bags(200, bag_size=size)
         for method, repeat in product(METHODS, range(settings.size(3, quick=1))):
             started = process_time()

@@ -15,7 +15,7 @@ def compute(settings: Settings) -> Tables:
     train, test = train_and_test(digits(settings), settings.size(500, quick=60))
 
     def fitted(solver: str, n_heads: int | None) -> dict[str, float]:
-        model = wgi.make_method("joint", n_heads=n_heads, solver=solver, tol=1e-4)
+        model = wgi.make_method("joint", n_heads=n_heads, solver=solver, tol=settings.size(1e-4, quick=1e-3))
         result = model.fit(train.bags, train.labels)["classify"].result_
         return {
             "heads": result.n_heads,

@@ -63,20 +63,21 @@ def read_tables(name: str, folder: Path) -> Tables:
 def draw(name: str, script: ModuleType, folder: Path) -> None:
     """Write the PDF, the PNG, the caption and any LaTeX table, from the stored numbers alone."""
     tables = read_tables(name, folder)
-    note = " These numbers are from a quick run." if tables["run"]["quick"].any() else ""
+    is_quick = tables["run"]["quick"].any()
+    note = " These numbers are from a quick run." if is_quick else ""
     with wgi.plots.style(), staged(folder) as scratch:
-        _save(script.draw(tables), scratch / name)
+        _save(script.draw(tables), scratch / name, dpi=100 if is_quick else 200)
         text = f"Claim: {script.CLAIM}\n\n{script.caption(tables)}{note}\n"
         (scratch / f"{name}.txt").write_text(text, encoding="utf-8")
         if hasattr(script, "latex"):
             (scratch / f"{name}.tex").write_text(script.latex(tables), encoding="utf-8")
 
 
-def _save(figure: Figure, stem: Path) -> None:
+def _save(figure: Figure, stem: Path, *, dpi: int) -> None:
     # One layout serves both files, so they match, and saving needs no trial drawing.
     if engine := figure.get_layout_engine():
         engine.execute(figure)
     with rc_context({"figure.constrained_layout.use": False}):
         figure.set_layout_engine(None)
-        figure.savefig(stem.with_suffix(".png"))
+        figure.savefig(stem.with_suffix(".png"), dpi=dpi)
         figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})

@@ -6,7 +6,6 @@ Each fold's row is appended to DIR/<method>.jsonl, and finished folds are skippe
 and runs of different methods can share DIR. The peers need `pip install ".[peers]"`.
 """
 
-import argparse
 import json
 import sys
 import time
@@ -16,11 +15,12 @@ from statistics import fmean, geometric_mean
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 import wgi
+from benchmarks.measure import parser_for
 from wgi.datasets import Dataset, load_digits, make_bags
+from wgi.estimators.biased import fit_with_groups
 from wgi.experiments.folds import Fold, make_folds
 
 Row = dict[str, Any]
@@ -70,11 +70,10 @@ def run_fold(method: str, name: str, data: Dataset, fold: Fold) -> Row:
     row = {"data": name, "method": method, "repeat": fold.repeat, "fold": fold.fold}
     train, test = data.subset(fold.train), data.subset(fold.test)
     model = make_model(method, ordered=PROTOCOLS[name].ordered)
-    options = {"groups": train.groups} if has_fit_parameter(model, "groups") else {}
     with threadpool_limits(1):
         clock, cpu = time.perf_counter(), time.process_time()
         try:
-            model.fit(train.bags, train.labels, **options)
+            fit_with_groups(model, train.bags, train.require_labels(), train.groups)
         except wgi.TooLargeError as error:
             return row | {"limit": str(error)}
         times = {"fit_seconds": time.perf_counter() - clock, "fit_cpu_seconds": time.process_time() - cpu}
@@ -152,7 +151,7 @@ def markdown(header: list[str], lines: list[list[str]]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("folder", type=Path, help="the folder of the nine .npz files")
     parser.add_argument("--out", type=Path, help="the folder of per-fold rows")
     parser.add_argument("--method", action="append", help=f"a wgi method or one of {', '.join(PEERS)}")

@@ -5,10 +5,8 @@
 The sides take turns and each keeps its best time. The exit status is 1 if a target is missed.
 """
 
-import argparse
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,7 +18,8 @@ import numpy as np
 import pandas as pd
 
 import wgi
-from wgi.core.passes import n_threads
+from benchmarks.measure import best_seconds, parser_for
+from wgi.core.threads import n_threads
 
 N_FEATURES = 20
 BAG_SIZE = 20
@@ -40,18 +39,6 @@ def write_table(path: Path, n_rows: int, *, decimals: int | None, shuffled: bool
     table.to_csv(path, index=False)
 
 
-def best_seconds(tasks: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
-    """Each task's least time by the clock and, under "NAME cpu", its least time on all processors."""
-    best: dict[str, float] = {}
-    for _ in range(repeats):
-        for name, task in tasks.items():
-            clock, cpu = time.perf_counter(), time.process_time()
-            task()
-            taken = {name: time.perf_counter() - clock, f"{name} cpu": time.process_time() - cpu}
-            best |= {key: min(seconds, best.get(key, np.inf)) for key, seconds in taken.items()}
-    return best
-
-
 def measure(n_rows: int, repeats: int, *, decimals: int | None, shuffled: bool) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         whole, tenth = Path(folder, "whole.csv"), Path(folder, "tenth.csv")
@@ -69,7 +56,7 @@ def measure(n_rows: int, repeats: int, *, decimals: int | None, shuffled: bool) 
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--without-pyarrow", action="store_true")
@@ -77,8 +64,8 @@ def main() -> int:
 
     print(f"{arguments.rows:,} rows of {N_FEATURES} features, pandas {pd.__version__}, ", end="")
     print(f"{'without' if arguments.without_pyarrow else 'with'} pyarrow, up to {n_threads()} threads\n")
-    print("| File | pandas, s | wgi, s | wgi / pandas | In CPU time | Ten times the rows |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| File | pandas, s | wgi, s | wgi / pandas | Ten times the rows |")
+    print("|---|--:|--:|--:|--:|")
     met = True
     for name, decimals, shuffled in [
         ("6 decimals", 6, False),
@@ -88,8 +75,7 @@ def main() -> int:
         best = measure(arguments.rows, arguments.repeats, decimals=decimals, shuffled=shuffled)
         ratio, growth = best["wgi"] / best["pandas"], 10 * best["wgi"] / best["ten tenths"]
         print(
-            f"| {name} | {best['pandas']:.2f} | {best['wgi']:.2f} | {ratio:.2f} "
-            f"| {best['wgi cpu'] / best['pandas cpu']:.2f} | {growth:.1f} |",
+            f"| {name} | {best['pandas']:.2f} | {best['wgi']:.2f} | {ratio:.2f} | {growth:.1f} |",
             flush=True,
         )
         met &= ratio <= MOST_BESIDE_PANDAS and growth <= MOST_FOR_TEN_TIMES

@@ -77,6 +77,13 @@ def test_methods_clone_pickle_and_check_new_bags(method):
         model.predict(np.ones((2, 3, 5)))
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_dozen_easy_bags_are_enough(method):
+    data = wgi.datasets.make_bags(24, n_features=2, bag_size=5, informative_share=1.0, separation=6.0)
+    model = wgi.make_method(method).fit(data.bags[:12], data.labels[:12])
+    assert model.score(data.bags[12:], data.labels[12:]) == 1
+
+
 def test_grid_search_works_on_bags():
     search = GridSearchCV(wgi.make_method("lda"), {"pool__weighting__shrinkage": [1e-3, 0.5]}, cv=3)
     assert search.fit(*generated(90)).best_score_ > 0.7

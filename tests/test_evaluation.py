@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_validate
 import wgi
 from wgi.datasets import make_bags
 from wgi.experiments.folds import make_folds
-from wgi.experiments.metrics import fold_metrics
+from wgi.experiments.metrics import fold_metrics, paired_interval
 from wgi.experiments.tables import csv_table, markdown_table
 
 
@@ -32,6 +32,12 @@ def test_figures_equal_scikit_learns_on_the_same_folds():
     assert (found.difference_low, found.difference_high) == pytest.approx(
         differences.mean() + np.array([-half, half])
     )
+
+
+def test_two_folds_that_agree_by_chance_prove_nothing():
+    _, low, high = paired_interval(np.array([0.02, 0.02]), 1.0, 0.02)
+    assert low < 0 < high
+    assert paired_interval(np.array([0.3, -0.1]), 1.0, 0.02)[1:] == (-1, 1)
 
 
 def test_many_class_metrics_equal_scikit_learns(rng):

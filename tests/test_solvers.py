@@ -74,8 +74,9 @@ def test_a_convex_path_stays_certified():
     assert all(r.gap <= 1e-3 for r in solve_path(JointProblem(*generated(), n_heads=None), [0.1, 1, 10]))
 
 
-def test_the_lagrangian_with_one_head_is_no_worse_than_the_alternation():
-    problem = JointProblem(*generated())
+@pytest.mark.parametrize("n_classes", [2, 6])
+def test_the_lagrangian_with_one_head_is_no_worse_than_the_alternation(n_classes):
+    problem = JointProblem(*generated(120, n_classes=n_classes))
     result = solve(problem, "lagrangian")
     assert result.converged and result.n_heads == 1 and result.objective <= 1.01 * solve(problem).objective
 

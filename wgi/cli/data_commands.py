@@ -22,7 +22,7 @@ def info(data: Data, as_json: Json = False, *, reading: ReadOptions) -> None:
         return print_json(facts)
     sizes, constant = facts["bag_sizes"], facts["constant_features"]
     lines = facts["roles"] | {
-        "bags": f"{facts['bags']:,}, of size {sizes['min']:,} to {sizes['max']:,} (median {sizes['median']:g})",
+        "bags": f"{facts['bags']:,}, of size " + "{min:,} to {max:,} (median {median:g})".format(**sizes),
         "instances": f"{facts['instances']:,}",
         "features": _counted(facts["features"], facts["feature_names"] or []),
         "constant": _counted(len(constant), constant) if constant else "none",

@@ -5,10 +5,8 @@ A kernel sees whole bags in float64. A few blocks make a task, and tasks run on 
 same either way, so the results are too, bit for bit.
 """
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, reduce
@@ -18,6 +16,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from wgi.core.bags import Bags
+from wgi.core.threads import threaded_map
 from wgi.core.types import Array, Floats, Ints
 
 T = TypeVar("T")
@@ -41,7 +40,6 @@ class Cluster(Protocol):
 
 
 _cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
-_inside_pass: ContextVar[bool] = ContextVar("inside_pass", default=False)
 
 
 @contextmanager
@@ -51,13 +49,6 @@ def running_on(cluster: Cluster | None) -> Iterator[None]:
         yield
     finally:
         _cluster.reset(token)
-
-
-def n_threads() -> int:
-    """The usable cores, or `OMP_NUM_THREADS` where that is fewer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    setting = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores, int(setting))) if setting.isdigit() else cores
 
 
 class _Plan(NamedTuple):
@@ -79,6 +70,10 @@ class _Plan(NamedTuple):
 
     def runs(self, n_blocks: int) -> list[Ints]:
         return [self.cuts[first : first + n_blocks + 1] for first in range(0, len(self.cuts) - 1, n_blocks)]
+
+    def map_tasks(self, function: Callable[[Ints], T]) -> Iterator[T]:
+        tasks = self.runs(self.blocks_a_task)
+        return threaded_map(function, tasks, len(tasks))
 
     def shards(self, n_workers: int) -> list[tuple[int, int, "_Plan"]]:
         """Runs of a power of two of tasks, each of which is a whole branch of the merge tree."""
@@ -105,7 +100,7 @@ def collect(
     """
     plan = _Plan.of(bags, 0 if row_an_instance else int(np.prod(row_shape)), block_scale)
     on_shard = partial(_collect_shard, kernel, row_shape, row_an_instance)
-    if (cluster := _active_cluster()) is None:
+    if (cluster := _cluster.get()) is None:
         return on_shard(plan, by_instance)
     shards, rows = plan.shards(cluster.n_workers()), _rows(bags, row_an_instance)
     jobs = [partial(on_shard, part, _cut(by_instance, *bags.offsets[[a, b]])) for a, b, part in shards]
@@ -126,7 +121,7 @@ def accumulate(
 ) -> T:
     """Merge `kernel(block[, by_bag rows])` over the blocks, holding only a few results at a time."""
     plan, on_shard = _Plan.of(bags, values_a_bag, block_scale), partial(_accumulate_shard, kernel, merge)
-    if (cluster := _active_cluster()) is None:
+    if (cluster := _cluster.get()) is None:
         return on_shard(plan, by_bag)
     shards = plan.shards(cluster.n_workers())
     return cluster.merged([partial(on_shard, part, _cut(by_bag, a, b)) for a, b, part in shards], merge)
@@ -140,10 +135,6 @@ def tree_merge(merge: Callable[[T, T], T], items: Iterable[T]) -> T:
             item, count = merge(branches.pop(), item), count // 2
         branches.append(item)
     return reduce(lambda right, left: merge(left, right), reversed(branches))
-
-
-def _active_cluster() -> Cluster | None:
-    return None if _inside_pass.get() else _cluster.get()
 
 
 def _rows(bags: Bags, row_an_instance: bool) -> Ints:
@@ -169,7 +160,7 @@ def _collect_shard(
             extra = () if by_instance is None else (by_instance[bags.offsets[start] : bags.offsets[stop]],)
             kernel(bags[start:stop].load(), out[rows[start] : rows[stop]], *extra)
 
-    deque(_in_order(fill, plan.runs(plan.blocks_a_task)), maxlen=0)
+    deque(plan.map_tasks(fill), maxlen=0)
     return out
 
 
@@ -182,20 +173,4 @@ def _accumulate_shard(
     def of_task(cuts: Ints) -> T:
         return reduce(merge, (of_block(*span) for span in pairwise(cuts.tolist())))
 
-    return tree_merge(merge, _in_order(of_task, plan.runs(plan.blocks_a_task)))
-
-
-def _in_order(function: Callable[[Ints], T], tasks: list[Ints]) -> Iterable[T]:
-    threads = 1 if len(tasks) == 1 or _inside_pass.get() else n_threads()
-    if threads == 1:
-        yield from map(function, tasks)
-        return
-    # Few tasks are queued at a time, which bounds both memory and the wait after Ctrl-C.
-    with ThreadPoolExecutor(threads, initializer=_inside_pass.set, initargs=(True,)) as pool:
-        pending: deque[Future[T]] = deque()
-        for task in tasks:
-            pending.append(pool.submit(function, task))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    return tree_merge(merge, plan.map_tasks(of_task))

@@ -49,7 +49,11 @@ class Comparison:
             return np.nan, np.nan, np.nan
         if len(ours) > 1:
             overlap = ours["n_test"].sum() / ours["n_train"].sum()
-            return paired_interval(ours["accuracy"].to_numpy() - theirs["accuracy"].to_numpy(), overlap)
+            return paired_interval(
+                ours["accuracy"].to_numpy() - theirs["accuracy"].to_numpy(),
+                overlap,
+                1 / ours["n_test"].mean(),
+            )
         # With one split, the pairs are the test bags.
         is_right = (self.predictions["label"] == self.predictions["prediction"]).to_numpy(dtype=float)
         by_method = self.predictions["method"].to_numpy()

@@ -46,14 +46,18 @@ def _area(is_positive: Array, scores: Floats) -> float:
     return float(wins / (n_positive * (len(scores) - n_positive)))
 
 
-def paired_interval(differences: Floats, overlap: float) -> tuple[float, float, float]:
-    """The mean of paired differences and its 95% interval.
+def paired_interval(
+    differences: Floats, overlap: float, resolution: float = 0.0
+) -> tuple[float, float, float]:
+    """The mean of paired differences of accuracy, and its 95% interval.
 
     Folds share training bags, so their differences are correlated. `overlap`, the ratio of test to
     training bags, widens the interval as Nadeau and Bengio prescribe; it is 0 for independent pairs.
+    A few folds can agree by chance, so their spread counts as at least `resolution`, one bag's worth.
     """
     n, mean = len(differences), float(np.mean(differences))
     if n < 2:
         return mean, np.nan, np.nan
-    half = float(stats.t.ppf(0.975, n - 1) * np.sqrt((1 / n + overlap) * np.var(differences, ddof=1)))
-    return mean, mean - half, mean + half
+    spread = max(float(np.std(differences, ddof=1)), resolution * bool(differences.any()))
+    half = float(stats.t.ppf(0.975, n - 1) * np.sqrt(1 / n + overlap) * spread)
+    return mean, max(mean - half, -1.0), min(mean + half, 1.0)

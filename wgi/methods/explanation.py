@@ -20,7 +20,7 @@ class Explanation:
     """Each instance's `weights` (N, heads), and each bag's `scores` (n, scores).
 
     Where the score is a sum over instances, a bag's `shares` (N, scores) and the `bias` (scores,) add up
-    to it; otherwise both are None. Prefer shares to weights: w and q can largely trade places.
+    to it; otherwise both are None. Weights say where the model looked, and shares what it found there.
     """
 
     weights: Floats

@@ -5,16 +5,13 @@ which knows each row's line and each cell's spelling.
 """
 
 import io
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import starmap
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from wgi.core.passes import n_threads
+from wgi.core.threads import threaded_map
 from wgi.readers import text_blocks
 from wgi.readers.cells import as_number
 from wgi.readers.columns import Columns, Heading
@@ -60,29 +57,13 @@ def open_delimited(path: Path, options: Options, heading: Heading | None = None)
             return chunk
 
         blocks = text_blocks.read_blocks(path, options.encoding, first_line)
-        if path.stat().st_size <= text_blocks.BLOCK_SIZE or n_threads() == 1:
-            return starmap(parse, blocks)
-        return _in_threads(parse, blocks)
+        threads = 1 if path.stat().st_size <= text_blocks.BLOCK_SIZE else _MOST_THREADS
+        return threaded_map(lambda block: parse(*block), blocks, threads)
 
     body = lines[first_line - 1 :]
     n_rows = path.stat().st_size * len(body) / len("".join(body).encode(options.encoding))
     table = Table(str(path), heading, chunks, n_rows, notes)
     return table
-
-
-def _in_threads(
-    parse: Callable[..., pd.DataFrame], blocks: Iterator[text_blocks.Block]
-) -> Iterator[pd.DataFrame]:
-    """pandas parses without the interpreter's lock. Only a few blocks are read ahead."""
-    n_workers = min(n_threads(), _MOST_THREADS)
-    with ThreadPoolExecutor(n_workers) as pool:
-        pending: deque[Future[pd.DataFrame]] = deque()
-        for block in blocks:
-            pending.append(pool.submit(parse, *block))
-            if len(pending) > n_workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 def _parse_by_row(block: str, first_line: int, separator: str, heading: Heading) -> pd.DataFrame:

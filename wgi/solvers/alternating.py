@@ -76,6 +76,10 @@ class Alternating:
         if problem.is_hard_margin:
             return approach_hard_margin(self, problem, run)
         start = run.init if run.warm else starting_point(problem, self.init, run.rng)
+        return self.continue_from(start, problem, run)
+
+    def continue_from(self, start: Point, problem: JointProblem, run: Run) -> Point:
+        """Alternate from `start`, as the end of another solver's run on a soft-margin problem."""
         return _Alternation(problem, self._step_solver(problem, run), self.rescale, start).run(run)
 
     def _step_solver(self, problem: JointProblem, run: Run) -> StepSolver:

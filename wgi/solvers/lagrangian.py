@@ -7,6 +7,7 @@ import numpy as np
 
 from wgi.core.limits import require_memory
 from wgi.core.types import Floats
+from wgi.solvers.alternating import Alternating
 from wgi.solvers.factors import descent_directions, refactored
 from wgi.solvers.hard_margin import approach_hard_margin
 from wgi.solvers.problem import JointProblem
@@ -15,12 +16,13 @@ from wgi.solvers.run import Run
 from wgi.solvers.smooth import Landscape, SmoothPhase
 
 _FIRST_HEADS = 8
+_FIXED_HEAD_ROUNDS = 20
 
 
 @dataclass(frozen=True)
 class Lagrangian:
-    """All factors at once. With free heads it converges when the relative duality gap is within `tol`;
-    with a fixed number, when the point is stationary to `tol`.
+    """All factors at once. With free heads it converges when the relative duality gap is within `tol`.
+    With a fixed number the gap need not close, so the alternation finishes at a partial optimum.
     """
 
     name: ClassVar[str] = "lagrangian"
@@ -56,6 +58,8 @@ class Lagrangian:
         while (gap := relative_gap(objective, dual.sum())) > run.tol:
             if run.record(*best, dual, advance=bool(phase.objective < np.inf)):
                 return best
+            if not is_free and (run.n_iter >= _FIXED_HEAD_ROUNDS or phase.primal_error <= run.tol / 10):
+                return Alternating().continue_from(best, problem, run)
             recorded = objective
             phase.round(0.1 * (gap if is_free else min(phase.primal_error, gap)))
             if phase.objective < objective:
@@ -68,10 +72,8 @@ class Lagrangian:
             if is_free:
                 phase.point = _grown(phase.point, matrix, 1 + max(run.tol, norm - 1) / 2)
                 phase.rebalance(relative_gap(phase.objective, alpha.sum()) - phase.primal_error)
-            elif max(phase.primal_error, phase.gradient_error / 10) > run.tol:
-                phase.rebalance(phase.gradient_error / 10)
             else:
-                break
+                phase.stiffness *= 1.5
         if is_free:
             best = _fewest_heads(problem, best, min(recorded, dual.sum() * (1 + run.tol)))
         run.record(*best, dual)

@@ -47,8 +47,8 @@ def integrate(
 
 
 def block_scale(statistic: str) -> int:
-    """Matrix statistics batch bags of equal size, so their blocks must hold more bags."""
-    return 32 if STATISTICS[statistic].is_matrix else 2
+    """Blocks large enough that threads seldom wait for the interpreter, or to batch bags of equal size."""
+    return 32 if STATISTICS[statistic].is_matrix else 8
 
 
 def output_length(bags: Bags, statistic: str, n_heads: int, copies: int = 1) -> int:

@@ -9,7 +9,7 @@ from scipy import sparse
 from wgi.core.bags import Bags
 from wgi.core.types import Floats, Ints
 
-_BATCH_VALUES = 1 << 15
+_BATCH_VALUES = 1 << 16
 
 
 def summing_matrix(bags: Bags, weights: Floats) -> sparse.csr_array:

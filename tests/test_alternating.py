@@ -150,6 +150,19 @@ def test_a_hard_margin_is_reached_from_an_infeasible_start(solver, heads):
     assert result.objective == pytest.approx((np.sum(result.w**2) + np.sum(result.r**2)) / 2)
 
 
+def test_a_hard_margin_keeps_a_feasible_start(rng):
+    y = np.arange(24) % 2
+    problem = JointProblem([rng.normal(size=(6, 3)) + [1.2 * label, 0, 0] for label in y], y, np.inf)
+    start = solve(problem, "multistart")
+    assert solve(problem, init=start).objective <= start.objective
+
+
+def test_a_zero_head_restarts_within_the_constraints():
+    bags, y = spread_only()
+    model = wgi.JointSVM(constraints=lambda w, r: [r[-1] == 1], tol=1e-3).fit(bags, y)
+    assert model.score(bags, y) > 0.9 and model.result_.r[-1] == pytest.approx(1)
+
+
 def test_an_impossible_hard_margin_is_proved_infeasible():
     bags, y = generated(20)
     with pytest.warns(SolverWarning, match="finite C"):

@@ -94,6 +94,28 @@ def test_the_bias_is_set_directly_or_from_a_rate(cli):
     assert (stored.table["prediction"][negatives] != "NA").mean() == pytest.approx(0.5, abs=0.15)
 
 
+def test_plus_one_is_the_positive_class_though_it_sorts_first(cli):
+    data = wgi.datasets.make_bags(400, separation=1)
+    wgi.write(replace(data, labels=np.where(data.labels, "+1", "-1")), "signed.csv")
+    for option, negative in (("", 0), ("--positive -1", 1)):
+        cli(f"fit signed.csv --method mean --target-fpr 0.1 {option} -o model")
+        said = cli("predict model signed.csv").table["prediction"] == "+1"
+        assert (said != negative)[data.labels == negative].mean() == pytest.approx(0.1, abs=0.05)
+
+
+def test_a_test_file_has_its_own_labels_and_kind(cli):
+    data = wgi.read("data.csv")
+    wgi.write(replace(data, labels=None), "bare.csv")
+    wgi.write(data, "data.npz")
+    pd.DataFrame({"bag": data.ids, "label": data.labels}).to_csv("labels.csv", index=False)
+    base = "evaluate bare.csv --labels labels.csv -m mean --json --test"
+    assert "has no labels" in cli(f"{base} bare.csv").err
+    first, second = (
+        json.loads(cli(f"{base} {test}").out) for test in ("data.npz", "bare.csv --test-labels labels.csv")
+    )
+    assert first[0]["accuracy"] == second[0]["accuracy"] > 0.8
+
+
 def test_info_convert_and_verify(cli):
     assert cli("convert data.csv shards/ --dtype float32").status == 0
     facts = json.loads(cli("info shards --json").out)
@@ -133,6 +155,11 @@ def test_bench_prints_a_row_for_each_run(cli):
         ("fit data.csv --method joint --set C=-1 -o old", "C must be a positive number"),
         ("fit data.csv --method joint --set solver=magic -o old", "unknown solver"),
         ("fit data.csv --method mean --set class_weight=odd -o old", "class_weight"),
+        ("fit data.csv --method joint --set nonnegative=never -o old", "true or false"),
+        ("fit data.csv --method joint --set random_state=1.5 -o old", "whole number"),
+        ("fit data.csv --method log-cov --set epsilon=x -o old", "epsilon must be a number"),
+        ("fit data.csv --method mean --set weighting=lda -o old", "from Python"),
+        ("predict old data.csv -o out.parquet", "writes CSV"),
         ("fit data.csv --set C -o old", "KEY=VALUE"),
         ("fit data.csv --set depth=3 -o old", "no parameter 'depth'"),
         ("fit digits --method mean --bias 1 -o old", "two classes"),

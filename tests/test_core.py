@@ -1,6 +1,7 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -139,6 +140,7 @@ def test_every_form_of_bags_gives_the_same_sequence(rng):
         ([[["a"]]], "bag 0 must hold real numbers"),
         ([np.ones((1, 1), dtype=complex)], "bag 0 must hold real numbers"),
         (np.ones((4, 3)), "bag 0 has shape"),
+        ([pd.DataFrame({"a": [1], "b": [2]}), pd.DataFrame({"b": [2], "a": [1]})], "bag 1 has other columns"),
         ([], "no bags"),
     ],
 )

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import cross_validate
+from sklearn.naive_bayes import GaussianNB
 
 import wgi
 from wgi.datasets import make_bags
@@ -88,6 +89,26 @@ def test_parameters_and_warnings_reach_their_method():
     assert len(caught) == 1
     with pytest.raises(ValueError, match="has a parameter 'shrinkage'"):
         wgi.evaluate(make_bags(40), ["mean"], params={"shrinkage": 0.1})
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{"classifier": wgi.LinearClassifier(C=0.01)}, {"classifier": GaussianNB()}, {"statistic": "log_cov"}],
+)
+def test_other_methods_and_their_settings_leave_the_baseline_alone(params):
+    own = {key: value for key, value in params.items() if key == "classifier"}
+    alone = wgi.evaluate(make_bags(60), ["mean-var"], folds=2, params=own)
+    assert (
+        wgi.evaluate(make_bags(60), ["mean-var", "log-cov"], folds=2, params=params)["auc"][0]
+        == alone["auc"][0]
+    )
+
+
+def test_a_test_set_never_brings_in_training_bags():
+    data = replace(make_bags(100), split=np.where(np.arange(100) < 60, "train", "test"))
+    with pytest.warns(UserWarning, match="only its (train|test) part"):
+        fold = wgi.compare(data, "mean", test=data).folds.iloc[0]
+    assert (fold.n_train, fold.n_test) == (60, 40)
 
 
 def test_a_method_that_is_too_large_is_left_out(monkeypatch):

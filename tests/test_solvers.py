@@ -56,6 +56,14 @@ def test_scs_agrees_with_a_tight_lagrangian():
     assert solve(problem, "nuclear:scs").objective == pytest.approx(tight.objective, rel=2e-3)
 
 
+def test_scs_is_not_believed_against_its_own_gap(rng):
+    y = np.arange(24) % 2
+    bags = [1e-6 * (rng.normal(size=(6, 3)) + [1.2 * label, 0, 0]) for label in y]
+    with pytest.warns(SolverWarning):
+        result = solve(JointProblem(bags, y, 1e6, None), "nuclear:scs", max_iter=2000)
+    assert result.gap > 0.01 and not result.converged
+
+
 def test_the_heads_grow_past_the_first_few():
     result = solve(JointProblem(*generated(200, m=14, n_classes=3), n_heads=None))
     assert result.converged and result.n_heads > 8

@@ -25,6 +25,7 @@ def evaluate(
     test: Annotated[
         str | None, typer.Option(metavar="DATA", help="Test on this instead of on folds.")
     ] = None,
+    test_labels: Annotated[str | None, typer.Option(help="A table of labels for --test.")] = None,
     folds: int = 10,
     repeats: int = 1,
     seed: Seed = 0,
@@ -44,14 +45,18 @@ def evaluate(
     from wgi.experiments.report_comparison import summary_table, verdict
 
     params = options.method_params(settings, classifier)
-    _check_folder(out, COMPARISON_FILES, options.input_files(reading, data, test))
-    dataset = wgi.read(data, **reading)
+    _check_folder(out, COMPARISON_FILES, options.input_files(reading, data, test, test_labels))
+    dataset, tested = wgi.read(data, **reading), None
+    if test is not None:
+        tested = wgi.read(test, **options.for_second_source(reading, data, test, test_labels))
+    elif test_labels is not None:
+        raise ValueError("--test-labels needs --test")
     with progress_bar(f"Evaluating {dataset.name}") as progress:
         comparison = wgi.compare(
             dataset,
             # A report shows each method's difference from the baseline, so it needs the baseline.
             [*method, BASELINE] if method and out else method,
-            test=None if test is None else wgi.read(test, **reading),
+            test=tested,
             folds=folds,
             repeats=repeats,
             seed=seed,

@@ -23,6 +23,10 @@ TargetRate = Annotated[
         help="For two classes: choose B for this false-positive rate on held-out training folds.",
     ),
 ]
+Positive = Annotated[
+    str | None,
+    typer.Option(metavar="LABEL", help="The positive class for --target-fpr; by default the greater."),
+]
 
 
 def fit(
@@ -36,6 +40,7 @@ def fit(
     settings: Settings = None,
     bias: Bias = None,
     target_fpr: TargetRate = None,
+    positive: Positive = None,
     seed: Seed = 0,
     scheduler: Scheduler = None,
     as_json: Json = False,
@@ -51,11 +56,9 @@ def fit(
     options.check_output(output, reading, data)
     params = {"ordered": ordered, "random_state": seed} | options.method_params(settings, classifier)
     model = wgi.make_method(method, **params)
-    if _wants_bias(bias, target_fpr):
-        model = wgi.BiasedClassifier(
-            model, bias=bias or 0.0, false_positive_rate=target_fpr, random_state=seed
-        )
     dataset = _training_data(data, reading)
+    if biasing := _bias_options(bias, target_fpr, positive, dataset.require_labels()):
+        model = wgi.BiasedClassifier(model, random_state=seed, **biasing)
     with wgi.distribute(scheduler), progress_bar(f"Fitting {method}"):
         fit_with_groups(model, dataset.bags, dataset.require_labels(), dataset.groups)
     wgi.save(model, output, feature_names=dataset.feature_names)
@@ -80,8 +83,8 @@ def fit(
             for c in choices
         ]
         print_table(pd.DataFrame(lines, columns=["part", "share %", "held-out accuracy %", "settings"]))
-    with_bias = f" with bias {model.bias_:.6g}" if hasattr(model, "bias_") else ""
-    note(f"fitted {method} on {len(dataset.bags):,} bags{with_bias}, and wrote {output}")
+    _sign_note(model)
+    note(f"fitted {method} on {len(dataset.bags):,} bags, and wrote {output}")
 
 
 def predict(
@@ -90,6 +93,7 @@ def predict(
     output: Output = None,
     bias: Bias = None,
     target_fpr: TargetRate = None,
+    positive: Positive = None,
     train: Annotated[
         str | None, typer.Option(metavar="DATA", help="The training data, for --target-fpr.")
     ] = None,
@@ -101,18 +105,23 @@ def predict(
     """Write CSV with a row a bag: its id, prediction and scores. With labels, also report the accuracy."""
     from wgi.experiments.prediction import accuracies, for_model, prediction_table, with_bias
 
+    options.check_table_output(output)
     options.check_output(output, reading, model_file, data, train)
     if (target_fpr is None) != (train is None):
         raise ValueError("--target-fpr and --train DATA go together here; or give --target-fpr to wgi fit")
     model = wgi.load(model_file)
     dataset = for_model(wgi.read(data, **reading), model)
     with wgi.distribute(scheduler):
-        if _wants_bias(bias, target_fpr):
-            training = None if train is None else for_model(_training_data(train, reading), model)
-            model = with_bias(model, bias or 0.0, target_fpr, training)
-            note(f"bias: {model.bias_:.6g}")
+        if biasing := _bias_options(bias, target_fpr, positive, model.classes_):
+            training = None
+            if train is not None:
+                training = for_model(
+                    _training_data(train, options.for_second_source(reading, data, train)), model
+                )
+            model = with_bias(model, training, **biasing)
         table = prediction_table(model, dataset)
     emit_rows([table], output, as_json)
+    _sign_note(model)
     for part, (right, total) in accuracies(table["prediction"].to_numpy(), dataset, model.classes_).items():
         note(f"accuracy{part and f' on the {part} part'}: {right / total:.1%} ({right:,} of {total:,} bags)")
 
@@ -123,15 +132,31 @@ def explain(
     """Write CSV with a row an instance: its weight and, where the score is a sum, its share of the score."""
     from wgi.experiments.prediction import explanation_tables, for_model
 
+    options.check_table_output(output)
     options.check_output(output, reading, model_file, data)
     model = wgi.load(model_file)
     emit_rows(explanation_tables(model, for_model(wgi.read(data, **reading), model)), output, as_json)
 
 
-def _wants_bias(bias: float | None, target_fpr: float | None) -> bool:
-    if bias is not None and target_fpr is not None:
+def _bias_options(
+    bias: float | None, rate: float | None, positive: str | None, labels: Any
+) -> dict[str, Any]:
+    from wgi.experiments.alignment import usual_positive
+
+    if bias is not None and rate is not None:
         raise ValueError("give --bias or --target-fpr, not both")
-    return bias is not None or target_fpr is not None
+    if rate is not None:
+        return {"false_positive_rate": rate, "positive": positive or usual_positive(labels)}
+    if positive is not None:
+        raise ValueError("--positive needs --target-fpr")
+    return {} if bias is None else {"bias": bias}
+
+
+def _sign_note(model: Any) -> None:
+    if len(model.classes_) == 2:
+        note(f"a score of 0 or more means {model.classes_.tolist()[1]!r}")
+    if getattr(model, "false_positive_rate", None) is not None:
+        note(f"bias {model.bias_:.6g}, with {model.positive!r} as the positive class")
 
 
 def _training_data(source: str, reading: ReadOptions) -> Any:

@@ -86,7 +86,7 @@ def method_params(settings: list[str] | None, classifier: str | None) -> dict[st
 
 
 def _value(text: str) -> Any:
-    words = {"true": True, "false": False, "none": None, "null": None, "free": None}
+    words = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None, "free": None}
     if text.lower() in words:
         return words[text.lower()]
     for parse in (int, float, json.loads):
@@ -95,6 +95,19 @@ def _value(text: str) -> Any:
         except ValueError:
             continue
     return text
+
+
+def for_second_source(
+    reading: ReadOptions, first: str, second: str, labels: str | None = None
+) -> ReadOptions:
+    """The options that describe `first`, for `second` if it is of the same kind. A labels file is its own."""
+    shared = reading if Path(first).suffix.lower() == Path(second).suffix.lower() else {}
+    return {name: value for name, value in (shared | {"labels": labels}).items() if value is not None}
+
+
+def check_table_output(output: Path | None) -> None:
+    if output is not None and output.suffix.lower() in (".parquet", ".xlsx", ".npz", ".tsv"):
+        raise ValueError(f"cannot write {output}: this command writes CSV, or JSON with --json")
 
 
 def check_output(output: Path | None, reading: ReadOptions, *inputs: str | Path | None) -> None:

@@ -202,7 +202,14 @@ def _as_matrices(arrays: BagsLike, features_first: bool) -> list[Array]:
     if isinstance(arrays, str | bytes | dict) or not isinstance(arrays, Iterable):
         raise ValueError(f"bags must be a sequence of 2-D arrays, not a {type(arrays).__name__}")
     matrices: list[Array] = []
+    first_columns = None
     for index, values in enumerate(arrays):
+        if hasattr(values, "columns") and not features_first:
+            first_columns = first_columns or list(values.columns)
+            if list(values.columns) != first_columns:
+                raise ValueError(
+                    f"bag {index} has other columns than the bags before it, or in another order"
+                )
         matrix = _as_numbers(values, f"bag {index}")
         if matrix.size == 0:
             raise ValueError(f"bag {index} is empty")

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from wgi.core.bags import Bags, BagsLike, as_bags
 from wgi.core.limits import require_memory
+from wgi.core.parameters import check_number
 from wgi.core.passes import collect
 from wgi.core.segments import equal_size_batches, summing_matrix, uniform_weights
 from wgi.core.types import Floats, Ints
@@ -40,8 +41,7 @@ def integrate(
     bags = as_bags(bags)
     heads = None if weights is None else _checked_weights(weights, bags, statistic)
     length = output_length(bags, statistic, 1 if heads is None else heads.shape[1])
-    if statistic == "log_cov" and not 0 < epsilon < np.inf:
-        raise ValueError(f"epsilon must be positive, not {epsilon}")
+    epsilon = check_number("epsilon", epsilon)
     kernel = partial(_integrate_block, STATISTICS[statistic].fill, _Options(as_printed, epsilon))
     return collect(kernel, bags, (length,), by_instance=heads, block_scale=block_scale(statistic))
 

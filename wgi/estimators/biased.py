@@ -20,7 +20,8 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
     """A two-class `estimator` on bags with a bias B added to its score.
 
     B is `bias` or, given `false_positive_rate`, the largest that keeps to that rate on the held-out
-    `folds` of the training data. Fitted: `estimator_` and `bias_`.
+    `folds` of the training data. The `positive` class is the later label unless given.
+    Fitted: `estimator_` and `bias_`.
     """
 
     def __init__(
@@ -29,11 +30,12 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
         *,
         bias: float = 0.0,
         false_positive_rate: float | None = None,
+        positive: Any = None,
         folds: int = 5,
         random_state: int | None = 0,
     ) -> None:
         self.estimator, self.bias, self.false_positive_rate = estimator, bias, false_positive_rate
-        self.folds, self.random_state = folds, random_state
+        self.positive, self.folds, self.random_state = positive, folds, random_state
 
     def fit(self, X: BagsLike, y: ArrayLike, groups: Array | None = None) -> Self:
         bags = self._fit_bags(X)
@@ -61,6 +63,10 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
         if self.false_positive_rate is None:
             return _checked(self.bias)
         check_number("the false-positive rate", self.false_positive_rate, allow_zero=True, at_most=1.0)
+        names = classes.astype(str).tolist()
+        if self.positive is not None and str(self.positive) not in names:
+            raise ValueError(f"the positive class {self.positive!r} is not among the labels {names}")
+        sign = -1 if self.positive is not None and str(self.positive) == names[0] else 1
         scores = np.full(len(bags), np.nan)
         for train, test in inner_folds(
             codes, groups, check_count("folds", self.folds, at_least=2), self.random_state
@@ -71,7 +77,9 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
         held_out = ~np.isnan(scores)
         if len(np.unique(codes[held_out])) < 2:
             raise ValueError("a false-positive rate needs at least two bags or groups of each class")
-        return bias_for_false_positive_rate(codes[held_out], scores[held_out], self.false_positive_rate)
+        return sign * bias_for_false_positive_rate(
+            sign * codes[held_out], sign * scores[held_out], self.false_positive_rate
+        )
 
     def _scores(self, X: BagsLike) -> Floats:
         bags = self._new_bags(X)

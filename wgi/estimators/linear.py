@@ -69,6 +69,8 @@ class LinearClassifier(ScoringClassifier, BaseEstimator):
                 model.fit(scaled, codes, sample_weight=weights)
             elif sample_weight is not None:
                 raise ValueError("Fisher's discriminant takes class_weight, but not sample_weight")
+            elif not any(np.ptp(scaled[codes == code], axis=0).any() for code in range(len(self.classes_))):
+                raise ValueError("Fisher's discriminant needs some spread within the classes: use logistic")
             else:
                 model.set_params(priors=np.bincount(codes, weights) / weights.sum()).fit(scaled, codes)
         self.coef_ = np.ascontiguousarray(model.coef_ / scale)

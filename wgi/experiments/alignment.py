@@ -61,6 +61,13 @@ def spelled_like(labels: Array, classes: Array, source: str) -> Array:
     return np.array(spelled)[positions]
 
 
+def usual_positive(labels: Array) -> str:
+    """The later label, except that numbers go by value: as text, `+1` would sort before `-1`."""
+    names = np.unique(labels).astype(str).tolist()
+    values = [value for name in names if (value := _number(name)) is not None]
+    return names[int(np.argmax(values))] if len(set(values)) == len(names) else names[-1]
+
+
 def _number(text: str) -> float | None:
     try:
         return float(text)

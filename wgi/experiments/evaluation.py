@@ -20,7 +20,7 @@ from wgi.estimators.base import ScoringClassifier, class_scores, decide
 from wgi.estimators.biased import fit_with_groups
 from wgi.experiments.alignment import spelled_like, with_features
 from wgi.experiments.cluster import connected
-from wgi.experiments.comparison import Comparison
+from wgi.experiments.comparison import BASELINE, Comparison
 from wgi.experiments.folds import Fold, make_folds
 from wgi.experiments.metrics import fold_metrics
 from wgi.methods.named import DEFAULT_METHODS, checked_method_name, make_method, method_parameters
@@ -28,6 +28,8 @@ from wgi.readers import read
 
 Methods = str | Iterable[str] | Mapping[str, Any] | None
 Progress = Callable[[int, int], None]
+
+_DEFINING = ("statistic", "weighting", "pool__statistic", "pool__weighting")
 
 
 class _Outcome(NamedTuple):
@@ -64,14 +66,14 @@ def compare(
     that take it; `lda.n_heads` goes to one. Folds run on `jobs` processes, or on a Dask `client`.
     `progress(done, total)` is called as they finish.
     """
-    train = as_dataset(data)
+    train = as_dataset(data) if test is None else _part_of(as_dataset(data), "train")
     classes = encode_labels(train.require_labels(), len(train.bags))[0]
     models = _models(methods, {"ordered": ordered, "random_state": seed, **(params or {})})
     if test is None:
         tested, parts = train, make_folds(train, folds=folds, repeats=repeats, seed=seed)
         labels = train.require_labels().astype(str)
     else:
-        tested = with_features(as_dataset(test), train.feature_names, train.bags.n_features)
+        tested = with_features(_part_of(as_dataset(test), "test"), train.feature_names, train.bags.n_features)
         parts = [Fold(0, 0, np.arange(len(train.bags)), np.arange(len(tested.bags)))]
         labels = spelled_like(tested.require_labels(), classes, tested.name)
     names = [name for _ in parts for name in models]
@@ -95,6 +97,13 @@ def as_dataset(data: Any) -> Dataset:
     return data if isinstance(data, Dataset) else read(data)
 
 
+def _part_of(data: Dataset, part: str) -> Dataset:
+    if not data.has_split:
+        return data
+    warnings.warn(f"{data.name} has a split of its own, so only its {part} part is used.", stacklevel=3)
+    return data.subset(data.split == part)
+
+
 def _models(methods: Methods, params: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(methods, Mapping):
         given = DEFAULT_METHODS if methods is None else [methods] if isinstance(methods, str) else methods
@@ -106,6 +115,9 @@ def _models(methods: Methods, params: dict[str, Any]) -> dict[str, Any]:
         if isinstance(method, str):
             known = {*method_parameters(method), *make_method(method, ordered=True).get_params()}
             own = {key: key.removeprefix(f"{title}.") for key in sorted(params, key=lambda key: "." in key)}
+            if title == BASELINE and len(methods) > 1:
+                # The baseline stays what its name says, unless it is named itself.
+                own = {key: name for key, name in own.items() if key not in _DEFINING}
             own = {key: name for key, name in own.items() if name in known}
             unused -= set(own)
             method = make_method(method, **{name: params[key] for key, name in own.items()})
@@ -143,6 +155,12 @@ def _run_fold(
         except ValueError as error:
             raise ValueError(f"{name}, in fold {fold.fold}: {error}") from error
         classes = np.asarray(model.classes_).astype(str)
+        if (
+            absent := sorted(set(labels[fold.test].tolist()) - set(classes.tolist()))
+            if tested is train
+            else []
+        ):
+            warnings.warn(f"No bag of class {absent[0]!r} was left to train on.", stacklevel=1)
         last = model.steps[-1][1] if hasattr(model, "steps") else model
         is_ours = isinstance(last, ScoringClassifier)
         predicted = classes[decide(scores)] if is_ours else np.asarray(model.predict(outside)).astype(str)

@@ -23,10 +23,10 @@ def for_model(data: Dataset, model: Any) -> Dataset:
     return with_features(data, getattr(model, "feature_names_", None), model.n_features_in_)
 
 
-def with_bias(model: Any, bias: float, false_positive_rate: float | None, training: Dataset | None) -> Any:
+def with_bias(model: Any, training: Dataset | None, **options: Any) -> Any:
     """The fitted `model` with a new bias, which replaces any that it has."""
     inner = model.estimator_ if isinstance(model, BiasedClassifier) else model
-    biased = BiasedClassifier(inner, bias=bias, false_positive_rate=false_positive_rate)
+    biased = BiasedClassifier(inner, **options)
     if training is None:
         return biased.around_fitted()
     names, labels = (

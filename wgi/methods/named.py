@@ -1,8 +1,11 @@
 """The named methods."""
 
 from collections.abc import Callable
+from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from wgi.estimators import (
@@ -66,13 +69,31 @@ def make_method(name: str, **params: Any) -> Any:
     if unknown := [key for key in params if key not in known and "__" not in key]:
         raise ValueError(f"{name} has no parameter {unknown[0]!r}: it takes {', '.join(known)}")
     ordered = params.pop("ordered", False)
-    if not isinstance(ordered, bool):
-        raise ValueError(f"ordered must be true or false, not {ordered!r}")
+    _check_type("ordered", ordered, False)
     model = _build(name, ordered, params.pop("classifier", "logistic"))
     paths = _paths(model)
     if "n_terms" in params and not ordered:
         raise ValueError("n_terms needs ordered=True")
-    return model.set_params(**{paths.get(key, key): value for key, value in params.items()})
+    if "random_state" not in paths:
+        params.pop("random_state", None)
+    params, defaults = {paths.get(key, key): value for key, value in params.items()}, model.get_params()
+    for path, value in params.items():
+        _check_type(path.rpartition("__")[2], value, defaults.get(path))
+    return model.set_params(**params)
+
+
+def _check_type(name: str, value: Any, default: Any) -> None:
+    """Text from a command line must not pass for a flag, a number or an estimator."""
+    if isinstance(default, bool):
+        kind, is_right = "true or false", isinstance(value, bool | np.bool_)
+    elif name == "random_state":
+        kind, is_right = "a whole number", isinstance(value, Integral) or not isinstance(value, str | Real)
+    elif name == "weighting":
+        kind, is_right = "an estimator, set from Python", value is None or hasattr(value, "instance_weights")
+    else:
+        kind, is_right = "a number", not (isinstance(default, Real) and isinstance(value, str))
+    if not is_right:
+        raise ValueError(f"{name} must be {kind}, not {value!r}")
 
 
 def checked_method_name(name: str) -> str:
@@ -98,7 +119,7 @@ def _build(name: str, ordered: bool, classifier: Any) -> Any:
         if not hasattr(classifier, "fit"):
             check_kind(classifier)
             classifier = LinearClassifier(classifier)
-        own = _WITH_CLASSIFIER[name](classifier)
+        own = _WITH_CLASSIFIER[name](clone(classifier))
     steps = ({"position": AppendPosition()} if ordered else {}) | {"scale": Standardize()} | own
     return Pipeline(list(steps.items()))
 

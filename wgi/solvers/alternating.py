@@ -181,6 +181,9 @@ class _Alternation:
             trial = self.steps("w", Point(step.point.w * ~is_zero, r, step.point.b))
             if trial is None:
                 return
+            if problem.constraints is not None and not zero_heads(problem, trial.point)[heads].all():
+                # The new direction knows nothing of the constraints, so an r step brings it within them.
+                trial = self.steps("r", trial.point) or trial
             still_zero = zero_heads(problem, trial.point)
             if still_zero[heads].all():
                 alphas.append(trial.alpha)

@@ -34,7 +34,13 @@ def approach_hard_margin(
             run.record(*best, alpha, advance=False)
 
     point = run.init
-    for stage, cost in enumerate(_SOFT_COSTS):
+    if run.warm:
+        offer(point)
+    # No multiplier exceeds twice the objective, so from a feasible start this much C never buys slack.
+    first_cost = (
+        1.0 if best is None else 2 * best_objective / problem.sample_weight[problem.sample_weight > 0].min()
+    )
+    for stage, cost in enumerate(first_cost * _SOFT_COSTS):
         soft = problem.replace(C=cost)
         start = point if run.warm or point.w.any() else None
         # Half of the tolerance is left for scaling the soft point up to the margin.

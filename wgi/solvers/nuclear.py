@@ -8,10 +8,11 @@ import numpy as np
 from wgi.solvers.factors import refactored
 from wgi.solvers.hard_margin import approach_hard_margin
 from wgi.solvers.problem import JointProblem
-from wgi.solvers.result import Point, Status, UnsupportedProblemError
+from wgi.solvers.result import Point, Status, UnsupportedProblemError, relative_gap
 from wgi.solvers.run import Run
 
-_TRUSTED_ERROR = 1e-3
+# A solver's multipliers are rougher than its point, so the gap that they prove overstates its error.
+_TRUSTED_GAP = 1e-2
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Nuclear:
     """minimise ‖W‖_* + the hinge loss, over the stacked W = w rᵀ, by the cvxpy solver `back_end`.
 
     The solver keeps its own tolerances, except that SCS takes `tol` as its `eps`.
+    Its answer counts as converged only if its multipliers also prove a gap of 1%.
     """
 
     back_end: str = "scs"
@@ -71,8 +73,8 @@ class Nuclear:
         point = refactored(Point(stacked.value.reshape(n_scores, m, -1), np.eye(m + 1), b.value), cutoff=1e-8)
         run.record(*point, margins.dual_value)
         run.n_iter = program.solver_stats.num_iters or 1
-        error = abs(problem.objective(*point) - program.solution.opt_val)
-        if program.status == cp.OPTIMAL and error <= max(run.tol, _TRUSTED_ERROR) * program.solution.opt_val:
+        gap = relative_gap(problem.objective(*point), problem.feasible_dual(margins.dual_value).sum())
+        if program.status == cp.OPTIMAL and gap <= max(run.tol, _TRUSTED_GAP):
             run.status = Status.CONVERGED
         elif run.status is None:
             run.status = Status.MAX_ITER if run.n_iter >= run.max_iter else Status.INEXACT

@@ -33,7 +33,8 @@ class Status(StrEnum):
 
 
 REMEDIES = {
-    Status.MAX_ITER: "stopped at its iteration limit before converging. Raise max_iter, or loosen tol.",
+    Status.MAX_ITER: "stopped at its iteration limit before converging. "
+    "Raise max_iter, loosen tol, or standardise the features.",
     Status.TIME_LIMIT: "stopped at its time limit before converging. Raise time_limit, or loosen tol.",
     Status.INEXACT: "could not solve a subproblem accurately, so it has not converged. "
     "Standardise the features, lower C, or use another solver such as alternating:native.",

@@ -3,7 +3,8 @@
     python -m benchmarks.multistart [DATA_FOLDER] [--time-limit 30]
 
 `dbcp` needs Python 3.12 and is left out where it is not installed. An OSQP run that reaches the time
-limit counts as taking that long, which understates our speed-up.
+limit counts as taking that long, which understates our speed-up. "Rough OSQP" stays at cvxpy's
+default accuracy, so it stops sooner, often without converging.
 """
 
 import contextlib
@@ -25,6 +26,7 @@ from wgi.solvers import JointProblem, Run, SolverWarning, Status, solve
 
 PUBLIC = ["musk1", "elephant", "fox", "tiger", "mutagenesis_atoms", "japanese_vowels"]
 RANDOM_STARTS = 50
+OSQP_RUNS: dict[str, Any] = {"OSQP": "alternating:osqp", "Rough OSQP": QUICK_OSQP}
 
 
 def dbcp(problem: JointProblem, run: Run) -> tuple[Any, Any, Any]:
@@ -56,30 +58,34 @@ def dbcp(problem: JointProblem, run: Run) -> tuple[Any, Any, Any]:
 def main() -> int:
     parser = parser_for(__doc__, folder=True)
     parser.add_argument(
-        "--time-limit", type=float, default=30.0, help="seconds for OSQP; dbcp gets twice that"
+        "--time-limit", type=float, default=20.0, help="seconds for OSQP; dbcp gets twice that"
     )
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", SolverWarning)
     for solver in ("multistart", QUICK_OSQP):
         solve(problem_of(generated(50, 5)), solver)  # imports and caches
-    rows, over_plain, over_random, speed_ups = [], [], [], []
+    rows, over_plain, over_random = [], [], []
+    speed_ups: dict[str, list[float]] = {name: [] for name in OSQP_RUNS}
     for data in [*built_in_suite(), generated(1000, 20), *public_data(arguments.folder, PUBLIC)]:
         problem = problem_of(data)
         ours, plain = solve(problem, "multistart"), solve(problem)
-        osqp = solve(problem, QUICK_OSQP, time_limit=arguments.time_limit)
         best = min(
             solve(problem, init="random", random_state=seed).objective for seed in range(RANDOM_STARTS)
         )
         over_plain.append(ours.objective / plain.objective)
         over_random.append(ours.objective / best)
-        speed_ups.append(osqp.seconds / ours.seconds)
         row = {
             "Problem": data.name,
             "multistart": f"{ours.objective:.5g}",
             "Alternation": f"{plain.objective:.5g}",
         }
         row |= {f"Best of {RANDOM_STARTS}": f"{best:.5g}", "multistart, s": f"{ours.seconds:.2f}"}
-        row["OSQP / multistart"] = f"{speed_ups[-1]:.1f}" + "+" * (osqp.status is Status.TIME_LIMIT)
+        for name, solver in OSQP_RUNS.items():
+            theirs = solve(problem, solver, time_limit=arguments.time_limit)
+            speed_ups[name].append(theirs.seconds / ours.seconds)
+            row[f"{name} / multistart"] = f"{speed_ups[name][-1]:.1f}" + "+" * (
+                theirs.status is Status.TIME_LIMIT
+            )
         if find_spec("dbcp"):
             peer = wgi.benchmark(data, {"dbcp": dbcp}, repeats=1, time_limit=2 * arguments.time_limit).iloc[0]
             has_point = peer.objective is not None
@@ -96,8 +102,9 @@ def main() -> int:
         target(
             "Share within 0.5% of the best random start", fmean(r <= 1.005 for r in over_random), at_least=0.9
         ),
-        target("OSQP / multistart, geometric mean", geometric_mean(speed_ups), at_least=5),
+        target("OSQP / multistart, geometric mean", geometric_mean(speed_ups["OSQP"]), at_least=5),
     ]
+    print(f"Rough OSQP / multistart, geometric mean: {geometric_mean(speed_ups['Rough OSQP']):.3g}")
     return int(not all(met))
 
 

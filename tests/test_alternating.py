@@ -152,7 +152,7 @@ def test_a_hard_margin_is_reached_from_an_infeasible_start(solver, heads):
 
 def test_a_hard_margin_keeps_a_feasible_start(rng):
     y = np.arange(24) % 2
-    problem = JointProblem([rng.normal(size=(6, 3)) + [1.2 * label, 0, 0] for label in y], y, np.inf)
+    problem = JointProblem([rng.normal(size=(6, 3)) + 1.2 * label * np.eye(3)[0] for label in y], y, np.inf)
     start = solve(problem, "multistart")
     assert solve(problem, init=start).objective <= start.objective
 

@@ -101,7 +101,7 @@ def _part_of(data: Dataset, part: str) -> Dataset:
     if not data.has_split:
         return data
     warnings.warn(f"{data.name} has a split of its own, so only its {part} part is used.", stacklevel=3)
-    return data.subset(data.split == part)
+    return data.subset(np.asarray(data.split) == part)
 
 
 def _models(methods: Methods, params: dict[str, Any]) -> dict[str, Any]:

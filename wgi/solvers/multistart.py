@@ -18,9 +18,9 @@ from wgi.solvers.run import Run
 from wgi.solvers.smooth import Landscape, SmoothPhase
 from wgi.solvers.starts import starting_point
 
-# Each heat: its rounds of the smooth phase, and the share of the starts that go on from it.
-_HEATS = ((2, 0.5), (2, 0.25), (4, 0.0))
-_CONVEX_ROUNDS = 3
+# Each heat: the steps of its rounds of the smooth phase, and the share of the starts that go on from it.
+_HEATS = (((10, 10), 0.34), ((20, 20), 0.0), ((20,) * 6, 0.0))
+_CONVEX_ROUNDS = (10, 10, 10)
 _SPARE_HEADS = 4
 # The LDA start costs m³ a bag. Past this many operations a bag it would outweigh the rest of the search.
 _MOST_LDA_OPERATIONS = 2e7
@@ -34,7 +34,7 @@ class Multistart:
     Extra constraints and penalties are not smooth, so with them each start goes straight to the alternation.
     """
 
-    n_random: int = 5
+    n_random: int = 3
 
     name: ClassVar[str] = "multistart"
     default_tol: ClassVar[float] = Alternating.default_tol
@@ -73,9 +73,9 @@ class Multistart:
         heads = [problem.initial_point().r, *(start.r for start in self._starts(problem, run))]
         starts = [landscape.start_at(r) for r in (*heads, _convex_heads(landscape, run))]
         phases = [SmoothPhase(landscape, start) for start in starts]
-        for n_rounds, share in _HEATS:
+        for rounds, share in _HEATS:
             for phase in phases:
-                _advance(phase, n_rounds, run)
+                _advance(phase, rounds, run)
             phases = sorted(phases, key=lambda phase: phase.objective)[: max(1, round(share * len(starts)))]
         yield phases[0].best
 
@@ -92,10 +92,10 @@ def _polisher(problem: JointProblem) -> Alternating:
     return Alternating("clarabel" if problem.has_cvxpy_terms else "native")
 
 
-def _advance(phase: SmoothPhase, n_rounds: int, run: Run) -> None:
-    for _ in range(n_rounds):
+def _advance(phase: SmoothPhase, rounds: tuple[int, ...], run: Run) -> None:
+    for n_steps in rounds:
         if run.seconds_left > 0:
-            phase.round(0.1 * phase.primal_error)
+            phase.round(0.1 * phase.primal_error, n_steps)
             phase.stiffness *= 3
 
 

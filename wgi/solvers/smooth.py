@@ -70,7 +70,7 @@ class SmoothPhase:
         self.best, self.objective = point, np.inf
         self.primal_error = self.gradient_error = 1.0
 
-    def round(self, accuracy: float) -> None:
+    def round(self, accuracy: float, n_steps: int = _STEPS_A_ROUND) -> None:
         problem, (w, r, b) = self.problem, self.point
         signs, costs, alpha, products = problem.signs, problem.costs, self.alpha, problem.products
         rho = self.stiffness * self.landscape.softness
@@ -100,7 +100,7 @@ class SmoothPhase:
             x, slope = minimize(
                 augmented,
                 x,
-                _STEPS_A_ROUND,
+                n_steps,
                 accuracy * size,
                 gauss_newton(products, self.point, in_play, rho),
             )

@@ -1,6 +1,6 @@
 """`lagrangian` beside SCS on the free-heads problem, both to within 1e-3 of the optimum.
 
-    python -m benchmarks.convex [DATA_FOLDER] [--time-limit 60]
+    python -m benchmarks.convex [DATA_FOLDER] [--time-limit 100]
 
 SCS is timed at the loosest of its tolerances 1e-3, 1e-4 and 1e-5 that gets it that near.
 """
@@ -32,7 +32,7 @@ def scs_seconds(data: Dataset, optimum: float, time_limit: float) -> float | Non
 
 def main() -> int:
     parser = parser_for(__doc__, folder=True)
-    parser.add_argument("--time-limit", type=float, default=60.0, help="seconds for each run of SCS")
+    parser.add_argument("--time-limit", type=float, default=100.0, help="seconds for each run of SCS")
     arguments = parser.parse_args()
     suite = [*built_in_suite(), generated(1000, 20), generated(2000, 10), wgi.datasets.load_digits()]
     rows: list[dict[str, Any]] = []

@@ -1,6 +1,6 @@
 """`multistart` with one head, beside the plain alternation, 50 random starts, OSQP and `dbcp`.
 
-    python -m benchmarks.multistart [DATA_FOLDER] [--time-limit 30]
+    python -m benchmarks.multistart [DATA_FOLDER] [--time-limit 20]
 
 `dbcp` needs Python 3.12 and is left out where it is not installed. An OSQP run that reaches the time
 limit counts as taking that long, which understates our speed-up. "Rough OSQP" stays at cvxpy's

@@ -1,4 +1,5 @@
 import json
+import os
 import zipfile
 from pathlib import Path
 
@@ -90,6 +91,14 @@ def test_damage_is_refused_or_harmless(tmp_path_factory, place, truncate):
         assert "bad.wgi" in str(error)
     else:
         assert scores == wgi.load(whole).decision_function(np.ones((1, 2, 2)))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="pipe"):
+        wgi.save(wgi.make_method("mean").fit(*generated()), tmp_path / "pipe")
+    assert (tmp_path / "pipe").is_fifo()
 
 
 def test_a_model_that_cannot_be_saved_leaves_the_old_file(tmp_path):

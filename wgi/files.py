@@ -16,6 +16,8 @@ def atomic_path(target: AnyPath) -> Iterator[Path]:
     target = Path(target).resolve()
     if not target.parent.is_dir():
         raise ValueError(f"cannot write {target.name}: the folder {target.parent} does not exist")
+    if target.exists() and not (target.is_file() or target.is_dir()):
+        raise ValueError(f"cannot write {target}: it is a device or a pipe, not a file")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".wgi-") as folder:
         scratch = Path(folder, target.name)
         yield scratch
@@ -32,11 +34,6 @@ def atomic_path(target: AnyPath) -> Iterator[Path]:
         finally:
             if previous and not target.exists():
                 previous.rename(target)
-
-
-def write_text(target: AnyPath, text: str) -> None:
-    with atomic_path(target) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="")
 
 
 def refuse_overwriting(output: AnyPath, *inputs: AnyPath | None) -> None:

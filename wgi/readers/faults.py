@@ -75,7 +75,7 @@ def import_extra(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError:
         package = module.partition(".")[0]
-        raise ValueError(f"this format needs {package}: pip install 'wgi[{extra}]'") from None
+        raise ValueError(f"this format needs {package}: install wgi with its `{extra}` extra") from None
 
 
 def flag(option: str) -> str:

@@ -19,6 +19,8 @@ from wgi.solvers.steps import Block, DenseSteps, Step, StepSolver
 # A step counts as solved if its proved relative error is within `tol`, or within this if `tol` is less.
 _STEP_ACCURACY = 1e-5
 _FAILED_RESTARTS = 8
+# The lower bound costs m³, which past this many features would outweigh the solve itself.
+_WIDEST_CERTIFIED = 2048
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,8 @@ class _Alternation:
             is_stalled = before - self.objective <= run.tol * abs(self.objective)
             if not self._is_feasible or (is_stalled and was_feasible):
                 run.status = self._verdict(errors, run) or run.status
-        run.certify(self.alpha)
+        if self.problem.n_features <= _WIDEST_CERTIFIED:
+            run.certify(self.alpha)
         return self.point
 
     @property

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from wgi.core.limits import require_memory
 from wgi.core.types import Floats
 from wgi.solvers.alternating import Alternating
 from wgi.solvers.factors import descent_directions, refactored
@@ -35,11 +34,6 @@ class Lagrangian:
                 "lagrangian cannot honour non-negative weights, an anchor, a penalty or constraints: "
                 "set n_heads and use an alternating solver"
             )
-        require_memory(
-            (4 * problem.n_scores + 6) * (problem.n_features + 1) ** 2,
-            f"The duality gap for {problem.n_features:,} features",
-            "Use alternating:native, or reduce the features first with PCA.",
-        )
 
     def __call__(self, problem: JointProblem, run: Run) -> Point:
         self.check(problem)

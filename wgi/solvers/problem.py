@@ -186,6 +186,11 @@ class JointProblem:
 
     def dual_matrix(self, alpha: Floats) -> Floats:
         """The stacked Σᵢ αᵢₗ yᵢₗ Āᵢ: (scores·m, m+1)."""
+        require_memory(
+            (4 * self.n_scores + 6) * (self.n_features + 1) ** 2,
+            f"The dual problem for {self.n_features:,} features",
+            "Use alternating:native, or reduce the features first with PCA.",
+        )
         return self.products.combine(alpha * self.signs).reshape(-1, self.n_features + 1)
 
     def balanced(self, alpha: ArrayLike) -> Floats:

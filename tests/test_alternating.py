@@ -70,6 +70,7 @@ def test_the_first_step_is_the_ordinary_svm(solver, rng):
         ({"n": 600}, {"C": 10}, 0.0),
         ({"n_classes": 3}, {"n_heads": 2}, 0.0),
         ({"n": 16, "m": 30}, {}, 0.0),
+        ({"n": 120, "m": 3, "n_classes": 8, "separation": 8}, {}, 0.0),  # some scores have w = 0
         ({}, {"sample_weight": np.arange(60) % 7, "anchor": 2.0}, 0.5),
         ({"bag_size": 6}, {"nonnegative": True, "n_heads": 2}, 0.0),
     ],

@@ -307,7 +307,7 @@ def test_excel_names_the_row_as_excel_does(tmp_path, cell):
 def test_a_missing_package_names_its_extra(tmp_path, monkeypatch, name, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     (tmp_path / name).touch()
-    with pytest.raises(ValueError, match=rf"wgi\[{extra}\]"):
+    with pytest.raises(ValueError, match=f"`{extra}` extra"):
         wgi.read(tmp_path / name)
 
 

@@ -151,7 +151,7 @@ class _Alternation:
         step = self.steps(block, self.point)
         if step is None or not all(np.isfinite(part).all() for part in step.point):
             return None
-        self.alpha = step.alpha
+        self.alpha = step.alpha if block == "w" else self.alpha
         is_zero = zero_heads(self.problem, step.point)
         self._offer_rescaled(step.point, is_zero)
         if block == "w" and is_zero.any():

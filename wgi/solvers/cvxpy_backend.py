@@ -92,10 +92,9 @@ class CvxpySteps:
             error = abs(problem.objective(*found) + self.proximal / 2 * distance - step.problem.value)
             return Step(found, alpha, error if step.problem.status == cp.OPTIMAL else np.inf)
 
-        def answer_of(index: int, part: StepQP) -> QPAnswer:
-            scores = slice(index, index + part.qp.n_biases)
-            x, b = part.to_qp(found.w[index] if block == "w" else found.r, found.b[scores])
-            return QPAnswer(x, b, alpha[part.bags, scores].ravel() / part.curvature)
+        def answer_of(part: StepQP) -> QPAnswer:
+            x, b = part.to_qp(found.w[part.scores] if block == "w" else found.r, found.b[part.scores])
+            return QPAnswer(x, b, alpha[part.bags][:, part.scores].ravel() / part.curvature)
 
         return Step(found, alpha, step_from_qps(problem, block, point, self.proximal, answer_of).error)
 

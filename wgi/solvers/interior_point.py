@@ -13,7 +13,7 @@ from wgi.core.types import Floats
 from wgi.solvers.hinge_qp import HingeQP, QPAnswer
 
 _TOL = 1e-9
-_MAX_ITER = 150
+_MAX_ITER = 400
 _PATIENCE = 6
 # A constraint is a row whose cost is this many times the others'.
 _CONSTRAINT_COST = 1e18

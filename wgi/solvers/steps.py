@@ -39,6 +39,7 @@ class StepQP:
 
     qp: HingeQP
     bags: Ints | slice
+    scores: Ints
     origin: Floats
     means: Floats
     curvature: float
@@ -59,25 +60,28 @@ def step_qps(problem: JointProblem, block: Block, point: Point, proximal: float)
     if block == "w":
         pooled = problem.pool(point.r).reshape(problem.n_bags, 1, -1)
         for score, w in enumerate(point.w):
-            yield _step_qp(problem, pooled, slice(score, score + 1), proximal * w, 1 + proximal)
+            yield _step_qp(problem, pooled, np.array([score]), proximal * w, 1 + proximal)
     else:
-        features = problem.adjoint(point.w).reshape(problem.n_bags, problem.n_scores, -1)
+        # A score with w = 0 does not depend on r, and its rows, all tied at the margin, would be slow.
+        is_live = point.w.any(axis=(1, 2))
+        scores = np.flatnonzero(is_live | (not is_live.any()))
+        features = problem.products.adjoint(point.w[scores]).reshape(problem.n_bags, len(scores), -1)
         pull = proximal * point.r + problem.anchor * unweighted_head(problem.n_features)[:, None]
         limits = _nonnegativity_rows(problem, point.r.shape[1]) if problem.nonnegative else None
-        yield _step_qp(problem, features, slice(None), pull, 1 + proximal + problem.anchor, limits)
+        yield _step_qp(problem, features, scores, pull, 1 + proximal + problem.anchor, limits)
 
 
 def _step_qp(
     problem: JointProblem,
     features: Floats,
-    scores: slice,
+    scores: Ints,
     pull: Floats,
     curvature: float,
     limits: Floats | None = None,
 ) -> StepQP:
     """minimise ½ curvature ‖x‖² − pullᵀx + the hinge loss on `features` (n, scores, d), with limits x ≥ 0."""
     bags = slice(None) if problem.sample_weight.all() else np.flatnonzero(problem.sample_weight)
-    features, signs, costs = features[bags], problem.signs[bags, scores], problem.costs[bags, scores]
+    features, signs, costs = features[bags], problem.signs[bags][:, scores], problem.costs[bags][:, scores]
     n, n_scores, d = features.shape
     means = np.einsum("ild->ld", features) / n
     rows = features - means
@@ -94,7 +98,7 @@ def _step_qp(
         targets -= rows @ origin
     owners = column(np.arange(n * n_scores) % n_scores if n_scores > 1 else np.zeros(n, np.int64), 0)
     qp = HingeQP(rows, targets, column(costs / curvature, np.inf), column(signs, 0.0), owners, n_scores)
-    return StepQP(qp, bags, origin, means, curvature)
+    return StepQP(qp, bags, scores, origin, means, curvature)
 
 
 def _nonnegativity_rows(problem: JointProblem, n_heads: int) -> Floats:
@@ -113,22 +117,30 @@ def step_from_qps(
     block: Block,
     point: Point,
     proximal: float,
-    answer_of: Callable[[int, StepQP], QPAnswer],
+    answer_of: Callable[[StepQP], QPAnswer],
 ) -> Step:
     """Put the answers to a step's QPs together, and measure their error by duality."""
-    unknowns, biases, error = [], [], 0.0
-    alpha = np.zeros_like(problem.signs)
-    for index, part in enumerate(step_qps(problem, block, point, proximal)):
-        answer = answer_of(index, part)
-        x, b = part.from_qp(answer.x, answer.b)
+    unknowns, biases, error = [], point.b.copy(), 0.0
+    alpha, bags = np.zeros_like(problem.signs), np.arange(problem.n_bags)[:, None]
+    for part in step_qps(problem, block, point, proximal):
+        answer = answer_of(part)
+        x, biases[part.scores] = part.from_qp(answer.x, answer.b)
         unknowns.append(x)
-        biases.append(b)
         margin_rows = answer.alpha[part.qp.signs != 0] if problem.nonnegative else answer.alpha
-        alpha[part.bags, index : index + len(b)] = part.curvature * margin_rows.reshape(-1, len(b))
+        alpha[bags[part.bags], part.scores] = part.curvature * margin_rows.reshape(-1, len(part.scores))
         error += part.error(answer)
     values = np.concatenate(unknowns).reshape(getattr(point, block).shape)
     w, r = (values, point.r) if block == "w" else (point.w, problem.lift(values))
-    return Step(Point(w, r, np.concatenate(biases)), alpha, error)
+    return Step(Point(w, r, biases), alpha, error)
+
+
+def _exact_zero(part: StepQP, answer: QPAnswer) -> QPAnswer:
+    """w = 0 in place of the rounding that an interior point leaves of it, where that is no worse."""
+    qp = part.qp
+    if part.origin.any() or abs(abs(answer.b[0]) - 1) > 1e-4:
+        return answer
+    zero = answer._replace(x=np.zeros_like(answer.x), b=np.sign(answer.b))
+    return zero if qp.objective(zero.x, zero.b) <= qp.objective(answer.x, answer.b) else answer
 
 
 class DenseSteps:
@@ -139,11 +151,13 @@ class DenseSteps:
         self._native = {"w": [ScreenedSolver() for _ in range(problem.n_scores)], "r": [ScreenedSolver()]}
 
     def __call__(self, block: Block, point: Point) -> Step:
-        def answer_of(index: int, part: StepQP) -> QPAnswer:
+        def answer_of(part: StepQP) -> QPAnswer:
             if self.qp_solver is not None:
                 return QPAnswer(*(np.asarray(a, dtype=np.float64).ravel() for a in self.qp_solver(part.qp)))
-            now = (point.w[index], point.b[index : index + 1]) if block == "w" else (point.r, point.b)
-            return self._native[block][index](part.qp, part.to_qp(*now) if point.w.any() else None)
+            score, is_w = (part.scores[0], True) if block == "w" else (0, False)
+            guess = part.to_qp(point.w[score] if is_w else point.r, point.b[part.scores])
+            answer = self._native[block][score](part.qp, guess if point.w.any() else None)
+            return _exact_zero(part, answer) if is_w else answer
 
         return step_from_qps(self.problem, block, point, self.proximal, answer_of)
 

@@ -1,7 +1,7 @@
 """`wgi evaluate`, `wgi bench` and `wgi report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -29,7 +29,7 @@ def evaluate(
     folds: int = 10,
     repeats: int = 1,
     seed: Seed = 0,
-    jobs: Annotated[int, typer.Option(help="Processes for the folds; -1 for all cores.")] = 1,
+    jobs: Annotated[int | None, typer.Option(help="Processes for the folds; -1 for all cores.")] = None,
     ordered: Ordered = False,
     classifier: Classifier = None,
     settings: Settings = None,
@@ -62,7 +62,7 @@ def evaluate(
             seed=seed,
             ordered=ordered,
             params=params,
-            jobs=jobs,
+            jobs=_default_jobs(dataset, tested is None) if jobs is None else jobs,
             client=scheduler,
             progress=progress,
         )
@@ -140,6 +140,14 @@ def report(
 ) -> None:
     """Draw a folder's tables and plots again from its stored rows."""
     note(f"wrote {', '.join(path.name for path in wgi.report(folder))} to {folder}")
+
+
+def _default_jobs(dataset: Any, without_test: bool) -> int:
+    """Several processes where the folds outweigh starting them, and each can afford its copy of the data."""
+    from wgi.core.threads import n_threads
+
+    n_values = dataset.bags.n_instances * dataset.bags.n_features
+    return min(4, n_threads()) if without_test and not dataset.has_split and 5e5 < n_values < 2e7 else 1
 
 
 def _check_folder(out: Path | None, names: tuple[str, ...], inputs: list[Path]) -> None:

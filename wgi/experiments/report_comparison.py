@@ -46,7 +46,7 @@ def _with_spread(row: Any) -> str:
 def _with_interval(row: Any) -> str:
     if row.method == BASELINE or pd.isna(row.difference_low):
         return MISSING
-    return f"{100 * row.difference:+.1f} ({100 * row.difference_low:+.1f}, {100 * row.difference_high:+.1f})"
+    return f"{100 * row.difference:+z.1f} ({100 * row.difference_low:+.1f}, {100 * row.difference_high:+.1f})"
 
 
 def draw_comparison(comparison: Comparison, folder: Path) -> None:

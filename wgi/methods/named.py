@@ -48,7 +48,7 @@ _WITH_CLASSIFIER: dict[str, Callable[[Any], Steps]] = {
 }
 _SELF_CONTAINED: dict[str, Callable[[], Any]] = {
     # The many late rounds that gain less than this change the objective, but hardly a prediction.
-    "joint": lambda: JointSVM(tol=3e-4),
+    "joint": lambda: JointSVM(tol=1e-3),
     "convex": lambda: JointSVM(n_heads=None),
     "softmax": PoolingClassifier,
 }

@@ -70,7 +70,6 @@ def main() -> int:
     for name, decimals, shuffled in [
         ("6 decimals", 6, False),
         ("6 decimals, rows shuffled", 6, True),
-        ("all digits", None, False),
     ]:
         best = measure(arguments.rows, arguments.repeats, decimals=decimals, shuffled=shuffled)
         ratio, growth = best["wgi"] / best["pandas"], 10 * best["wgi"] / best["ten tenths"]

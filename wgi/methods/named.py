@@ -47,8 +47,8 @@ _WITH_CLASSIFIER: dict[str, Callable[[Any], Steps]] = {
     "log-cov": _log_cov,
 }
 _SELF_CONTAINED: dict[str, Callable[[], Any]] = {
-    # The many late rounds that gain less than this change the objective, but hardly a prediction.
-    "joint": lambda: JointSVM(tol=1e-3),
+    # This skips the long tail of tiny gains. Any looser, and many-class fits stop on an early plateau.
+    "joint": lambda: JointSVM(tol=3e-4),
     "convex": lambda: JointSVM(n_heads=None),
     "softmax": PoolingClassifier,
 }

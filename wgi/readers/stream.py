@@ -7,10 +7,13 @@ import numpy as np
 
 from wgi.core.bags import Bags, offsets_of, unchecked_bags
 from wgi.core.limits import require_memory
+from wgi.core.threads import threaded_map
 from wgi.core.types import Floats, Ints
 from wgi.datasets.dataset import Dataset
 
 Piece = tuple[Ints, Floats]
+
+_THREADED_VALUES = 100_000
 
 
 @dataclass(frozen=True)
@@ -33,14 +36,23 @@ class Stream:
         pieces = list(self.pieces)
         owners = np.concatenate([owners for owners, _ in pieces])
         instances = np.empty((len(owners), pieces[0][1].shape[1]))
-        if is_sorted(owners):
-            np.concatenate([values for _, values in pieces], out=instances)
-        else:
+        places = None
+        if not is_sorted(owners):
             places = np.empty_like(owners)
             places[np.argsort(owners, kind="stable")] = np.arange(len(owners))
-            ends = np.cumsum([len(values) for _, values in pieces])
-            for end, (_, values) in zip(ends, pieces, strict=True):
-                instances[places[end - len(values) : end]] = np.ascontiguousarray(values)
+        ends = np.cumsum([len(values) for _, values in pieces])
+
+        def place(index: int) -> None:
+            values = pieces[index][1]
+            rows = slice(ends[index] - len(values), ends[index])
+            if places is None:
+                instances[rows] = values
+            else:
+                instances[places[rows]] = np.ascontiguousarray(values)
+
+        # Tables arrive column by column, so this copy transposes, which is worth threads for large pieces.
+        is_large = instances.size > _THREADED_VALUES * len(pieces)
+        list(threaded_map(place, range(len(pieces)), len(pieces) if is_large else 1))
         return self.describe(unchecked_bags(instances, offsets_of(np.bincount(owners))))
 
 

@@ -47,7 +47,7 @@ _WITH_CLASSIFIER: dict[str, Callable[[Any], Steps]] = {
     "log-cov": _log_cov,
 }
 _SELF_CONTAINED: dict[str, Callable[[], Any]] = {
-    # This skips the long tail of tiny gains. Any looser, and many-class fits stop on an early plateau.
+    # This skips the long tail of rounds that gain almost nothing.
     "joint": lambda: JointSVM(tol=3e-4),
     "convex": lambda: JointSVM(n_heads=None),
     "softmax": PoolingClassifier,

@@ -16,6 +16,9 @@ from wgi.solvers.screening import ScreenedSolver
 
 Block = Literal["w", "r"]
 
+# A score whose w is this small beside the largest is zero, to the accuracy of the w step.
+_ZERO_SHARE = 1e-7
+
 
 class Step(NamedTuple):
     """The new point, the margins' multipliers, and how far above the step's optimum the point may be."""
@@ -63,8 +66,8 @@ def step_qps(problem: JointProblem, block: Block, point: Point, proximal: float)
             yield _step_qp(problem, pooled, np.array([score]), proximal * w, 1 + proximal)
     else:
         # A score with w = 0 does not depend on r, and its rows, all tied at the margin, would be slow.
-        is_live = point.w.any(axis=(1, 2))
-        scores = np.flatnonzero(is_live | (not is_live.any()))
+        sizes = np.abs(point.w).max(axis=(1, 2))
+        scores = np.flatnonzero(sizes >= _ZERO_SHARE * sizes.max())
         features = problem.products.adjoint(point.w[scores]).reshape(problem.n_bags, len(scores), -1)
         pull = proximal * point.r + problem.anchor * unweighted_head(problem.n_features)[:, None]
         limits = _nonnegativity_rows(problem, point.r.shape[1]) if problem.nonnegative else None
@@ -134,15 +137,6 @@ def step_from_qps(
     return Step(Point(w, r, biases), alpha, error)
 
 
-def _exact_zero(part: StepQP, answer: QPAnswer) -> QPAnswer:
-    """w = 0 in place of the rounding that an interior point leaves of it, where that is no worse."""
-    qp = part.qp
-    if part.origin.any() or abs(abs(answer.b[0]) - 1) > 1e-4:
-        return answer
-    zero = answer._replace(x=np.zeros_like(answer.x), b=np.sign(answer.b))
-    return zero if qp.objective(zero.x, zero.b) <= qp.objective(answer.x, answer.b) else answer
-
-
 class DenseSteps:
     """Steps by the native interior-point method, or by `qp_solver` if one is given."""
 
@@ -154,10 +148,9 @@ class DenseSteps:
         def answer_of(part: StepQP) -> QPAnswer:
             if self.qp_solver is not None:
                 return QPAnswer(*(np.asarray(a, dtype=np.float64).ravel() for a in self.qp_solver(part.qp)))
-            score, is_w = (part.scores[0], True) if block == "w" else (0, False)
-            guess = part.to_qp(point.w[score] if is_w else point.r, point.b[part.scores])
-            answer = self._native[block][score](part.qp, guess if point.w.any() else None)
-            return _exact_zero(part, answer) if is_w else answer
+            score = part.scores[0] if block == "w" else 0
+            guess = part.to_qp(point.w[score] if block == "w" else point.r, point.b[part.scores])
+            return self._native[block][score](part.qp, guess if point.w.any() else None)
 
         return step_from_qps(self.problem, block, point, self.proximal, answer_of)
 

@@ -93,9 +93,11 @@ def _polisher(problem: JointProblem) -> Alternating:
 
 
 def _advance(phase: SmoothPhase, rounds: tuple[int, ...], run: Run) -> None:
+    # Several heads have more unknowns to settle.
+    effort = 1 if phase.problem.n_heads == 1 else 2
     for n_steps in rounds:
         if run.seconds_left > 0:
-            phase.round(0.1 * phase.primal_error, n_steps)
+            phase.round(0.1 * phase.primal_error, effort * n_steps)
             phase.stiffness *= 3
 
 

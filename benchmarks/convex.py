@@ -22,7 +22,7 @@ PUBLIC = [
 
 def scs_seconds(data: Dataset, optimum: float, time_limit: float) -> float | None:
     for tol in (1e-3, 1e-4, 1e-5):
-        run = wgi.benchmark(data, "nuclear:scs", tol=tol, time_limit=time_limit).iloc[0]
+        run = wgi.benchmark(data, "nuclear:scs", repeats=3, tol=tol, time_limit=time_limit).iloc[0]
         if run.status not in ("converged", "inexact"):
             return None
         if run.objective <= optimum * (1 + 1e-3):

@@ -94,7 +94,7 @@ def bench(
     ] = None,
     heads: Annotated[list[str] | None, typer.Option(help="A number of heads, or free.")] = None,
     seeds: Annotated[int, typer.Option(help="How many seeds.")] = 1,
-    repeats: Annotated[int, typer.Option(help="Timed solves a row, while they fit in the time limit.")] = 3,
+    repeats: Annotated[int, typer.Option(help="Timed solves a row, while they fit in the time limit.")] = 2,
     time_limit: Annotated[float, typer.Option(help="Seconds a solve.")] = 60.0,
     tol: Annotated[float | None, typer.Option(help="Each solver has its own default.")] = None,
     max_iter: Annotated[int | None, typer.Option(help="Each solver has its own default.")] = None,

@@ -44,7 +44,7 @@ def benchmark(
     C: float | Iterable[float] = 1.0,
     heads: int | str | Iterable[int | str | None] | None = None,
     seeds: int | Iterable[int] = 1,
-    repeats: int = 3,
+    repeats: int = 2,
     time_limit: float = 60.0,
     tol: float | None = None,
     max_iter: int | None = None,

@@ -13,8 +13,8 @@ Preconditioner = Callable[[Floats], Floats]
 
 def minimize(
     objective: Objective, x: Floats, n_steps: int, gradient_tol: float, precondition: Preconditioner | None
-) -> tuple[Floats, float]:
-    """The point after at most `n_steps` steps, and its gradient's norm.
+) -> Floats:
+    """The point after at most `n_steps` steps.
 
     `precondition` applies a guess at the inverse Hessian, which SciPy's L-BFGS cannot take. The update
     is in the compact form of Byrd, Nocedal and Schnabel: a few matrix products replace the two loops.
@@ -48,7 +48,7 @@ def minimize(
             yy[count, : count + 1] = yy[: count + 1, count] = changes[: count + 1] @ change
             count += 1
         x, gradient, guess = x + step, new_gradient, new_guess
-    return x, float(np.linalg.norm(gradient))
+    return x
 
 
 def _backtrack(

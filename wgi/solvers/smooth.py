@@ -59,8 +59,7 @@ class SmoothPhase:
     """`point` and the multipliers `alpha`, improved a round at a time. `stiffness` scales ρ.
 
     After a round, `best` is the point at its best multiple and `objective` is the true objective there.
-    `primal_error` is the share of it that stiffer margins would remove, and `gradient_error` is the
-    gradient's norm relative to the factors'.
+    `primal_error` is the share of it that stiffer margins would remove.
     """
 
     def __init__(self, landscape: Landscape, point: Point) -> None:
@@ -68,7 +67,7 @@ class SmoothPhase:
         self.stiffness = landscape.first_stiffness(point)
         self.alpha = np.zeros_like(self.problem.signs)
         self.best, self.objective = point, np.inf
-        self.primal_error = self.gradient_error = 1.0
+        self.primal_error = 1.0
 
     def round(self, accuracy: float, n_steps: int = _STEPS_A_ROUND) -> None:
         problem, (w, r, b) = self.problem, self.point
@@ -97,14 +96,14 @@ class SmoothPhase:
         x = np.concatenate([w.ravel(), r.ravel(), b])
         size = float(np.linalg.norm(x[:n_factors])) or 1.0
         with np.errstate(over="ignore", invalid="ignore"):
-            x, slope = minimize(
+            x = minimize(
                 augmented,
                 x,
                 n_steps,
                 accuracy * size,
                 gauss_newton(products, self.point, in_play, rho),
             )
-        self.point, self.gradient_error = unpack(x), slope / size
+        self.point = unpack(x)
 
         margins, regularizer = problem.margins(*self.point), float(x[:n_factors] @ x[:n_factors] / 2)
         self.alpha = np.clip(alpha + rho * (1.0 - margins), 0.0, costs)

@@ -16,11 +16,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from wgi.core.labels import encode_labels
 from wgi.core.logistic import probabilities
 from wgi.core.parameters import check_count, check_number
+from wgi.core.process_state import blas_threads
 from wgi.core.scaling import Spread
 from wgi.core.types import Floats
 from wgi.estimators.base import ScoringClassifier, bag_weights
 from wgi.estimators.least_squares import LeastSquaresClassifier
-from wgi.solvers.threads import blas_threads
 
 KINDS: dict[str, Callable[[Any], Any]] = {
     "least-squares": lambda own: LeastSquaresClassifier(),

@@ -20,11 +20,11 @@ from threadpoolctl import threadpool_info
 from wgi import __version__
 from wgi.core.bags import Bags
 from wgi.core.limits import TooLargeError
+from wgi.core.process_state import blas_threads
 from wgi.core.types import Array
 from wgi.experiments.worker import Worker, WorkerDiedError
 from wgi.solvers import JointProblem, Result, Status, UnsupportedProblemError, solve
 from wgi.solvers.result import InvalidPointError
-from wgi.solvers.threads import blas_threads
 
 Row = dict[str, Any]
 

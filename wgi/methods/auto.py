@@ -11,6 +11,7 @@ from wgi.core.bags import Bags, BagsLike
 from wgi.core.labels import encode_labels
 from wgi.core.limits import require_memory
 from wgi.core.logistic import probabilities
+from wgi.core.process_state import blas_threads
 from wgi.core.segments import uniform_weights
 from wgi.core.types import Array, Floats, Ints
 from wgi.estimators import (
@@ -25,7 +26,6 @@ from wgi.estimators.kernel_ridge import KernelRidgeClassifier
 from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.estimators.validation import inner_folds
 from wgi.solvers.blending import blend
-from wgi.solvers.threads import blas_threads
 
 LOG_COV_FEATURES = 24
 _FEW_BAGS = 1000

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wgi.core.parameters import check_count, check_number
+from wgi.core.process_state import blas_threads
 from wgi.solvers.alternating import Alternating
 from wgi.solvers.lagrangian import Lagrangian
 from wgi.solvers.multistart import Multistart
@@ -15,7 +16,6 @@ from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import REMEDIES, Point, Result, SolverWarning, Status, relative_gap
 from wgi.solvers.run import Run
 from wgi.solvers.starts import starting_point
-from wgi.solvers.threads import blas_threads
 
 Solver = Callable[[JointProblem, Run], Any]
 

@@ -55,3 +55,16 @@ def test_an_unbounded_ratio_is_reported():
     with pytest.raises(ValueError, match=r"unbounded.*shrinkage"):
         solve_lda(bags, y)
     assert np.isfinite(solve_lda(bags, y, shrinkage=1e-3).ratios).all()
+
+
+@given(st.integers(0, 10_000))
+def test_a_weight_counts_a_bag_that_many_times(seed):
+    bags, y = random_bags(seed, n=24, n_classes=3)
+    counts = np.r_[1, 1, 1, 0, np.random.default_rng(seed).integers(0, 4, 20)]
+    bags[3] = 1e200 * bags[3]
+    repeated = np.repeat(np.arange(24), counts)
+    expected = solve_lda([bags[i] for i in repeated], y[repeated], 2, 1e-3)
+    for unit in (1.0, 1e-3):
+        found = solve_lda(bags, y, 2, 1e-3, sample_weight=unit * counts)
+        np.testing.assert_allclose(found.r, expected.r, atol=1e-8)
+        np.testing.assert_allclose(found.ratios, expected.ratios)

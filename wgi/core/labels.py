@@ -1,9 +1,17 @@
 """Checks on labels and on per-bag weights."""
 
+import unicodedata
+import warnings
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wgi.core.types import Array, Floats, Ints
+
+TASKS = ("classification",)
+# So few bags may well have a class each. Fractions are seldom the names of classes.
+_FEW_WHOLE_LABELS, _FEW_FRACTIONAL_LABELS = 20, 10
 
 
 def encode_labels(y: ArrayLike | None, n_bags: int, item: str = "bag") -> tuple[Array, Ints]:
@@ -34,6 +42,41 @@ def encode_labels(y: ArrayLike | None, n_bags: int, item: str = "bag") -> tuple[
     return classes, codes
 
 
+def check_task(y: ArrayLike | None, task: str | None) -> None:
+    """Refuse labels that look like measurements, unless `task` says that they are classes."""
+    if task is not None:
+        if task not in TASKS:
+            raise ValueError(f"unknown task {task!r}: choose from {', '.join(TASKS)}")
+        return
+    labels = np.asarray(y).ravel()
+    try:
+        numbers = np.unique(labels).astype(np.float64)
+    except (TypeError, ValueError):
+        return
+    if not np.isfinite(numbers).all():
+        return
+    few = _FEW_FRACTIONAL_LABELS if (numbers % 1).any() else _FEW_WHOLE_LABELS
+    if few < len(labels) < 2 * len(numbers):
+        raise ValueError(
+            f"the {len(labels)} labels are {len(numbers)} different numbers, so they look like measurements, "
+            'not classes. If each number is a class, give task="classification"'
+        )
+
+
+def warn_of_lookalikes(y: ArrayLike | None) -> None:
+    """One warning for all the labels that differ only in case or Unicode form."""
+    labels = np.asarray(y).ravel()
+    names = {x for x in labels.tolist() if isinstance(x, str)} if labels.dtype.kind in "OUT" else set()
+    spellings: dict[str, list[str]] = {}
+    for name in sorted(names):
+        spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), []).append(ascii(name))
+    if alike := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
+        warnings.warn(
+            f"These labels differ only in case or Unicode form, yet stay separate: {'; '.join(alike)}.",
+            stacklevel=3,
+        )
+
+
 def _missing(labels: Array) -> Array:
     if labels.dtype.kind == "f":
         return ~np.isfinite(labels)
@@ -43,16 +86,31 @@ def _missing(labels: Array) -> Array:
     return np.zeros(len(labels), dtype=bool)
 
 
-def checked_sample_weight(sample_weight: ArrayLike | None, codes: Ints, classes: Array) -> Floats:
-    """One finite, non-negative weight a bag, with some weight in every class."""
+def checked_weights(sample_weight: ArrayLike | None, n_bags: int) -> Floats:
+    """One finite, non-negative weight a bag. A weight of k counts the bag k times, so 0 leaves it out."""
     if sample_weight is None:
-        return np.ones(len(codes))
+        return np.ones(n_bags)
     weights = np.asarray(sample_weight, dtype=np.float64)
-    if weights.shape != codes.shape:
-        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {len(codes)} bags")
+    if weights.shape != (n_bags,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_bags} bags")
     if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
         bag = np.argmax(bad)
         raise ValueError(f"sample_weight must be finite and not negative, but bag {bag} has {weights[bag]}")
+    if not weights.any():
+        raise ValueError("every bag has zero weight")
+    return weights
+
+
+def without_weightless(weights: Floats, *by_bag: Any) -> tuple[Any, ...]:
+    """`weights` and each of `by_bag` (bags, an array or None), less the bags of weight 0."""
+    if weights.all():
+        return weights, *by_bag
+    return tuple(None if values is None else values[weights > 0] for values in (weights, *by_bag))
+
+
+def checked_sample_weight(sample_weight: ArrayLike | None, codes: Ints, classes: Array) -> Floats:
+    """`checked_weights`, with some weight in every class."""
+    weights = checked_weights(sample_weight, len(codes))
     if (empty := np.bincount(codes, weights) == 0).any():
         raise ValueError(f"every bag of class {classes.tolist()[np.argmax(empty)]!r} has zero weight")
     return weights

@@ -29,21 +29,29 @@ class LDAResult:
         return self.r[-1]
 
 
-def solve_lda(bags: BagsLike, y: ArrayLike, n_heads: int = 1, shrinkage: float = 0.0) -> LDAResult:
+def solve_lda(
+    bags: BagsLike,
+    y: ArrayLike,
+    n_heads: int = 1,
+    shrinkage: float = 0.0,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> LDAResult:
     """maximise rᵀ between r / rᵀ within r, by the top `n_heads` generalized eigenvectors.
 
     `shrinkage` s replaces `within` by (1 − s) within + s · trace / (m+1) · I. At 0 the ratio is exact,
     over the directions in which the bags differ at all; a ValueError says if it is unbounded.
+    With `sample_weight`, each pair of bags counts by the product of their weights.
     """
     bags = as_bags(bags)
     n_heads = check_count("n_heads", n_heads)
     shrinkage = check_number("shrinkage", shrinkage, allow_zero=True, at_most=1.0)
-    scatter = class_scatter(bags, y)
+    scatter = class_scatter(bags, y, sample_weight)
     between, within = scatter.matrices()
     if not np.isfinite(between + within).all():
         raise ValueError("the scatter overflows float64: standardise the features")
     # A column of Ā that varies only by rounding is constant.
-    rounding = len(bags) ** 2 * 1e-29 * np.square(scatter.mean).sum(axis=0)
+    rounding = scatter.counts.sum() ** 2 * 1e-29 * np.square(scatter.mean).sum(axis=0)
     varies = np.diag(between + within) > rounding
     if not varies.any():
         raise ValueError("all bags have the same moments, so no weighting can tell their classes apart")

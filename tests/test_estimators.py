@@ -211,7 +211,7 @@ def test_the_pooling_classifier_is_logistic_regression_on_its_own_pooling(link):
         model.instance_weights(bags) if link == "softmax" else wgi.linear_weights(bags, model.q_, model.c_)
     )
     pooled = StandardScaler().fit(wgi.integrate(bags)).transform(wgi.integrate(bags, weights=weights))
-    expected = LogisticRegression(C=model.C, tol=1e-10, max_iter=1000).fit(pooled, y).predict_proba(pooled)
+    expected = LogisticRegression(tol=1e-10, max_iter=1000).fit(pooled, y).predict_proba(pooled)
     np.testing.assert_allclose(model.predict_proba(bags), expected, atol=1e-4)
 
 

@@ -1,16 +1,56 @@
 """What the estimators share."""
 
-from typing import Any
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from wgi.core.bags import Bags, BagsLike, as_bags
-from wgi.core.labels import checked_sample_weight
+from wgi.core.labels import TASKS, check_task, checked_sample_weight, warn_of_lookalikes
 from wgi.core.types import Array, Floats, Ints
+
+Fit = TypeVar("Fit", bound=Callable[..., Any])
+
+_PAIRS_REFUSAL = (
+    'decision_function_shape="ovo" scores pairs of classes, not classes: use "ovr"'
+)
+_labels_checked: ContextVar[bool] = ContextVar("labels_checked", default=False)
+
+
+def checks_labels(fit: Fit) -> Fit:
+    """Judge the labels before a classifier's `fit`. Those that it fits inside do not judge again."""
+
+    @wraps(fit)
+    def checked_fit(self: Any, X: Any, y: Any = None, *args: Any, **options: Any) -> Any:
+        if not _labels_checked.get():
+            # Other libraries' classifiers have a `task` of their own.
+            inner = (task for task in _nested_values(self, "task") if task in TASKS)
+            check_task(y, next(inner, None) if self.task is None else self.task)
+            warn_of_lookalikes(y)
+            if _scores_pairs(self) and len(np.unique(y)) > 2:
+                raise ValueError(_PAIRS_REFUSAL)
+        token = _labels_checked.set(True)
+        try:
+            return fit(self, X, y, *args, **options)
+        finally:
+            _labels_checked.reset(token)
+
+    return cast(Fit, checked_fit)
+
+
+def _nested_values(model: Any, name: str) -> list[Any]:
+    """The parameter `name` of the model and of every estimator within it."""
+    params = model.get_params() if hasattr(model, "get_params") else {}
+    return [value for path, value in params.items() if path.rpartition("__")[2] == name]
+
+
+def _scores_pairs(model: Any) -> bool:
+    return "ovo" in _nested_values(model, "decision_function_shape")
 
 
 class BagEstimator(BaseEstimator):
@@ -37,6 +77,7 @@ class ScoringClassifier(ClassifierMixin):
     """A classifier with one score for two classes, positive for the later one, and else a score a class."""
 
     classes_: Array
+    task: str | None = None
 
     def _scores(self, X: Any) -> Floats:
         """(n, scores)."""
@@ -62,6 +103,8 @@ def class_scores(model: Any, X: Any) -> Floats:
     """Any classifier's scores as (n, scores), laid out as `ScoringClassifier`'s."""
     if hasattr(model, "decision_function"):
         scores = np.asarray(model.decision_function(X), dtype=np.float64)
+        if scores.ndim == 2 and _scores_pairs(model):
+            raise ValueError(_PAIRS_REFUSAL)
         return scores.reshape(len(scores), -1)
     if hasattr(model, "predict_proba"):
         return two_as_one(model.predict_proba(X))
@@ -84,6 +127,8 @@ def bag_weights(classes: Array, codes: Ints, class_weight: Any, sample_weight: A
         if unknown := [key for key in class_weight if key not in classes.tolist() and str(key) not in names]:
             raise ValueError(f"class_weight names {unknown[0]!r}, which is not among the labels")
         factors = np.array([class_weight.get(c, by_name.get(str(c), 1.0)) for c in classes.tolist()], float)
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        factors = weights.sum() / (len(classes) * np.bincount(codes, weights))
     else:
-        factors = compute_class_weight(class_weight, classes=np.arange(len(classes)), y=codes)
+        raise ValueError(f'class_weight must be "balanced", a dict or None, not {class_weight!r}')
     return checked_sample_weight(weights * factors[codes], codes, classes)

@@ -12,7 +12,7 @@ from wgi.core.labels import encode_labels
 from wgi.core.parameters import check_count, check_number
 from wgi.core.roc import bias_for_false_positive_rate
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import BagEstimator, ScoringClassifier, class_scores
+from wgi.estimators.base import BagEstimator, ScoringClassifier, checks_labels, class_scores
 from wgi.estimators.validation import inner_folds
 
 
@@ -33,10 +33,13 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
         positive: Any = None,
         folds: int = 5,
         random_state: int | None = 0,
+        task: str | None = None,
     ) -> None:
         self.estimator, self.bias, self.false_positive_rate = estimator, bias, false_positive_rate
         self.positive, self.folds, self.random_state = positive, folds, random_state
+        self.task = task
 
+    @checks_labels
     def fit(self, X: BagsLike, y: ArrayLike, groups: Array | None = None) -> Self:
         bags = self._fit_bags(X)
         self.bias_ = self._choose_bias(bags, y, groups)

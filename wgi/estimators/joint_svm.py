@@ -13,7 +13,7 @@ from wgi.core.labels import encode_labels
 from wgi.core.passes import collect
 from wgi.core.types import Floats
 from wgi.core.weights import canonical_heads, linear_weights
-from wgi.estimators.base import BagEstimator, ScoringClassifier, bag_weights
+from wgi.estimators.base import BagEstimator, ScoringClassifier, bag_weights, checks_labels
 from wgi.estimators.integrator import fill_with
 from wgi.solvers import JointProblem, Result, Status, solve
 
@@ -43,6 +43,7 @@ class JointSVM(ScoringClassifier, BagEstimator):
         time_limit: float | None = None,
         warm_start: bool = False,
         random_state: int | None = 0,
+        task: str | None = None,
     ) -> None:
         self.C, self.n_heads, self.solver = C, n_heads, solver
         self.nonnegative, self.anchor, self.penalty, self.constraints = (
@@ -53,7 +54,9 @@ class JointSVM(ScoringClassifier, BagEstimator):
         )
         self.class_weight, self.init, self.warm_start = class_weight, init, warm_start
         self.tol, self.max_iter, self.time_limit, self.random_state = tol, max_iter, time_limit, random_state
+        self.task = task
 
+    @checks_labels
     def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
         classes, codes = encode_labels(y, len(bags))

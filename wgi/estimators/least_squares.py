@@ -5,12 +5,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wgi.core.labels import encode_labels
 from wgi.core.types import Floats
-from wgi.estimators.base import ScoringClassifier, bag_weights, two_as_one
+from wgi.estimators.base import ScoringClassifier, bag_weights, checks_labels, two_as_one
 
 
 class LeastSquaresClassifier(ScoringClassifier, BaseEstimator):
@@ -20,12 +19,13 @@ class LeastSquaresClassifier(ScoringClassifier, BaseEstimator):
     Fitted: `coef_` (scores, d) and `intercept_` (scores,).
     """
 
-    def __init__(self, *, class_weight: Any = None) -> None:
+    def __init__(self, *, class_weight: Any = None, task: str | None = None) -> None:
         self.class_weight = class_weight
+        self.task = task
 
+    @checks_labels
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         rows, labels = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(labels)
         self.classes_, codes = encode_labels(labels, len(rows), "sample")
         weights = bag_weights(self.classes_, codes, self.class_weight, sample_weight)
         targets = two_as_one(np.eye(len(self.classes_))[codes])

@@ -1,6 +1,5 @@
 """The five linear classifiers behind one interface, whose fitted state is two arrays."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -16,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from wgi.core.labels import encode_labels
 from wgi.core.logistic import probabilities
 from wgi.core.parameters import check_count, check_number
-from wgi.core.process_state import blas_threads
+from wgi.core.process_state import blas_threads, ignoring_warnings
 from wgi.core.scaling import Spread
 from wgi.core.types import Floats
-from wgi.estimators.base import ScoringClassifier, bag_weights
+from wgi.estimators.base import ScoringClassifier, bag_weights, checks_labels
 from wgi.estimators.least_squares import LeastSquaresClassifier
 
 KINDS: dict[str, Callable[[Any], Any]] = {
@@ -27,7 +26,7 @@ KINDS: dict[str, Callable[[Any], Any]] = {
     "fisher": lambda own: LinearDiscriminantAnalysis(),
     "perceptron": lambda own: Perceptron(max_iter=own.max_iter, random_state=own.random_state),
     "svm": lambda own: LinearSVC(C=own.C, dual=False, max_iter=own.max_iter),
-    "logistic": lambda own: LogisticRegression(C=own.C, max_iter=own.max_iter),
+    "logistic": lambda own: LogisticRegression(max_iter=own.max_iter),
 }
 
 
@@ -47,10 +46,13 @@ class LinearClassifier(ScoringClassifier, BaseEstimator):
         class_weight: Any = None,
         max_iter: int = 2000,
         random_state: int | None = 0,
+        task: str | None = None,
     ) -> None:
         self.kind, self.C, self.standardize, self.class_weight = kind, C, standardize, class_weight
         self.max_iter, self.random_state = max_iter, random_state
+        self.task = task
 
+    @checks_labels
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         check_kind(self.kind)
         check_number("C", self.C)
@@ -63,10 +65,10 @@ class LinearClassifier(ScoringClassifier, BaseEstimator):
         scaled = rows - spread.mean
         scaled /= scale
         model = KINDS[self.kind](self)
-        with blas_threads(rows.size), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
+        with blas_threads(rows.size), ignoring_warnings("The number of unique classes is greater than 50%"):
             if self.kind != "fisher":
-                model.fit(scaled, codes, sample_weight=weights)
+                # Versions of scikit-learn name the logistic penalty differently, but weights can carry it.
+                model.fit(scaled, codes, sample_weight=weights * (self.C if self.kind == "logistic" else 1))
             elif sample_weight is not None:
                 raise ValueError("Fisher's discriminant takes class_weight, but not sample_weight")
             elif not any(np.ptp(scaled[codes == code], axis=0).any() for code in range(len(self.classes_))):

@@ -16,7 +16,7 @@ from wgi.core.passes import collect
 from wgi.core.shares import instance_shares
 from wgi.core.types import Floats
 from wgi.core.weights import canonical_heads, linear_weights, softmax_within_bags
-from wgi.estimators.base import BagEstimator, ScoringClassifier, bag_weights
+from wgi.estimators.base import BagEstimator, ScoringClassifier, bag_weights, checks_labels
 from wgi.estimators.integrator import fill_with
 from wgi.solvers.pooling import PoolingModel, PoolingProblem, solve_pooling
 from wgi.solvers.result import REMEDIES, SolverWarning, Status
@@ -45,11 +45,14 @@ class PoolingClassifier(ScoringClassifier, BagEstimator):
         max_iter: int = 2000,
         warm_start: bool = False,
         random_state: int | None = 0,
+        task: str | None = None,
     ) -> None:
         self.statistic, self.link, self.n_heads = statistic, link, n_heads
         self.C, self.anchor, self.class_weight = C, anchor, class_weight
         self.tol, self.max_iter, self.warm_start, self.random_state = tol, max_iter, warm_start, random_state
+        self.task = task
 
+    @checks_labels
     def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
         classes, codes = encode_labels(y, len(bags))

@@ -1,10 +1,9 @@
 """Folds inside the training data, for estimators that tune themselves."""
 
-import warnings
-
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
+from wgi.core.process_state import ignoring_warnings
 from wgi.core.types import Array, Ints
 
 
@@ -20,9 +19,8 @@ def stratified_folds(
     splitter = (StratifiedKFold if groups is None else StratifiedGroupKFold)(
         n_folds, shuffle=True, random_state=seed
     )
-    with warnings.catch_warnings():
-        # A class smaller than the number of folds is simply absent from some test parts.
-        warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
+    # A class smaller than the number of folds is simply absent from some test parts.
+    with ignoring_warnings("The least populated class|The number of unique classes"):
         return list(splitter.split(codes, codes, groups))
 
 

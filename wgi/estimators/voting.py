@@ -13,7 +13,7 @@ from wgi.core.limits import require_memory
 from wgi.core.passes import collect
 from wgi.core.segments import uniform_weights
 from wgi.core.types import Floats
-from wgi.estimators.base import BagEstimator, ScoringClassifier, class_scores, two_as_one
+from wgi.estimators.base import BagEstimator, ScoringClassifier, checks_labels, class_scores, two_as_one
 from wgi.estimators.integrator import fill_with
 from wgi.estimators.linear import LinearClassifier
 
@@ -27,9 +27,11 @@ class InstanceVoting(ScoringClassifier, BagEstimator):
     The scores are shares of the vote, and the instances' own scores break ties. None means logistic.
     """
 
-    def __init__(self, classifier: Any = None) -> None:
+    def __init__(self, classifier: Any = None, *, task: str | None = None) -> None:
         self.classifier = classifier
+        self.task = task
 
+    @checks_labels
     def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
         classes, codes = encode_labels(y, len(bags))

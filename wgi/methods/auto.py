@@ -21,7 +21,14 @@ from wgi.estimators import (
     PoolingClassifier,
     Standardize,
 )
-from wgi.estimators.base import BagEstimator, ScoringClassifier, bag_weights, class_scores, decide
+from wgi.estimators.base import (
+    BagEstimator,
+    ScoringClassifier,
+    bag_weights,
+    checks_labels,
+    class_scores,
+    decide,
+)
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier
 from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.estimators.validation import inner_folds
@@ -52,10 +59,17 @@ class AutoClassifier(ScoringClassifier, BagEstimator):
     """
 
     def __init__(
-        self, *, ordered: bool = False, class_weight: Any = None, random_state: int | None = 0
+        self,
+        *,
+        ordered: bool = False,
+        class_weight: Any = None,
+        random_state: int | None = 0,
+        task: str | None = None,
     ) -> None:
         self.ordered, self.class_weight, self.random_state = ordered, class_weight, random_state
+        self.task = task
 
+    @checks_labels
     def fit(self, X: BagsLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
         classes, codes = encode_labels(y, len(bags))

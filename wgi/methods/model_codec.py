@@ -18,25 +18,28 @@ from wgi.core.types import Array
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier
 from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.methods.auto import AutoClassifier
+from wgi.methods.pipeline import MethodPipeline
 from wgi.solvers.result import Point, Record, Status
 
 _CLASSES: dict[str, Any] = {name: getattr(estimators, name) for name in estimators.__all__} | {
     kind.__name__: kind
     for kind in (
-        *(AutoClassifier, KernelMean, KernelRidgeClassifier, NearestInstance, Pipeline),
+        *(AutoClassifier, KernelMean, KernelRidgeClassifier, NearestInstance),
         *(solvers.Alternating, solvers.Lagrangian, solvers.Multistart, solvers.Nuclear, solvers.Result),
         *(Point, Record, Status),
     )
 }
+_CLASSES["Pipeline"] = MethodPipeline
+_NAMES = {kind: name for name, kind in _CLASSES.items()} | {Pipeline: "Pipeline"}
 _FITTED_NAME = re.compile(r"[a-z]\w*_")
 
 
 def encode(value: Any, arrays: list[Array]) -> Any:
     """`value` as JSON data, with each of its arrays appended to `arrays`."""
-    if _CLASSES.get(type(value).__name__) is type(value):
+    if type(value) in _NAMES:
         params, state = _parts(value)
         return {
-            "class": type(value).__name__,
+            "class": _NAMES[type(value)],
             "params": {name: encode(item, arrays) for name, item in params.items()},
             "state": {name: encode(item, arrays) for name, item in state.items()},
         }
@@ -65,14 +68,19 @@ def encode(value: Any, arrays: list[Array]) -> Any:
 
 def _parts(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     if isinstance(value, Pipeline):
-        return {"steps": value.steps}, {}
+        return {"steps": value.steps} | ({"task": value.task} if getattr(value, "task", None) else {}), {}
     if isinstance(value, BaseEstimator):
         state = {name: item for name, item in vars(value).items() if _FITTED_NAME.fullmatch(name)}
         state.pop("feature_names_", None)
-        return value.get_params(deep=False), state
+        return _as_set(value, value.get_params(deep=False)), state
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}, {}
     return {"value": value.value} if isinstance(value, Status) else value._asdict(), {}
+
+
+def _as_set(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """Less the parameters left at a class-level default, which an earlier release would not know."""
+    return {name: item for name, item in params.items() if item is not getattr(type(estimator), name, ...)}
 
 
 def decode(data: Any, array_at: Callable[[int], Array]) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from wgi.core.labels import check_task
 from wgi.estimators import (
     AppendPosition,
     GaussianIntegrator,
@@ -20,6 +21,7 @@ from wgi.estimators import (
 )
 from wgi.estimators.linear import check_kind
 from wgi.methods.auto import LOG_COV_FEATURES, AutoClassifier
+from wgi.methods.pipeline import MethodPipeline
 
 Steps = dict[str, Any]
 
@@ -62,7 +64,8 @@ def make_method(name: str, **params: Any) -> Any:
     `ordered=True` first appends each instance's position. `classifier=` (`least-squares`, `fisher`,
     `perceptron`, `svm`, `logistic`, or an estimator) is for methods that end in a separate classifier.
     Any other keyword sets the parameter of that name in whichever step has it, such as `C`, `n_heads` or
-    `shrinkage`; a full path such as `pool__statistic` works too.
+    `shrinkage`; a full path such as `pool__statistic` works too. `task="classification"` says that
+    numeric labels are classes even where most of them are distinct.
     """
     name = checked_method_name(name)
     known = method_parameters(name)
@@ -70,6 +73,7 @@ def make_method(name: str, **params: Any) -> Any:
         raise ValueError(f"{name} has no parameter {unknown[0]!r}: it takes {', '.join(known)}")
     ordered = params.pop("ordered", False)
     _check_type("ordered", ordered, False)
+    check_task(None, params.get("task"))
     model = _build(name, ordered, params.pop("classifier", "logistic"))
     paths = _paths(model)
     if "n_terms" in params and not ordered:
@@ -121,10 +125,11 @@ def _build(name: str, ordered: bool, classifier: Any) -> Any:
             classifier = LinearClassifier(classifier)
         own = _WITH_CLASSIFIER[name](clone(classifier))
     steps = ({"position": AppendPosition()} if ordered else {}) | {"scale": Standardize()} | own
-    return Pipeline(list(steps.items()))
+    return MethodPipeline(list(steps.items()))
 
 
 def _paths(model: Any) -> dict[str, str]:
     """Each parameter's last name, to its full path."""
     is_pipeline = isinstance(model, Pipeline)
-    return {path.rpartition("__")[2]: path for path in model.get_params() if "__" in path or not is_pipeline}
+    paths = {path.rpartition("__")[2]: path for path in model.get_params() if "__" in path or not is_pipeline}
+    return paths | {"task": "task"}

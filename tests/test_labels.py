@@ -1,0 +1,65 @@
+"""Labels that are not what a classifier would take them for."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
+
+import wgi
+from helpers import random_bags
+from wgi.estimators.base import bag_weights, class_scores
+from wgi.methods.named import METHODS
+
+pytestmark = pytest.mark.filterwarnings("error")
+CLASSIFIERS = [
+    *(wgi.make_method(name) for name in METHODS),
+    wgi.make_method("mean", classifier=SVC()),
+    *(wgi.JointSVM(), wgi.PoolingClassifier(), wgi.InstanceVoting(), wgi.LinearClassifier()),
+    *(wgi.LeastSquaresClassifier(), wgi.BiasedClassifier(wgi.JointSVM())),
+]
+
+
+@pytest.mark.parametrize("y", [np.linspace(0, 1, 12), np.arange(30), (np.arange(120) / 8).astype(str)])
+def test_measurements_are_refused_before_the_bags_are_read(y):
+    for model in CLASSIFIERS:
+        with pytest.raises(ValueError, match='task="classification"'):
+            model.fit(None, y)
+
+
+@pytest.mark.parametrize("method", ["vote", "lda", "softmax", "auto"])
+def test_a_given_task_makes_each_number_a_class(method, tmp_path):
+    bags, y = random_bags(sizes=(1, 2))[0], np.arange(12) / 4
+    wgi.save(wgi.make_method(method, task="classification").fit(bags, y), tmp_path / "model")
+    np.testing.assert_array_equal(clone(wgi.load(tmp_path / "model")).fit(bags, y).classes_, y)
+    with pytest.raises(ValueError, match="unknown task 'ranking'"):
+        wgi.make_method(method, task="ranking")
+
+
+@pytest.mark.parametrize("y", [np.arange(12), np.arange(4) / 4, np.arange(30) // 2 / 4])
+def test_few_or_repeated_numbers_are_classes(y):
+    assert len(wgi.make_method("mean").fit(random_bags(n=len(y))[0], y).classes_) == len(set(y))
+
+
+@pytest.mark.parametrize("method", ["vote", "mean", "auto"])
+def test_lookalike_labels_get_one_warning(method):
+    bags, codes = random_bags(n=20, n_classes=5)
+    y = np.array(["SPEECH", "speech", "caf\u00e9", "cafe\u0301", "music"])[codes]
+    with pytest.warns(UserWarning, match=r"'SPEECH' and 'speech'; 'cafe\\u0301' and 'caf\\xe9'\.") as caught:
+        wgi.make_method(method).fit(bags, y)
+    assert len(caught) == 1
+
+
+def test_scores_for_pairs_of_classes_are_refused():
+    (bags, y), pairs = random_bags(n_classes=3), SVC(decision_function_shape="ovo")
+    for method in ("vote", "mean"):
+        with pytest.raises(ValueError, match="ovo"):
+            wgi.make_method(method, classifier=pairs).fit(bags, y)
+    with pytest.raises(ValueError, match="ovo"):
+        class_scores(make_pipeline(wgi.GaussianIntegrator(), pairs).fit(bags, y), bags)
+    assert class_scores(wgi.make_method("mean", classifier=pairs).fit(bags, y > 0), bags).shape == (12, 1)
+
+
+def test_balancing_counts_the_weights():
+    found = bag_weights(np.arange(2), np.array([0, 0, 1, 1]), "balanced", [9, 9, 1, 1])
+    np.testing.assert_allclose(found, 5)

@@ -1,0 +1,41 @@
+"""The pipeline of a named method."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from wgi.estimators.base import checks_labels
+
+
+class MethodPipeline(Pipeline):
+    """A `Pipeline` that checks the labels before its first step, and weighs the bags alike in every step."""
+
+    task: str | None = None
+
+    def __init__(
+        self,
+        steps: list[tuple[str, Any]],
+        *,
+        task: str | None = None,
+        transform_input: list[str] | None = None,
+        memory: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
+        self.task = task
+
+    @checks_labels
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None, **params: Any) -> Self:
+        """`sample_weight`, also spelled `classify__sample_weight`, goes to each step that takes it."""
+        last = f"{self.steps[-1][0]}__sample_weight"
+        weights = params.get(last) if sample_weight is None else sample_weight
+        if weights is None:
+            return super().fit(X, y, **params)
+        if get_config()["enable_metadata_routing"]:
+            return super().fit(X, y, sample_weight=weights, **params)
+        takers = [name for name, step in self.steps if has_fit_parameter(step, "sample_weight")]
+        routed = {f"{name}__sample_weight": weights for name in takers}
+        return super().fit(X, y, **(routed | {last: weights} | params))

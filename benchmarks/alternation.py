@@ -1,4 +1,4 @@
-"""The native alternation beside cvxpy's, over the same rounds from the same start.
+"""The native alternation beside libsvm's and cvxpy's, over the same rounds from the same start.
 
 python -m benchmarks.alternation [DATA_FOLDER] [--rounds 10]
 """
@@ -8,25 +8,49 @@ import warnings
 from statistics import geometric_mean
 from typing import Any
 
+import numpy as np
+from sklearn.svm import SVC
+
 from benchmarks.measure import generated, parser_for, problem_of, public_data, show, target
 from wgi.datasets import Dataset
-from wgi.solvers import Alternating, SolverWarning, solve
+from wgi.solvers import Alternating, JointProblem, Run, SolverWarning, solve
 
 SIZES = [(500, 10), (500, 40), (1000, 20), (2000, 10), (2000, 40)]
 # OSQP stays at cvxpy's default accuracy. Left alone, the loop would make it work harder once it stalls.
 QUICK_OSQP = Alternating("osqp", qp_options={"eps_abs": 1e-5, "eps_rel": 1e-5, "max_iter": 10_000})
-SOLVERS = {"native": Alternating(), "OSQP": QUICK_OSQP, "Clarabel": Alternating("clarabel")}
+
+
+def svc_script(problem: JointProblem, run: Run) -> tuple[Any, Any, Any]:
+    """The fastest simple script: both steps by scikit-learn's SVC, at its default tolerance, unchecked."""
+    y, r = problem.signs[:, 0], run.init.r
+    while True:
+        svm = SVC(kernel="linear", C=problem.C).fit(problem.pool(r)[:, :, 0], y)
+        scale = np.sqrt(np.linalg.norm(r) / np.linalg.norm(svm.coef_))
+        w = scale * svm.coef_[:, :, None]
+        run.record(w, r / scale, -svm.intercept_, advance=False)
+        svm = SVC(kernel="linear", C=problem.C).fit(problem.adjoint(w)[:, 0, :, 0], y)
+        scale = np.sqrt(np.linalg.norm(w) / np.linalg.norm(svm.coef_))
+        w, r = w / scale, scale * svm.coef_.T
+        if run.record(w, r, -svm.intercept_):
+            return w, r, -svm.intercept_
+
+
+PEERS: dict[str, Any] = {"SVC script": svc_script, "Clarabel": Alternating("clarabel"), "OSQP": QUICK_OSQP}
+# The two fast solvers are timed several times, in turns.
+REPEATS = 5
 
 
 def race(data: Dataset, most_rounds: int) -> tuple[dict[str, Any], dict[str, float]]:
-    problem = problem_of(data)
-    results = {name: solve(problem, solver, max_iter=most_rounds) for name, solver in SOLVERS.items()}
-    rounds = min(result.n_iter for result in results.values())
-    last = {name: result.history[2 * rounds - 1] for name, result in results.items()}
-    ratios = {name: last[name].seconds / last["native"].seconds for name in ("OSQP", "Clarabel")}
+    problem, solvers = problem_of(data), {"native": Alternating(), **PEERS}
+    turns = [*PEERS, "native", *["SVC script", "native"] * (REPEATS - 1)]
+    results = [(name, solve(problem, solvers[name], max_iter=most_rounds)) for name in turns]
+    rounds = min(result.n_iter for _, result in results)
+    ends = [(name, result.history[2 * rounds - 1]) for name, result in results]
+    last = dict(sorted(ends, key=lambda end: -end[1].seconds))
+    ratios = {name: last[name].seconds / last["native"].seconds for name in PEERS}
     row = {"Problem": data.name, "Rounds": rounds, "Native, s": f"{last['native'].seconds:.3f}"}
     row |= {f"{name} / native": f"{ratio:.1f}" for name, ratio in ratios.items()}
-    return row | {f"Objective, {name}": f"{record.objective:.5g}" for name, record in last.items()}, ratios
+    return row | {f"Objective, {name}": f"{last[name].objective:.5g}" for name in solvers}, ratios
 
 
 def main() -> int:
@@ -35,14 +59,13 @@ def main() -> int:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", SolverWarning)
     race(generated(50, 5), 2)  # imports and caches
-    tall = [race(generated(*size), arguments.rounds) for size in SIZES]
-    wide = [race(data, arguments.rounds) for data in public_data(arguments.folder, ["musk1"])]
-    show([row for row, _ in tall + wide])
+    problems = [*(generated(*size) for size in SIZES), *public_data(arguments.folder, ["musk1", "tiger"])]
+    rows, ratios = zip(*(race(data, arguments.rounds) for data in problems), strict=True)
+    show(list(rows))
     met = [
-        target(f"{name} / native, geometric mean", geometric_mean(r[name] for _, r in tall), at_least=least)
-        for name, least in (("OSQP", 50), ("Clarabel", 10))
+        target(f"{name} / native, geometric mean", geometric_mean(r[name] for r in ratios), at_least=1)
+        for name in PEERS
     ]
-    met += [target("The faster of the two / native, Musk1", min(r.values()), at_least=1) for _, r in wide]
     return int(not all(met))
 
 

@@ -52,7 +52,10 @@ def measure(size: int, repeats: int) -> dict[str, float]:
         from pyriemann.estimation import Covariances
 
         # It takes bags of one size only, so it gets the same instances cut evenly: its best case.
-        slow["pyriemann"] = lambda: Covariances().transform(instances.reshape(-1, size, N_FEATURES).mT)
+        # It computes whole covariances, so it is a peer of the moments alone.
+        slow["moments pyriemann"] = lambda: Covariances().transform(
+            instances.reshape(-1, size, N_FEATURES).mT
+        )
     fast: dict[str, Callable[[], object]] = {
         "product": lambda: instances @ q,
         "gram": lambda: instances.T @ instances,
@@ -75,7 +78,7 @@ def main() -> int:
         for ours, unit, most in (("mean_var", "product", 5), ("moments", "gram", 4)):
             ratio = seconds[ours] / seconds[unit]
             claims.append((f"{ours} / {unit}, bags of about {size}", ratio, most))
-            others = {"NumPy loop": f"{ours} loop", "pyriemann": "pyriemann"}
+            others = {"NumPy loop": f"{ours} loop", "pyriemann": f"{ours} pyriemann"}
             rows.append(
                 {
                     "Pass": ours,

@@ -116,11 +116,17 @@ def test_converged_means_that_neither_step_improves(solver):
         assert clarabel_optimum(problem, block, result.point) >= result.objective * (1 - 1e-4)
 
 
-@pytest.mark.parametrize("case", awkward_cases())
+@pytest.mark.parametrize("case", [case for case in awkward_cases() if case != "offset"])
 def test_awkward_data_is_solved_without_standardising(case):
     bags, y = awkward_cases()[case]
     model = wgi.JointSVM().fit(bags, y)
     assert model.result_.converged and model.score(bags, y) > 0.95
+
+
+def test_offset_data_is_still_classified_though_nothing_is_claimed():
+    bags, y = awkward_cases()["offset"]
+    with pytest.warns(SolverWarning, match="lost precision"):
+        assert wgi.JointSVM().fit(bags, y).score(bags, y) > 0.95
 
 
 @pytest.mark.parametrize("options", [{}, {"nonnegative": True}, {"n_heads": 2}])
@@ -240,6 +246,45 @@ def test_an_anchor_pulls_the_head_to_no_weighting():
 def test_variants_reach_about_the_same_objective(variant):
     problem = JointProblem(*generated())
     assert solve(problem, variant, tol=1e-4).objective == pytest.approx(solve(problem).objective, rel=0.1)
+
+
+@pytest.mark.parametrize("options", [{}, {"n_heads": 2, "sample_weight": np.arange(60) % 3}])
+def test_libsvm_takes_the_same_steps_as_the_native_method(options):
+    problem = JointProblem(*generated(), **options)
+    theirs, ours = (solve(problem, f"alternating:{name}", tol=1e-4) for name in ("libsvm", "native"))
+    assert theirs.converged and theirs.objective == pytest.approx(ours.objective, rel=5e-3)
+    assert theirs.history[0].objective == pytest.approx(ours.history[0].objective, rel=1e-3)
+
+
+@pytest.mark.parametrize(("n_classes", "options"), [(3, {}), (2, {"nonnegative": True}), (2, {"anchor": 1})])
+def test_libsvm_refuses_steps_that_are_not_plain_svms(n_classes, options):
+    with pytest.raises(wgi.solvers.UnsupportedProblemError, match="plain SVMs"):
+        solve(JointProblem(*generated(20, n_classes=n_classes), **options), "alternating:libsvm")
+
+
+@pytest.mark.parametrize("options", [{"nonnegative": True}, {"penalty": lambda w, r: cp.sum(cp.abs(r))}])
+def test_a_further_head_leaves_the_start_as_good_as_it_was(options):
+    two = JointProblem(*generated(30, n_classes=3, bag_size=6), n_heads=2, **options)
+    first = solve(two, tol=1e-2)
+    start = solve(two.replace(n_heads=3), lambda problem, run: run.init, init=first)
+    assert start.objective == pytest.approx(first.objective) and start.violation <= 1e-9
+
+
+def test_a_hard_margin_is_solved_with_a_negative_penalty():
+    bags, y = spread_only(20)
+    problem = JointProblem(bags, y, np.inf, penalty=lambda w, r: 0.01 * cp.norm1(r) - 50)
+    result = solve(problem, tol=1e-8)
+    again = solve(problem, init=result, tol=1e-8)
+    assert result.converged and again.converged and again.objective <= result.objective < -45
+
+
+def test_the_lda_start_leaves_out_a_bag_of_no_weight():
+    bags, y = generated(30)
+    problems = (
+        JointProblem(bags, y),
+        JointProblem([*bags, 1e4 + bags[0]], [*y, 0], sample_weight=[1] * 30 + [0]),
+    )
+    np.testing.assert_allclose(*(solve(p, lambda problem, run: run.init, init="lda").r for p in problems))
 
 
 def test_a_path_starts_each_C_from_the_last():

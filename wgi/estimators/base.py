@@ -16,9 +16,7 @@ from wgi.core.types import Array, Floats, Ints
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 
-_PAIRS_REFUSAL = (
-    'decision_function_shape="ovo" scores pairs of classes, not classes: use "ovr"'
-)
+_PAIRS_REFUSAL = 'decision_function_shape="ovo" scores pairs of classes, not classes: use "ovr"'
 _labels_checked: ContextVar[bool] = ContextVar("labels_checked", default=False)
 
 

@@ -1,5 +1,6 @@
 """The alternating biconvex scheme: an SVM in w, then a QP in r, until neither improves."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -8,16 +9,16 @@ import numpy as np
 from wgi.core.parameters import check_number
 from wgi.core.types import Floats
 from wgi.solvers.factors import descent_directions, rescaled, without_heads, zero_heads
-from wgi.solvers.hard_margin import approach_hard_margin
+from wgi.solvers.hard_margin import ample_cost, approach_hard_margin
 from wgi.solvers.hinge_qp import QPSolver
-from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
+from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem, refuse_redefined
 from wgi.solvers.result import Point, Status, UnsupportedProblemError
 from wgi.solvers.run import Run
 from wgi.solvers.starts import starting_point
 from wgi.solvers.steps import Block, DenseSteps, Step, StepSolver
 
 # A step counts as solved if its proved relative error is within `tol`, or within this if `tol` is less.
-_STEP_ACCURACY = 1e-5
+STEP_ACCURACY = 1e-5
 _FAILED_RESTARTS = 8
 # The lower bound costs m³, which past this many features would outweigh the solve itself.
 _WIDEST_CERTIFIED = 2048
@@ -27,7 +28,7 @@ _WIDEST_CERTIFIED = 2048
 class Alternating:
     """A solver for a fixed number of heads. It converges to a partial optimum.
 
-    `qp`: `native`, the name of an installed cvxpy solver, or a function from a `HingeQP` to (x, b, alpha).
+    `qp`: `native`, `libsvm`, an installed cvxpy solver, or a function from a `HingeQP` to (x, b, alpha).
     `init`: the start, unless `solve` is given one: `unweighted`, `lda`, `random`, heads r, (w, r, b), or
     a function of the problem that gives one of these.
     `rescale`: give each head's w and r equal norms after each step.
@@ -55,9 +56,10 @@ class Alternating:
 
     @property
     def _uses_cvxpy(self) -> bool:
-        return isinstance(self.qp, str) and self.qp.lower() != "native"
+        return isinstance(self.qp, str) and self.qp.lower() not in ("native", "libsvm")
 
     def check(self, problem: JointProblem) -> None:
+        refuse_redefined(problem, self.name)
         if problem.n_heads is None:
             raise UnsupportedProblemError(
                 f"{self.name} needs a number of heads: for free heads use lagrangian"
@@ -72,6 +74,13 @@ class Alternating:
             raise UnsupportedProblemError(
                 f"{self.name} cannot honour a cvxpy penalty or constraints: use alternating:clarabel"
             )
+        elif self.name == "alternating:libsvm" and (
+            problem.n_scores > 1 or self.proximal or not problem.is_plain
+        ):
+            raise UnsupportedProblemError(
+                f"{self.name} needs both steps to be plain SVMs: two classes, and no anchor, proximal term "
+                "or non-negative weights. Use alternating:native"
+            )
 
     def __call__(self, problem: JointProblem, run: Run) -> Point:
         self.check(problem)
@@ -85,11 +94,29 @@ class Alternating:
         return _Alternation(problem, self._step_solver(problem, run), self.rescale, start).run(run)
 
     def _step_solver(self, problem: JointProblem, run: Run) -> StepSolver:
+        if self.name == "alternating:libsvm":
+            from wgi.solvers.libsvm import Libsvm
+
+            return DenseSteps(problem, self.proximal, Libsvm(run))
         if not self._uses_cvxpy:
-            return DenseSteps(problem, self.proximal, self.qp if callable(self.qp) else None)
+            return DenseSteps(problem, self.proximal, self.qp if callable(self.qp) else None, run.is_late)
         from wgi.solvers.cvxpy_backend import CvxpySteps
 
         return CvxpySteps(problem, self.proximal, str(self.qp).upper(), self.qp_options, run)
+
+
+def polisher(problem: JointProblem) -> Alternating:
+    """The fastest alternation that can honour `problem`."""
+    return Alternating("clarabel" if problem.has_cvxpy_terms else "native")
+
+
+def step_gains(problem: JointProblem, point: Point) -> Iterator[float]:
+    """How much an exact w step, and an exact r step, would lower the objective at a feasible `point`."""
+    soft = problem.replace(C=ample_cost(problem, point)) if problem.is_hard_margin else problem
+    run = Run(soft, tol=0.0, max_iter=1, init=point, rng=np.random.default_rng(0))
+    steps = polisher(soft)._step_solver(soft, run)
+    for step in (steps("w", point), steps("r", point)):
+        yield np.inf if step is None else problem.objective(*point) - soft.objective(*step.point)
 
 
 class _Alternation:
@@ -97,7 +124,11 @@ class _Alternation:
 
     def __init__(self, problem: JointProblem, steps: StepSolver, rescale: bool, start: Point) -> None:
         self.problem, self.steps, self.rescale = problem, steps, rescale
-        self.point, self.objective = start, problem.objective(*start)
+        # A penalty can be undefined at the start, which any other point then improves on.
+        self.point, self.objective = (
+            start,
+            np.nan_to_num(problem.objective(*start), nan=np.inf, posinf=np.inf),
+        )
         self.violation = problem.violation(*start)
         self.alpha: Floats | None = None
         self._restarts_left = _FAILED_RESTARTS
@@ -111,7 +142,7 @@ class _Alternation:
             errors.append(self._step("r"))
             if self._is_feasible:
                 run.record(*self.point)
-            is_stalled = before - self.objective <= run.tol * abs(self.objective)
+            is_stalled = before == self.objective or before - self.objective <= run.tol * abs(self.objective)
             if not self._is_feasible or (is_stalled and was_feasible):
                 run.status = self._verdict(errors, run) or run.status
         if self.problem.n_features <= _WIDEST_CERTIFIED:
@@ -124,10 +155,10 @@ class _Alternation:
 
     def _verdict(self, errors: list[float | None], run: Run) -> Status | None:
         """Why a round brought no progress, or None if another is worth trying."""
-        allowed = max(run.tol, _STEP_ACCURACY) * abs(self.objective)
+        allowed = max(run.tol, STEP_ACCURACY) * abs(self.objective)
         if self._is_feasible and all(error is not None and error <= allowed for error in errors):
             return Status.CONVERGED
-        if run.seconds_left <= 0:
+        if run.is_late():
             return Status.TIME_LIMIT
         if self.steps.sharpen():
             return None

@@ -1,12 +1,14 @@
 """Calling cvxpy's solvers, and checking what they return."""
 
-import warnings
+from concurrent.futures import Future
+from threading import Thread
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from wgi.core.limits import TooLargeError, require_memory
+from wgi.core.process_state import ignoring_warnings
 from wgi.solvers.cvxpy_steps import r_step, w_step
 from wgi.solvers.hinge_qp import QPAnswer
 from wgi.solvers.problem import JointProblem
@@ -47,24 +49,50 @@ def check_size(n_rows: int, n_values: float, alternative: str) -> None:
     require_memory(needed, f"A cvxpy solver on {n_values:,.0f} coefficients", alternative)
 
 
-def run_cvxpy(program: Any, solver: str, seconds_left: float, options: dict[str, Any]) -> bool:
+def run_cvxpy(program: Any, solver: str, run: Run, options: dict[str, Any]) -> bool:
     """Solve `program`. True if its variables now hold finite values, accurate or not."""
     if not program.is_dcp():
         raise UnsupportedProblemError(
             "the penalty and the constraints must be convex, by cvxpy's rules, in each of w and r alone"
         )
-    if seconds_left < np.inf and solver in _TIME_OPTION:
-        options = {_TIME_OPTION[solver]: max(seconds_left, 1e-3), **options}
-    with warnings.catch_warnings():
-        # The caller judges accuracy for itself, and warns with a remedy.
-        warnings.filterwarnings("ignore", "(?s).*(may be inaccurate|SCIPY backend|infeasible or unbounded)")
+    timed = dict(options)
+    if run.seconds_left < np.inf and solver in _TIME_OPTION:
+        timed.setdefault(_TIME_OPTION[solver], max(run.seconds_left, 1e-3))
+    # The caller judges accuracy for itself, and warns with a remedy.
+    with ignoring_warnings("(?s).*(may be inaccurate|SCIPY backend|infeasible or unbounded)"):
         try:
-            program.solve(solver=solver, **options)
-        except cp.SolverError as error:
+            _solve_interruptibly(program, solver, timed)
+        except (cp.SolverError, TypeError, ValueError) as error:
             if "cannot solve" in str(error):
                 raise UnsupportedProblemError(f"{solver.lower()} cannot solve this kind of problem") from None
+            cause = error.__context__ if isinstance(error, cp.SolverError) else error
+            named = [name for name in options if name in str(cause)]
+            if options and (named or isinstance(cause, TypeError)):
+                listed = ", ".join(f"{name}={options[name]!r}" for name in named or options)
+                raise ValueError(f"{solver.lower()} does not accept the option {listed}") from error
             return False
     return all(item.value is not None and np.isfinite(item.value).all() for item in program.variables())
+
+
+def _solve_interruptibly(program: Any, solver: str, options: dict[str, Any]) -> None:
+    """`program.solve`, which Ctrl-C stops. SCS and OSQP trap the signal, and other solvers ignore it."""
+    unpack, outcome = program.unpack_results, Future[None]()
+
+    def unpack_unless_interrupted(raw: Any, *context: Any) -> None:
+        if "interrupted" in (raw["info"]["status"] if solver == "SCS" else raw.info.status):
+            raise KeyboardInterrupt
+        unpack(raw, *context)
+
+    def solve() -> None:
+        try:
+            outcome.set_result(program.solve(solver=solver, **options))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    if solver in ("SCS", "OSQP"):
+        program.unpack_results = unpack_unless_interrupted
+    Thread(target=solve, daemon=True).start()
+    outcome.result()
 
 
 class CvxpySteps:
@@ -82,7 +110,7 @@ class CvxpySteps:
             step = w_step(problem, point.r, proximal=self.proximal, previous=point.w)
         else:
             step = r_step(problem, point.w, proximal=self.proximal, previous=point.r)
-        if not run_cvxpy(step.problem, self.solver, self.run.seconds_left, self._options):
+        if not run_cvxpy(step.problem, self.solver, self.run, self._options):
             return None
         found = Point(np.asarray(step.w.value), problem.lift(np.asarray(step.r.value)), step.b.value)
         alpha = np.reshape(step.margins.dual_value, problem.signs.shape)

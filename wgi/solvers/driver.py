@@ -9,11 +9,12 @@ import numpy as np
 from wgi.core.parameters import check_count, check_number
 from wgi.core.process_state import blas_threads
 from wgi.solvers.alternating import Alternating
+from wgi.solvers.judge import judge
 from wgi.solvers.lagrangian import Lagrangian
 from wgi.solvers.multistart import Multistart
 from wgi.solvers.nuclear import Nuclear
-from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
-from wgi.solvers.result import REMEDIES, Point, Result, SolverWarning, Status, relative_gap
+from wgi.solvers.problem import JointProblem
+from wgi.solvers.result import Result, SolverWarning
 from wgi.solvers.run import Run
 from wgi.solvers.starts import starting_point
 
@@ -39,8 +40,9 @@ def solve(
 ) -> Result:
     """Solve `problem`, and warn with a remedy if the solver did not converge.
 
-    `solver` is a name (`alternating:native`, `alternating:<cvxpy solver>`, `multistart`, `lagrangian`,
-    `nuclear:<cvxpy solver>`) or a function `solver(problem, run)` that returns (w, r, b). None chooses one.
+    `solver` is a name (`alternating:native`, `alternating:libsvm`, `alternating:<cvxpy solver>`,
+    `multistart`, `lagrangian`, `nuclear:<cvxpy solver>`) or a function `solver(problem, run)` that returns
+    (w, r, b). None chooses one.
     `tol` is relative: the gain of a round for the alternation (1e-6), the duality gap for `lagrangian`
     (1e-3). `init` is a `Result`, (w, r, b), heads r, `unweighted`, `lda` or `random`.
     """
@@ -62,13 +64,10 @@ def solve(
             time_limit=check_number("time_limit", time_limit, allow_infinite=True),
         )
         answer = chosen(problem, run)
-        seconds = run.seconds
         point = problem.checked_point(answer.point if isinstance(answer, Result) else answer)
-        result = _judge(problem, point, run, seconds, name)
-    if result.status in REMEDIES:
-        warnings.warn(f"{name} {REMEDIES[result.status]}", SolverWarning, stacklevel=2)
-    elif result.converged and not (result.w.any() and np.ptp(problem.scores(*point), axis=0).max() > 1e-4):
-        warnings.warn(_zero_warning(name, result), SolverWarning, stacklevel=2)
+        result, warning = judge(problem, point, run, tol, chosen, name)
+    if warning:
+        warnings.warn(warning, SolverWarning, stacklevel=2)
     return result
 
 
@@ -103,48 +102,7 @@ def named_solver(solver: str | Solver) -> Solver:
     if not back_end and family in _NAMED:
         return _NAMED[family]
     raise ValueError(
-        f"unknown solver {solver!r}: choose from alternating:native, alternating:osqp, alternating:clarabel "
-        "(or another cvxpy solver), multistart, lagrangian, nuclear:scs, nuclear:clarabel"
-    )
-
-
-def _judge(problem: JointProblem, point: Point, run: Run, seconds: float, name: str) -> Result:
-    status = Status(run.status or Status.FINISHED)
-    objective = violation = np.nan
-    if all(np.isfinite(part).all() for part in point):
-        with np.errstate(over="ignore", invalid="ignore"):
-            objective, violation = problem.objective(*point), problem.violation(*point)
-    if violation > FEASIBILITY_TOL:
-        status = status if status in REMEDIES else Status.NO_FEASIBLE_POINT
-    elif not np.isfinite(objective):
-        status = Status.FAILED
-    elif run.lower_bound is not None and relative_gap(objective, run.lower_bound) <= run.tol:
-        status = Status.CONVERGED
-    elif (
-        status is Status.CONVERGED and run.history and objective > run.history[-1].objective * (1 + 1e-9) > 0
-    ):
-        # The convergence was that of a recorded point, and the solver returned a worse one.
-        status = Status.FINISHED
-    return Result(
-        *point,
-        objective,
-        run.lower_bound,
-        run.dual,
-        status,
-        run.n_iter,
-        seconds,
-        run.history,
-        violation,
-        name,
-    )
-
-
-def _zero_warning(name: str, result: Result) -> str:
-    if result.gap is not None and result.gap <= 2e-3:
-        return (
-            f"{name} found that w = 0 is optimal, so every bag gets the same score. C is too small: raise it."
-        )
-    return (
-        f"{name} ended at w = 0, so every bag gets the same score. C may be too small: raise it, "
-        "balance the classes, or try multistart."
+        f"unknown solver {solver!r}: choose from alternating:native, alternating:libsvm, alternating:osqp, "
+        "alternating:clarabel (or another cvxpy solver), multistart, lagrangian, nuclear:scs, "
+        "nuclear:clarabel"
     )

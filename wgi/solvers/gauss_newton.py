@@ -17,14 +17,23 @@ _LARGEST_SYSTEM = 2000
 _BIAS_CURVATURE = 0.3
 
 
-def gauss_newton(products: Products, point: Point, in_play: Array, rho: Floats) -> Preconditioner | None:
-    """For vectors laid out as (w, r, b). None where it would cost more than it saves."""
+def gauss_newton(
+    products: Products, point: Point, in_play: Array, rho: Floats, spare_values: float = np.inf
+) -> Preconditioner | None:
+    """For vectors laid out as (w, r, b). None where it would cost more than it saves, or than is spare."""
     w, r, _ = point
     n_rows = int(in_play.sum())
     by_rows = n_rows < 1.5 * r.size
     if min(n_rows, r.size) > _LARGEST_SYSTEM or (not by_rows and w.size * r.size > _MOST_JACOBIAN_VALUES):
         return None
     stride = 1 if by_rows else 1 + int(n_rows * r.size / _MOST_JACOBIAN_VALUES)
+    n_kept = n_rows / stride + len(w)
+    systems = 5 * n_rows**2 if by_rows else 2 * (len(w) * w[0].size ** 2 + w.size * r.size) + 5 * r.size**2
+    n_values = (
+        3 * n_kept * (w[0].size + r.size) + systems + products.n_values * in_play.mean(axis=0).max() / stride
+    )
+    if n_values > spare_values:
+        return None
     bias_unit = 1 / np.sqrt(_BIAS_CURVATURE * rho.mean())
     own, shared = [], []
     for score, column in enumerate(in_play.T):

@@ -4,6 +4,7 @@ Each row has a surplus s ≥ 0 with multiplier α, and a slack ξ ≥ 0 with mul
 Eliminating all four leaves one Cholesky factorisation an iteration, of the size of the unknowns.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -19,18 +20,20 @@ _PATIENCE = 6
 _CONSTRAINT_COST = 1e18
 
 
-def interior_point(qp: HingeQP, guess: tuple[Floats, Floats] | None = None, spread: float = 1.0) -> QPAnswer:
+def interior_point(
+    qp: HingeQP, is_late: Callable[[], bool], guess: tuple[Floats, Floats] | None = None, spread: float = 1.0
+) -> QPAnswer:
     """Solve `qp` from the point (x, b) `guess`, whose margins are thought to be right to about `spread`."""
     x, b = guess or (np.zeros(qp.rows.shape[1]), np.zeros(qp.n_biases))
     if len(qp.rows) >= qp.rows.shape[1]:
-        return _solve(qp, x, b, spread)
+        return _solve(qp, x, b, spread, is_late)
     # The answer lies in the span of the rows, which is the smaller space.
     basis, triangle = qr(qp.rows.T, mode="economic", check_finite=False)
-    answer = _solve(replace(qp, rows=triangle.T), x @ basis, b, spread)
+    answer = _solve(replace(qp, rows=triangle.T), x @ basis, b, spread, is_late)
     return answer._replace(x=basis @ answer.x)
 
 
-def _solve(qp: HingeQP, x: Floats, b: Floats, spread: float) -> QPAnswer:
+def _solve(qp: HingeQP, x: Floats, b: Floats, spread: float, is_late: Callable[[], bool]) -> QPAnswer:
     n, d = qp.rows.shape
     columns = np.zeros((d + qp.n_biases, n))
     columns[:d] = qp.rows.T
@@ -57,7 +60,7 @@ def _solve(qp: HingeQP, x: Floats, b: Floats, spread: float) -> QPAnswer:
             overtime += complementarity <= _TOL * objective
             if gap < best_gap:
                 best_gap, best = gap, (point, alpha.copy())
-            if gap <= _TOL * objective or overtime > _PATIENCE or not np.isfinite(gap):
+            if gap <= _TOL * objective or overtime > _PATIENCE or not np.isfinite(gap) or is_late():
                 break
 
             ratios = primal / dual

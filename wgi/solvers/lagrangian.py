@@ -9,10 +9,10 @@ from wgi.core.types import Floats
 from wgi.solvers.alternating import Alternating
 from wgi.solvers.factors import descent_directions, refactored
 from wgi.solvers.hard_margin import approach_hard_margin
-from wgi.solvers.problem import JointProblem
+from wgi.solvers.problem import JointProblem, refuse_redefined
 from wgi.solvers.result import Point, Status, UnsupportedProblemError, relative_gap
 from wgi.solvers.run import Run
-from wgi.solvers.smooth import Landscape, SmoothPhase
+from wgi.solvers.smooth import Landscape, SmoothPhase, spare_values
 
 _FIRST_HEADS = 8
 _FIXED_HEAD_ROUNDS = 20
@@ -29,19 +29,21 @@ class Lagrangian:
     default_max_iter: ClassVar[int] = 1000
 
     def check(self, problem: JointProblem) -> None:
+        refuse_redefined(problem, self.name)
         if not problem.is_plain:
             raise UnsupportedProblemError(
                 "lagrangian cannot honour non-negative weights, an anchor, a penalty or constraints: "
                 "set n_heads and use an alternating solver"
             )
+        spare_values(problem, problem.n_heads or min(2 * _FIRST_HEADS, problem.n_features + 1))
 
     def __call__(self, problem: JointProblem, run: Run) -> Point:
         self.check(problem)
         if problem.is_hard_margin:
             return approach_hard_margin(self, problem, run)
-        landscape = Landscape(problem)
+        landscape = Landscape(problem, run.is_late)
         values, directions = descent_directions(landscape.slope_at_zero)
-        best, dual = landscape.zero_point(), landscape.alpha_at_zero / max(1.0, values[0])
+        best, dual = landscape.zero_point(), problem.within_unit_norm(landscape.alpha_at_zero, values[0])
         objective = problem.objective(*best)
         if run.warm and (warm_objective := problem.objective(*run.init)) < objective:
             best, objective = run.init, warm_objective
@@ -61,7 +63,7 @@ class Lagrangian:
             alpha = problem.balanced(phase.alpha)
             matrix = problem.dual_matrix(alpha)
             norm = descent_directions(matrix)[0][0]
-            alpha /= max(1.0, norm * (1 + 1e-11))
+            alpha = problem.within_unit_norm(alpha, norm * (1 + 1e-11))
             dual = alpha if alpha.sum() > dual.sum() else dual
             if is_free:
                 phase.point = _grown(phase.point, matrix, 1 + max(run.tol, norm - 1) / 2)

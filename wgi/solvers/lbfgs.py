@@ -12,7 +12,12 @@ Preconditioner = Callable[[Floats], Floats]
 
 
 def minimize(
-    objective: Objective, x: Floats, n_steps: int, gradient_tol: float, precondition: Preconditioner | None
+    objective: Objective,
+    x: Floats,
+    n_steps: int,
+    gradient_tol: float,
+    precondition: Preconditioner | None,
+    is_late: Callable[[], bool],
 ) -> Floats:
     """The point after at most `n_steps` steps.
 
@@ -25,7 +30,7 @@ def minimize(
     value, gradient = objective(x)
     guess = precondition(gradient) if precondition else gradient
     for _ in range(n_steps):
-        if not gradient @ gradient > gradient_tol**2:
+        if not gradient @ gradient > gradient_tol**2 or is_late():
             break
         if count:
             triangle = sy[:count, :count]

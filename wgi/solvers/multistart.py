@@ -9,7 +9,7 @@ import numpy as np
 
 from wgi.core.parameters import check_count
 from wgi.core.types import Floats
-from wgi.solvers.alternating import Alternating
+from wgi.solvers.alternating import Alternating, polisher
 from wgi.solvers.factors import descent_directions, refactored
 from wgi.solvers.hard_margin import approach_hard_margin
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
@@ -32,6 +32,7 @@ class Multistart:
     of a rough convex solution, and `n_random` random ones. It is deterministic for a seed.
 
     Extra constraints and penalties are not smooth, so with them each start goes straight to the alternation.
+    `max_iter` limits each alternation, and `n_iter` counts the rounds of all of them.
     """
 
     n_random: int = 3
@@ -44,21 +45,28 @@ class Multistart:
         check_count("n_random", self.n_random, at_least=0)
         if problem.n_heads is None:
             raise UnsupportedProblemError("multistart needs a number of heads: for free heads use lagrangian")
-        _polisher(problem).check(problem)
+        polisher(problem).check(problem)
 
     def __call__(self, problem: JointProblem, run: Run) -> Point:
         self.check(problem)
         if problem.is_hard_margin:
             return approach_hard_margin(self, problem, run)
         best, least, status = run.init, (True, np.inf), None
-        for start in self._finalists(problem, run):
-            inner = run.inner(problem, start)
-            point = _polisher(problem)(problem, inner)
+
+        def offer(point: Point, alpha: Floats | None) -> None:
+            """Record the best point so far, at the rounds of all the starts together."""
+            nonlocal best, least
             rank = (problem.violation(*point) > FEASIBILITY_TOL, problem.objective(*point))
-            if rank < least:
-                best, least, status = point, rank, inner.status
-            run.n_iter += inner.n_iter
-            run.record(*best, inner.dual, advance=False)
+            if rank <= least:
+                best, least = point, rank
+            run.n_iter = rounds_before + inner.n_iter
+            run.record(*best, alpha, advance=False)
+
+        for start in self._finalists(problem, run):
+            rounds_before, inner = run.n_iter, run.inner(problem, start, listener=offer)
+            point = polisher(problem)(problem, inner)
+            offer(point, inner.dual)
+            status = inner.status if best is point else status
             if run.status in (Status.CONVERGED, Status.TIME_LIMIT):
                 return best
         run.status = status
@@ -69,7 +77,7 @@ class Multistart:
         if not problem.is_plain:
             yield from self._starts(problem, run)
             return
-        landscape = Landscape(problem)
+        landscape = Landscape(problem, run.is_late)
         heads = [problem.initial_point().r, *(start.r for start in self._starts(problem, run))]
         starts = [landscape.start_at(r) for r in (*heads, _convex_heads(landscape, run))]
         phases = [SmoothPhase(landscape, start) for start in starts]
@@ -80,7 +88,7 @@ class Multistart:
         yield phases[0].best
 
     def _starts(self, problem: JointProblem, run: Run) -> Iterator[Point]:
-        if problem.n_features**3 <= _MOST_LDA_OPERATIONS:
+        if problem.n_features**3 <= _MOST_LDA_OPERATIONS and not run.is_late():
             # Bags on which the heuristic is undefined just go without this start.
             with suppress(ValueError):
                 yield starting_point(problem, "lda", run.rng)
@@ -88,15 +96,11 @@ class Multistart:
             yield starting_point(problem, "random", run.rng)
 
 
-def _polisher(problem: JointProblem) -> Alternating:
-    return Alternating("clarabel" if problem.has_cvxpy_terms else "native")
-
-
 def _advance(phase: SmoothPhase, rounds: tuple[int, ...], run: Run) -> None:
     # Several heads have more unknowns to settle.
     effort = 1 if phase.problem.n_heads == 1 else 2
     for n_steps in rounds:
-        if run.seconds_left > 0:
+        if not run.is_late():
             phase.round(0.1 * phase.primal_error, effort * n_steps)
             phase.stiffness *= 3
 

@@ -7,19 +7,20 @@ import numpy as np
 
 from wgi.solvers.factors import refactored
 from wgi.solvers.hard_margin import approach_hard_margin
-from wgi.solvers.problem import JointProblem
+from wgi.solvers.problem import JointProblem, refuse_redefined
 from wgi.solvers.result import Point, Status, UnsupportedProblemError, relative_gap
 from wgi.solvers.run import Run
 
 # A solver's multipliers are rougher than its point, so the gap that they prove overstates its error.
-_TRUSTED_GAP = 1e-2
+TRUSTED_GAP = 1e-2
 
 
 @dataclass(frozen=True)
 class Nuclear:
     """minimise ‖W‖_* + the hinge loss, over the stacked W = w rᵀ, by the cvxpy solver `back_end`.
 
-    The solver keeps its own tolerances, except that SCS takes `tol` as its `eps`.
+    The solver keeps its own tolerances, except that SCS takes `tol` as its `eps_abs` and `eps_rel`,
+    unless `options`, the keywords for cvxpy's `solve`, say otherwise.
     Its answer counts as converged only if its multipliers also prove a gap of 1%.
     """
 
@@ -36,6 +37,7 @@ class Nuclear:
     def check(self, problem: JointProblem) -> None:
         from wgi.solvers.cvxpy_backend import check_size, installed_solver
 
+        refuse_redefined(problem, self.name)
         if problem.n_heads is not None or not problem.is_plain:
             raise UnsupportedProblemError(
                 f"{self.name} needs free heads (n_heads=None) and no extra penalty or constraint"
@@ -64,17 +66,17 @@ class Nuclear:
 
         solver = self.back_end.upper()
         limits: dict[str, dict[str, Any]] = {
-            "SCS": {"eps": run.tol, "max_iters": run.max_iter},
+            "SCS": {"eps_abs": run.tol, "eps_rel": run.tol, "max_iters": run.max_iter},
             "CLARABEL": {"max_iter": run.max_iter},
         }
-        if not run_cvxpy(program, solver, run.seconds_left, limits.get(solver, {}) | self.options):
-            run.status = Status.TIME_LIMIT if run.seconds_left <= 0 else Status.FAILED
+        if not run_cvxpy(program, solver, run, limits.get(solver, {}) | self.options):
+            run.status = Status.TIME_LIMIT if run.is_late() else Status.FAILED
             return run.init
         point = refactored(Point(stacked.value.reshape(n_scores, m, -1), np.eye(m + 1), b.value), cutoff=1e-8)
         run.record(*point, margins.dual_value)
         run.n_iter = program.solver_stats.num_iters or 1
         gap = relative_gap(problem.objective(*point), problem.feasible_dual(margins.dual_value).sum())
-        if program.status == cp.OPTIMAL and gap <= max(run.tol, _TRUSTED_GAP):
+        if program.status == cp.OPTIMAL and gap <= max(run.tol, TRUSTED_GAP):
             run.status = Status.CONVERGED
         elif run.status is None:
             run.status = Status.MAX_ITER if run.n_iter >= run.max_iter else Status.INEXACT

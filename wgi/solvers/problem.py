@@ -17,11 +17,39 @@ from wgi.core.parameters import check_count, check_number
 from wgi.core.types import Floats
 from wgi.core.weights import linear_weights, unweighted_head
 from wgi.solvers.products import Products, choose_products
-from wgi.solvers.result import InvalidPointError, Point
+from wgi.solvers.result import InvalidPointError, Point, UnsupportedProblemError
 
 FEASIBILITY_TOL = 1e-6
 _UNCHANGED: Final[Any] = object()
 _FREE_HEADS_GUESS = 4
+_EPSILON = float(np.finfo(float).eps)
+# The methods that say what is solved.
+_DEFINITION = (
+    "objective",
+    "regularizer",
+    "violation",
+    "margins",
+    "scores",
+    "pool",
+    "adjoint",
+    "dual_matrix",
+    "balanced",
+    "feasible_dual",
+    "dual_bound",
+)
+_DATA = (
+    "bags",
+    "classes",
+    "codes",
+    "sample_weight",
+    "n_bags",
+    "n_features",
+    "n_scores",
+    "signs",
+    "costs",
+    "products",
+)
+_SETTINGS = ("C", "n_heads", "nonnegative", "penalty", "constraints", "anchor")
 
 
 class JointProblem:
@@ -35,7 +63,11 @@ class JointProblem:
     `penalty(w, r)`: a cvxpy expression to add. `constraints(w, r)`: a list of cvxpy constraints.
     Both must be convex in w for fixed r, and in r for fixed w.
     `anchor`: add ½ anchor ‖r[:,j] − [0; 1]‖² for each head, which shrinks it toward no weighting.
+
+    A problem cannot be changed: `replace` makes another.
     """
+
+    _is_frozen = False
 
     def __init__(
         self,
@@ -52,7 +84,7 @@ class JointProblem:
     ) -> None:
         self.bags = as_bags(bags)
         self.classes, self.codes = encode_labels(y, len(self.bags))
-        self.sample_weight = checked_sample_weight(sample_weight, self.codes, self.classes)
+        self.sample_weight = checked_sample_weight(sample_weight, self.codes, self.classes).copy()
         self.n_bags, self.n_features = len(self.bags), self.bags.n_features
         self.n_scores = 1 if len(self.classes) == 2 else len(self.classes)
         for name, function in (("penalty", penalty), ("constraints", constraints)):
@@ -74,13 +106,21 @@ class JointProblem:
         costs = np.where(self.sample_weight > 0, self.C, 0.0) * self.sample_weight
         self.costs = np.repeat(costs[:, None], self.n_scores, axis=1)
         # The objective that judges a solver must not be the solver's to change.
-        self.signs.flags.writeable = self.costs.flags.writeable = False
+        self.signs.flags.writeable = self.costs.flags.writeable = self.sample_weight.flags.writeable = False
+        self._is_frozen = True
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._is_frozen and name in (*_DEFINITION, *_DATA, *_SETTINGS):
+            raise AttributeError(
+                f"a problem's {name} cannot be changed: use problem.replace(C=, n_heads=), or make a new one"
+            )
+        super().__setattr__(name, value)
 
     def replace(self, *, C: float = _UNCHANGED, n_heads: int | None = _UNCHANGED) -> JointProblem:
         """The same problem with another C or number of heads. The two share their moments."""
         changed = copy.copy(self)
+        vars(changed).update(products=self.products, _is_frozen=False)
         changed._set(self.C if C is _UNCHANGED else C, self.n_heads if n_heads is _UNCHANGED else n_heads)
-        changed.products = self.products
         return changed
 
     @cached_property
@@ -94,6 +134,16 @@ class JointProblem:
     @property
     def has_cvxpy_terms(self) -> bool:
         return self.penalty is not None or self.constraints is not None
+
+    @property
+    def is_redefined(self) -> bool:
+        """True for a subclass that changes what is solved, which only its author's solver can honour."""
+        return any(getattr(type(self), name) is not getattr(JointProblem, name) for name in _DEFINITION)
+
+    @property
+    def has_bound(self) -> bool:
+        """False where the dual bounds nothing: a penalty may be negative, and a subclass may be anything."""
+        return self.penalty is None and not self.is_redefined
 
     @property
     def is_plain(self) -> bool:
@@ -184,6 +234,14 @@ class JointProblem:
             breaches.append(constraint_violation(self.constraints, w, r))
         return float(np.max(breaches))
 
+    def rounding_error(self, w: Floats, r: Floats, b: Floats) -> float:
+        """How far rounding can move the objective, which is far where the scores' terms nearly cancel."""
+        sizes = self.products.sizes
+        errors = _EPSILON * np.einsum("lik,ik->il", sizes @ np.abs(w), sizes @ np.abs(r[:-1]) + np.abs(r[-1]))
+        if self.is_hard_margin:
+            return float(errors[self.costs > 0].max() * (np.vdot(w, w) + np.vdot(r, r)) / 2)
+        return float(np.vdot(self.costs, np.clip(1.0 + errors - self.margins(w, r, b), 0.0, errors)))
+
     def dual_matrix(self, alpha: Floats) -> Floats:
         """The stacked Σᵢ αᵢₗ yᵢₗ Āᵢ: (scores·m, m+1)."""
         require_memory(
@@ -208,11 +266,25 @@ class JointProblem:
         """`alpha` balanced, then scaled until its `dual_matrix` has a spectral norm of at most 1."""
         balanced = self.balanced(alpha)
         matrix = self.dual_matrix(balanced)
-        return balanced / max(1.0, np.sqrt(np.linalg.eigvalsh(matrix.T @ matrix)[-1]) * (1 + 1e-12))
+        return self.within_unit_norm(balanced, np.sqrt(np.linalg.eigvalsh(matrix.T @ matrix)[-1]))
+
+    def within_unit_norm(self, balanced: Floats, norm: float) -> Floats:
+        """`balanced` over its dual matrix's spectral `norm`, allowing for what rounding may have hidden."""
+        squares = np.einsum("ij,ij->i", self.products.sizes, self.products.sizes)
+        rounding = _EPSILON * np.linalg.norm(np.sqrt(squares * (squares + 1)) @ balanced)
+        return balanced / max(1.0, norm * (1 + 1e-12) + rounding)
 
     def dual_bound(self, alpha: ArrayLike) -> float | None:
         """A lower bound on the objective for every number of heads, from any multipliers (n, scores).
 
         None with a `penalty`, which may be negative.
         """
-        return None if self.penalty is not None else float(self.feasible_dual(alpha).sum())
+        return float(self.feasible_dual(alpha).sum()) if self.has_bound else None
+
+
+def refuse_redefined(problem: JointProblem, solver: str) -> None:
+    if problem.is_redefined:
+        raise UnsupportedProblemError(
+            f"{solver} cannot honour {type(problem).__name__}, which overrides what is solved: "
+            "give JointProblem a penalty or constraints instead, or write a solver for it"
+        )

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from wgi.core.bags import Bags
+from wgi.core.integration import integrate
 from wgi.core.limits import memory_budget
 from wgi.core.moments import augmented_moments
 from wgi.core.passes import BLOCK_VALUES
@@ -16,6 +18,8 @@ from wgi.core.types import Floats, Ints
 
 Pullback = Callable[[Floats], tuple[Floats, Floats]]
 
+_COMBINED_VALUES = 8 * BLOCK_VALUES
+
 
 class Products(Protocol):
     """All that solvers know of Ā. There are n bags, L scores and k heads."""
@@ -23,6 +27,13 @@ class Products(Protocol):
     @property
     def n_values(self) -> int:
         """How many numbers a product reads."""
+
+    @property
+    def sizes(self) -> Floats:
+        """Each feature's root mean square in each bag, (n, m). Their products bound Ā's entries."""
+
+    def working_values(self, n_scores: int, n_heads: int) -> float:
+        """How many numbers it stores, and holds while it forms the scores and their gradient."""
 
     def pool(self, r: Floats) -> Floats:
         """Āᵢ r: (n, m, k)."""
@@ -54,9 +65,17 @@ class StoredMoments:
     """O(m²) a bag, whatever its size."""
 
     def __init__(self, moments: Floats) -> None:
-        self.moments = moments
+        self.moments = moments.view()
+        self.moments.flags.writeable = False
         self.n_values = moments.size
         self._flat = moments.reshape(len(moments), moments.shape[1] * moments.shape[2])
+
+    @cached_property
+    def sizes(self) -> Floats:
+        return np.sqrt(np.einsum("iaa->ia", self.moments[:, :, :-1]))
+
+    def working_values(self, n_scores: int, n_heads: int) -> float:
+        return self.n_values + 8.0 * len(self.moments) * (n_scores + self.moments.shape[1])
 
     def pool(self, r: Floats) -> Floats:
         n, m, width = self.moments.shape
@@ -94,6 +113,16 @@ class InstanceProducts:
         self._sizes = bags.sizes
         self._averaging = summing_matrix(bags, uniform_weights(bags))
 
+    @cached_property
+    def sizes(self) -> Floats:
+        means, variances = np.hsplit(integrate(self.bags, "mean_var"), 2)
+        return np.sqrt(np.square(means) + variances)
+
+    def working_values(self, n_scores: int, n_heads: int) -> float:
+        return 3.0 * self.bags.n_instances * (n_scores + 1) * n_heads + 2 * min(
+            self.n_values, _COMBINED_VALUES
+        )
+
     def _weighted_means(self, weights: Floats) -> Floats:
         scaled = weights.T * self._averaging.data
         return np.stack([summing_matrix(self.bags, row) @ self._instances for row in scaled], axis=2)
@@ -126,7 +155,7 @@ class InstanceProducts:
     def combine(self, coefficients: Floats) -> Floats:
         m = self.bags.n_features
         combined = np.zeros((coefficients.shape[1], m, m + 1))
-        step = max(1, 32 * BLOCK_VALUES // m)
+        step = max(1, _COMBINED_VALUES // m)
         for total, column in zip(combined, coefficients.T, strict=True):
             spread = np.repeat(column / self._sizes, self._sizes)
             used = np.flatnonzero(spread)

@@ -17,6 +17,11 @@ class Point(NamedTuple):
     b: Floats
 
 
+def never_late() -> bool:
+    """For a method with no time limit."""
+    return False
+
+
 class Status(StrEnum):
     CONVERGED = "converged"
     FINISHED = "finished"  # a user's solver returned without claiming or proving convergence

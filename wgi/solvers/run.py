@@ -1,18 +1,40 @@
-"""One run of a solver: its settings, its clock and its history."""
+"""One run of a solver: its settings, its clock, its history, and the certificates that it has earned."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from time import perf_counter
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wgi.core.limits import TooLargeError
 from wgi.core.types import Floats
+from wgi.solvers.infeasibility import is_proved_infeasible
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Record, Status, relative_gap
 
 Listener = Callable[[Point, Floats | None], None]
+
+
+class _Clock:
+    """Seconds that count against a solver. Runs inside one another share one."""
+
+    def __init__(self, limit: float) -> None:
+        self.limit, self._started = limit, perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        return perf_counter() - self._started
+
+    @contextmanager
+    def stopped(self) -> Iterator[float]:
+        seconds = self.seconds
+        try:
+            yield seconds
+        finally:
+            self._started = perf_counter() - seconds
 
 
 class Run:
@@ -20,7 +42,7 @@ class Run:
 
     `tol`, `max_iter` and `rng` are the settings. `init` is the (w, r, b) to start from: the caller's if
     `warm` is true, else `problem.initial_point()`. A solver whose own test passes sets `status` to
-    `Status.CONVERGED`; `record` sets it when a limit is reached or the duality gap closes.
+    `Status.CONVERGED`, which `solve` then checks; `record` sets it at a limit or when the gap closes.
     """
 
     def __init__(
@@ -34,27 +56,51 @@ class Run:
         time_limit: float = np.inf,
         listener: Listener | None = None,
     ) -> None:
-        self.problem, self.tol, self.max_iter, self.rng = problem, tol, max_iter, rng
+        self.problem = self._problem = problem
+        self.tol, self.max_iter, self.rng = tol, max_iter, rng
         self.warm = init is not None
         self.init = problem.initial_point() if init is None else init
         self.status: Status | None = None
         self.n_iter = 0
-        self.history: list[Record] = []
-        self.lower_bound: float | None = None
-        self.dual: Floats | None = None
-        self._listener = listener
-        self._started = perf_counter()
-        self._deadline = self._started + time_limit
-        self._recording_seconds = 0.0
+        self._history: list[Record] = []
+        self._bound: float | None = None
+        self._dual: Floats | None = None
+        self._is_infeasible: bool | None = None
+        self._listener, self._clock = listener, _Clock(time_limit)
 
     @property
     def seconds(self) -> float:
         """The solver's time so far, without the time spent recording."""
-        return perf_counter() - self._started - self._recording_seconds
+        return self._clock.seconds
 
     @property
     def seconds_left(self) -> float:
-        return self._deadline - perf_counter()
+        return self._clock.limit - self._clock.seconds
+
+    def is_late(self) -> bool:
+        return self.seconds_left <= 0
+
+    @property
+    def history(self) -> list[Record]:
+        return list(self._history)
+
+    @property
+    def lower_bound(self) -> float | None:
+        """The best bound that multipliers have proved. Assigning a number proves nothing, and is ignored."""
+        return self._bound
+
+    @lower_bound.setter
+    def lower_bound(self, claimed: float | None) -> None:
+        pass
+
+    @property
+    def dual(self) -> Floats | None:
+        """The multipliers that prove `lower_bound`. Assigning some is the same as `certify`."""
+        return None if self._dual is None else self._dual.copy()
+
+    @dual.setter
+    def dual(self, alpha: ArrayLike | None) -> None:
+        self.certify(alpha)
 
     def record(
         self,
@@ -69,25 +115,22 @@ class Run:
 
         Each call ends an iteration unless `advance` is false.
         """
-        point = self.problem.checked_point((w, r, b))
-        is_certified = False
-        if self._listener is not None:
-            self._listener(point, None if alpha is None else np.asarray(alpha, dtype=np.float64))
-        else:
-            seconds = self.seconds
+        with self._clock.stopped() as seconds:
+            point = self._problem.checked_point((w, r, b))
             self.certify(alpha)
-            objective = self.problem.objective(*point)
-            self.history.append(Record(self.n_iter + 1, seconds, objective, self.lower_bound))
+            objective = self._problem.objective(*point)
+            self._history.append(Record(self.n_iter + 1, seconds, objective, self._bound))
             is_certified = (
-                self.lower_bound is not None
-                and relative_gap(objective, self.lower_bound) <= self.tol
-                and self.problem.violation(*point) <= FEASIBILITY_TOL
+                self._bound is not None
+                and relative_gap(objective, self._bound) <= self.tol
+                and self._problem.violation(*point) <= FEASIBILITY_TOL
             )
-            self._recording_seconds += self.seconds - seconds
+        if self._listener is not None:
+            self._listener(point, None if alpha is None else self.dual)
         self.n_iter += advance
         if is_certified:
             self.status = Status.CONVERGED
-        elif self.seconds_left <= 0:
+        elif self.is_late():
             self.status = Status.TIME_LIMIT
         elif self.n_iter >= self.max_iter:
             self.status = Status.MAX_ITER
@@ -95,16 +138,19 @@ class Run:
 
     def certify(self, alpha: ArrayLike | None) -> None:
         """Keep the lower bound that `alpha` proves, if it is the best so far."""
-        if alpha is None or self.problem.penalty is not None:
+        if alpha is None or not self._problem.has_bound:
             return
-        if self._listener is not None:
-            self.dual = np.asarray(alpha, dtype=np.float64)
-            return
-        seconds = self.seconds
-        dual = self.problem.feasible_dual(alpha)
-        if self.lower_bound is None or dual.sum() > self.lower_bound:
-            self.lower_bound, self.dual = float(dual.sum()), dual
-        self._recording_seconds += self.seconds - seconds
+        # The bound is optional, so an answer is not refused for the memory that it would take.
+        with self._clock.stopped(), suppress(TooLargeError):
+            dual = self._problem.feasible_dual(alpha)
+            if self._bound is None or dual.sum() > self._bound:
+                self._bound, self._dual = float(dual.sum()), dual
+
+    def proves_infeasible(self) -> bool:
+        """True if a checked certificate shows that the hard margin cannot be met."""
+        if self._is_infeasible is None:
+            self._is_infeasible = is_proved_infeasible(self._problem, self.seconds_left)
+        return self._is_infeasible
 
     def inner(
         self,
@@ -113,17 +159,10 @@ class Run:
         *,
         tol: float | None = None,
         max_iter: int | None = None,
-        listener: Listener = lambda point, alpha: None,
+        listener: Listener | None = None,
     ) -> Run:
-        """A run for one solver inside another. It shares the deadline, and tells `listener` of its points
-        instead of keeping a history.
-        """
-        return Run(
-            problem,
-            tol=self.tol if tol is None else tol,
-            max_iter=max_iter or self.max_iter,
-            init=init,
-            rng=self.rng,
-            time_limit=self.seconds_left,
-            listener=listener,
-        )
+        """A run for one solver inside another, on the same clock. `listener` hears of each recorded point."""
+        tol, max_iter = self.tol if tol is None else tol, max_iter or self.max_iter
+        run = Run(problem, tol=tol, max_iter=max_iter, init=init, rng=self.rng, listener=listener)
+        run._clock = self._clock
+        return run

@@ -5,7 +5,9 @@ changes nothing while each stays on its side; so an answer that leaves them ther
 (Portnoy and Koenker use the same device for quantile regression.)
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +15,8 @@ from scipy import sparse
 from wgi.core.types import Array, Floats
 from wgi.solvers.hinge_qp import HingeQP, QPAnswer
 from wgi.solvers.interior_point import interior_point
+
+_Method = Callable[..., QPAnswer]
 
 _SAMPLE_STRIDE = 8
 _SAMPLED_FROM = 6000
@@ -22,7 +26,8 @@ _LEAST_SAMPLED = 50
 class ScreenedSolver:
     """Solves a sequence of similar QPs, judging from each how many rows the next will need."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_late: Callable[[], bool]) -> None:
+        self._is_late = is_late
         self._n_rows: int | None = None
         self._spread = 1.0
 
@@ -35,8 +40,9 @@ class ScreenedSolver:
         if n >= _SAMPLED_FROM and n_rows > sampling_error and 2 * sampling_error < n:
             sample = _sample(qp)
             if 2 * len(sample.rows) < n:
-                start, n_rows, spread = ScreenedSolver()(sample, None)[:2], sampling_error, 0.3
-        answer = _screened(qp, start, n_rows, spread) if start else interior_point(qp)
+                start, n_rows, spread = ScreenedSolver(self._is_late)(sample, None)[:2], sampling_error, 0.3
+        solve = partial(interior_point, is_late=self._is_late)
+        answer = _screened(solve, qp, start, n_rows, spread) if start else solve(qp)
         if guess is not None:
             before, after = qp.shortfalls(*guess), qp.shortfalls(answer.x, answer.b)
             crossed = before * after < 1e-6 * np.abs(before)
@@ -54,7 +60,9 @@ def _sample(qp: HingeQP) -> HingeQP:
     return replace(sample, costs=sample.costs / chance[chosen])
 
 
-def _screened(qp: HingeQP, guess: tuple[Floats, Floats], n_rows: int, spread: float) -> QPAnswer:
+def _screened(
+    solve: _Method, qp: HingeQP, guess: tuple[Floats, Floats], n_rows: int, spread: float
+) -> QPAnswer:
     shortfall = qp.shortfalls(*guess)
     distance, is_short = np.abs(shortfall), shortfall > 0
     kept = is_short & np.isinf(qp.costs)
@@ -63,7 +71,7 @@ def _screened(qp: HingeQP, guess: tuple[Floats, Floats], n_rows: int, spread: fl
         kept |= distance <= np.partition(distance, n_rows)[n_rows]
         if 2 * np.count_nonzero(kept) > len(kept):
             break
-        answer = _solve_summed(qp, kept, is_short, start, spread)
+        answer = _solve_summed(solve, qp, kept, is_short, start, spread)
         crossed = ((qp.shortfalls(answer.x, answer.b) > 0) != is_short) & ~kept
         n_crossed = np.count_nonzero(crossed)
         if n_crossed == 0:
@@ -73,11 +81,11 @@ def _screened(qp: HingeQP, guess: tuple[Floats, Floats], n_rows: int, spread: fl
             start, n_rows = answer[:2], int(1.3 * n_rows)
         else:
             start, n_rows, spread = guess, 3 * n_rows, min(1.0, 3 * spread)
-    return interior_point(qp, start, spread)
+    return solve(qp, guess=start, spread=spread)
 
 
 def _solve_summed(
-    qp: HingeQP, kept: Array, is_short: Array, guess: tuple[Floats, Floats], spread: float
+    solve: _Method, qp: HingeQP, kept: Array, is_short: Array, guess: tuple[Floats, Floats], spread: float
 ) -> QPAnswer:
     """Solve with the rows outside `kept` summed, and with the constraints outside it dropped."""
     n = len(kept)
@@ -97,7 +105,7 @@ def _solve_summed(
         np.concatenate([near.scores, used // 6]),
         qp.n_biases,
     )
-    answer = interior_point(reduced, guess, spread)
+    answer = solve(reduced, guess=guess, spread=spread)
     totals[used] = answer.alpha[len(indices) :]
     alpha = shares * totals[groups]
     alpha[indices] = answer.alpha[: len(indices)]

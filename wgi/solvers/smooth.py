@@ -4,8 +4,11 @@ With z = 1 − y f, costs u and a = clip(α + ρ z, 0, u), it is ½‖w‖² + �
 which is smooth in the factors. A round minimises it roughly, then sets α to a.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
+from wgi.core.limits import memory_budget, require_memory
 from wgi.core.types import Floats
 from wgi.solvers.gauss_newton import gauss_newton
 from wgi.solvers.lbfgs import minimize
@@ -17,11 +20,24 @@ _STEPS_A_ROUND = 20
 _BAND = 0.1
 
 
+def spare_values(problem: JointProblem, n_heads: int) -> float:
+    """How many numbers the preconditioner may hold. Refuses a smooth phase that would not fit without it."""
+    L, m, products = problem.n_scores, problem.n_features, problem.products
+    search = (2 * _STEPS_A_ROUND + 12) * (L + 1) * m * n_heads
+    needed = products.working_values(L, n_heads) + search + (4 * L + 6) * (m + 1) ** 2
+    require_memory(
+        needed,
+        f"Solving for {n_heads} heads at once, with {m:,} features and {L:,} scores,",
+        "Use alternating:native with few heads, or reduce the features first with PCA.",
+    )
+    return memory_budget() / 8 - needed - problem.bags.n_instances * m * problem.bags.in_memory
+
+
 class Landscape:
     """What every smooth phase on one problem shares: its scales, and its slope at w = 0."""
 
-    def __init__(self, problem: JointProblem) -> None:
-        self.problem = problem
+    def __init__(self, problem: JointProblem, is_late: Callable[[], bool]) -> None:
+        self.problem, self.is_late = problem, is_late
         self.alpha_at_zero = problem.balanced(problem.costs)
         self.slope_at_zero = problem.dual_matrix(self.alpha_at_zero)
         # Bags with outlying moments get a softer ρ. Otherwise a few of them set the conditioning.
@@ -101,7 +117,8 @@ class SmoothPhase:
                 x,
                 n_steps,
                 accuracy * size,
-                gauss_newton(products, self.point, in_play, rho),
+                gauss_newton(products, self.point, in_play, rho, spare_values(problem, r.shape[1])),
+                self.landscape.is_late,
             )
         self.point = unpack(x)
 

@@ -41,7 +41,9 @@ def _named_start(problem: JointProblem, name: str, rng: np.random.Generator) -> 
     if name == "unweighted":
         return problem.initial_point()
     if name == "lda":
-        return problem.point_at(solve_lda(problem.bags, problem.codes, min(k, width), _LDA_SHRINKAGE).r)
+        weights = problem.sample_weight
+        found = solve_lda(problem.bags, problem.codes, min(k, width), _LDA_SHRINKAGE, sample_weight=weights)
+        return problem.point_at(found.r)
     if name == "random":
         heads = rng.standard_normal((width, k))
         return problem.point_at(heads / np.linalg.norm(heads, axis=0))
@@ -51,7 +53,15 @@ def _named_start(problem: JointProblem, name: str, rng: np.random.Generator) -> 
 def _with_heads_of(problem: JointProblem, point: Point) -> Point:
     """A point of another number of heads keeps its leading ones, or gains zero ones."""
     has_heads = point.r.ndim == 2 and point.w.shape[2] == point.r.shape[1]
-    if has_heads and problem.n_heads not in (None, point.r.shape[1]):
-        point = refactored(point, problem.n_heads)
+    if has_heads and (k := problem.n_heads) is not None and k != point.r.shape[1]:
+        # Mixing the heads keeps the scores, but not a constraint or a penalty on each head.
+        point = refactored(point, k) if problem.is_plain else _largest_heads(point, k)
     w, r, b = problem.checked_point(point)
     return Point(w, problem.lift(r), b)
+
+
+def _largest_heads(point: Point, k: int) -> Point:
+    sizes = np.sqrt(np.square(point.w).sum(axis=(0, 1))) * np.linalg.norm(point.r, axis=0)
+    kept = np.sort(np.argsort(-sizes)[:k])
+    choice = np.eye(len(sizes))[:, kept] @ np.eye(len(kept), k)
+    return Point(point.w @ choice, point.r @ choice, point.b)

@@ -11,7 +11,7 @@ from wgi.core.types import Array, Floats, Ints
 from wgi.core.weights import unweighted_head
 from wgi.solvers.hinge_qp import HingeQP, QPAnswer, QPSolver
 from wgi.solvers.problem import JointProblem
-from wgi.solvers.result import Point
+from wgi.solvers.result import Point, never_late
 from wgi.solvers.screening import ScreenedSolver
 
 Block = Literal["w", "r"]
@@ -140,9 +140,18 @@ def step_from_qps(
 class DenseSteps:
     """Steps by the native interior-point method, or by `qp_solver` if one is given."""
 
-    def __init__(self, problem: JointProblem, proximal: float, qp_solver: QPSolver | None = None) -> None:
+    def __init__(
+        self,
+        problem: JointProblem,
+        proximal: float,
+        qp_solver: QPSolver | None = None,
+        is_late: Callable[[], bool] = never_late,
+    ) -> None:
         self.problem, self.proximal, self.qp_solver = problem, proximal, qp_solver
-        self._native = {"w": [ScreenedSolver() for _ in range(problem.n_scores)], "r": [ScreenedSolver()]}
+        self._native = {
+            "w": [ScreenedSolver(is_late) for _ in range(problem.n_scores)],
+            "r": [ScreenedSolver(is_late)],
+        }
 
     def __call__(self, block: Block, point: Point) -> Step:
         def answer_of(part: StepQP) -> QPAnswer:
@@ -155,4 +164,4 @@ class DenseSteps:
         return step_from_qps(self.problem, block, point, self.proximal, answer_of)
 
     def sharpen(self) -> bool:
-        return False
+        return bool(getattr(self.qp_solver, "sharpen", bool)())

@@ -1,0 +1,243 @@
+"""`solve` believes nothing that a solver writes, and its limits hold inside a step."""
+
+import signal
+import subprocess
+import sys
+import tracemalloc
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import wgi
+from helpers import generated, literal_moments, never_rises, spread_only
+from wgi.solvers import (
+    Alternating,
+    JointProblem,
+    Nuclear,
+    SolverWarning,
+    Status,
+    UnsupportedProblemError,
+    solve,
+)
+from wgi.solvers import run as run_module
+from wgi.solvers.interior_point import interior_point
+from wgi.solvers.steps import step_qps
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def claiming(status, answer=None):
+    def solver(problem, run):
+        run.status = status
+        return answer or run.init
+
+    return solver
+
+
+@pytest.fixture(scope="module")
+def convex():
+    problem = JointProblem(*generated(30), n_heads=None)
+    return problem, solve(problem, "nuclear:clarabel").objective
+
+
+@given(seed=st.integers(0, 1000), size=st.sampled_from([1e-3, 1, 1e3, 1e300]))
+def test_no_solver_can_raise_its_own_bound(convex, seed, size):
+    problem, optimum = convex
+    alpha = size * np.random.default_rng(seed).random((30, 1))
+
+    def boasts(problem, run):
+        run.dual, run.tol = alpha, 10.0
+        run.record(*run.init, alpha=alpha)
+        run.dual[:] *= 1e3
+        run.lower_bound = 1e3
+        run.history.append((1, 0.0, 1.0, 1e3))
+        run.status = Status.CONVERGED
+        return run.init
+
+    result = solve(problem, boasts)
+    assert result.status == Status.FINISHED and result.lower_bound == pytest.approx(result.dual.sum())
+    assert [record.bound <= optimum for record in result.history] == [True] and result.lower_bound <= optimum
+
+
+@pytest.mark.parametrize("C", [1.0, np.inf])
+def test_a_partial_optimum_is_checked_by_taking_both_steps(C):
+    problem = JointProblem(*spread_only(20), C)
+    w, r, b = solve(problem).point
+    assert solve(problem, claiming(Status.CONVERGED, (w, r, b))).converged
+    assert solve(problem, claiming(Status.CONVERGED, (2 * w, r, 2 * b))).status == Status.FINISHED
+
+
+def test_infeasible_needs_a_certificate():
+    bags, y = spread_only(20)
+    assert solve(JointProblem(bags, y), claiming(Status.INFEASIBLE)).status == Status.FINISHED
+    for outlier in (1.0, 1e7, 1e9):
+        bags[0][0] = outlier
+        with pytest.warns(SolverWarning, match="one may exist"):
+            result = solve(JointProblem(bags, y, np.inf), claiming(Status.INFEASIBLE))
+        assert result.status == Status.NO_FEASIBLE_POINT
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e4, 0), (1e-4, 1)])
+def test_overlapping_classes_have_a_certificate_in_any_units(scale, offset, rng):
+    problem = JointProblem(offset + scale * rng.standard_normal((80, 5, 3)), np.arange(80) % 2, np.inf)
+    with pytest.warns(SolverWarning, match="found the problem infeasible"):
+        assert solve(problem, claiming(Status.INFEASIBLE)).status == Status.INFEASIBLE
+
+
+@pytest.mark.parametrize("offset", [1e5, 1e6])
+@pytest.mark.parametrize("heads", [1, None])
+def test_lost_precision_is_said_and_nothing_is_claimed(offset, heads):
+    bags, y = generated(30)
+    with pytest.warns(SolverWarning, match="lost precision: feature 0"):
+        result = solve(JointProblem([bag + offset for bag in bags], y, n_heads=heads), max_iter=20)
+    assert not result.converged and result.lower_bound is None and result.dual is None
+
+
+def test_the_dual_allows_for_rounding():
+    bags, y = generated(40, m=2)
+    bags = [1e7 * bag for bag in bags]
+    problem = JointProblem([*bags, *(bag[::-1] for bag in bags)], [*y, *(1 - y)])
+    pulls = problem.feasible_dual(problem.costs) * problem.signs
+    matrix = np.einsum("i,iac->ac", pulls[::-1, 0], literal_moments(problem.bags)[::-1])
+    assert np.linalg.norm(matrix, 2) <= 1
+
+
+def test_a_problem_cannot_be_changed_behind_the_solvers_back():
+    problem = JointProblem(*generated(20))
+    for name in ("C", "costs", "objective", "anchor"):
+        with pytest.raises(AttributeError, match="replace"):
+            setattr(problem, name, 100)
+    for array in (problem.sample_weight, problem.costs, problem.products.moments):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0
+
+
+def test_a_subclass_is_judged_by_its_own_objective_or_refused():
+    class Shifted(JointProblem):
+        def objective(self, w, r, b):
+            return super().objective(w, r, b) - 15
+
+    def records(problem, run):
+        run.record(*run.init, alpha=problem.costs)
+        run.status = Status.CONVERGED
+        return run.init
+
+    for solver, heads in (("alternating", 1), ("multistart", 1), ("lagrangian", None), ("nuclear", None)):
+        with pytest.raises(UnsupportedProblemError, match="Shifted"):
+            solve(Shifted(*generated(20), n_heads=heads), solver)
+    result = solve(Shifted(*generated(20)), records)
+    assert (result.objective, result.lower_bound, result.status) == (5.5, None, Status.FINISHED)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"penalty": lambda w, r: cp.norm1(r - cp.Variable())},
+        {"constraints": lambda w, r: [r <= cp.Variable()]},
+    ],
+)
+def test_terms_with_a_variable_of_their_own_are_refused(terms):
+    with pytest.raises(UnsupportedProblemError, match="Variable of its own"):
+        solve(JointProblem(*generated(20), **terms))
+
+
+def test_a_back_ends_options_are_honoured_or_named(convex):
+    problem, _ = convex
+    assert solve(problem, Nuclear("scs", {"eps_abs": 1e-9, "eps_rel": 1e-9}), tol=1e-2).gap < 1e-6
+    for back_end in ("osqp", "scs", "clarabel"):
+        with pytest.raises(ValueError, match="option eps_absolute=1"):
+            solve(problem.replace(n_heads=1), Alternating(back_end, qp_options={"eps_absolute": 1}))
+
+
+def test_multistart_keeps_a_history_of_the_best_so_far():
+    with pytest.warns(SolverWarning, match="iteration limit"):
+        result = solve(JointProblem(*generated(n_classes=3)), "multistart", tol=0, max_iter=2)
+    assert result.n_iter == 4 and {record.iteration for record in result.history} >= {1, 2, 3, 4}
+    assert never_rises(result) and result.history[-1].objective == result.objective
+
+
+def test_a_step_stops_at_the_time_limit():
+    problem, asked = JointProblem(*generated()), []
+    qp = next(step_qps(problem, "w", problem.initial_point(), 0.0)).qp
+    early = interior_point(qp, lambda: asked.append(1) or len(asked) == 2)
+    assert len(asked) == 2 and qp.objective(*early[:2]) > qp.objective(*interior_point(qp, bool)[:2])
+
+
+def test_recording_is_off_the_clock(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(run_module, "perf_counter", lambda: now[0])
+
+    class SlowToJudge(JointProblem):
+        def objective(self, *point):
+            now[0] += 100
+            return super().objective(*point)
+
+    def one_second_a_round(problem, run):
+        while not run.record(*run.init):
+            now[0] += 1
+        return run.init
+
+    with pytest.warns(SolverWarning, match="time limit"):
+        result = solve(SlowToJudge(*generated(20)), one_second_a_round, time_limit=5)
+    assert [record.seconds for record in result.history] == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_stops_the_back_ends_that_trap_it():
+    script = """
+import os, subprocess, wgi
+from wgi.solvers import *
+data, options = wgi.datasets.make_bags(60), {"eps_abs": 1e-30, "eps_rel": 1e-30}
+scs = Nuclear("scs", options | {"max_iters": 10**8})
+osqp = Alternating("osqp", qp_options=options | {"max_iter": 10**8})
+for heads, solver in (None, scs), (1, osqp):
+    problem = JointProblem(data.bags, data.labels, n_heads=heads)
+    solver.check(problem)
+    subprocess.Popen(f"sleep 1; kill -INT {os.getpid()}", shell=True)
+    try:
+        solve(problem, solver, time_limit=20)
+    except KeyboardInterrupt:
+        print("stopped by Ctrl-C")
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert done.stdout.count("stopped by Ctrl-C") == 2, done.stderr
+
+
+def test_solves_in_threads_leave_the_process_as_it_was():
+    problem = JointProblem(*generated(20))
+    solve(problem, "alternating:osqp", tol=1e-2)
+    with threadpool_limits(2), ThreadPoolExecutor(4) as pool:
+        before = threadpool_info(), list(warnings.filters), warnings.showwarning
+        list(pool.map(lambda name: solve(problem, name, tol=1e-2), ["alternating:osqp", None] * 6))
+        assert (threadpool_info(), list(warnings.filters), warnings.showwarning) == before
+
+
+def test_a_bound_that_does_not_fit_in_memory_is_left_out(monkeypatch, rng):
+    monkeypatch.setenv("WGI_MEMORY_GB", "0.004")
+    result = solve(JointProblem(rng.standard_normal((12, 2, 300)), np.arange(12) % 3), tol=1e-2)
+    assert result.converged and result.lower_bound is None
+
+
+def test_free_heads_keep_to_the_memory_limit_or_are_refused_at_once(monkeypatch):
+    problem = JointProblem(*generated(200, m=80, n_classes=3, bag_size=8), n_heads=None)
+    monkeypatch.setenv("WGI_MEMORY_GB", "0.003")
+    with pytest.raises(wgi.TooLargeError, match="heads at once"):
+        solve(problem)
+    monkeypatch.setenv("WGI_MEMORY_GB", "0.012")
+    tracemalloc.start()
+    with pytest.warns(SolverWarning, match="iteration limit"):
+        solve(problem, max_iter=3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 12e6

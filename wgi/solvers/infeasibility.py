@@ -1,0 +1,56 @@
+"""Farkas' certificate that no W, of any rank, meets a hard margin.
+
+It is a weighting α ≥ 0 of the bags under which the two sides of a score have the same mean moments:
+Σ αᵢ yᵢ [Āᵢ, 1] = 0. A linear program proposes α, and only arithmetic on the moments accepts it.
+"""
+
+import numpy as np
+from scipy import optimize
+
+from wgi.core.bags import unchecked_bags
+from wgi.core.integration import integrate
+from wgi.core.moments import augmented_moments
+from wgi.core.types import Floats
+from wgi.solvers.problem import JointProblem
+
+_MOST_LP_VALUES = 2e7
+_MOST_SECONDS = 60.0
+# The two sides count as equal where they differ by this share of their size: float64's rounding.
+_ROUNDING = 1e-13
+
+
+def is_proved_infeasible(problem: JointProblem, seconds_left: float) -> bool:
+    m, used = problem.n_features, np.flatnonzero(problem.sample_weight)
+    n_values = len(used) * m * (m + 1) + problem.bags.n_instances * m
+    if not problem.is_hard_margin or problem.is_redefined or n_values > _MOST_LP_VALUES:
+        return False
+    # Separability does not depend on the origin, and a central one keeps the moments' digits.
+    bags = problem.bags[used].load()
+    centre = np.median(integrate(bags, "mean"), axis=0)
+    moments = augmented_moments(unchecked_bags(bags.instances - centre, bags.offsets))
+    rows, columns = np.triu_indices(m, m=m + 1)
+    roots = np.column_stack([np.sqrt(np.einsum("iaa->ia", moments[:, :, :m])), np.ones(len(used))])
+    features = np.column_stack([moments[:, rows, columns], np.ones(len(used))])
+    sizes = np.column_stack([roots[:, rows] * roots[:, columns], np.ones(len(used))])
+    seconds = float(np.clip(seconds_left, 1.0, _MOST_SECONDS)) / problem.n_scores
+    return any(_has_certificate(signs[:, None] * features, sizes, seconds) for signs in problem.signs[used].T)
+
+
+def _has_certificate(signed: Floats, sizes: Floats, seconds: float) -> bool:
+    """Whether some α ≥ 0, not all zero, has |αᵀ signed| within rounding of zero beside αᵀ sizes."""
+    typical = np.quantile(sizes, 0.75, axis=0)
+    units = np.where(typical > 0, typical, np.where(sizes.any(axis=0), sizes.max(axis=0), 1.0))
+    lengths = (sizes / units).max(axis=1, keepdims=True)
+    signed, sizes = signed / units / lengths, sizes / units / lengths
+    equations, totals = np.vstack([signed.T, np.ones(len(signed))]), np.eye(1, len(units) + 1, len(units))[0]
+    alpha = optimize.linprog(
+        np.zeros(len(signed)), A_eq=equations, b_eq=totals, options={"time_limit": seconds}
+    ).x
+    if alpha is None:
+        return False
+    # The program's own tolerance is far above rounding, so solve its equations again on its support.
+    support = alpha > 1e-11
+    alpha = alpha[support]
+    alpha += np.linalg.lstsq(equations[:, support], totals - equations[:, support] @ alpha)[0]
+    alpha = np.maximum(alpha, 0.0)
+    return bool(alpha.any() and np.all(np.abs(alpha @ signed[support]) <= _ROUNDING * alpha @ sizes[support]))

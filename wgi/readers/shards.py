@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wgi.core.bags import checked_offsets
-from wgi.core.lazy import ShardedArray, StoredBags
+from wgi.core.lazy import ShardedArray, StoredBags, fingerprint_of, stamp_of
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset
 from wgi.readers.arrays import BAG_FIELDS, load_npy
@@ -40,6 +40,7 @@ def is_own_file(name: str) -> bool:
 
 def read_shards(folder: Path) -> Dataset:
     with naming(folder / MANIFEST):
+        opened = stamp_of(folder / MANIFEST)
         manifest = _read_manifest(folder / MANIFEST)
     shard_rows, n_features = manifest["shard_rows"], manifest["n_features"]
     with naming(folder / "offsets.npy"):
@@ -50,9 +51,10 @@ def read_shards(folder: Path) -> Dataset:
             fields |= checked_fields({name: load_npy(folder / f"{name}.npy")}, len(offsets) - 1)
 
     paths = [folder / shard_name(number) for number in range(len(shard_rows))]
-    first_row = 0
+    first_row, fingerprints = 0, []
     for path, n_rows in zip(paths, shard_rows, strict=True):
         with naming(path):
+            fingerprints.append(fingerprint_of(path))
             shard = load_npy(path, mapped=True)
             if shard.shape != (n_rows, n_features) or shard.dtype.name != manifest["dtype"]:
                 raise ValueError(
@@ -61,7 +63,9 @@ def read_shards(folder: Path) -> Dataset:
                 )
             _check_finite(shard, first_row, offsets, fields.get("ids"))
         first_row += n_rows
-    bags = StoredBags(ShardedArray(paths), offsets[:-1], np.diff(offsets))
+    bags = StoredBags(ShardedArray(paths, fingerprints), offsets[:-1], np.diff(offsets))
+    if stamp_of(folder / MANIFEST) != opened:
+        raise ValueError("it was written again while it was being opened: read it again")
     roles = {"format": f"{counted(len(paths), 'shard')} of {manifest['dtype']}, read block by block"}
     return Dataset(bags, feature_names=manifest.get("feature_names"), roles=roles, **fields)
 

@@ -63,7 +63,7 @@ def write_shards(stream: Stream, folder: Path, dtype: str) -> None:
         for file in run:
             file.unlink(missing_ok=True)
 
-    storage = ShardedArray(paths)
+    storage = ShardedArray(paths, fingerprints=())
     data = stream.describe(StoredBags(storage, offsets[:-1], sizes))
     fields = [name for name in BAG_FIELDS if getattr(data, name) is not None]
     np.save(folder / "offsets.npy", offsets)

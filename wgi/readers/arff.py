@@ -1,13 +1,18 @@
 """ARFF in its three layouts: Weka's multi-instance, UEA's transposed, and a plain table."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
 
 from wgi.readers.arff_syntax import Attribute, read_attributes, split_values
-from wgi.readers.columns import SYNONYMS, Columns, Heading, plain
+from wgi.readers.cells import as_number
+from wgi.readers.columns import SYNONYMS, Columns, Heading, find_roles, plain
 from wgi.readers.faults import content_lines, counted, flag, listed, open_text, quoted
 from wgi.readers.options import Options
 from wgi.readers.stream import require_room
@@ -15,6 +20,8 @@ from wgi.readers.table import Table
 
 _CHUNK_VALUES = 1 << 18
 _UNKNOWN = "?"
+_CLASS_KINDS = ("nominal", "string")
+_WEIGHT = re.compile(r"\{\s*((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*\}")
 
 Record = tuple[int, list[str]]
 
@@ -31,29 +38,93 @@ def open_arff(path: Path, options: Options) -> Table:
     # Weka marks the class of bags that are to be predicted as unknown.
     unknown = {i for i in range(len(attributes)) if all(not values[i] for _, values in records)}
 
-    if not any(attribute.relational for attribute in attributes):
-        names, notes = [attribute.name for attribute in attributes], {"format": "ARFF table"}
-        if len(names) - 1 in unknown and plain(names[-1]) in SYNONYMS["label"]:
-            notes["skipped"] = f"column {quoted(names.pop())}, which is unknown in every row"
-        chunk = _frame(records)
-        return Table(str(path), Heading(len(names), names), lambda _: iter([chunk]), len(chunk), notes)
-    return _Relational(attributes, records).table(path, options, unknown)
+    if any(attribute.relational for attribute in attributes):
+        return _Relational(attributes, records).table(path, options, unknown)
+    return _plain_table(path, attributes, records, options, len(attributes) - 1 in unknown)
+
+
+def _plain_table(
+    path: Path, attributes: list[Attribute], records: list[Record], options: Options, last_is_unknown: bool
+) -> Table:
+    names, notes = [attribute.name for attribute in attributes], {"format": "ARFF table"}
+    last, fixed = len(names) - 1, None
+    is_label = plain(names[last]) in SYNONYMS["label"]
+    if options.labels is None and options.label_column is None and attributes[last].kind in _CLASS_KINDS:
+        found = find_roles(Heading(len(names), names), options)
+        # A column called `y` is only a guess at the label, and the format's own rule is a better one.
+        if last in found.features and (
+            "label" not in found.roles or plain(names[found.roles["label"]]) == "y"
+        ):
+            is_label, fixed = True, found.roles | {"label": last}
+    if is_label and last_is_unknown:
+        notes["skipped"] = f"column {quoted(names.pop())}, which is unknown in every row"
+        fixed = fixed and {role: position for role, position in fixed.items() if role != "label"}
+    chunk = _frame(records)
+    table = Table(str(path), Heading(len(names), names, fixed), lambda _: iter([chunk]), len(chunk), notes)
+    return _as_declared(table, attributes)
+
+
+def _as_declared(table: Table, attributes: list[Attribute]) -> Table:
+    """`table`, where the first columns hold to the types of `attributes`."""
+
+    def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
+        for position in columns.features:
+            if (kind := attributes[position].kind) in ("date", "string"):
+                raise ValueError(
+                    f"{table.heading.title(position)} is declared as a {kind}, so it is no feature: "
+                    f"leave it out with {flag('drop_columns')}"
+                )
+        spellings: dict[int, dict[Decimal, str]] = {
+            i: {} for i in columns.roles.values() if i < len(attributes) and attributes[i].numeric
+        }
+        for chunk in table.chunks(columns):
+            for position, first_spelling in spellings.items():
+                chunk[position] = _same_numbers_alike(chunk[position], first_spelling, table)
+            yield chunk
+
+    return replace(table, chunks=chunks)
+
+
+def _same_numbers_alike(cells: pd.Series, first_spelling: dict[Decimal, str], table: Table) -> pd.Series:
+    """A numeric id or label, with each number spelled as it first was: 1.0 is 1."""
+    spelled = {"": ""}
+    for line, cell in cells[cells != ""].drop_duplicates().items():
+        if not math.isfinite(as_number(cell)):
+            raise ValueError(
+                f"{table.place(line, cells.name)}: it is declared numeric, but holds {quoted(cell)}"
+            )
+        spelled[cell] = first_spelling.setdefault(Decimal(cell.replace("−", "-")), cell)
+    return cells.map(spelled)
+
+
+def _row_values(text: str, line: int, width: int) -> list[str]:
+    """The values of a row of `width` attributes, without the weight that may follow them."""
+    values = split_values(text, line)
+    if len(values) == width + 1 and (weight := _WEIGHT.fullmatch(values[-1])):
+        if float(weight[1]) != 1:
+            warnings.warn("The ARFF file gives its rows weights, which are not used.", stacklevel=1)
+        values.pop()
+    return values
 
 
 def _checked_values(text: str, line: int, attributes: list[Attribute]) -> list[str]:
     """The row's values, with an unknown one empty."""
-    values = split_values(text, line)
+    values = _row_values(text, line, len(attributes))
     if len(values) != len(attributes):
         raise ValueError(
             f"line {line} has {counted(len(values), 'value')}, "
             f"but the file declares {counted(len(attributes), 'attribute')}"
         )
-    for attribute, value in zip(attributes, values, strict=True):
+    _require_declared(zip(attributes, values, strict=True), line)
+    return ["" if value == _UNKNOWN else value for value in values]
+
+
+def _require_declared(pairs: Iterable[tuple[Attribute, str]], line: int) -> None:
+    for attribute, value in pairs:
         if attribute.values is not None and value != _UNKNOWN and value not in attribute.values:
             raise ValueError(
                 f"line {line}: {quoted(value)} is not a declared value of {quoted(attribute.name)}"
             )
-    return ["" if value == _UNKNOWN else value for value in values]
 
 
 def _frame(records: list[Record]) -> pd.DataFrame:
@@ -72,6 +143,7 @@ class _Relational:
         if others:
             raise ValueError("it has several relational attributes, but a bag is one")
         self.inner = self.attributes[self.at].inner
+        self.nominal = [i for i, attribute in enumerate(self.inner) if attribute.values is not None]
         # Weka puts the bag's id first. UEA has none, and each of its inner rows is a feature over time.
         self.transposed = self.at == 0
         self.n_features = len(self._inner_rows(*self.records[0])) if self.transposed else len(self.inner)
@@ -80,9 +152,14 @@ class _Relational:
         }
 
     def table(self, path: Path, options: Options, unknown: set[int]) -> Table:
-        features = [str(i) for i in range(self.n_features)] if self.transposed else self.inner
+        features = self.inner
+        if self.transposed:
+            # Each feature runs through all the inner attributes, so one that holds no number spoils them all.
+            kind = next((inner.kind for inner in self.inner if inner.kind in ("date", "string")), "numeric")
+            features = [Attribute(str(i), kind) for i in range(self.n_features)]
+        unfolded = [*self.attributes[: self.at], *features, *self.attributes[self.at + 1 :]]
         outer = [attribute.name for attribute in self.attributes]
-        names = [*outer[: self.at], *features, *outer[self.at + 1 :]]
+        names = [attribute.name for attribute in unfolded]
         # Where each outer attribute lands among the columns.
         positions = {i: i + (self.n_features - 1) * (i > self.at) for i in range(len(outer)) if i != self.at}
         fixed = {"bag": len(names) if self.transposed else 0}
@@ -105,7 +182,8 @@ class _Relational:
         names += ["line"] * self.transposed
         heading = Heading(len(names), names, fixed, extras=list(positions.values()))
         n_rows = sum(values[self.at].count(",") + 1 for _, values in self.records) / max(1, self.n_features)
-        return Table(str(path), heading, self._chunks, n_rows, self.notes, from_text=False)
+        table = Table(str(path), heading, self._chunks, n_rows, self.notes, from_text=False)
+        return _as_declared(table, unfolded)
 
     def _chunks(self, columns: Columns) -> Iterator[pd.DataFrame]:
         rows: list[Record] = []
@@ -127,7 +205,9 @@ class _Relational:
         yield _frame(rows)
 
     def _inner_rows(self, line: int, values: list[str]) -> list[list[str]]:
-        rows = [split_values(text, line) for text in values[self.at].split("\n") if text.strip()]
+        rows = [
+            _row_values(text, line, len(self.inner)) for text in values[self.at].split("\n") if text.strip()
+        ]
         if not rows:
             raise ValueError(f"line {line}: the bag is empty")
         for number, row in enumerate(rows, 1):
@@ -136,6 +216,7 @@ class _Relational:
                     f"line {line}: row {number} of the bag has {counted(len(row), 'value')}, "
                     f"but the file declares {len(self.inner)}"
                 )
+            _require_declared(((self.inner[i], row[i]) for i in self.nominal), line)
         return rows
 
     def _time_steps(self, features: list[list[str]], line: int) -> list[list[str]]:

@@ -14,6 +14,8 @@ from wgi.readers.faults import content_lines, listed, naming, open_text, quoted
 from wgi.readers.options import COLUMN_OPTIONS, Options
 from wgi.readers.table import Table
 
+_COMMENT = r"\|.*"
+
 
 def companion(path: Path, suffix: str) -> Path | None:
     """The file beside `path` with that suffix in lower or upper case."""
@@ -40,7 +42,8 @@ def open_c45(data: Path, names: Path, options: Options) -> Table:
 def open_lone_data(data: Path, options: Options) -> Table:
     """Without its .names, a .data file is C4.5 if a row starts with two names and ends in a full stop."""
     with open_text(data, options.encoding) as file:
-        _, first = next(content_lines(file, ()), (0, ""))
+        _, first = next(content_lines(file, ("|",)), (0, ""))
+    first = re.sub(_COMMENT, "", first).strip()
     cells = [cell.strip() for cell in first.split(",")]
     if len(cells) < 4 or not first.endswith(".") or looks_numeric(cells[0]) or looks_numeric(cells[1]):
         return open_delimited(data, options)
@@ -50,7 +53,7 @@ def open_lone_data(data: Path, options: Options) -> Table:
 
 
 def _table(data: Path, heading: Heading, options: Options, classes: list[str] | None, kind: str) -> Table:
-    table = open_delimited(data, replace(options, separator=",", decimal="."), heading)
+    table = open_delimited(data, replace(options, separator=",", decimal="."), heading, _COMMENT)
     table.notes["format"] = kind
     label = heading.width - 1
 
@@ -75,7 +78,7 @@ def _declarations(names: Path, encoding: str) -> tuple[list[str], dict[str, str]
     entries: list[str] = []
     with open_text(names, encoding) as file:
         for _, line in content_lines(file, ("|",)):
-            text = line.partition("|")[0].strip()
+            text = re.sub(_COMMENT, "", line).strip()
             # A list of values may go on over several lines.
             if entries and ":" not in text:
                 entries[-1] += text

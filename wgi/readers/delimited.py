@@ -5,6 +5,7 @@ which knows each row's line and each cell's spelling.
 """
 
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,9 +27,14 @@ _MOST_THREADS = 4
 _ROW_BY_ROW_CHARACTERS = 1 << 12
 
 
-def open_delimited(path: Path, options: Options, heading: Heading | None = None) -> Table:
-    """`heading` describes a file whose columns are declared elsewhere, and which is all data."""
-    lines = text_blocks.first_lines(path, options.encoding, SAMPLE_ROWS)
+def open_delimited(
+    path: Path, options: Options, heading: Heading | None = None, comment: str | None = None
+) -> Table:
+    """`heading` describes a file whose columns are declared elsewhere, and which is all data.
+
+    Whatever matches the pattern `comment` is left out.
+    """
+    lines = text_blocks.first_lines(path, options.encoding, SAMPLE_ROWS, comment)
     separator = options.separator or find_separator(lines, options)
     sample = list(split_rows(lines, separator))
     notes = {"format": "CSV"}
@@ -48,7 +54,7 @@ def open_delimited(path: Path, options: Options, heading: Heading | None = None)
         features = set(columns.features)
 
         def parse(block: bytes, lines: pd.RangeIndex) -> pd.DataFrame:
-            chunk = None
+            block, chunk = re.sub(comment.encode(), b"", block) if comment else block, None
             if len(block) >= _ROW_BY_ROW_CHARACTERS:
                 chunk = parse_regular(block, lines, separator, table.decimal, heading.width, features)
             if chunk is None:

@@ -1,12 +1,15 @@
 """One sheet of an Excel workbook."""
 
-from contextlib import closing
+from collections.abc import Callable, Container, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from wgi.readers.columns import is_position
+from wgi.readers.columns import Columns, is_position
 from wgi.readers.faults import counted, decoding, flag, import_extra, listed, quoted
 from wgi.readers.layout import SAMPLE_ROWS, find_layout
 from wgi.readers.options import Options
@@ -15,35 +18,89 @@ from wgi.readers.table import Table
 Rows = list[tuple[int, list[Any]]]
 
 
+@dataclass(frozen=True)
+class _Valueless:
+    """A cell that is filled but has no value. That is a fault only if the cell is used."""
+
+    reason: str
+
+    def __str__(self) -> str:
+        return "#N/A"
+
+
 def open_excel(path: Path, options: Options) -> Table:
-    openpyxl = import_extra("openpyxl", "excel")
-    with (
-        decoding("an Excel workbook"),
-        path.open("rb") as file,
-        closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book,
-    ):
-        sheets = {sheet.title: _filled_rows(sheet) for sheet in book.worksheets}
+    sheets = _read_sheets(path)
     title = _choose(sheets, options.sheet)
     sample = [(number, [str(cell) for cell in cells]) for number, cells in sheets[title][:SAMPLE_ROWS]]
     layout = find_layout(sample, options, unit="row")
 
     width, body = layout.heading.width, sheets[title][layout.body :]
+    # Above the body, only a lone cell is surely a title.
+    above = [row for row in sheets[title][: layout.body] if sum(cell != "" for cell in row[1]) > 1]
+    _require_values(above, range(width), lambda row, _: f"row {row}")
     for number, cells in body:
         if any(cell != "" for cell in cells[width:]):
             raise ValueError(f"row {number} has a value beyond the table's {counted(width, 'column')}")
-    rows = [(cells + [""] * width)[:width] for _, cells in body]
-    chunk = pd.DataFrame(rows, index=[number for number, _ in body], columns=range(width), dtype=object)
+
+    def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
+        _require_values(body, {*columns.roles.values(), *columns.features}, table.place)
+        rows = [(cells + [""] * width)[:width] for _, cells in body]
+        yield pd.DataFrame(rows, index=[number for number, _ in body], columns=range(width), dtype=object)
+
     notes = {"format": f"Excel, sheet {quoted(title)}"} | layout.notes
-    return Table(str(path), layout.heading, lambda _: iter([chunk]), len(rows), notes, "row {}")
+    table = Table(str(path), layout.heading, chunks, len(body), notes, "row {}")
+    return table
 
 
-def _filled_rows(sheet: Any) -> Rows:
+def _require_values(rows: Rows, positions: Container[int], place: Callable[[int, int], str]) -> None:
+    for number, cells in rows:
+        for position, cell in enumerate(cells):
+            if isinstance(cell, _Valueless) and position in positions:
+                raise ValueError(f"{place(number, position)}: {cell.reason}")
+
+
+def _read_sheets(path: Path) -> dict[str, Rows]:
+    openpyxl = import_extra("openpyxl", "excel")
+    with decoding("an Excel workbook"), ExitStack() as stack:
+        # openpyxl gives a cell's stored value or its formula, never both.
+        values, formulas = (
+            stack.enter_context(
+                closing(
+                    openpyxl.load_workbook(
+                        stack.enter_context(path.open("rb")), read_only=True, data_only=stored
+                    )
+                )
+            )
+            for stored in (True, False)
+        )
+        return {sheet.title: _filled_rows(sheet, formulas[sheet.title]) for sheet in values.worksheets}
+
+
+def _filled_rows(sheet: Any, with_formulas: Any) -> Rows:
     # Some programs state a sheet's size wrongly, and openpyxl would stop there.
     sheet.reset_dimensions()
-    rows = (
-        [cell.strip() if isinstance(cell, str) else "" if cell is None else cell for cell in cells]
-        for cells in sheet.iter_rows(values_only=True)
-    )
+    with_formulas.reset_dimensions()
+
+    @cache
+    def formulas() -> set[str]:
+        return {
+            cell.coordinate for cells in with_formulas.iter_rows() for cell in cells if cell.data_type == "f"
+        }
+
+    def content(cell: Any) -> Any:
+        if cell.data_type == "e":
+            return _Valueless(f"cell {cell.coordinate} holds the error {cell.value}")
+        if cell.value is not None:
+            return cell.value.strip() if isinstance(cell.value, str) else cell.value
+        # A gap in the sheet has no coordinate, and a formula that gave empty text has the type str.
+        if hasattr(cell, "coordinate") and cell.data_type != "str" and cell.coordinate in formulas():
+            return _Valueless(
+                f"cell {cell.coordinate} holds a formula with no stored value: "
+                "open the workbook in a spreadsheet program and save it"
+            )
+        return ""
+
+    rows = (list(map(content, cells)) for cells in sheet.iter_rows())
     return [(number, cells) for number, cells in enumerate(rows, 1) if any(cell != "" for cell in cells)]
 
 

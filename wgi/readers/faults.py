@@ -1,7 +1,6 @@
 """Every fault in a source becomes one line that starts with the source's name."""
 
 import codecs
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from wgi.core.limits import TooLargeError
+from wgi.core.process_state import recording_warnings
 from wgi.text import for_terminal
 
 
@@ -32,7 +32,7 @@ def naming(source: object) -> Iterator[None]:
 def decoding(kind: str) -> Iterator[None]:
     """Wrap a call to another library's parser, which may raise anything on damaged bytes."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with recording_warnings():
             yield
     except Exception as error:
         detail = str(error).strip().partition("\n")[0][:100] or type(error).__name__

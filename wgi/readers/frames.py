@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -32,7 +33,23 @@ def open_parquet(path: Path) -> Table:
     with decoding("a Parquet file"), parquet.ParquetFile(path) as file:
         names, n_rows = file.schema_arrow.names, file.metadata.num_rows
         index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-    heading = Heading(len(names), names, extras=[i for i, name in enumerate(names) if name in index])
+    # pandas stores a RangeIndex as its ends, not as a column.
+    ranges = {
+        len(names): level
+        for level in index
+        if isinstance(level, dict) and level["name"] not in (None, *names)
+    }
+    names += [str(level["name"]) for level in ranges.values()]
+    extras = [i for i, name in enumerate(names) if name in index or i in ranges]
+    heading = Heading(len(names), names, extras=extras)
+
+    def column(batch: Any, position: int, first_row: int) -> Any:
+        if (level := ranges.get(position)) is None:
+            return batch.column(position).to_pandas()
+        values = pd.RangeIndex(level["start"], level["stop"], level["step"])
+        if len(values) != n_rows:
+            raise ValueError(f"its index {level['name']!r} has {len(values)} entries for {n_rows} rows")
+        return values[first_row : first_row + len(batch)].to_numpy()
 
     def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
         wanted = sorted({*columns.roles.values(), *columns.features})
@@ -44,7 +61,7 @@ def open_parquet(path: Path) -> Table:
                 with decoding("a Parquet file"):
                     if (batch := next(batches, None)) is None:
                         return
-                    chunk = pd.DataFrame({i: batch.column(i).to_pandas() for i in wanted})
+                    chunk = pd.DataFrame({i: column(batch, i, start) for i in wanted})
                 yield chunk.set_axis(pd.RangeIndex(start, start + len(chunk)))
                 start += len(chunk)
 

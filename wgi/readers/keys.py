@@ -109,8 +109,13 @@ def plain_array(values: Any) -> Array:
     if all(type(value) is str for value in values):
         return np.array(list(values), dtype=str)
     if all(isinstance(value, Real | np.bool_) for value in values):
-        numbers = np.array(list(values))
-        if numbers.dtype != object:
+        exact = [value.item() if isinstance(value, np.generic) else value for value in values]
+        # Left to itself, NumPy rounds a mix of small and very large integers to floats.
+        is_unsigned = (
+            all(type(value) is int and value >= 0 for value in exact) and 2**63 <= max(exact) < 2**64
+        )
+        numbers = np.array(exact, dtype=np.uint64) if is_unsigned else np.array(list(values))
+        if numbers.dtype != object and numbers.tolist() == exact:
             return numbers
     return np.array([value.decode() if isinstance(value, bytes) else str(value) for value in values])
 

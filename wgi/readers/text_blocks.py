@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -19,11 +20,12 @@ _LINES_A_CELL = 1000
 Block = tuple[bytes, pd.RangeIndex]
 
 
-def first_lines(path: Path, encoding: str, n_rows: int) -> list[str]:
+def first_lines(path: Path, encoding: str, n_rows: int, comment: str | None = None) -> list[str]:
     """The lines up to the end of the first `n_rows` rows that have something in them."""
     lines = []
     with open_text(path, encoding) as file:
         while n_rows and (line := file.readline()):
+            line = re.sub(comment, "", line) if comment else line
             lines.append(line)
             n_rows -= bool(line.strip('\n\t ,;|"'))
         text = _close_quote(file, "".join(lines), '"')

@@ -16,7 +16,7 @@ from wgi.estimators.base import BagEstimator
 from wgi.files import AnyPath, atomic_path
 from wgi.methods.model_codec import decode, encode
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = "wgi-model"
 _MANIFEST = "model.json"
 
@@ -85,5 +85,10 @@ def _model(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Any:
     if isinstance(first, BagEstimator) and hasattr(model, "predict"):
         # A missing or misshapen part should fail here, where the file can be named.
         model.predict(np.zeros((1, 1, model.n_features_in_)))
-    model.feature_names_ = manifest["feature_names"]
+    names = manifest["feature_names"]
+    if names is not None and not (
+        isinstance(names, list) and [type(name) for name in names] == [str] * model.n_features_in_
+    ):
+        raise ValueError(f"its feature_names are not a list of {model.n_features_in_} names")
+    model.feature_names_ = names
     return model

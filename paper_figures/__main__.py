@@ -7,6 +7,7 @@ from pathlib import Path
 from paper_figures import output
 from paper_figures.common import Settings
 from paper_figures.gallery import write_gallery
+from wgi.text import for_terminal
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -29,7 +30,7 @@ def main(arguments: list[str] | None = None) -> int:
         if options.gallery:
             write_gallery(scripts, options.out, options.gallery)
     except (ValueError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(for_terminal(f"error: {error}"), file=sys.stderr)
         return 2
     return 0
 

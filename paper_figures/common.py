@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import wgi
+from wgi.experiments.metrics import paired_interval
 
 Tables = dict[str, pd.DataFrame]
 T = TypeVar("T")
@@ -66,6 +67,19 @@ def title(ax: Axes, position: int, text: str) -> None:
 
 def verdict(holds: Any, claim: str = "The claim") -> str:
     return f"{claim} {'holds' if holds else 'is false here'}"
+
+
+def standing(low: Any, high: Any) -> str:
+    """Of a claim that some gains are all above zero, given their intervals. A loss needs as much as a win."""
+    if np.all(np.asarray(low) > 0):
+        return "holds"
+    return "is false" if np.any(np.asarray(high) < 0) else "is unproved"
+
+
+def paired_verdict(gains: pd.DataFrame, claim: str = "The claim") -> str:
+    """`gains` has a column for each gain that is claimed, and a row for each independent trial."""
+    _, low, high = np.transpose([paired_interval(gains[name].to_numpy(float), 0.0) for name in gains])
+    return f"{claim} {standing(low, high)}"
 
 
 def listed(names: Iterable[str]) -> str:

@@ -5,7 +5,16 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import wgi
-from paper_figures.common import Settings, Tables, listed, panels, stack, title, train_and_test, verdict
+from paper_figures.common import (
+    Settings,
+    Tables,
+    listed,
+    paired_verdict,
+    panels,
+    stack,
+    title,
+    train_and_test,
+)
 
 CLAIM = "Learned weights part the classes, and move each bag's Gaussian toward the instances that matter."
 NAMES = {"unweighted": "Unweighted", "lda": "LDA", "joint": "Joint, ω ≥ 0", "softmax": "Softmax"}
@@ -71,13 +80,16 @@ def draw(tables: Tables) -> Figure:
 def caption(tables: Tables) -> str:
     found = summary(tables)
     plain, learned = found.loc["unweighted"], found.drop("unweighted")
+    by_weighting = tables["means"].groupby("weighting")["correct"]
+    correct = pd.DataFrame({name: own.to_numpy(float) for name, own in by_weighting})
+    gains = correct[learned.index].sub(correct["unweighted"], axis=0)
     away = learned.index[learned["no_nearer"]]
     exception = f" It is false for {listed(away)}, whose signed weights part the classes without that."
     return (
         "Top: a held-out bag of each class, with its mean (black edge) and covariance ellipse. Only the "
         "instances on the right carry the label. Area shows weight, and negative weights are hollow; a cross "
         "is a mean whose covariance they have left indefinite, with no ellipse. Bottom: all held-out means. "
-        f"{verdict(learned['correct'].min() > plain['correct'], 'The first claim')}: accuracy goes from "
+        f"{paired_verdict(gains, 'The first claim')}: accuracy goes from "
         f"{plain['correct']:.1%} to at least {learned['correct'].min():.1%}. The second holds for "
         f"{listed(learned.index.difference(away))}: the distance from a bag's mean to that of its "
         "informative instances averages "

@@ -8,7 +8,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 import wgi
-from paper_figures.common import Settings, Tables, listed, panels, title, train_and_test, verdict
+from paper_figures.common import (
+    Settings,
+    Tables,
+    listed,
+    paired_verdict,
+    panels,
+    title,
+    train_and_test,
+    verdict,
+)
 
 CLAIM = "Integration is cheaper than voting and may be more accurate; weights help when few instances matter."
 LOOKS = {"vote": "C2v-", "mean-var": "C3^-", "lda": "C1s--", "joint": "C0o-"}
@@ -68,15 +77,19 @@ def caption(tables: Tables) -> str:
     seconds = least_seconds(tables)
     share = (accuracy.max(axis=1) - accuracy.min(axis=1)).idxmax()
     widest, speedup = accuracy.loc[share], seconds["vote"].iloc[-1] / seconds.iloc[-1].drop("vote")
-    few = accuracy.iloc[0]
-    holds = widest["mean-var"] > widest["vote"] and few[["lda", "joint"]].min() > few["mean-var"]
+    by_seed = tables["accuracy"].pivot_table("accuracy", ["share", "seed"], "method")
+    apart, few = by_seed.loc[share], by_seed.loc[accuracy.index[0]]
+    gains = (
+        few[["lda", "joint"]].sub(few["mean-var"], axis=0).assign(pooled=apart["mean-var"] - apart["vote"])
+    )
     dearer = seconds.columns[seconds.iloc[0] > seconds["vote"].iloc[0]]
     exception = f" For bags of {seconds.index[0]} it is false of {listed(dearer)}." if len(dearer) else ""
     return (
         "Generated bags, made so that a linear weighting can find the informative instances; bands are one "
         f"standard deviation over {tables['accuracy']['seed'].nunique()} seeds. "
-        f"{verdict(holds, 'The claim on accuracy')}: the methods differ most with {share:.0%} informative, "
-        f"at {listed(f'{score:.1%} for {method}' for method, score in widest.items())}. With every instance "
+        f"{paired_verdict(gains, 'The claim on accuracy')}: the methods differ most with {share:.0%} "
+        "informative, at "
+        f"{listed(f'{score:.1%} for {method}' for method, score in widest.items())}. With every instance "
         f"informative, all reach {accuracy.iloc[-1].min():.1%}. "
         f"{verdict(speedup.min() > 1, 'The claim on cost')} for bags of {seconds.index[-1]:,}, where voting "
         "takes "

@@ -13,6 +13,7 @@ from paper_figures.common import (
     digits,
     listed,
     stack,
+    standing,
     title,
     train_and_test,
     two_bands,
@@ -110,11 +111,12 @@ def caption(tables: Tables) -> str:
     weight, share = (
         listed(f"{value:.2f} for {name}" for name, value in auc[by].items()) for by in ("weight", "share")
     )
-    least = tables["recovery"]["auc"].min()
+    by_seed = tables["recovery"].groupby(["by", "method"])["auc"]
+    ranking = standing(by_seed.min() - 0.5, by_seed.max() - 0.5)
     return (
         f"{verdict(largest < random)} on digits, with the convex model: removing the fifth of the pixels "
         f"with the largest shares takes accuracy from {removal.iloc[0, 0]:.1%} to {largest:.1%}, and a "
-        f"random fifth to {random:.1%}. {verdict(least > 0.5, 'It')} on generated bags, where chance is an "
+        f"random fifth to {random:.1%}. It {ranking} on generated bags, where chance is an "
         f"AUC of 0.5: the weights rank the informative instances with a mean AUC of {weight}; the shares "
         f"with {share}."
     )

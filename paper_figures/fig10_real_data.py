@@ -10,12 +10,11 @@ from matplotlib.figure import Figure
 from sklearn.model_selection import train_test_split
 
 import wgi
-from paper_figures.common import Settings, Tables, digits, listed, panels, stack, title
+from paper_figures.common import Settings, Tables, digits, listed, panels, stack, standing, title
 
 CLAIM = "On real data, the learned one-head weights (lda, joint) beat the unweighted mean and variance."
 METHODS = ["vote", "mean", "mean-var", "mean-cov", "lda", "joint", "convex", "softmax", "log-cov", "auto"]
 ONE_HEAD = ["lda", "joint"]
-TIE = 1e-9  # equal accuracies can differ by rounding
 
 
 def compute(settings: Settings) -> Tables:
@@ -54,13 +53,21 @@ def by_data(tables: Tables, column: str) -> pd.DataFrame:
     return results.pivot(index="method", columns="data", values=column).loc[METHODS, results["data"].unique()]
 
 
+def by_standing(results: pd.DataFrame, column: str) -> tuple[str, list[str]]:
+    """How the claim stands over all these rows, and the `column` of those that stand so."""
+    low, high = results["difference_low"], results["difference_high"]
+    overall = standing(low, high)
+    return overall, results[column][
+        [standing(*ends) == overall for ends in zip(low, high, strict=True)]
+    ].tolist()
+
+
 def outcome(results: pd.DataFrame) -> str:
     """On one data set."""
-    own = results.set_index("method").loc[ONE_HEAD]
-    for word, fails in (("false", own["difference"] < -TIE), ("unproved", ~(own["difference_low"] > 0))):
-        if fails.any():
-            return f"Claim {word}: {', '.join(own.index[fails])}"
-    return "The claim holds"
+    words, methods = by_standing(results[results["method"].isin(ONE_HEAD)], "method")
+    return (
+        "The claim holds" if words == "holds" else f"Claim {words.removeprefix('is ')}: {', '.join(methods)}"
+    )
 
 
 def draw(tables: Tables) -> Figure:
@@ -92,14 +99,10 @@ def latex(tables: Tables) -> str:
 
 
 def finding(results: pd.DataFrame, method: str) -> str:
-    own = results[results["method"] == method].set_index("data")
-    losses, unclear = own.index[own["difference"] < -TIE], own.index[~(own["difference_low"] > 0)]
-    if len(losses):
-        words = f"is false on {listed(losses)}"
-    else:
-        words = (
-            f"is unproved on {listed(unclear)}, where the interval includes zero" if len(unclear) else "holds"
-        )
+    own = results[results["method"] == method]
+    words, names = by_standing(own, "data")
+    if words != "holds":
+        words += f" on {listed(names)}" + ", where the interval includes zero" * (words == "is unproved")
     gain = f"{100 * own['difference'].mean():+.1f} points{' on average' * (len(own) > 1)}"
     return f"For {method} ({gain}) the claim {words}."
 

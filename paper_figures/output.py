@@ -2,9 +2,6 @@
 
 import pkgutil
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from time import process_time
@@ -17,6 +14,8 @@ from threadpoolctl import threadpool_limits
 
 import wgi
 from paper_figures.common import Settings, Tables
+from wgi.experiments.report_parts import save_figure
+from wgi.files import staged_files
 
 
 def find_scripts() -> dict[str, ModuleType]:
@@ -24,16 +23,6 @@ def find_scripts() -> dict[str, ModuleType]:
     modules = sorted(module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))
     matches = filter(None, (re.fullmatch(r"fig\d+_(\w+)", module) for module in modules))
     return {match[1]: import_module(f"paper_figures.{match[0]}") for match in matches}
-
-
-@contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """A scratch folder whose files move into `folder` once all are written."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".staged-") as scratch:
-        yield Path(scratch)
-        for path in Path(scratch).iterdir():
-            path.replace(folder / path.name)
 
 
 def compute(name: str, script: ModuleType, settings: Settings, folder: Path) -> None:
@@ -44,7 +33,7 @@ def compute(name: str, script: ModuleType, settings: Settings, folder: Path) -> 
         tables = script.compute(settings)
     run = pd.DataFrame({"table": list(tables), "quick": settings.quick, "wgi": wgi.__version__})
     run = run.assign(data_files=len(settings.data_files), cpu_seconds=process_time() - started)
-    with staged(folder) as scratch:
+    with staged_files(folder) as scratch:
         for table, frame in (tables | {"run": run}).items():
             frame.to_csv(scratch / f"{name}.{table}.csv", index=False)
 
@@ -65,7 +54,7 @@ def draw(name: str, script: ModuleType, folder: Path) -> None:
     tables = read_tables(name, folder)
     is_quick = tables["run"]["quick"].any()
     note = " These numbers are from a quick run." if is_quick else ""
-    with wgi.plots.style(), staged(folder) as scratch:
+    with wgi.plots.style(), staged_files(folder) as scratch:
         _save(script.draw(tables), scratch / name, dpi=100 if is_quick else 200)
         text = f"Claim: {script.CLAIM}\n\n{script.caption(tables)}{note}\n"
         (scratch / f"{name}.txt").write_text(text, encoding="utf-8")
@@ -79,5 +68,5 @@ def _save(figure: Figure, stem: Path, *, dpi: int) -> None:
         engine.execute(figure)
     with rc_context({"figure.constrained_layout.use": False}):
         figure.set_layout_engine(None)
-        figure.savefig(stem.with_suffix(".png"), dpi=dpi)
-        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
+        save_figure(figure, stem.with_suffix(".png"), dpi=dpi)
+        save_figure(figure, stem.with_suffix(".pdf"), metadata={"CreationDate": None})

@@ -12,7 +12,7 @@ from scipy.stats import norm
 import wgi
 from paper_figures import fig10_real_data, gallery, output
 from paper_figures.__main__ import main
-from paper_figures.common import Settings
+from paper_figures.common import Settings, paired_verdict
 
 SCRIPTS = output.find_scripts()
 DOCS = Path(__file__).parents[1] / "docs"
@@ -138,13 +138,25 @@ def test_every_method_meets_every_data_set_and_the_latex_table_has_their_numbers
     assert r"\_a\_b\_" in latex
 
 
-@pytest.mark.parametrize(("gain", "words"), [(0.1, "holds"), (0.005, "is unproved"), (-0.1, "is false")])
+@pytest.mark.parametrize(
+    ("gain", "words"), [(0.1, "holds"), (0.005, "is unproved"), (-0.005, "is unproved"), (-0.1, "is false")]
+)
 def test_the_verdict_on_real_data_follows_the_numbers(gain, words, table):
-    results = table("real_data.results").assign(difference=gain, difference_low=gain - 0.01)
+    results = table("real_data.results").assign(
+        difference=gain, difference_low=gain - 0.01, difference_high=gain + 0.01
+    )
     assert f"For joint ({100 * gain:+.1f} points on average) the claim {words}" in fig10_real_data.caption(
         {"results": results}
     )
     assert words.split()[-1] in fig10_real_data.outcome(results)
+
+
+@pytest.mark.parametrize(
+    ("gain", "words"), [(0.2, "holds"), (0.01, "is unproved"), (-0.01, "is unproved"), (-0.2, "is false")]
+)
+def test_wins_and_losses_over_trials_need_the_same_evidence(gain, words):
+    gains = pd.DataFrame({"clear": [0.3, 0.31] * 5, "tested": gain + np.array([-0.1, 0.1] * 5)})
+    assert paired_verdict(gains) == f"The claim {words}"
 
 
 def test_the_least_squares_geometry_is_as_claimed(table):

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Annotated
@@ -13,6 +14,9 @@ from wgi import __version__
 from wgi.cli import data_commands, experiment_commands, model_commands
 from wgi.cli.options import with_read_options
 from wgi.cli.output import note
+from wgi.mistakes import is_mistake
+
+_TRACEBACK = "--traceback"
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -34,6 +38,9 @@ app.command()(experiment_commands.report)
 def _top(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+    show_traceback: Annotated[
+        bool, typer.Option(_TRACEBACK, help="With any command: show where an error arose.")
+    ] = False,
 ) -> None:
     """Classify bags of feature vectors, and learn which instances matter. Try: wgi evaluate digits"""
     if version or context.invoked_subcommand is None:
@@ -42,11 +49,14 @@ def _top(
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run a command line and return its exit status: 2 for a user's mistake, which gets one line."""
+    """Run a command line and return its exit status. An error gets one line: 2 for a mistake, else 1."""
+    earlier_show = warnings.showwarning
+    warnings.showwarning = lambda message, *rest, **options: note(f"warning: {message}")
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *rest, **options: note(f"warning: {message}")
-            status = app(list(arguments), prog_name="wgi", standalone_mode=False)
+        # The switch may stand anywhere, so that it can be added to the end of a line that failed.
+        status = app(
+            [word for word in arguments if word != _TRACEBACK], prog_name="wgi", standalone_mode=False
+        )
         sys.stdout.flush()
     except (KeyboardInterrupt, typer.Abort):
         status = 130
@@ -55,10 +65,13 @@ def run(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except Exception as error:
-        if (message := _mistake(error)) is None:
-            raise
-        note(f"error: {message}")
-        return 2
+        if _TRACEBACK in arguments:
+            _show_traceback(error)
+        message = _mistake(error)
+        note(f"error: {_unexpected(error) if message is None else message}")
+        return 1 if message is None else 2
+    finally:
+        warnings.showwarning = earlier_show
     if status == 130:
         note("interrupted")
     return status or 0
@@ -69,9 +82,25 @@ def _mistake(error: Exception) -> str | None:
         return " ".join(error.format_message().split())
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    if isinstance(error, ValueError | OSError):
+    if isinstance(error, OSError) or (isinstance(error, ValueError) and is_mistake(error)):
         return " ".join(str(error).split("\n"))
     return f"out of memory. {error}" if isinstance(error, MemoryError) else None
+
+
+def _show_traceback(error: Exception) -> None:
+    """With the errors that this one rewords, since the first of them is where a fault lies."""
+    link: BaseException | None = error
+    while link is not None:
+        link.__suppress_context__, link = False, link.__context__
+    for line in "".join(traceback.format_exception(error)).rstrip().split("\n"):
+        note(line)
+
+
+def _unexpected(error: Exception) -> str:
+    cause = " ".join(str(error).split())
+    return (
+        f"unexpected {type(error).__name__}: {cause} (this may be a fault in wgi: {_TRACEBACK} shows where)"
+    )
 
 
 def main() -> None:

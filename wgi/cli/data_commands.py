@@ -7,8 +7,7 @@ import typer
 
 import wgi
 from wgi.cli.options import Data, Json, ReadOptions
-from wgi.cli.output import note, print_json
-from wgi.text import for_terminal
+from wgi.cli.output import note, print_json, show
 
 _MOST_LISTED = 20
 
@@ -33,7 +32,7 @@ def info(data: Data, as_json: Json = False, *, reading: ReadOptions) -> None:
     lines |= {"parts": ", ".join(_pairs(facts["split"]))} if facts["split"] else {}
     lines |= {"groups": f"{facts['groups']:,}"} if facts["groups"] else {}
     for name, text in lines.items():
-        print(f"{name + ':':<11}{for_terminal(text)}")
+        show(f"{name + ':':<11}{text}")
 
 
 def _pairs(counts: dict[str, int]) -> list[str]:
@@ -68,7 +67,8 @@ def verify(data: Data = "digits", as_json: Json = False, *, reading: ReadOptions
         print_json({"passed": found.passed} | asdict(found))
     else:
         print(f"Errors relative to the largest entry, on standardised data (limit {found.tolerance:g}):")
-        print(found)
+        for line in str(found).splitlines():
+            show(line)
     if not has_classes:
         note("The scatter was not checked, since that needs two classes.")
     if not found.passed:

@@ -8,8 +8,7 @@ import typer
 import wgi
 from wgi.cli import options
 from wgi.cli.options import Classifier, Data, Json, Ordered, ReadOptions, Scheduler, Seed, Settings
-from wgi.cli.output import note, print_json, print_table, progress_bar
-from wgi.text import for_terminal
+from wgi.cli.output import note, print_json, print_table, progress_bar, show
 
 Out = Annotated[
     Path | None, typer.Option("--out", "-o", metavar="DIR", help="A folder for rows, tables and plots.")
@@ -42,7 +41,6 @@ def evaluate(
     """Compare methods on the same folds, or on the data's own split."""
     from wgi.experiments.comparison import BASELINE
     from wgi.experiments.report import COMPARISON_FILES, write_comparison
-    from wgi.experiments.report_comparison import summary_table, verdict
 
     params = options.method_params(settings, classifier)
     _check_folder(out, COMPARISON_FILES, options.input_files(reading, data, test, test_labels))
@@ -66,22 +64,31 @@ def evaluate(
             client=scheduler,
             progress=progress,
         )
+    try:
+        if as_json:
+            print_json(comparison.summary.to_dict("records"))
+        else:
+            _print_comparison(comparison, dataset)
+    finally:
+        # A closed or full standard output must not cost the folder.
+        if out is not None:
+            write_comparison(comparison, out)
+            note(f"wrote tables and plots to {out}")
+
+
+def _print_comparison(comparison: Any, dataset: Any) -> None:
+    from wgi.experiments.report_comparison import summary_table, verdict
+
     summary = comparison.summary
-    if as_json:
-        print_json(summary.to_dict("records"))
-    else:
-        first, n_folds = comparison.folds.iloc[0], summary["folds"].max()
-        size = f"{len(dataset.bags):,} bags, {dataset.bags.n_features:,} features"
-        protocol = (
-            f"{n_folds} folds" if n_folds > 1 else f"{first.n_train:,} to train and {first.n_test:,} to test"
-        )
-        print(for_terminal(f"{dataset.name}: {size}; {protocol}"))
-        print_table(summary_table(summary))
-        if sentence := verdict(summary):
-            print(sentence)
-    if out is not None:
-        write_comparison(comparison, out)
-        note(f"wrote tables and plots to {out}")
+    first, n_folds = comparison.folds.iloc[0], summary["folds"].max()
+    size = f"{len(dataset.bags):,} bags, {dataset.bags.n_features:,} features"
+    protocol = (
+        f"{n_folds} folds" if n_folds > 1 else f"{first.n_train:,} to train and {first.n_test:,} to test"
+    )
+    show(f"{dataset.name}: {size}; {protocol}")
+    print_table(summary_table(summary))
+    if sentence := verdict(summary):
+        show(sentence)
 
 
 def bench(
@@ -151,10 +158,11 @@ def _default_jobs(dataset: Any, without_test: bool) -> int:
 
 
 def _check_folder(out: Path | None, names: tuple[str, ...], inputs: list[Path]) -> None:
-    from wgi.files import refuse_overwriting
+    from wgi.files import refuse_overwriting, require_writable
 
     if out is not None:
         if any(path.is_file() for path in (out, *out.parents)):
             raise ValueError(f"--out must be a folder, but {out} is a file or lies in one")
         for name in names:
             refuse_overwriting(out / name, *inputs)
+        require_writable(out, out)

@@ -61,6 +61,7 @@ def fit(
         model = wgi.BiasedClassifier(model, random_state=seed, **biasing)
     with wgi.distribute(scheduler), progress_bar(f"Fitting {method}"):
         fit_with_groups(model, dataset.bags, dataset.require_labels(), dataset.groups)
+    _require_solved(model, output)
     wgi.save(model, output, feature_names=dataset.feature_names)
 
     choices = getattr(getattr(model, "estimator_", model), "choices_", None)
@@ -150,6 +151,15 @@ def _bias_options(
     if positive is not None:
         raise ValueError("--positive needs --target-fpr")
     return {} if bias is None else {"bias": bias}
+
+
+def _require_solved(model: Any, output: Path) -> None:
+    from wgi.solvers.result import Status
+
+    inner = getattr(model, "estimator_", model)
+    result = getattr(inner.steps[-1][1] if hasattr(inner, "steps") else inner, "result_", None)
+    if result is not None and result.status in (Status.FAILED, Status.INFEASIBLE, Status.NO_FEASIBLE_POINT):
+        raise ValueError(f"the solver ended with the status {result.status}, so {output} was not written")
 
 
 def _sign_note(model: Any) -> None:

@@ -112,7 +112,7 @@ def check_table_output(output: Path | None) -> None:
 
 def check_output(output: Path | None, reading: ReadOptions, *inputs: str | Path | None) -> None:
     """Refuse, before any work, an output file that would overwrite an input or cannot be written."""
-    from wgi.files import refuse_overwriting
+    from wgi.files import refuse_overwriting, require_writable
 
     if output is not None:
         refuse_overwriting(output, *input_files(reading, *inputs))
@@ -120,6 +120,7 @@ def check_output(output: Path | None, reading: ReadOptions, *inputs: str | Path 
             raise ValueError(f"cannot write {output}: it is a folder")
         if not output.resolve().parent.is_dir():
             raise ValueError(f"cannot write {output}: the folder {output.parent} does not exist")
+        require_writable(output, output.resolve().parent)
 
 
 def input_files(reading: ReadOptions, *inputs: str | Path | None) -> list[Path]:

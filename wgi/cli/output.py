@@ -12,9 +12,24 @@ from rich.cells import cell_len
 from wgi.files import atomic_path
 from wgi.text import for_terminal
 
+_PLAIN_SIGNS = {"–": "-", "±": "+/-"}
+
 
 def note(message: str) -> None:
     print(for_terminal(message), file=sys.stderr)
+
+
+def show(text: str) -> None:
+    """Print a line for people, in whatever encoding standard output has."""
+    print(_printable(text))
+
+
+def _printable(value: object) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    stand_ins = {
+        ord(sign): plain for sign, plain in _PLAIN_SIGNS.items() if not sign.encode(encoding, "ignore")
+    }
+    return for_terminal(value).translate(stand_ins).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def print_json(value: Any) -> None:
@@ -29,7 +44,7 @@ def print_table(table: Any) -> None:
 
     columns = []
     for name, column in table.items():
-        cells = [for_terminal(cell) for cell in (name, *column)]
+        cells = [_printable(cell) for cell in (name, *column)]
         width = max(map(cell_len, cells))
         gaps = [" " * (width - cell_len(cell)) for cell in cells]
         padded = [g + c if is_numeric(column) else c + g for c, g in zip(cells, gaps, strict=True)]
@@ -41,13 +56,20 @@ def print_table(table: Any) -> None:
 def emit_rows(tables: Iterable[Any], output: Path | None, as_json: bool) -> None:
     """DataFrames with the same columns, as one CSV table or JSON list, to a file or standard output."""
     if output is None:
-        sys.stdout.writelines(_text_of(tables, as_json))
+        try:
+            sys.stdout.writelines(_text_of(tables, as_json, terminal=sys.stdout.isatty()))
+        except UnicodeEncodeError as error:
+            # A stand-in would change an id or a label in data that a program will read.
+            raise ValueError(
+                f"standard output is in {sys.stdout.encoding}, which lacks {error.object[error.start]!a}: "
+                "write a file with -o, or use --json"
+            ) from None
         return
     with atomic_path(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         file.writelines(_text_of(tables, as_json))
 
 
-def _text_of(tables: Iterable[Any], as_json: bool) -> Iterator[str]:
+def _text_of(tables: Iterable[Any], as_json: bool, *, terminal: bool = False) -> Iterator[str]:
     from wgi.experiments.row_store import plain
     from wgi.experiments.tables import csv_table
 
@@ -56,7 +78,7 @@ def _text_of(tables: Iterable[Any], as_json: bool) -> Iterator[str]:
             rows = ",\n".join(json.dumps(plain(row)) for row in table.to_dict("records"))
             yield (",\n" if index else "[\n") + rows
         else:
-            yield csv_table(table, header=index == 0)
+            yield csv_table(table, header=index == 0, terminal=terminal)
     yield "\n]\n" if as_json else ""
 
 

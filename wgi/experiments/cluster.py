@@ -8,11 +8,13 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from wgi.core.passes import running_on, tree_merge
+from wgi.core.process_state import ignoring_warnings
 
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 20
+_POLL_SECONDS = 1.0
 _JOBS_A_WORKER = 4
 
 
@@ -26,32 +28,62 @@ class DaskCluster:
         return max(1, sum(self.client.nthreads().values()))
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        with warnings.catch_warnings():
-            # Dask suggests scattering large data, but scattered data dies with its worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
+        # Dask suggests scattering large data, but scattered data dies with its worker.
+        with ignoring_warnings("Sending large graph"):
             return self.client.submit(function, *arguments, pure=False)
 
-    def results(self, jobs: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
-        from distributed import as_completed
+    def require_worker(self) -> None:
+        if self.client.nthreads():
+            return
+        warnings.warn(
+            f"The Dask scheduler has no workers: waiting {_WORKER_SECONDS} s for one.", stacklevel=2
+        )
+        try:
+            self.client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        except TimeoutError:
+            raise ValueError(
+                "the Dask scheduler has no workers: start some with `dask worker ADDRESS`"
+            ) from None
 
-        waiting, finished, positions = enumerate(jobs), as_completed(loop=self.client.loop), {}
+    def _first_done(self, futures: list[Any]) -> Any:
+        """Dask itself would wait for ever once the last worker has gone."""
+        from distributed import wait
+
+        while True:
+            try:
+                return next(iter(wait(futures, _POLL_SECONDS, return_when="FIRST_COMPLETED").done))
+            except TimeoutError:
+                self.require_worker()
+
+    def results(self, jobs: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
+        waiting, positions = enumerate(jobs), {}
 
         def start(count: int) -> None:
             for position, job in islice(waiting, count):
-                future = self._submit(job)
-                positions[future] = position
-                finished.add(future)
+                positions[self._submit(job)] = position
 
         try:
             start(_JOBS_A_WORKER * self.n_workers())
-            for future in finished:
+            while positions:
+                future = self._first_done(list(positions))
                 start(1)
-                yield positions.pop(future), future.result()
+                yield positions.pop(future), self._result(future)
         finally:
             self.client.cancel(list(positions))
 
     def merged(self, jobs: Sequence[Callable[[], T]], merge: Callable[[T, T], T]) -> T:
-        return tree_merge(partial(self._submit, merge), (self._submit(job) for job in jobs)).result()
+        whole = tree_merge(partial(self._submit, merge), (self._submit(job) for job in jobs))
+        return self._result(whole)
+
+    def _result(self, future: Any) -> Any:
+        # A finished result can still be lost with its worker, and then it is computed again.
+        while True:
+            self._first_done([future])
+            try:
+                return future.result(timeout=_POLL_SECONDS)
+            except TimeoutError:
+                if future.status == "error":
+                    raise
 
 
 @contextmanager
@@ -67,13 +99,9 @@ def connected(client: Any) -> Iterator[DaskCluster]:
                 client = stack.enter_context(Client(client, timeout=_CONNECT_SECONDS, set_as_default=False))
             except (OSError, ValueError) as error:
                 raise ValueError(f"cannot reach a Dask scheduler at {client}: {error}") from None
-        try:
-            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-        except TimeoutError:
-            raise ValueError(
-                "the Dask scheduler has no workers: start some with `dask worker ADDRESS`"
-            ) from None
-        yield DaskCluster(client)
+        cluster = DaskCluster(client)
+        cluster.require_worker()
+        yield cluster
 
 
 @contextmanager

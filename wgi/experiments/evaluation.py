@@ -1,5 +1,6 @@
 """Comparing methods on the same folds."""
 
+import os
 import time
 import warnings
 from collections import Counter
@@ -12,18 +13,23 @@ import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.base import clone
 
+from wgi.core.bags import Bags
 from wgi.core.labels import encode_labels
+from wgi.core.lazy import map_checksum, require_same_map
 from wgi.core.limits import TooLargeError
+from wgi.core.process_state import Warned, recording_warnings
 from wgi.core.types import Array
 from wgi.datasets import Dataset
 from wgi.estimators.base import ScoringClassifier, class_scores, decide
 from wgi.estimators.biased import fit_with_groups
 from wgi.experiments.alignment import spelled_like, with_features
+from wgi.experiments.children import end_with_parent
 from wgi.experiments.cluster import connected
 from wgi.experiments.comparison import BASELINE, Comparison
 from wgi.experiments.folds import Fold, make_folds
 from wgi.experiments.metrics import fold_metrics
 from wgi.methods.named import DEFAULT_METHODS, checked_method_name, make_method, method_parameters
+from wgi.mistakes import placed
 from wgi.readers import read
 
 Methods = str | Iterable[str] | Mapping[str, Any] | None
@@ -35,7 +41,7 @@ _DEFINING = ("statistic", "weighting", "pool__statistic", "pool__weighting")
 class _Outcome(NamedTuple):
     row: dict[str, Any]
     predictions: pd.DataFrame
-    warned: list[tuple[type[Warning], str]]
+    warned: Warned
 
 
 def evaluate(data: Any, methods: Methods = None, **options: Any) -> pd.DataFrame:
@@ -82,6 +88,9 @@ def compare(
         for part in parts
         for name in models
     ]
+    if jobs != 1 and client is None:
+        checksums = [(part.bags, map_checksum(part.bags)) for part in {train, tested}]
+        work = [partial(_on_same_maps, checksums, job) for job in work]
 
     done: dict[int, _Outcome | TooLargeError] = {}
     for position, outcome in _results(work, jobs, client):
@@ -134,17 +143,26 @@ def _results(work: Sequence[Callable[[], Any]], jobs: int, client: Any) -> Itera
     elif jobs == 0:
         raise ValueError("jobs must be a number of processes, or -1 for all cores")
     else:
-        yield from enumerate(
-            Parallel(jobs, return_as="generator", max_nbytes=None)(delayed(job)() for job in work)
+        parallel = Parallel(
+            jobs, return_as="generator", max_nbytes=None, initializer=end_with_parent, initargs=(os.getpid(),)
         )
+        yield from enumerate(parallel(delayed(job)() for job in work))
+
+
+def _on_same_maps(checksums: list[tuple[Bags, int | None]], job: Callable[[], Any]) -> Any:
+    try:
+        for bags, checksum in checksums:
+            require_same_map(bags, checksum)
+    except ValueError as error:
+        raise placed(error, "in a child process") from None
+    return job()
 
 
 def _run_fold(
     name: str, template: Any, train: Dataset, tested: Dataset, labels: Array, fold: Fold
 ) -> _Outcome | TooLargeError:
     inside, outside = train.subset(fold.train), tested.bags[fold.test]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with recording_warnings() as warned:
         try:
             started = time.perf_counter()
             model = fit_with_groups(clone(template), inside.bags, inside.require_labels(), inside.groups)
@@ -153,7 +171,7 @@ def _run_fold(
         except TooLargeError as error:
             return error
         except ValueError as error:
-            raise ValueError(f"{name}, in fold {fold.fold}: {error}") from error
+            raise placed(error, f"{name}, in fold {fold.fold}") from error
         classes = np.asarray(model.classes_).astype(str)
         if (
             absent := sorted(set(labels[fold.test].tolist()) - set(classes.tolist()))
@@ -174,7 +192,6 @@ def _run_fold(
     } | {
         f"score_{label}": column for label, column in zip(classes[-scores.shape[1] :], scores.T, strict=True)
     }
-    warned = list(dict.fromkeys((item.category, str(item.message)) for item in caught))
     return _Outcome(row, pd.DataFrame(place | by_bag), warned)
 
 

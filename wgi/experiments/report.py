@@ -1,9 +1,7 @@
 """Tables and plots in a folder, drawn from its stored rows alone."""
 
 import json
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -19,7 +17,7 @@ from wgi.experiments.row_store import (
     plain,
     read_rows,
 )
-from wgi.files import AnyPath
+from wgi.files import AnyPath, staged_files
 
 # The files of each report that could be mistaken for data, and so must not replace an input.
 COMPARISON_FILES = ("summary.csv", "folds.csv", "predictions.csv")
@@ -38,7 +36,7 @@ def report(folder: AnyPath) -> list[Path]:
         raise ValueError(
             f"{folder} holds no {' or '.join(drawers)}: give the --out folder of bench or evaluate"
         )
-    with _all_or_nothing(folder) as scratch:
+    with staged_files(folder) as scratch:
         for path in stored:
             try:
                 drawers[path.name](path, scratch)
@@ -51,7 +49,7 @@ def write_comparison(comparison: Comparison, folder: AnyPath) -> None:
     """Store `comparison` in `folder`, with its tables and plots."""
     tables = {name: getattr(comparison, name).to_dict("list") for name in ("folds", "predictions")}
     stored = {"format": FORMAT_VERSION, "refused": comparison.refused} | plain(tables)
-    with _all_or_nothing(Path(folder)) as scratch:
+    with staged_files(Path(folder)) as scratch:
         (scratch / COMPARISON_ROWS).write_text(json.dumps(stored), encoding="utf-8")
         draw_comparison(comparison, scratch)
 
@@ -66,13 +64,3 @@ def _redraw_comparison(path: Path, folder: Path) -> None:
     stored = checked_version(json.loads(path.read_bytes()), str(path))
     folds = pd.DataFrame(stored["folds"]).astype({"auc": float})
     draw_comparison(Comparison(folds, pd.DataFrame(stored["predictions"]), stored["refused"]), folder)
-
-
-@contextmanager
-def _all_or_nothing(folder: Path) -> Iterator[Path]:
-    """A scratch folder whose files move into `folder` only once all of them are drawn."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".wgi-") as scratch:
-        yield Path(scratch)
-        for path in list(Path(scratch).iterdir()):
-            path.replace(folder / path.name)

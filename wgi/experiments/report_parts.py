@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -30,5 +31,12 @@ def panels(stem: Path, count: int, size: tuple[float, float], columns: int = 3) 
     with style():
         figure = Figure(figsize=(columns * size[0], rows * size[1]), layout="constrained")
         yield [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
-        figure.savefig(stem.with_suffix(".png"), dpi=150)
-        figure.savefig(stem.with_suffix(".pdf"))
+        save_figure(figure, stem.with_suffix(".png"), dpi=150)
+        save_figure(figure, stem.with_suffix(".pdf"))
+
+
+def save_figure(figure: Any, path: Path, **options: Any) -> None:
+    # On a full disk Matplotlib's PDF writer fails again as it cleans up, which hides the cause.
+    drawn = BytesIO()
+    figure.savefig(drawn, format=path.suffix[1:], **options)
+    path.write_bytes(drawn.getvalue())

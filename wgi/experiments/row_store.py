@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from wgi.files import naming_output
+
 BENCH_ROWS = "runs.jsonl"
 COMPARISON_ROWS = "comparison.json"
 FORMAT_VERSION = 1
@@ -25,7 +27,7 @@ def plain(value: Any) -> Any:
 
 
 def append_row(path: Path, row: dict[str, Any]) -> None:
-    with path.open("a+b") as file:
+    with naming_output(path), path.open("a+b") as file:
         # A run that was killed may have left half a line, which must not spoil this one.
         file.seek(max(0, file.tell() - 1))
         start = b"" if file.read(1) in (b"", b"\n") else b"\n"

@@ -1,11 +1,12 @@
 """DataFrames as Markdown, LaTeX and CSV, with users' text kept as text."""
 
+import csv
 import re
 from typing import Any
 
 import pandas as pd
 
-from wgi.text import for_latex, for_markdown, for_spreadsheet
+from wgi.text import for_latex, for_markdown, for_spreadsheet, for_terminal
 
 MISSING = "–"
 _SYMBOLS = {"±": r"$\pm$", MISSING: "--"}
@@ -40,10 +41,19 @@ def latex_table(table: pd.DataFrame) -> str:
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
-def csv_table(table: pd.DataFrame, *, header: bool = True) -> str:
-    safe = table.copy()
+def csv_table(table: pd.DataFrame, *, header: bool = True, terminal: bool = False) -> str:
+    """With `terminal`, control characters are spelled out; otherwise they read back as they are."""
+
+    def cell(value: Any) -> str:
+        return for_spreadsheet(for_terminal(value) if terminal else value)
+
+    safe, names = table.copy(), [cell(name) for name in table.columns]
+    texts = set(names)
     for name, column in table.items():
         if not pd.api.types.is_numeric_dtype(column):
-            safe[name] = column.map({value: for_spreadsheet(value) for value in column.dropna().unique()})
-    names = [for_spreadsheet(name) for name in table.columns]
-    return safe.to_csv(index=False, header=names if header else False, lineterminator="\n")
+            cells = {value: cell(value) for value in column.dropna().unique()}
+            safe[name] = column.map(cells)
+            texts.update(cells.values())
+    # Before Python 3.13 a carriage return is no reason to quote a cell, though it ends a row when read.
+    quoting: Any = csv.QUOTE_NONNUMERIC if any("\r" in text for text in texts) else csv.QUOTE_MINIMAL
+    return safe.to_csv(index=False, header=names if header else False, lineterminator="\n", quoting=quoting)

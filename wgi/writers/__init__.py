@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from wgi.datasets.dataset import Dataset
-from wgi.files import AnyPath, atomic_path, refuse_overwriting
+from wgi.files import AnyPath, atomic_path, refuse_overwriting, require_writable
 from wgi.readers.arrays import BAG_FIELDS
 from wgi.readers.faults import flag, naming
 from wgi.readers.keys import checked_fields
@@ -51,6 +51,7 @@ def convert(source: Source, target: AnyPath, *, dtype: DTypeLike | None = None, 
     for given in (source, options.labels):
         if isinstance(given, str | os.PathLike):
             refuse_overwriting(target, *source_files(given))
+    require_writable(target, Path(target).resolve().parent)
     opened = open_source(source, options)
     if isinstance(opened, Dataset):
         write(opened, target, dtype=dtype)

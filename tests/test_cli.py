@@ -2,6 +2,7 @@ import io
 import json
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ import pytest
 
 import wgi
 from wgi.cli import run
+from wgi.solvers.result import Status
+from wgi.text import for_latex, for_markdown, for_plot
 
 
 class Outcome(NamedTuple):
@@ -206,3 +209,70 @@ def test_public_data_verifies_and_evaluates(cli, shared, name, tmp_path):
         cli("evaluate public.npz --method mean-var --method joint --set tol=1e-3 --folds 2 --json").out
     )
     assert min(row["accuracy"] for row in rows) > 0.6
+
+
+def test_control_characters_in_labels_stay_text_in_every_output(cli, tmp_path, monkeypatch):
+    data = wgi.read("data.csv")
+    monkeypatch.setattr("wgi.experiments.report_parts.save_figure", lambda *what, **options: None)
+    classes = ["a\rb", "c\x1b[31m\u202e", "d\n\x9b"]
+    wgi.write(replace(data, labels=np.resize(classes, 60), ids=np.char.add(data.ids, "\r")), "odd.npz")
+    lines = ["info odd.npz", "fit odd.npz -m mean -o m", "evaluate odd.npz -m mean --folds 2 -o o"]
+    shown = [cli(line) for line in (*lines, "predict m odd.npz --json", "predict m odd.npz -o p.csv")]
+    assert {row["prediction"] for row in json.loads(shown[3].out)} == set(classes)
+    held_out = pd.read_csv("o/predictions.csv").query("method == 'mean'")
+    for table in (pd.read_csv("p.csv"), held_out, cli("predict m odd.npz").table):
+        assert len(table) == 60 and set(table["prediction"]) == set(classes) and "score_a\rb" in table
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    shown += [cli("predict m odd.npz"), cli("explain m odd.npz")]
+    assert all(outcome.status == 0 for outcome in shown)
+    assert all((outcome.out + outcome.err).replace("\n", "").isprintable() for outcome in shown)
+    assert all(form("".join(classes)).isprintable() for form in (for_latex, for_markdown, for_plot))
+
+
+def test_a_narrow_encoding_loses_no_output_and_changes_no_label(cli, tmp_path, monkeypatch):
+    data = wgi.read("data.csv")
+    wgi.write(replace(data, labels=np.where(data.labels == "NA", "é", "x")), "é.csv")
+    monkeypatch.setattr("wgi.experiments.report.draw_comparison", lambda *what: None)
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "cp932")) as narrow:
+        assert cli("evaluate é.csv -m mean --folds 2 --out o").status == cli("info é.csv").status == 0
+        assert b"mean-var" in narrow.buffer.getvalue() and (tmp_path / "o" / "comparison.json").exists()
+        cli("fit é.csv -m mean -o model")
+        assert "write a file with -o" in cli("predict model é.csv").err
+
+
+@pytest.mark.parametrize("bias", ["", "--bias 1"])
+@pytest.mark.parametrize("status", ["failed", "infeasible", "no_feasible_point", "max_iter"])
+def test_fit_never_saves_a_failed_solve(cli, tmp_path, monkeypatch, status, bias):
+    fit = wgi.JointSVM.fit
+
+    def fit_to_status(self, *data, **options):
+        self.result_ = replace(fit(self, *data, **options).result_, status=Status(status))
+        return self
+
+    monkeypatch.setattr(wgi.JointSVM, "fit", fit_to_status)
+    outcome, is_saved = cli(f"fit data.csv -m joint --set max_iter=1 {bias} -o model"), status == "max_iter"
+    assert (outcome.status, (tmp_path / "model").exists()) == (0 if is_saved else 2, is_saved)
+
+
+def test_measurements_are_not_taken_for_classes_unless_the_task_says_so(cli):
+    wgi.write(replace(wgi.read("data.csv"), labels=np.arange(60) / 8), "potency.csv")
+    fitted, evaluated = cli("fit potency.csv -m mean -o model"), cli("evaluate potency.csv")
+    assert fitted == evaluated and fitted.status == 2 and "task" in fitted.err
+    assert cli("fit potency.csv -m mean --task classification -o model").status == 0
+    assert cli("evaluate potency.csv -m mean --task classification --test potency.csv").status == 0
+    assert "unknown task" in cli("evaluate data.csv --task regression").err
+
+
+def test_a_fold_does_not_judge_the_labels_again(cli):
+    wgi.write(replace(wgi.read("data.csv"), labels=np.arange(60) // 2), "pairs.csv")
+    assert cli("evaluate pairs.csv -m mean --folds 2").status == 0
+
+
+@pytest.mark.parametrize("line", ["fit data.csv -m mean -o model", "evaluate data.csv -m mean"])
+@pytest.mark.parametrize("bug", [lambda *_, **__: np.ones(2) + np.ones(3), lambda *_, **__: len(5)])
+def test_a_bug_is_one_line_that_does_not_blame_the_user(cli, monkeypatch, line, bug):
+    monkeypatch.setattr(wgi.LinearClassifier, "fit", bug)
+    outcome = cli(line)
+    assert (outcome.status, outcome.err.count("\n")) == (1, 1)
+    assert "unexpected" in outcome.err and "--traceback" in outcome.err
+    assert "in <lambda>" in cli(f"{line} --traceback").err

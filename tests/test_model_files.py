@@ -69,6 +69,9 @@ def test_every_released_format_still_opens(version, name):
         ('"LinearClassifier"', '"Popen"', "unknown class"),
         ('"coef_"', '"__class__"', "unknown attribute"),
         ('"coef_"', '"other_"', "damaged"),
+        ('["x0", "x1"]', "5", "not a list of 2 names"),
+        ('["x0", "x1"]', '["x0"]', "not a list of 2 names"),
+        ('["x0", "x1"]', '["x0", 1]', "not a list of 2 names"),
     ],
 )
 def test_a_newer_or_altered_file_is_refused_by_name(old, new, message, tmp_path):

@@ -359,3 +359,67 @@ def test_a_file_cut_inside_its_last_record_is_refused(originals, name):
     content = (originals / name).read_bytes().removesuffix(b" % last\n")
     for n_cut in (3, 4, 7):
         assert read_with(originals, name, content[:-n_cut]) is None
+
+
+def read_changed(folder, name, *changes, **options):
+    text = TEXTS[name]
+    for old, new in changes:
+        assert old in text
+        text = text.replace(old, new)
+    (folder / name).write_text(text, encoding="utf-8")
+    return wgi.read(folder / name, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("flat.arff", [(",", "\t")]),
+        ("flat.arff", [(",", " ,\t")]),
+        ("weka.arff", [('007,"1.5,2', '007\t"1.5\t2'), ('",no', '" \tno')]),
+        ("weka.arff", [('",no', '",no,{1}'), ("3,4", "3,4,{1.0}")]),
+        ("weka.arff", [("yes'}", "yes','}'} % not {this}")]),
+        ("flat.arff", [("class", "musk")]),
+        ("flat.arff", [("class", "musk"), ("attribute g", "attribute y")]),
+        (
+            "c.data",
+            [("a,p,1.5", "| it's a \"header, of, sorts\n" * 61 + "a,p,1.5"), ("4,no.\n", "4,no. | x,y\n|\n")],
+        ),
+    ],
+)
+def test_other_valid_spellings_give_the_same_bags(samples, name, changes):
+    expected = wgi.read(samples / name).labels.tolist()
+    data = read_changed(samples, name, *changes)
+    assert (as_lists(data), data.labels.tolist()) == (BAGS, expected)
+
+
+def test_arff_weights_are_read_past_with_a_warning(samples):
+    with pytest.warns(UserWarning, match="weights, which are not used"):
+        assert as_lists(read_changed(samples, "flat.arff", ("2,no", "2,no,{5}"))) == BAGS
+
+
+def test_a_numeric_arff_class_goes_by_value(samples):
+    numeric = [("{no,yes}", "numeric"), ("2,no", "2,1"), (",no", ",1.0")]
+    assert read_changed(samples, "flat.arff", *numeric, (",yes", ",1e0")).labels.tolist() == ["1", "1"]
+    with pytest.raises(ValueError, match="line 7, column 'class': it is declared numeric, but holds 'yes'"):
+        read_changed(samples, "flat.arff", *numeric)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("weka.arff", "'f 1' numeric", "'f 1' date yyyy", "'f 1' is declared as a date.*--drop-column"),
+        ("weka.arff", "class numeric", "class {2,4,6}", "line 11: '8' is not a declared value of 'class'"),
+        ("flat.arff", "f real", "f string", "'f' is declared as a string"),
+        ("uea.arff", "t1 numeric", "t1 date", "declared as a date"),
+    ],
+)
+def test_declared_arff_types_hold(samples, name, old, new, message):
+    with pytest.raises(ValueError, match=message):
+        read_changed(samples, name, (old, new))
+
+
+def test_an_arff_date_can_be_dropped_and_an_unknown_last_attribute_is_no_label(samples):
+    data = read_changed(samples, "weka.arff", ("'f 1' numeric", "'f 1' date"), drop_columns=["f 1"])
+    assert as_lists(data) == [[[2], [4], [6]], [[8]]]
+    data = read_changed(samples, "flat.arff", ("class", "musk"), (",no\n", ",?\n"), (",yes\n", ",?\n"))
+    assert (as_lists(data), data.labels) == (BAGS, None)

@@ -355,3 +355,43 @@ def test_an_existing_path_wins_over_a_built_in_name(tmp_path, monkeypatch):
     assert len(wgi.read("synthetic").bags) == 1
     with pytest.raises(FileNotFoundError, match=r"digit: .*digits"):
         wgi.read("digit")
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (["b", "#N/A", 1], "cell B3 holds the error #N/A"),
+        (["#REF!", "y", 1], "cell A3 holds the error #REF!"),
+        (["=A2", "=B2", "=C2"], "cell A3 holds a formula with no stored value"),
+    ],
+)
+def test_an_excel_cell_without_a_value_is_named(tmp_path, row, message):
+    path = workbook(tmp_path / "data.xlsx", data=[["bag", "label", "f"], ["a", "x", 2], row, ["c", "y", 3]])
+    with pytest.raises(ValueError, match=message):
+        wgi.read(path)
+
+
+def test_excel_errors_matter_only_in_cells_that_are_used(tmp_path):
+    rows = [["bag", "f", "note"], ["a", 2, "#N/A"], ["b", 3, "=B3"]]
+    path = workbook(tmp_path / "data.xlsx", data=rows, other=[["#REF!", "=A1"]])
+    assert wgi.read(path, sheet="data", drop_columns=["note"]).bags.instances.tolist() == [[2], [3]]
+
+
+def test_ids_past_the_signed_integers_are_kept(tmp_path):
+    pytest.importorskip("pyarrow")
+    ids = [2**63 + 1, 2**63 + 2, 5, 6]
+    frame = pd.DataFrame({"bag": np.array(ids, dtype=np.uint64), "f": 1.0})
+    frame.to_parquet(tmp_path / "in.parquet")
+    for name in ("out.parquet", "out.npz", "out.csv", "out.shards"):
+        wgi.convert(tmp_path / "in.parquet", tmp_path / name)
+        assert list(map(str, wgi.read(tmp_path / name).ids.tolist())) == list(map(str, ids))
+    mixed = frame.assign(bag=pd.Series([*ids[:2], -5, 0.5], dtype=object))
+    assert wgi.read(mixed).ids.tolist() == [*map(str, ids[:2]), "-5", "0.5"]
+
+
+def test_a_parquet_range_index_may_be_the_bag(tmp_path, monkeypatch):
+    pytest.importorskip("pyarrow")
+    monkeypatch.setattr("wgi.readers.frames.BATCH_VALUES", 4)
+    pd.DataFrame({"f": [1.0, 2, 3]}, pd.RangeIndex(10, 16, 2, name="bag")).to_parquet(tmp_path / "a.parquet")
+    data = wgi.read(tmp_path / "a.parquet")
+    assert (data.ids.tolist(), data.bags.instances.tolist()) == ([10, 12, 14], [[1], [2], [3]])

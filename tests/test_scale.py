@@ -3,17 +3,21 @@
 import json
 import os
 import pickle
+import shutil
+import warnings
 from functools import partial
 
 import numpy as np
 import pytest
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import wgi
 from wgi.cli import run
 from wgi.core import lazy, passes
 from wgi.core.lazy import ShardedArray, StoredBags
 from wgi.datasets import make_bags
+from wgi.experiments.cluster import connected
 from wgi.solvers import JointProblem, solve
 
 
@@ -140,3 +144,84 @@ def test_a_worker_killed_part_way_changes_nothing(client, data, sharded, small_b
         remote = fit().decision_function(sharded)
     assert marker.exists()
     np.testing.assert_allclose(remote, local, atol=1e-8, rtol=0)
+
+
+@pytest.fixture
+def rewritten(data, tmp_path):
+    """Shards that were opened and used, and then written again with their bags in another order."""
+    wgi.write(data, tmp_path / "shards")
+    opened = wgi.read(tmp_path / "shards")
+    np.testing.assert_array_equal(opened.bags[0], data.bags[0])
+    wgi.write(data.subset(np.arange(len(data.bags))[::-1]), tmp_path / "shards")
+    return opened
+
+
+@pytest.mark.parametrize("where", ["here", "children", "cluster"])
+def test_shards_written_again_after_opening_are_refused(where, rewritten, request):
+    options = {"client": request.getfixturevalue("client")} if where == "cluster" else {}
+    with pytest.raises(ValueError, match=r"instances-00000\.npy has changed since"):
+        wgi.evaluate(rewritten, ["mean"], folds=2, jobs=2 if where == "children" else 1, **options)
+
+
+def test_a_faithful_copy_of_a_shard_will_do_but_no_edit_in_place(data, sharded):
+    path = sharded.storage.paths[0]
+    shutil.copy(path, path.with_suffix(".copy")).replace(path)
+    np.testing.assert_array_equal(sharded[0], data.bags[0])
+    np.save(path, np.load(path) + 1)
+    os.utime(path, (0, 0))
+    with pytest.raises(ValueError, match="has changed"):
+        sharded[0]
+    path.unlink()
+    with pytest.raises(ValueError, match="is missing"):
+        sharded[0]
+
+
+def test_shard_bags_pickled_without_fingerprints_still_load(data, sharded):
+    del sharded.storage._fingerprints
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(sharded)).instances, data.bags.instances)
+
+
+def test_child_processes_see_the_memory_map_that_was_opened(data, tmp_path):
+    np.save(tmp_path / "x.npy", data.bags.instances)
+    mapped = wgi.Bags.from_offsets(np.load(tmp_path / "x.npy", mmap_mode="r"), data.bags.offsets)
+    evaluate = partial(wgi.evaluate, (mapped, data.labels), ["mean"], folds=2)
+    expected = evaluate()["auc"][0]
+    assert evaluate(jobs=2)["auc"][0] == pytest.approx(expected)
+    np.save(tmp_path / "new.npy", data.bags.instances[::-1])
+    (tmp_path / "new.npy").replace(tmp_path / "x.npy")
+    assert evaluate()["auc"][0] == expected
+    with pytest.raises(ValueError, match="memory-mapped file has changed"):
+        evaluate(jobs=2)
+
+
+@pytest.fixture
+def threaded_client():
+    distributed = pytest.importorskip("distributed")
+    options = {"dashboard_address": None, "silence_logs": 50}
+    with distributed.Client(processes=False, n_workers=1, threads_per_worker=4, **options) as client:
+        yield client
+
+
+def test_folds_in_threads_leave_blas_and_warnings_as_found(threaded_client):
+    def state():
+        pools = {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
+        return pools, list(warnings.filters), warnings.showwarning, warnings._showwarnmsg_impl
+
+    evaluate = partial(wgi.evaluate, make_bags(60), ["mean", "lda", "joint"], client=threaded_client)
+    # Libraries add filters of their own when first imported.
+    evaluate(folds=2)
+    with threadpool_limits(2, "blas"):
+        before = state()
+        evaluate(folds=6)
+        assert state() == before
+
+
+@pytest.mark.parametrize("gather", ["results", "merged"])
+def test_losing_the_last_worker_is_said_and_then_an_error(gather, threaded_client, monkeypatch):
+    monkeypatch.setattr("wgi.experiments.cluster._WORKER_SECONDS", 0.1)
+    monkeypatch.setattr("wgi.experiments.cluster._POLL_SECONDS", 0.05)
+    with connected(threaded_client) as cluster:
+        threaded_client.cluster.scale(0)
+        threaded_client.sync(threaded_client.cluster._correct_state)
+        with pytest.warns(UserWarning, match="waiting"), pytest.raises(ValueError, match="has no workers"):
+            list(cluster.results([int])) if gather == "results" else cluster.merged([int, int], max)

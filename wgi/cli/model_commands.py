@@ -38,6 +38,7 @@ def fit(
     ordered: Ordered = False,
     classifier: Classifier = None,
     settings: Settings = None,
+    task: options.Task = None,
     bias: Bias = None,
     target_fpr: TargetRate = None,
     positive: Positive = None,
@@ -54,7 +55,9 @@ def fit(
     from wgi.experiments.tables import number
 
     options.check_output(output, reading, data)
-    params = {"ordered": ordered, "random_state": seed} | options.method_params(settings, classifier)
+    params = {"ordered": ordered, "random_state": seed, "task": task} | options.method_params(
+        settings, classifier
+    )
     model = wgi.make_method(method, **params)
     dataset = _training_data(data, reading)
     if biasing := _bias_options(bias, target_fpr, positive, dataset.require_labels()):

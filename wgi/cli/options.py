@@ -23,6 +23,10 @@ Settings = Annotated[
 Classifier = Annotated[
     str | None, typer.Option(help="least-squares, fisher, perceptron, svm or logistic (the default).")
 ]
+Task = Annotated[
+    str | None,
+    typer.Option(help="classification: the labels are classes, even if they look like measurements."),
+]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
 ]

@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 from sklearn.base import clone
 
 from wgi.core.bags import Bags
-from wgi.core.labels import encode_labels
+from wgi.core.labels import check_task, encode_labels
 from wgi.core.lazy import map_checksum, require_same_map
 from wgi.core.limits import TooLargeError
 from wgi.core.process_state import Warned, recording_warnings
@@ -60,6 +60,7 @@ def compare(
     repeats: int = 1,
     seed: int = 0,
     ordered: bool = False,
+    task: str | None = None,
     params: Mapping[str, Any] | None = None,
     jobs: int = 1,
     client: Any = None,
@@ -70,11 +71,15 @@ def compare(
     `data` is a `Dataset` or anything that `read` takes. With `test`, or a split of its own, there is one
     fold. `methods` are names, or a dict of names to estimators. Each of `params` goes to the named methods
     that take it; `lda.n_heads` goes to one. Folds run on `jobs` processes, or on a Dask `client`.
-    `progress(done, total)` is called as they finish.
+    `progress(done, total)` is called as they finish. `task="classification"` says that numeric labels are
+    classes even where most of them are distinct.
     """
     train = as_dataset(data) if test is None else _part_of(as_dataset(data), "train")
     classes = encode_labels(train.require_labels(), len(train.bags))[0]
-    models = _models(methods, {"ordered": ordered, "random_state": seed, **(params or {})})
+    settings = {"ordered": ordered, "random_state": seed, "task": task, **(params or {})}
+    check_task(train.labels, settings["task"])
+    # The labels are judged once, as a whole: a fold's share of them could look otherwise.
+    models = _models(methods, settings | {"task": "classification"})
     if test is None:
         tested, parts = train, make_folds(train, folds=folds, repeats=repeats, seed=seed)
         labels = train.require_labels().astype(str)
@@ -119,7 +124,7 @@ def _models(methods: Methods, params: dict[str, Any]) -> dict[str, Any]:
         methods = {checked_method_name(name): name for name in given}
     if not methods:
         raise ValueError("there are no methods to compare")
-    unused, models = set(params) - {"ordered", "random_state"}, {}
+    unused, models = set(params) - {"ordered", "random_state", "task"}, {}
     for title, method in methods.items():
         if isinstance(method, str):
             known = {*method_parameters(method), *make_method(method, ordered=True).get_params()}

@@ -1,6 +1,5 @@
 """Comparing methods on the same folds."""
 
-import os
 import time
 import warnings
 from collections import Counter
@@ -23,7 +22,7 @@ from wgi.datasets import Dataset
 from wgi.estimators.base import ScoringClassifier, class_scores, decide
 from wgi.estimators.biased import fit_with_groups
 from wgi.experiments.alignment import spelled_like, with_features
-from wgi.experiments.children import end_with_parent
+from wgi.experiments.children import EndingWithParent
 from wgi.experiments.cluster import connected
 from wgi.experiments.comparison import BASELINE, Comparison
 from wgi.experiments.folds import Fold, make_folds
@@ -148,9 +147,7 @@ def _results(work: Sequence[Callable[[], Any]], jobs: int, client: Any) -> Itera
     elif jobs == 0:
         raise ValueError("jobs must be a number of processes, or -1 for all cores")
     else:
-        parallel = Parallel(
-            jobs, return_as="generator", max_nbytes=None, initializer=end_with_parent, initargs=(os.getpid(),)
-        )
+        parallel = Parallel(jobs, EndingWithParent(), return_as="generator", max_nbytes=None)
         yield from enumerate(parallel(delayed(job)() for job in work))
 
 

@@ -7,7 +7,8 @@ from types import ModuleType
 
 from PIL import Image
 
-from paper_figures.output import read_tables, staged
+from paper_figures.output import read_tables
+from wgi.files import staged_files
 
 _INTRODUCTION = """\
 # Figures
@@ -65,7 +66,7 @@ with wgi.plots.style():
 def write_gallery(scripts: dict[str, ModuleType], folder: Path, docs: Path) -> None:
     """Write `docs`/figures.md and small copies of the PNGs in `docs`/figures."""
     sections, seconds = [], 0.0
-    with staged(docs / "figures") as scratch:
+    with staged_files(docs / "figures") as scratch:
         for number, (name, script) in enumerate(scripts.items(), 1):
             tables = read_tables(name, folder)
             if tables["run"]["quick"].any() or tables["run"]["data_files"].any():
@@ -82,7 +83,7 @@ def write_gallery(scripts: dict[str, ModuleType], folder: Path, docs: Path) -> N
                 _paragraph(f"**Found.** {script.caption(tables)}"),
             ]
     sections = [_INTRODUCTION.format(seconds=seconds, processor=platform.machine()), *sections, _PLOTS]
-    with staged(docs) as scratch:
+    with staged_files(docs) as scratch:
         (scratch / "figures.md").write_text("\n".join(sections), encoding="utf-8")
 
 

@@ -22,11 +22,12 @@ class Bags:
     Set `features_first` for (m, η) bags, as librosa and aeon give them.
 
     Bag i is `instances[offsets[i]:offsets[i + 1]]`. An integer index gives that array;
-    a slice, a mask or an array of indices gives `Bags`.
+    a slice, a mask or an array of indices gives `Bags`. DataFrames leave their `feature_names`.
     """
 
     offsets: Ints
     n_features: int
+    feature_names: list[str] | None = None
     _instances: Array
 
     def __init__(self, arrays: BagsLike, features_first: bool = False) -> None:
@@ -35,7 +36,9 @@ class Bags:
             instances = _as_numbers(cube.reshape(-1, cube.shape[2]), "the bags")
             sizes = np.full(len(cube), cube.shape[1])
         else:
-            matrices = _as_matrices(arrays, features_first)
+            matrices, columns = _as_matrices(arrays, features_first)
+            if columns and all(isinstance(name, str) for name in columns):
+                self.feature_names = columns
             instances = np.concatenate(matrices, dtype=np.float64)
             sizes = np.fromiter(map(len, matrices), dtype=np.int64)
         self._set(np.ascontiguousarray(instances, dtype=np.float64), offsets_of(sizes))
@@ -78,6 +81,13 @@ class Bags:
         """False where instances are read or computed block by block."""
         return not _is_mapped(self._instances)
 
+    @property
+    def shape(self) -> tuple[int]:
+        """Only for bags that are not in memory. scikit-learn splits what has no shape into lists."""
+        if self.in_memory:
+            raise AttributeError("bags have no one shape: see sizes and n_features")
+        return (len(self),)
+
     def load(self) -> Bags:
         """The same bags as one float64 array."""
         if self._instances.dtype == np.float64:
@@ -117,8 +127,11 @@ class Bags:
             return self._slice(index, index + 1).load().instances
         if isinstance(key, slice) and key.step in (None, 1):
             start, stop, _ = key.indices(len(self))
-            return self._slice(start, max(start, stop))
-        return self._take(np.arange(len(self))[key])
+            chosen = self._slice(start, max(start, stop))
+        else:
+            chosen = self._take(np.arange(len(self))[key])
+        chosen.feature_names = self.feature_names
+        return chosen
 
     def _slice(self, start: int, stop: int) -> Bags:
         offsets = self.offsets[start : stop + 1]
@@ -198,7 +211,7 @@ def _as_numbers(values: Any, name: str) -> Array:
     return array
 
 
-def _as_matrices(arrays: BagsLike, features_first: bool) -> list[Array]:
+def _as_matrices(arrays: BagsLike, features_first: bool) -> tuple[list[Array], list[Any] | None]:
     if isinstance(arrays, str | bytes | dict) or not isinstance(arrays, Iterable):
         raise ValueError(f"bags must be a sequence of 2-D arrays, not a {type(arrays).__name__}")
     matrices: list[Array] = []
@@ -227,7 +240,7 @@ def _as_matrices(arrays: BagsLike, features_first: bool) -> list[Array]:
         matrices.append(matrix)
     if not matrices:
         raise ValueError("there are no bags")
-    return matrices
+    return matrices, first_columns
 
 
 def _is_mapped(array: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +64,17 @@ def output_length(bags: Bags, statistic: str, n_heads: int, copies: int = 1) -> 
         "Use mean_var, or reduce the features first with PCA." if chosen.is_matrix else "Use fewer bags.",
     )
     return length
+
+
+def column_names(statistic: str, features: list[str]) -> list[str]:
+    """The name of each entry of one head's pooled vector."""
+    if statistic == "log_cov":
+        return [f"log_cov({a},{b})" for a, b in combinations_with_replacement([*features, "1"], 2)]
+    return [
+        f"{part}({','.join(names)})"
+        for part in statistic.split("_")
+        for names in combinations_with_replacement(features, 2 if part == "cov" else 1)
+    ]
 
 
 def _checked_weights(weights: ArrayLike, bags: Bags, statistic: str) -> Floats:

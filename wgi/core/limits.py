@@ -1,9 +1,10 @@
 """Refuse work that cannot fit in memory before it starts."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 class TooLargeError(ValueError, MemoryError):
@@ -20,9 +21,20 @@ def memory_budget() -> float:
     if not hasattr(os, "sysconf"):
         return 8e9
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        total = min(total, int(limit))
-    return total / 2
+    return min([total, *_cgroup_limits()]) / 2
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """The memory limits of this process's control group and of those above it, in versions 2 and 1."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        own, name = Path(path.lstrip("/")), "memory.limit_in_bytes" if controllers else "memory.max"
+        for group in (own, *own.parents):
+            file = _CGROUP_ROOT / controllers / group / name
+            if os.access(file, os.R_OK) and (limit := file.read_text().strip()).isdigit():
+                yield int(limit)
 
 
 def require_memory(n_values: float, work: str, alternative: str) -> None:

@@ -1,30 +1,53 @@
-"""The mean and spread of all instances in one mergeable pass, and standardising by them."""
+"""The spread of the instances, in mergeable passes, and what is judged against it.
+
+- A weight of k counts a bag's instances k times, so 0 leaves them out.
+- An outlier lies far outside the central range of its feature.
+- Noise is a pooled statistic that differs between bags by no more than rounding the instances moves it.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from wgi.core.bags import Bags
+from wgi.core.bags import Bags, unchecked_bags
+from wgi.core.labels import without_weightless
 from wgi.core.lazy import map_instances
 from wgi.core.passes import accumulate
-from wgi.core.types import Floats
+from wgi.core.types import Floats, Ints
+
+_SAMPLED_ROWS = 2048
+# The central range leaves out this share at each end. It takes some distinct values to tell one.
+_TAIL, _FEWEST_DISTINCT = 0.05, 8
+# In widths of the central range beyond its ends: where robust scaling clips, and where outliers begin.
+_CLIPPED_BEYOND, _OUTLYING_BEYOND = 0.5, 30.0
+_SAMPLED_BAGS, _SAMPLED_VALUES = 32, 1 << 18
+# The rounding step, in units of the spread within bags. No data is trusted beyond about six digits,
+# and a coarser step than the upper end is the data's own, as with counts.
+_ROUNDING_STEPS = (1e-5, 0.03)
 
 
 @dataclass(frozen=True)
 class Spread:
-    """The count, mean and sum of squared deviations of some rows."""
+    """The total weight, mean and sum of squared deviations of some rows."""
 
-    count: int
+    count: float
     mean: Floats
     squares: Floats
 
     @staticmethod
-    def of(rows: Floats) -> Spread:
+    def of(rows: Floats, weights: Floats | None = None) -> Spread:
+        """The `weights` must be positive."""
         # Measuring from the first row leaves a constant feature with no deviation at all.
         centred = rows - rows[0]
+        if weights is not None and (weights != 1).any():
+            shift = weights @ centred / weights.sum()
+            centred -= shift
+            return Spread(weights.sum(), rows[0] + shift, weights @ np.square(centred))
         shift = np.einsum("ij->j", centred) / len(rows)
         centred -= shift
         return Spread(len(rows), rows[0] + shift, np.einsum("ij,ij->j", centred, centred))
@@ -51,8 +74,10 @@ class Spread:
         return np.where(self.squares > 1e-26 * self.squares.max(), scale, scale.max())
 
 
-def instance_spread(bags: Bags) -> Spread:
-    return accumulate(_block_spread, Spread.merge, bags)
+def instance_spread(bags: Bags, weights: Floats | None = None) -> Spread:
+    if weights is not None:
+        weights, bags = without_weightless(weights, bags)
+    return accumulate(_block_spread, Spread.merge, bags, by_bag=weights)
 
 
 def standardized(bags: Bags) -> Bags:
@@ -67,5 +92,109 @@ def shift_and_scale(mean: Floats, scale: Floats, block: Bags) -> Floats:
     return centred
 
 
-def _block_spread(block: Bags) -> Spread:
-    return Spread.of(block.instances)
+def _block_spread(block: Bags, weights: Floats | None = None) -> Spread:
+    return Spread.of(block.instances, None if weights is None else np.repeat(weights, block.sizes))
+
+
+class Outlier(NamedTuple):
+    bag: int
+    instance: int
+    feature: int
+    value: float
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The spread of the instances and a random sample of them, from one pass."""
+
+    spread: Spread
+    sample: Floats
+
+    @staticmethod
+    def of(bags: Bags, weights: Floats) -> Survey:
+        weights, bags = without_weightless(weights, bags)
+        n_rows = min(bags.n_instances, _SAMPLED_ROWS)
+        rows = np.sort(np.random.default_rng(0).choice(bags.n_instances, n_rows, replace=False))
+        by_bag = np.column_stack([weights, bags.offsets[:-1]])
+        return accumulate(partial(_block_survey, rows), Survey.merge, bags, by_bag=by_bag)
+
+    def merge(self, other: Survey) -> Survey:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Survey(self.spread.merge(other.spread), np.vstack([self.sample, other.sample]))
+
+    def limits(self, beyond: float = _CLIPPED_BEYOND) -> Floats:
+        """(2, m): each feature's central range, widened at each end by `beyond` times its width.
+
+        The range holds most of the values and most of the distinct values, so that it spans the rare
+        values of a sparse feature too.
+        """
+        ordered = np.sort(np.ascontiguousarray(self.sample.T))
+        ranks = np.cumsum(np.diff(ordered, prepend=ordered[:, :1]) > 0, axis=1)
+        last, top = ordered.shape[1] - 1, ranks[:, -1:]
+        cut, distinct_cut = int(np.ceil(_TAIL * last)), np.ceil(_TAIL * top)
+        features = np.arange(len(ordered))
+        low = ordered[features, np.minimum(cut, np.argmax(ranks >= distinct_cut, axis=1))]
+        high = ordered[features, np.maximum(last - cut, np.argmax(ranks >= top - distinct_cut, axis=1))]
+        margin = np.where(top[:, 0] + 1 >= _FEWEST_DISTINCT, beyond * (high - low), np.inf)
+        return np.array([low - margin, high + margin])
+
+    def outlier(self, bags: Bags, weights: Floats) -> Outlier | None:
+        """The farthest value, if it is an outlier in a feature whose outliers hold most of its variance."""
+        low, high = self.limits(_OUTLYING_BEYOND)
+        inside = (low <= self.sample) & (self.sample <= high)
+        suspect = self.spread.squares / self.spread.count > 2 * self.sample.var(axis=0, where=inside)
+        features = np.flatnonzero(suspect & (high - low < np.inf))
+        if not len(features):
+            return None
+        _, bags, places = without_weightless(weights, bags, np.arange(len(bags)))
+        kernel = partial(
+            _farthest, features, (high[features] + low[features]) / 2, (high - low)[features] / 2
+        )
+        distance, farthest = accumulate(kernel, max, bags, by_bag=places)
+        return farthest if distance > 1 else None
+
+
+def _block_survey(rows: Ints, block: Bags, by_bag: Floats) -> Survey:
+    start = int(by_bag[0, 1])
+    first, last = np.searchsorted(rows, [start, start + block.n_instances])
+    with np.errstate(over="ignore", invalid="ignore"):
+        return Survey(_block_spread(block, by_bag[:, 0]), block.instances[rows[first:last] - start])
+
+
+def _farthest(
+    features: Ints, centre: Floats, reach: Floats, block: Bags, places: Ints
+) -> tuple[float, Outlier]:
+    distances = np.abs(block.instances[:, features] - centre) / reach
+    row, column = divmod(int(distances.argmax()), len(features))
+    bag, feature = np.searchsorted(block.offsets, row, side="right") - 1, int(features[column])
+    found = Outlier(int(places[bag]), int(row - block.offsets[bag]), feature, block.instances[row, feature])
+    return distances[row, column], found
+
+
+def clipped(bags: Bags, limits: Floats | None) -> Bags:
+    return bags if limits is None else map_instances(bags, partial(_clip, limits), bags.n_features)
+
+
+def _clip(limits: Floats, block: Bags) -> Floats:
+    return np.clip(block.instances, limits[0], limits[1])
+
+
+def rounding_noise(bags: Bags, pool: Callable[[Bags], Floats]) -> tuple[Floats, Floats]:
+    """The pooled vectors of a few of the bags, and the spread of each column that rounding could explain.
+
+    A feature's rounding step is the least gap between its values. The bags are pooled again with errors
+    of that size, so the rule holds for any statistic, and in any units.
+    """
+    affordable = _SAMPLED_VALUES * len(bags) // (bags.n_instances * bags.n_features)
+    n_sampled = min(len(bags), _SAMPLED_BAGS, max(2, affordable))
+    sample = bags[np.linspace(0, len(bags) - 1, n_sampled).astype(np.int64)].load()
+    rows, sizes = sample.instances, sample.sizes
+    means = np.add.reduceat(rows, sample.offsets[:-1]) / sizes[:, None]
+    within = (rows - np.repeat(means, sizes, axis=0)).std(axis=0)
+    gaps = np.diff(np.sort(rows, axis=0), axis=0)
+    step = np.clip(gaps.min(axis=0, where=gaps > 0, initial=np.inf), *np.outer(_ROUNDING_STEPS, within))
+    # Equal values round alike, so each error is a scrambled function of its value.
+    errors = step * (np.sqrt(2) * (rows - rows[0]) / np.where(step > 0, step, 1.0) % 1 - 0.5)
+    pooled = pool(sample)
+    moves = pool(unchecked_bags(rows + errors, sample.offsets)) - pooled
+    return pooled, 3 * np.sqrt(np.square(moves).mean(axis=0))

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from wgi.core.bags import Bags, BagsLike, as_bags
+from wgi.core.integration import integrate
 from wgi.core.labels import TASKS, check_task, checked_sample_weight, warn_of_lookalikes
 from wgi.core.types import Array, Floats, Ints
 
@@ -55,15 +56,41 @@ class BagEstimator(BaseEstimator):
     """An estimator whose samples are bags."""
 
     n_features_in_: int
+    feature_names_in_: Array
 
     def _fit_bags(self, bags: BagsLike) -> Bags:
         bags = as_bags(bags)
         self.n_features_in_ = bags.n_features
+        vars(self).pop("feature_names_in_", None)
+        if bags.feature_names is not None:
+            self.feature_names_in_ = np.array(bags.feature_names, dtype=object)
         return bags
 
     def _new_bags(self, bags: BagsLike) -> Bags:
         check_is_fitted(self)
-        return as_bags(bags, self.n_features_in_)
+        bags = as_bags(bags, getattr(self, "n_features_in_", None))
+        self._check_names(bags.feature_names)
+        return bags
+
+    def _check_names(self, names: Any) -> None:
+        if names is None or not hasattr(self, "feature_names_in_"):
+            return
+        for place, (name, fitted) in enumerate(zip(names, self.feature_names_in_, strict=True)):
+            if name != fitted:
+                raise ValueError(
+                    "The feature names should match those that were passed during fit, in the same order: "
+                    f"feature {place} is {name!r}, but was {fitted!r}"
+                )
+
+    def _input_names(self, given: Any) -> list[str]:
+        """For `get_feature_names_out`: the given names, or those seen in `fit`, or x0, x1 and so on."""
+        check_is_fitted(self, "n_features_in_")
+        if given is None:
+            return list(getattr(self, "feature_names_in_", (f"x{i}" for i in range(self.n_features_in_))))
+        if len(given) != self.n_features_in_:
+            raise ValueError(f"input_features has {len(given)} names for {self.n_features_in_} features")
+        self._check_names(given)
+        return list(given)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -81,14 +108,41 @@ class ScoringClassifier(ClassifierMixin):
         """(n, scores)."""
         raise NotImplementedError
 
+    def _finite_scores(self, X: Any) -> Floats:
+        return without_overflow(self._scores, X)
+
     def decision_function(self, X: Any) -> Floats:
         """(n,) for two classes, where 0 or more means `classes_[1]`; else (n, classes)."""
-        scores = self._scores(X)
+        scores = self._finite_scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> Array:
-        codes = decide(self._scores(X))
+        codes = decide(self._finite_scores(X))
         return self.classes_[codes]
+
+
+def without_overflow(compute: Callable[[Any], Floats], X: Any) -> Floats:
+    """`compute(X)`, a row a bag, or an error that names the first bag whose row is too large to square."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        rows = compute(X)
+        if not np.isfinite(sizes := np.einsum("ij,ij->i", rows, rows)).all():
+            raise ValueError(
+                f"bag {np.argmax(~np.isfinite(sizes))} has values too large to compute with in float64: "
+                "correct them, or fit with robust=True"
+            )
+    return rows
+
+
+def require_moderate(bags: Bags) -> None:
+    """`without_overflow` for the instances, ahead of work that could not tell which bag is at fault."""
+    without_overflow(partial(integrate, statistic="mean_var"), bags)
+
+
+def fit_weighted(model: Any, X: Any, y: Any, weights: Floats) -> Any:
+    """Fit a transformer or weighting, with the `weights` if it takes any."""
+    is_weighted = (weights != 1).any() and has_fit_parameter(model, "sample_weight")
+    model.fit(X, y, **({"sample_weight": weights} if is_weighted else {}))
+    return model
 
 
 def decide(scores: Floats) -> Ints:

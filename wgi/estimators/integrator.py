@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin, clone
 
 from wgi.core.bags import Bags, BagsLike
-from wgi.core.integration import block_scale, integrate, output_length
+from wgi.core.integration import block_scale, column_names, integrate, output_length
+from wgi.core.labels import checked_weights, without_weightless
 from wgi.core.passes import collect
+from wgi.core.scaling import rounding_noise
 from wgi.core.segments import uniform_weights
-from wgi.core.types import Floats
-from wgi.estimators.base import BagEstimator
+from wgi.core.types import Array, Floats
+from wgi.estimators.base import BagEstimator, fit_weighted, without_overflow
 
 # The pooled vectors, and the copies that a classifier after this step will make.
 _COPIES = 3
@@ -24,7 +27,13 @@ class GaussianIntegrator(TransformerMixin, BagEstimator):
     `weighting` is None for the plain statistic, or anything with `fit(bags, y)` and
     `instance_weights(bags)` giving (N, k): `LinearWeighting`, `LDAWeighting`, `JointSVM`,
     `PoolingClassifier` or your own. A fitted copy of it is `weighting_`.
+
+    A column in which the training bags differ only by rounding, such as the mean of centred bags, comes out
+    constant, so that no later step can scale the noise up. `noise_` holds the ranges that count as equal.
     """
+
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+    noise_: Floats | None = None
 
     def __init__(
         self,
@@ -37,13 +46,29 @@ class GaussianIntegrator(TransformerMixin, BagEstimator):
         self.statistic, self.weighting = statistic, weighting
         self.as_printed, self.epsilon = as_printed, epsilon
 
-    def fit(self, X: BagsLike, y: Any = None) -> Self:
+    def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
         output_length(bags, self.statistic, 1, _COPIES)
+        weights = checked_weights(sample_weight, len(bags))
+        if not weights.all():
+            weights, bags, y = without_weightless(weights, bags, None if y is None else np.asarray(y))
         self.weighting_ = None if self.weighting is None else clone(self.weighting, safe=False)
         if self.weighting_ is not None:
-            self.weighting_.fit(bags, y)
+            fit_weighted(self.weighting_, bags, y, weights)
+        self.noise_ = self._noise(bags)
         return self
+
+    def _noise(self, bags: Bags) -> Floats | None:
+        """The range (2, d) of each column that is noise, and NaN for the others."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            sampled, noise = rounding_noise(bags, self._integrate)
+            if len(bags) < 2 or not (sampled.std(axis=0) < noise).any():
+                return None
+        pooled = without_overflow(self._pool_all, bags)
+        noise = np.tile(noise, pooled.shape[1] // len(noise))
+        ranges = np.array([pooled.min(axis=0) - noise, pooled.max(axis=0) + noise])
+        is_noise = pooled.std(axis=0) < noise
+        return np.where(is_noise, ranges, np.nan) if is_noise.any() else None
 
     def instance_weights(self, X: BagsLike) -> Floats:
         """The weights that `transform` uses: (N, k)."""
@@ -52,7 +77,20 @@ class GaussianIntegrator(TransformerMixin, BagEstimator):
         return np.asarray(weights, dtype=np.float64).reshape(len(weights), -1)
 
     def transform(self, X: BagsLike) -> Floats:
-        bags = self._new_bags(X)
+        pooled = without_overflow(self._pool_all, self._new_bags(X))
+        if self.noise_ is not None:
+            low, high = self.noise_
+            np.copyto(pooled, (low + high) / 2, where=(low <= pooled) & (pooled <= high))
+        return pooled
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """Such as `mean(x0)` and `cov(x0,x1)`; with several heads, `head1:mean(x0)`."""
+        names = column_names(self.statistic, self._input_names(input_features))
+        n_heads = self.instance_weights(np.zeros((1, 1, self.n_features_in_))).shape[1]
+        heads = [f"head{head + 1}:" for head in range(n_heads)] if n_heads > 1 else [""]
+        return np.array([head + name for head in heads for name in names], dtype=object)
+
+    def _pool_all(self, bags: Bags) -> Floats:
         if bags.in_memory or self.weighting_ is None:
             return self._pool(bags)
         # Weigh and pool each block while it is at hand, so that the weights are never held whole.
@@ -63,6 +101,9 @@ class GaussianIntegrator(TransformerMixin, BagEstimator):
 
     def _pool(self, bags: Bags) -> Floats:
         weights = None if self.weighting_ is None else self.instance_weights(bags)
+        return self._integrate(bags, weights)
+
+    def _integrate(self, bags: Bags, weights: Floats | None = None) -> Floats:
         return integrate(bags, self.statistic, weights, self.as_printed, epsilon=self.epsilon)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.integration import integrate
-from wgi.core.labels import encode_labels
+from wgi.core.labels import checked_weights, encode_labels, without_weightless
 from wgi.core.passes import collect
 from wgi.core.types import Floats
 from wgi.core.weights import canonical_heads, linear_weights
@@ -60,12 +60,16 @@ class JointSVM(ScoringClassifier, BagEstimator):
     def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
         classes, codes = encode_labels(y, len(bags))
+        weights = bag_weights(classes, codes, self.class_weight, sample_weight)
+        own, bags, codes, weights = without_weightless(
+            checked_weights(sample_weight, len(bags)), bags, codes, weights
+        )
         problem = JointProblem(
             bags,
             codes,
             self.C,
             self.n_heads,
-            bag_weights(classes, codes, self.class_weight, sample_weight),
+            weights,
             self.nonnegative,
             self.penalty,
             self.constraints,
@@ -80,7 +84,7 @@ class JointSVM(ScoringClassifier, BagEstimator):
         if not all(np.isfinite(part).all() for part in result.point):
             raise ValueError(f"the solver {result.solver} {Status.FAILED}: its point holds NaN or infinity")
 
-        heads = canonical_heads(result.r, integrate(bags, "mean").mean(axis=0))
+        heads = canonical_heads(result.r, np.average(integrate(bags, "mean"), 0, own))
         self.q_, self.c_ = heads[:-1], heads[-1]
         self.w_, self.intercept_ = result.w * np.einsum("ij,ij->j", result.r, heads), -result.b
         self.classes_, self.result_, self.n_iter_ = classes, result, result.n_iter

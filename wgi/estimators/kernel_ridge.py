@@ -29,31 +29,39 @@ class KernelRidgeClassifier(ScoringClassifier, BaseEstimator):
     def __init__(self, *, n_landmarks: int = 1000, random_state: int | None = 0) -> None:
         self.n_landmarks, self.random_state = n_landmarks, random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: Array | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, groups: Array | None = None, sample_weight: Floats | None = None
+    ) -> Self:
+        """`sample_weight` must be positive."""
         rows = validate_data(self, X, dtype=np.float64)
         self.classes_, codes = encode_labels(y, len(rows))
+        weights = np.ones(len(rows)) if sample_weight is None else sample_weight
+        shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
         targets = one_against_rest(codes, len(self.classes_))
         chosen = np.sort(np.random.default_rng(self.random_state).permutation(len(rows))[: self.n_landmarks])
         self.landmarks_ = rows[chosen]
         distances = squared_distances(rows, self.landmarks_)
+        typical = shares @ distances @ weights[chosen] / weights[chosen].sum()
+        # The distances between equal rows are the rounding errors of their squared lengths.
+        if typical <= 1e-13 * (1 + shares @ np.einsum("ij,ij->i", rows, rows)):
+            typical = 1.0
         blocks = _group_members(groups)
-        centred, least = targets - targets.mean(axis=0), np.inf
-        for gamma in np.array(_GAMMAS) / (distances.mean() or 1.0):
+        centred, least = roots * (targets - shares @ targets), np.inf
+        for gamma in np.array(_GAMMAS) / typical:
             kernel = np.exp(-gamma * distances)
-            values, vectors, to_coef = _spectrum(kernel, chosen)
+            values, vectors, to_coef = _spectrum(kernel, chosen, weights)
             projected, squares = vectors.T @ centred, np.square(vectors)
             for ridge in _RIDGES:
                 kept = values / (values + ridge)
-                errors = _held_out_errors(
-                    centred - vectors @ (kept[:, None] * projected), vectors, squares, kept, blocks
-                )
+                residuals = centred - vectors @ (kept[:, None] * projected)
+                errors = _held_out_errors(residuals, vectors, squares, kept, shares, blocks)
                 # A score beyond its target is no mistake.
                 loss = np.square(np.maximum(errors * targets, 0.0)).sum()
                 if loss < least:
                     least, self.gamma_, self.ridge_ = loss, float(gamma), float(ridge)
-                    self.held_out_scores_ = targets - errors
+                    self.held_out_scores_ = targets - errors / roots
                     self.dual_coef_ = to_coef @ (projected / (values + ridge)[:, None])
-                    self.intercept_ = targets.mean(axis=0) - kernel.mean(axis=0) @ self.dual_coef_
+                    self.intercept_ = shares @ targets - shares @ kernel @ self.dual_coef_
         return self
 
     def _scores(self, X: ArrayLike) -> Floats:
@@ -64,12 +72,13 @@ class KernelRidgeClassifier(ScoringClassifier, BaseEstimator):
         return np.concatenate(scores) + self.intercept_
 
 
-def _spectrum(kernel: Floats, chosen: Array) -> tuple[Floats, Floats, Floats]:
+def _spectrum(kernel: Floats, chosen: Array, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """The centred kernel's eigenvalues and vectors, and the map from those to the landmarks' coefficients."""
-    centred = kernel - kernel.mean(axis=0)
+    shares, scales = weights / weights.sum(), np.sqrt(weights)[:, None]
+    centred = scales * (kernel - shares @ kernel)
     if len(chosen) == len(kernel):
-        values, vectors = np.linalg.eigh(centred - centred.mean(axis=1, keepdims=True))
-        return np.maximum(values, 0.0), vectors, vectors
+        values, vectors = np.linalg.eigh((centred - (centred @ shares)[:, None]) * scales.T)
+        return np.maximum(values, 0.0), vectors, scales * vectors
     whitening = inverse_root(kernel[chosen])
     features = centred @ whitening
     values, rotation = np.linalg.eigh(features.T @ features)
@@ -90,12 +99,11 @@ def _group_members(groups: Array | None) -> list[Array]:
 
 
 def _held_out_errors(
-    residuals: Floats, vectors: Floats, squares: Floats, kept: Floats, blocks: list[Array]
+    residuals: Floats, vectors: Floats, squares: Floats, kept: Floats, shares: Floats, blocks: list[Array]
 ) -> Floats:
     """(I − H)⁻¹ times the residuals, over each held-out row or block of rows, for the hat matrix H."""
-    n = len(residuals)
-    errors = residuals / (1 - 1 / n - squares @ kept)[:, None]
+    errors = residuals / (1 - shares - squares @ kept)[:, None]
     for rows in blocks:
-        hat = (vectors[rows] * kept) @ vectors[rows].T + 1 / n
+        hat = (vectors[rows] * kept) @ vectors[rows].T + np.sqrt(np.outer(shares[rows], shares[rows]))
         errors[rows] = np.linalg.solve(np.eye(len(rows)) - hat, residuals[rows])
     return errors

@@ -9,6 +9,7 @@ from sklearn.base import TransformerMixin
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.integration import integrate
 from wgi.core.kernels import gaussian_kernel, inverse_root, squared_distances
+from wgi.core.labels import checked_weights
 from wgi.core.lazy import MappedBags
 from wgi.core.passes import collect
 from wgi.core.scaling import instance_spread
@@ -20,11 +21,13 @@ class _LandmarkPooling(TransformerMixin, BagEstimator):
     def __init__(self, *, n_landmarks: int = 400, random_state: int | None = 0) -> None:
         self.n_landmarks, self.random_state = n_landmarks, random_state
 
-    def fit(self, X: BagsLike, y: Any = None) -> Self:
+    def fit(self, X: BagsLike, y: Any = None, sample_weight: Floats | None = None) -> Self:
         bags = self._fit_bags(X).load()
-        # Each bag has the same claim on the landmarks, whatever its size.
+        # A bag's claim on the landmarks is its weight, whatever its size.
         keys = np.random.default_rng(self.random_state).exponential(size=bags.n_instances)
-        chosen = np.argsort(keys * np.repeat(bags.sizes, bags.sizes))[: self.n_landmarks]
+        chosen = np.argsort(
+            keys * np.repeat(bags.sizes / checked_weights(sample_weight, len(bags)), bags.sizes)
+        )[: self.n_landmarks]
         self.landmarks_ = np.asarray(bags.instances[chosen])
         return self
 
@@ -37,9 +40,9 @@ class _LandmarkPooling(TransformerMixin, BagEstimator):
 class KernelMean(_LandmarkPooling):
     """Each bag's mean of Nyström features of a Gaussian kernel, which sees the whole distribution."""
 
-    def fit(self, X: BagsLike, y: Any = None) -> Self:
-        super().fit(X)
-        spread = instance_spread(self._new_bags(X))
+    def fit(self, X: BagsLike, y: Any = None, sample_weight: Floats | None = None) -> Self:
+        super().fit(X, y, sample_weight)
+        spread = instance_spread(self._new_bags(X), sample_weight)
         self.gamma_ = float(spread.count / (spread.squares.sum() or 1.0))
         self.whitening_ = inverse_root(gaussian_kernel(self.landmarks_, self.landmarks_, self.gamma_))
         return self

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from wgi.core.labels import encode_labels
+from wgi.core.labels import encode_labels, without_weightless
 from wgi.core.types import Floats
 from wgi.estimators.base import ScoringClassifier, bag_weights, checks_labels, two_as_one
 
@@ -28,6 +28,7 @@ class LeastSquaresClassifier(ScoringClassifier, BaseEstimator):
         rows, labels = validate_data(self, X, y, dtype=np.float64)
         self.classes_, codes = encode_labels(labels, len(rows), "sample")
         weights = bag_weights(self.classes_, codes, self.class_weight, sample_weight)
+        weights, rows, codes = without_weightless(weights, rows, codes)
         targets = two_as_one(np.eye(len(self.classes_))[codes])
         shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
         # Centring twice removes the rounding that a large offset leaves in the first mean.
@@ -45,7 +46,7 @@ class LeastSquaresClassifier(ScoringClassifier, BaseEstimator):
 
     def confidences(self, X: ArrayLike) -> Floats:
         """The one-hot fit's outputs, (n, classes). They sum to one, but may leave [0, 1]."""
-        scores = self._scores(X)
+        scores = self._finite_scores(X)
         return np.hstack([1 - scores, 1 + scores]) / 2 if scores.shape[1] == 1 else scores
 
     def hyperplane(self, first: Any = None, second: Any = None) -> tuple[Floats, float]:

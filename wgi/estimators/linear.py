@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from wgi.core.labels import encode_labels
+from wgi.core.labels import checked_weights, encode_labels, without_weightless
 from wgi.core.logistic import probabilities
 from wgi.core.parameters import check_count, check_number
 from wgi.core.process_state import blas_threads, ignoring_warnings
@@ -60,7 +60,10 @@ class LinearClassifier(ScoringClassifier, BaseEstimator):
         rows = validate_data(self, X, dtype=np.float64)
         self.classes_, codes = encode_labels(y, len(rows))
         weights = bag_weights(self.classes_, codes, self.class_weight, sample_weight)
-        spread = Spread.of(rows)
+        own, rows, codes, weights = without_weightless(
+            checked_weights(sample_weight, len(rows)), rows, codes, weights
+        )
+        spread = Spread.of(rows, own)
         scale = spread.common_scale if self.standardize else np.ones(rows.shape[1])
         scaled = rows - spread.mean
         scaled /= scale
@@ -69,8 +72,10 @@ class LinearClassifier(ScoringClassifier, BaseEstimator):
             if self.kind != "fisher":
                 # Versions of scikit-learn name the logistic penalty differently, but weights can carry it.
                 model.fit(scaled, codes, sample_weight=weights * (self.C if self.kind == "logistic" else 1))
-            elif sample_weight is not None:
-                raise ValueError("Fisher's discriminant takes class_weight, but not sample_weight")
+            elif (own != 1).any():
+                raise ValueError(
+                    "Fisher's discriminant takes class_weight, but no sample_weight other than 0 and 1"
+                )
             elif not any(np.ptp(scaled[codes == code], axis=0).any() for code in range(len(self.classes_))):
                 raise ValueError("Fisher's discriminant needs some spread within the classes: use logistic")
             else:
@@ -85,7 +90,7 @@ class LinearClassifier(ScoringClassifier, BaseEstimator):
 
     @available_if(lambda self: self.kind in ("logistic", "fisher"))
     def predict_proba(self, X: ArrayLike) -> Floats:
-        return probabilities(self._scores(X))
+        return probabilities(self._finite_scores(X))
 
 
 def check_kind(kind: Any) -> None:

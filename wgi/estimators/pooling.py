@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.integration import integrate
-from wgi.core.labels import encode_labels
+from wgi.core.labels import checked_weights, encode_labels, without_weightless
 from wgi.core.logistic import probabilities
 from wgi.core.parameters import check_count, check_number
 from wgi.core.passes import collect
@@ -56,14 +56,19 @@ class PoolingClassifier(ScoringClassifier, BagEstimator):
     def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
         classes, codes = encode_labels(y, len(bags))
+        weights = bag_weights(classes, codes, self.class_weight, sample_weight)
+        own, bags, codes, weights = without_weightless(
+            checked_weights(sample_weight, len(bags)), bags, codes, weights
+        )
         problem = PoolingProblem(
             bags,
             codes,
-            check_number("C", self.C) * bag_weights(classes, codes, self.class_weight, sample_weight),
+            check_number("C", self.C) * weights,
             statistic=self.statistic,
             link=self.link,
             n_heads=check_count("n_heads", self.n_heads),
             anchor=check_number("anchor", self.anchor, allow_zero=True),
+            sample_weight=own,
         )
         start = problem.initial_vector(np.random.default_rng(self.random_state))
         if self.warm_start and hasattr(self, "q_"):
@@ -80,7 +85,7 @@ class PoolingClassifier(ScoringClassifier, BagEstimator):
         self.coef_: Floats = result.model.coef
         self.intercept_: Floats = result.model.intercept
         heads = np.vstack([self.q_, self.c_])
-        canonical = canonical_heads(heads, integrate(bags, "mean").mean(axis=0))
+        canonical = canonical_heads(heads, np.average(integrate(bags, "mean"), 0, own))
         self.head_scales_ = 1 / np.einsum("ij,ij->j", heads, canonical)
         self.classes_, self.objective_ = classes, result.objective
         self.status_, self.n_iter_ = result.status, result.n_iter
@@ -98,7 +103,7 @@ class PoolingClassifier(ScoringClassifier, BagEstimator):
         return instance_shares(bags, self.statistic, self._weights(bags), self.coef_)
 
     def predict_proba(self, X: BagsLike) -> Floats:
-        return probabilities(self._scores(X))
+        return probabilities(self._finite_scores(X))
 
     def _weights(self, bags: Bags) -> Floats:
         if self.link == "linear":

@@ -1,46 +1,74 @@
 """Transformers from bags to bags. Large or on-disk bags are transformed lazily, block by block."""
 
 import operator
+import warnings
+from collections.abc import Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import TransformerMixin, clone
-from sklearn.utils import get_tags
+from sklearn.decomposition import IncrementalPCA
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+from sklearn.utils import gen_batches, get_tags
+from sklearn.utils.validation import has_fit_parameter
 
-from wgi.core.bags import Bags, BagsLike, as_bags
-from wgi.core.labels import encode_labels
+from wgi.core.bags import Bags, BagsLike
+from wgi.core.labels import checked_weights, encode_labels, without_weightless
 from wgi.core.lazy import EAGER_VALUES, map_instances
 from wgi.core.limits import require_memory
 from wgi.core.parameters import check_count
 from wgi.core.passes import accumulate
-from wgi.core.scaling import instance_spread, shift_and_scale
-from wgi.core.types import Floats
-from wgi.estimators.base import BagEstimator
+from wgi.core.scaling import Spread, Survey, clipped, instance_spread, shift_and_scale
+from wgi.core.types import Array, Floats
+from wgi.estimators.base import BagEstimator, fit_weighted
+
+# One pass of their `partial_fit` gives what `fit` gives. For others, it is one training step of many.
+_STREAMED = (StandardScaler, MinMaxScaler, MaxAbsScaler, IncrementalPCA)
 
 
-class PerInstance(TransformerMixin, BagEstimator):
+class _BagTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=None):
+    def __init_subclass__(cls, **options: Any) -> None:
+        # scikit-learn would otherwise try to put the bags in a DataFrame.
+        super().__init_subclass__(**options | {"auto_wrap_output_keys": None})
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Bags stay `Bags`. This lets a pipeline set the output of the step that pools them."""
+        return self
+
+    def _named(self, bags: Bags) -> Bags:
+        if hasattr(self, "feature_names_in_"):
+            bags.feature_names = list(self.get_feature_names_out())
+        return bags
+
+
+class PerInstance(_BagTransformer):
     """Apply any scikit-learn `transformer` (a scaler, PCA, Nystroem) to the instances.
 
-    A supervised transformer sees each instance with its bag's label. For bags on disk,
-    a transformer with `partial_fit` is fitted by streaming.
+    A supervised transformer sees each instance with its bag's label. Bags on disk are streamed to
+    `StandardScaler`, `MinMaxScaler`, `MaxAbsScaler` and `IncrementalPCA`, and loaded for any other.
     """
+
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
 
     def __init__(self, transformer: Any) -> None:
         self.transformer = transformer
 
-    def fit(self, X: BagsLike, y: Any = None) -> Self:
+    def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
         fitted = clone(self.transformer)
-        if bags.in_memory or not hasattr(fitted, "partial_fit"):
-            needs_labels = y is not None and (len(np.unique(y)) > 1 or get_tags(fitted).target_tags.required)
-            labels = np.repeat(encode_labels(y, len(bags))[1], bags.sizes) if needs_labels else None
-            fitted.fit(bags.load().instances, labels)
+        needs_labels = y is not None and (len(np.unique(y)) > 1 or get_tags(fitted).target_tags.required)
+        codes = encode_labels(y, len(bags))[1] if needs_labels else None
+        weights, bags, codes = without_weightless(checked_weights(sample_weight, len(bags)), bags, codes)
+        if bags.in_memory or not isinstance(fitted, _STREAMED):
+            labels = None if codes is None else np.repeat(codes, bags.sizes)
+            fit_weighted(fitted, bags.load().instances, labels, np.repeat(weights, bags.sizes))
         else:
-            n_parts = min(len(bags), 1 + bags.n_instances * bags.n_features // EAGER_VALUES)
-            for part in np.array_split(np.arange(len(bags)), n_parts):
-                fitted.partial_fit(bags[part].load().instances)
+            is_weighted = sample_weight is not None and has_fit_parameter(fitted, "sample_weight")
+            for rows, own in _batches(bags, weights, fitted):
+                fitted.partial_fit(rows, **({"sample_weight": own} if is_weighted else {}))
         self.transformer_ = fitted
         return self
 
@@ -51,6 +79,26 @@ class PerInstance(TransformerMixin, BagEstimator):
         transformed.check_finite()
         return transformed
 
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        names = self._input_names(input_features)
+        return self.transformer_.get_feature_names_out(names)
+
+
+def _batches(bags: Bags, weights: Floats, transformer: Any) -> Iterator[tuple[Floats, Floats]]:
+    """Copies of runs of instances with their weights, cut where the transformer's own `fit` would cut."""
+    size, least = max(1, EAGER_VALUES // bags.n_features), 0
+    if isinstance(transformer, IncrementalPCA):
+        size, least = transformer.batch_size or 5 * bags.n_features, transformer.n_components or 0
+    held, offset = bags[:0], 0
+    for batch in gen_batches(bags.n_instances, size, min_batch_size=least):
+        if batch.stop > offset + held.n_instances:
+            first = int(np.searchsorted(bags.offsets, batch.start, side="right")) - 1
+            last = int(np.searchsorted(bags.offsets, batch.stop))
+            held, offset = bags[first:last].load(), int(bags.offsets[first])
+            by_instance = np.repeat(weights[first:last], held.sizes)
+        rows = slice(batch.start - offset, batch.stop - offset)
+        yield held.instances[rows].copy(), by_instance[rows]
+
 
 def _transformed(transformer: Any, block: Bags) -> Floats:
     # A transformer with copy=False would otherwise change the caller's bags.
@@ -58,45 +106,82 @@ def _transformed(transformer: Any, block: Bags) -> Floats:
     return np.ascontiguousarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
 
 
-class Standardize(TransformerMixin, BagEstimator):
+class Standardize(_BagTransformer):
     """Give each feature zero mean and unit variance over the training instances, in one streaming pass.
 
+    It warns where outliers hold most of a feature's variance. `robust` takes a second pass, and first clips
+    each feature, in new bags too, to `limits_` (2, m): twice the range of its central 90%.
     With more than `max_features` features, keep only that many principal components.
     """
 
-    def __init__(self, *, max_features: int | None = None) -> None:
-        self.max_features = max_features
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+    robust: bool = False
+    limits_: Floats | None = None
 
-    def fit(self, X: BagsLike, y: Any = None) -> Self:
+    def __init__(self, *, max_features: int | None = None, robust: bool = False) -> None:
+        self.max_features, self.robust = max_features, robust
+
+    def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
-        spread = instance_spread(bags)
+        weights = checked_weights(sample_weight, len(bags))
+        survey = Survey.of(bags, weights)
+        self.limits_ = survey.limits() if self.robust else None
+        spread = instance_spread(clipped(bags, self.limits_), weights) if self.robust else survey.spread
+        self._fit_spread(bags, weights, spread)
+        if not self.robust and (found := survey.outlier(bags, weights)):
+            name = f" ({bags.feature_names[found.feature]!r})" if bags.feature_names else ""
+            warnings.warn(
+                f"Outliers hold most of the variance of feature {found.feature}{name}, so scaling flattens "
+                f"its other values. The farthest is {found.value:g}, in training bag {found.bag} at instance "
+                f"{found.instance}. Correct them, or set robust=True to clip them.",
+                stacklevel=2,
+            )
+        return self
+
+    def _fit_quietly(self, bags: Bags, weights: Floats) -> Self:
+        """A plain `fit`, for bags that have been searched for outliers before."""
+        self._fit_spread(self._fit_bags(bags), weights, instance_spread(bags, weights))
+        return self
+
+    def _fit_spread(self, bags: Bags, weights: Floats, spread: Spread) -> None:
         self.mean_, self.scale_ = spread.mean, spread.scale
         self.components_: Floats | None = None
         if self.max_features is not None and check_count("max_features", self.max_features) < bags.n_features:
             require_memory(10.0 * bags.n_features**2, f"PCA of {bags.n_features:,} features", "Use mean-var.")
-            gram = accumulate(_gram, operator.add, self.transform(bags), block_scale=16)
+            weights, bags = without_weightless(weights, bags)
+            gram = accumulate(_gram, operator.add, self.transform(bags), by_bag=weights, block_scale=16)
             leading = np.linalg.eigh(gram)[1][:, ::-1][:, : self.max_features].T
             largest = leading[np.arange(len(leading)), np.abs(leading).argmax(axis=1)]
             self.components_ = np.ascontiguousarray(leading * np.sign(largest)[:, None])
-        return self
 
     def transform(self, X: BagsLike) -> Bags:
         bags = self._new_bags(X)
         if self.components_ is None:
-            return map_instances(bags, partial(shift_and_scale, self.mean_, self.scale_), bags.n_features)
-        project = partial(_projected, self.mean_, self.components_ / self.scale_)
-        return map_instances(bags, project, len(self.components_))
+            function, width = partial(shift_and_scale, self.mean_, self.scale_), bags.n_features
+        else:
+            function, width = (
+                partial(_projected, self.mean_, self.components_ / self.scale_),
+                len(self.components_),
+            )
+        return self._named(map_instances(clipped(bags, self.limits_), function, width))
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        names = self._input_names(input_features)
+        if self.components_ is not None:
+            names = [f"pca{index}" for index in range(len(self.components_))]
+        return np.array(names, dtype=object)
 
 
-def _gram(block: Bags) -> Floats:
-    return block.instances.T @ block.instances
+def _gram(block: Bags, weights: Floats) -> Floats:
+    rows = block.instances * np.repeat(np.sqrt(weights), block.sizes)[:, None]
+    return rows.T @ rows
 
 
 def _projected(mean: Floats, components: Floats, block: Bags) -> Floats:
     return (block.instances - mean) @ components.T
 
 
-class AppendPosition(TransformerMixin, BagEstimator):
+class AppendPosition(_BagTransformer):
     """Append cos(jπ(t + ½)/η), j = 1..`n_terms`, to instance t, so that pooling can see the order."""
 
     def __init__(self, n_terms: int = 3) -> None:
@@ -107,11 +192,12 @@ class AppendPosition(TransformerMixin, BagEstimator):
         return self
 
     def transform(self, X: BagsLike) -> Bags:
-        bags, n_terms = (
-            as_bags(X, getattr(self, "n_features_in_", None)),
-            check_count("n_terms", self.n_terms),
-        )
-        return map_instances(bags, partial(_with_position, n_terms), bags.n_features + n_terms)
+        bags, n_terms = self._new_bags(X), check_count("n_terms", self.n_terms)
+        return self._named(map_instances(bags, partial(_with_position, n_terms), bags.n_features + n_terms))
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        terms = [f"position{term + 1}" for term in range(self.n_terms)]
+        return np.array(self._input_names(input_features) + terms, dtype=object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,12 +8,20 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from wgi.core.bags import Bags, BagsLike
-from wgi.core.labels import checked_sample_weight, encode_labels
+from wgi.core.labels import checked_sample_weight, encode_labels, without_weightless
 from wgi.core.limits import require_memory
 from wgi.core.passes import collect
 from wgi.core.segments import uniform_weights
 from wgi.core.types import Floats
-from wgi.estimators.base import BagEstimator, ScoringClassifier, checks_labels, class_scores, two_as_one
+from wgi.estimators.base import (
+    BagEstimator,
+    ScoringClassifier,
+    checks_labels,
+    class_scores,
+    decide,
+    require_moderate,
+    two_as_one,
+)
 from wgi.estimators.integrator import fill_with
 from wgi.estimators.linear import LinearClassifier
 
@@ -40,11 +48,9 @@ class InstanceVoting(ScoringClassifier, BagEstimator):
             f"Voting over {bags.n_instances:,} instances",
             "The methods mean, mean-var, lda and joint stream the instances instead.",
         )
-        options = {}
-        if sample_weight is not None:
-            options["sample_weight"] = np.repeat(
-                checked_sample_weight(sample_weight, codes, classes), bags.sizes
-            )
+        weights = checked_sample_weight(sample_weight, codes, classes)
+        weights, bags, codes = without_weightless(weights, bags, codes)
+        options = {} if (weights == 1).all() else {"sample_weight": np.repeat(weights, bags.sizes)}
         self.classifier_ = LinearClassifier() if self.classifier is None else clone(self.classifier)
         self.classifier_.fit(bags.load().instances, np.repeat(classes[codes], bags.sizes), **options)
         self.classes_ = classes
@@ -56,9 +62,15 @@ class InstanceVoting(ScoringClassifier, BagEstimator):
         return collect(partial(fill_with, self._shares), bags, (self._n_scores,), row_an_instance=True)
 
     def predict_proba(self, X: BagsLike) -> Floats:
-        """Each class's share of the votes."""
+        """Each class's share of the votes. In a tie the predicted class leads by a trace."""
         bags = self._new_bags(X)
-        return collect(partial(_sum_over_bags, self._votes), bags, (len(self.classes_),))
+        winners = decide(self._scores(bags))
+        shares = collect(partial(_sum_over_bags, self._votes), bags, (len(self.classes_),))
+        leaders = shares.argmax(axis=1)
+        tied = np.flatnonzero(leaders != winners)
+        shares[tied, leaders[tied]] -= _TIE_BREAK
+        shares[tied, winners[tied]] += _TIE_BREAK
+        return shares
 
     @property
     def _n_scores(self) -> int:
@@ -66,6 +78,7 @@ class InstanceVoting(ScoringClassifier, BagEstimator):
 
     def _scores(self, X: BagsLike) -> Floats:
         bags = self._new_bags(X)
+        require_moderate(bags)
         return collect(partial(_sum_over_bags, self._shares), bags, (self._n_scores,))
 
     def _votes(self, block: Bags) -> Floats:

@@ -45,10 +45,10 @@ class LDAWeighting(BagEstimator):
     def __init__(self, n_heads: int = 1, shrinkage: float = 1e-3, *, anchor: float = 0.0) -> None:
         self.n_heads, self.shrinkage, self.anchor = n_heads, shrinkage, anchor
 
-    def fit(self, X: BagsLike, y: ArrayLike) -> Self:
+    def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         anchor = check_number("anchor", self.anchor, allow_zero=True)
         bags = self._fit_bags(X)
-        found = solve_lda(bags, y, self.n_heads, self.shrinkage)
+        found = solve_lda(bags, y, self.n_heads, self.shrinkage, sample_weight=sample_weight)
         r = found.r + anchor * unweighted_head(bags.n_features)[:, None]
         r /= np.linalg.norm(r, axis=0)
         self.q_, self.c_, self.ratios_ = r[:-1], r[-1], found.ratios

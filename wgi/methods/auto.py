@@ -1,14 +1,16 @@
 """`auto`: several views of a bag, each tuned and then blended by validation inside the training data."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import config_context
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from wgi.core.bags import Bags, BagsLike
-from wgi.core.labels import encode_labels
+from wgi.core.labels import checked_weights, encode_labels, without_weightless
 from wgi.core.limits import require_memory
 from wgi.core.logistic import probabilities
 from wgi.core.process_state import blas_threads
@@ -28,6 +30,9 @@ from wgi.estimators.base import (
     checks_labels,
     class_scores,
     decide,
+    fit_weighted,
+    require_moderate,
+    two_as_one,
 )
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier
 from wgi.estimators.landmarks import KernelMean, NearestInstance
@@ -45,6 +50,8 @@ class _Part(NamedTuple):
     model: Any
     held_out: Floats
     settings: dict[str, float]
+    # A part that scores all bags alike has held-out scores that show only which bags were left out.
+    varies: bool
 
 
 class AutoClassifier(ScoringClassifier, BagEstimator):
@@ -54,9 +61,12 @@ class AutoClassifier(ScoringClassifier, BagEstimator):
     classifier on each of the mean, the log-covariance, the kernel mean and the nearest-instance distances.
     Their held-out scores set the blend, which stays near a plain average unless the evidence favours some.
     Set `ordered` where a bag is a sequence. `class_weight` weighs the blend's loss.
+    `robust` is `Standardize`'s.
 
     Fitted: `choices_`, a row for each part with its settings, held-out accuracy and share of the blend.
     """
+
+    robust: bool = False
 
     def __init__(
         self,
@@ -65,28 +75,48 @@ class AutoClassifier(ScoringClassifier, BagEstimator):
         class_weight: Any = None,
         random_state: int | None = 0,
         task: str | None = None,
+        robust: bool = False,
     ) -> None:
         self.ordered, self.class_weight, self.random_state = ordered, class_weight, random_state
-        self.task = task
+        self.task, self.robust = task, robust
 
     @checks_labels
-    def fit(self, X: BagsLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: BagsLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         bags = self._fit_bags(X)
         classes, codes = encode_labels(y, len(bags))
-        weights = bag_weights(classes, codes, self.class_weight, None)
+        costs = bag_weights(classes, codes, self.class_weight, sample_weight)
+        weights = checked_weights(sample_weight, len(bags))
+        if groups is not None and len(groups := np.asarray(groups)) != len(bags):
+            raise ValueError(f"there are {len(bags)} bags but {len(groups)} groups entries")
         require_memory(
-            7.0 * bags.n_instances * (bags.n_features + 3) + 8.0 * len(bags) * min(len(bags), _FEW_BAGS),
+            _peak_values(bags, len(classes)),
             f"The auto method on {len(bags):,} bags of {bags.n_instances:,} instances in all",
             "Choose mean-var, lda or joint, which stream the instances.",
         )
-        self.prepare_ = make_pipeline(*([AppendPosition()] if self.ordered else []), Standardize())
-        with blas_threads(len(bags) ** 2):
-            prepared = self.prepare_.fit_transform(bags).load()
-            parts = self._fit_parts(prepared, codes, None if groups is None else np.asarray(groups))
+        position = [AppendPosition()] if self.ordered else []
+        self.prepare_ = make_pipeline(*position, Standardize(robust=self.robust))
+        with blas_threads(len(bags) ** 2), config_context(transform_output="default"):
+            for step in self.prepare_:
+                bags = fit_weighted(step, bags, None, weights).transform(bags)
+            weights, bags, codes, costs, groups = without_weightless(weights, bags, codes, costs, groups)
+            parts = self._fit_parts(bags.load(), codes, weights, groups)
 
         held_out = np.array([part.held_out for part in parts.values()])
         seen = ~np.isnan(held_out).any(axis=(0, 2))
-        self.blend_, self.intercept_, shares = blend(held_out[:, seen], codes[seen], weights[seen])
+        varies = np.array([part.varies for part in parts.values()])
+        self.blend_, shares = np.zeros(len(parts)), np.zeros(len(parts))
+        if varies.any():
+            blended = blend(held_out[np.ix_(varies, seen)], codes[seen], costs[seen])
+            self.blend_[varies], self.intercept_, shares[varies] = blended
+        else:
+            self.intercept_ = two_as_one(np.log(np.bincount(codes, costs) / costs.sum())[None])[0]
         self.parts_ = {name: part.model for name, part in parts.items()}
         self.choices_ = [
             {
@@ -100,30 +130,28 @@ class AutoClassifier(ScoringClassifier, BagEstimator):
         self.classes_ = classes
         return self
 
-    def _fit_parts(self, bags: Bags, codes: Ints, groups: Array | None) -> dict[str, _Part]:
+    def _fit_parts(self, bags: Bags, codes: Ints, weights: Floats, groups: Array | None) -> dict[str, _Part]:
         seed = self.random_state
         folds = inner_folds(codes, groups, 5 if len(bags) <= _FEW_BAGS else 3, seed)
 
-        def kernel_part(*pooling: Any) -> _Part:
-            pool = make_pipeline(*pooling)
-            model = KernelRidgeClassifier(random_state=seed).fit(pool.fit_transform(bags), codes, groups)
-            whole = Pipeline([*pool.steps, ("classify", model)])
-            return _Part(whole, model.held_out_scores_, {"gamma": model.gamma_, "ridge": model.ridge_})
+        def kernel_part(pool: Any, *before: Any) -> _Part:
+            inputs = make_pipeline(*before).transform(bags) if before else bags
+            rows = fit_weighted(pool, inputs, None, weights).transform(inputs)
+            model = KernelRidgeClassifier(random_state=seed).fit(rows, codes, groups, weights)
+            whole = Pipeline([*make_pipeline(*before, pool).steps, ("classify", model)])
+            settings = {"gamma": model.gamma_, "ridge": model.ridge_}
+            return _Part(whole, model.held_out_scores_, settings, _varies(rows))
 
-        pool = GaussianIntegrator("mean_var")
-        linear = _tuned(LinearClassifier, _LOGISTIC_PATH, pool.fit_transform(bags), codes, folds)
+        pool = GaussianIntegrator("mean_var").fit(bags, sample_weight=weights)
+        linear = _tuned(LinearClassifier, _LOGISTIC_PATH, pool.transform(bags), codes, weights, folds)
+        softmax = partial(PoolingClassifier, "mean", tol=1e-4, warm_start=True)
         return {
             "mean-var": linear._replace(model=make_pipeline(pool, linear.model)),
-            "softmax": _tuned(
-                lambda: PoolingClassifier("mean", tol=1e-4, warm_start=True),
-                _SOFTMAX_PATH,
-                bags,
-                codes,
-                folds,
-            ),
+            "softmax": _tuned(softmax, _SOFTMAX_PATH, bags, codes, weights, folds),
             "mean, kernel": kernel_part(GaussianIntegrator("mean")),
             "log-cov, kernel": kernel_part(
-                Standardize(max_features=LOG_COV_FEATURES), GaussianIntegrator("log_cov")
+                GaussianIntegrator("log_cov"),
+                Standardize(max_features=LOG_COV_FEATURES)._fit_quietly(bags, weights),
             ),
             "kernel mean, kernel": kernel_part(KernelMean(random_state=seed)),
             "nearest, kernel": kernel_part(NearestInstance(random_state=seed)),
@@ -131,18 +159,21 @@ class AutoClassifier(ScoringClassifier, BagEstimator):
 
     def _prepared(self, X: BagsLike) -> Bags:
         bags = self._new_bags(X)
-        return self.prepare_.transform(bags)
+        prepared = self.prepare_.transform(bags)
+        require_moderate(prepared)
+        return prepared
 
     def _scores(self, X: BagsLike) -> Floats:
         bags = self._prepared(X)
         scores = np.tile(self.intercept_, (len(bags), 1))
-        for weight, part in zip(self.blend_, self.parts_.values(), strict=True):
-            if weight:
-                scores += weight * class_scores(part, bags)
+        with config_context(transform_output="default"):
+            for weight, part in zip(self.blend_, self.parts_.values(), strict=True):
+                if weight:
+                    scores += weight * class_scores(part, bags)
         return scores
 
     def predict_proba(self, X: BagsLike) -> Floats:
-        return probabilities(self._scores(X))
+        return probabilities(self._finite_scores(X))
 
     def instance_weights(self, X: BagsLike) -> Floats:
         """The softmax part's weights, (N, 1); uniform if the blend leaves that part out."""
@@ -156,6 +187,7 @@ def _tuned(
     path: Sequence[dict[str, float]],
     X: Any,
     codes: Ints,
+    weights: Floats,
     folds: list[tuple[Ints, Ints]],
 ) -> _Part:
     """The model refitted at the setting on `path` whose held-out probabilities have the least Brier score."""
@@ -164,10 +196,24 @@ def _tuned(
     for train, test in folds:
         model, inside, outside = make(), X[train], X[test]
         for scores, settings in zip(held_out, path, strict=True):
-            scores[test] = class_scores(model.set_params(**settings).fit(inside, codes[train]), outside)
+            model.set_params(**settings).fit(inside, codes[train], weights[train])
+            scores[test] = class_scores(model, outside)
     truth = np.eye(n_classes)[codes]
-    best = int(np.argmin([np.nansum(np.square(probabilities(scores) - truth)) for scores in held_out]))
-    return _Part(make().set_params(**path[best]).fit(X, codes), held_out[best], dict(path[best]))
+    losses = [np.nansum(weights[:, None] * np.square(probabilities(scores) - truth)) for scores in held_out]
+    best = int(np.argmin(losses))
+    model = make().set_params(**path[best]).fit(X, codes, weights)
+    return _Part(model, held_out[best].copy(), dict(path[best]), _varies(class_scores(model, X)))
+
+
+def _varies(rows: Floats) -> bool:
+    """For scores, or views of standardised bags, which are both of about unit size."""
+    return bool(np.ptp(rows, axis=0).max() > 1e-6)
+
+
+def _peak_values(bags: Bags, n_classes: int) -> float:
+    """The copies of the instances, the kernel matrices and their inputs, and the parts' scores and coefficients."""
+    n, m, n_landmarks = len(bags), bags.n_features + 3, min(len(bags), _FEW_BAGS)
+    return 7.0 * bags.n_instances * m + n * (8.0 * n_landmarks + 1600) + n_classes * (28.0 * n + 80.0 * m)
 
 
 def _accuracy(scores: Floats, codes: Ints) -> float | None:

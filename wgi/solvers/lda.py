@@ -1,13 +1,17 @@
 """The clustering heuristic: the weighting that best separates the classes' weighted means."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
 from wgi.core.bags import BagsLike, as_bags
+from wgi.core.integration import integrate
+from wgi.core.labels import checked_weights, without_weightless
 from wgi.core.parameters import check_count, check_number
+from wgi.core.scaling import rounding_noise
 from wgi.core.scatter import class_scatter
 from wgi.core.types import Floats
 from wgi.core.weights import canonical_heads
@@ -50,6 +54,12 @@ def solve_lda(
     between, within = scatter.matrices()
     if not np.isfinite(between + within).all():
         raise ValueError("the scatter overflows float64: standardise the features")
+    # The last column of Ā is the bag's mean. In centred bags it is noise, and must set neither c nor a sign.
+    counted = without_weightless(checked_weights(sample_weight, len(bags)), bags)[1]
+    mean_noise = rounding_noise(counted, partial(integrate, statistic="mean"))[1]
+    if between[-1, -1] + within[-1, -1] < np.square(scatter.counts.sum() * mean_noise).sum():
+        between[-1] = between[:, -1] = within[-1] = within[:, -1] = 0.0
+    mean_instance = np.where(np.abs(scatter.mean[:, -1]) < mean_noise, 0.0, scatter.mean[:, -1])
     # A column of Ā that varies only by rounding is constant.
     rounding = scatter.counts.sum() ** 2 * 1e-29 * np.square(scatter.mean).sum(axis=0)
     varies = np.diag(between + within) > rounding
@@ -68,7 +78,7 @@ def solve_lda(
     shares, vectors = linalg.eigh(
         basis.T @ within @ basis, basis.T @ (between + within) @ basis, subset_by_index=[0, n_heads - 1]
     )
-    r = canonical_heads(basis @ vectors, scatter.mean[:, -1])
+    r = canonical_heads(basis @ vectors, mean_instance)
     denominators = np.einsum("ij,ij->j", r, within @ r)
     noise = 1e-15 * np.square(np.sqrt(np.diag(within)) @ np.abs(r))
     if not shrinkage and (shares[0] < 1e-12 or denominators[0] <= noise[0]):

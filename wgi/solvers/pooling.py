@@ -1,6 +1,7 @@
 """Weights trained through the weighted mean and variance, under a logistic loss."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from wgi.core.integration import integrate, spread_factor
 from wgi.core.limits import require_memory
 from wgi.core.logistic import logistic_loss
 from wgi.core.process_state import blas_threads
-from wgi.core.scaling import Spread, instance_spread
+from wgi.core.scaling import Spread, instance_spread, rounding_noise
 from wgi.core.segments import summing_matrix
 from wgi.core.types import Floats, Ints
 from wgi.core.weights import softmax_within_bags
@@ -41,6 +42,7 @@ class PoolingProblem:
     φᵢ is each head's weighted statistic, in units of the unweighted statistic's spread over the bags,
     and q is in units of the features' spread, so neither penalty depends on the features' units.
     The unknowns are one vector: r (m+1, k), β (scores, k·d), β₀ (scores,). A softmax ignores c.
+    `costs` are the C sᵢ, and the positive `sample_weight` weighs the bags in those spreads.
     """
 
     def __init__(
@@ -53,6 +55,7 @@ class PoolingProblem:
         link: str,
         n_heads: int,
         anchor: float,
+        sample_weight: Floats | None = None,
     ) -> None:
         if statistic not in ("mean", "var", "mean_var"):
             raise ValueError(f"weights are trained through mean, var or mean_var, not {statistic!r}")
@@ -69,11 +72,14 @@ class PoolingProblem:
         self.n_scores = 1 if codes.max() == 1 else int(codes.max()) + 1
         self._sizes, self._factor = bags.sizes, spread_factor(bags)
         self._owners = np.repeat(np.arange(n), self._sizes)
-        self._units = instance_spread(self.bags).scale
-        pooled = Spread.of(integrate(self.bags, statistic))
+        self._units = instance_spread(self.bags, sample_weight).scale
+        pooled = Spread.of(integrate(self.bags, statistic), sample_weight)
         natural = np.concatenate([self._units ** (1 + (part == "var")) for part in statistic.split("_")])
         # A statistic that is the same in every unweighted bag can still vary once it is weighted.
-        scale = np.where(pooled.squares > n * (1e-9 * natural) ** 2, pooled.scale, natural)
+        noise = np.maximum(
+            rounding_noise(self.bags, partial(integrate, statistic=statistic))[1], 1e-9 * natural
+        )
+        scale = np.where(pooled.squares > pooled.count * noise**2, pooled.scale, natural)
         self._centre, self._scale = np.tile(pooled.mean, n_heads), np.tile(scale, n_heads)
 
         # Deviations from each bag's plain mean can be squared without losing the variance.

@@ -1,0 +1,130 @@
+"""The estimators keep scikit-learn's conventions, and their limits, also for bags on disk."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import config_context
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.decomposition import IncrementalPCA
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
+
+import wgi
+from helpers import generated, random_bags
+from wgi.core import limits
+from wgi.methods.named import METHODS
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def frames(n=12):
+    bags, y = random_bags(n=n, sizes=(3, 9))
+    return [pd.DataFrame(bag, columns=list("abc")) for bag in bags], y
+
+
+@pytest.fixture
+def stored(tmp_path):
+    bags, y = generated(30)
+    wgi.write(wgi.Dataset(bags, y), tmp_path / "shards")
+    return wgi.read(tmp_path / "shards")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_column_names_are_checked(method, tmp_path):
+    bags, y = frames()
+    wgi.save(wgi.make_method(method).fit(wgi.Bags(bags)[2:], y[2:]), tmp_path / "model")
+    model = wgi.load(tmp_path / "model")
+    assert model.feature_names_in_.tolist() == list("abc")
+    np.testing.assert_array_equal(model.predict(bags), model.predict([bag.to_numpy() for bag in bags]))
+    with pytest.raises(ValueError, match="feature 0 is 'c', but was 'a'"):
+        model.predict([bag[list("cba")] for bag in bags])
+
+
+def test_pooled_columns_are_named():
+    bags, y = frames()
+    model = wgi.make_method("mean-cov", ordered=True).set_output(transform="pandas").fit(bags, y)
+    table, scaled = model[:-1].transform(bags), model[:-2].transform(bags)
+    assert table.columns.tolist() == model[:-1].get_feature_names_out().tolist()
+    assert table["mean(b)"][0] == pytest.approx(scaled[0][:, 1].mean())
+    assert table["cov(c,position1)"][0] == pytest.approx(np.cov(scaled[0].T)[2, 3])
+    for method, params, last in (
+        ("lda", {"n_heads": 2}, "head2:var(x2)"),
+        ("log-cov", {"max_features": 2}, "log_cov(1,1)"),
+    ):
+        steps = wgi.make_method(method, **params).fit(*random_bags())[:-1]
+        names = steps.get_feature_names_out()
+        assert (len(names), names[-1]) == (steps.transform(bags).shape[1], last)
+    assert wgi.PerInstance(StandardScaler()).fit(bags).get_feature_names_out().tolist() == list("abc")
+
+
+@pytest.mark.parametrize("method", ["vote", "lda", "auto"])
+def test_pandas_output_everywhere_changes_no_score(method):
+    bags, y = frames()
+    expected = wgi.make_method(method).fit(bags, y).decision_function(bags)
+    with config_context(transform_output="pandas"):
+        found = wgi.make_method(method).fit(bags, y).decision_function(bags)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("classifier", [None, KNeighborsClassifier(1)])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_tied_vote_predicts_the_likeliest_class(n_classes, classifier, rng):
+    model = wgi.InstanceVoting(classifier).fit(*random_bags(n_classes=n_classes))
+    bags = rng.standard_normal((100, n_classes, 3))
+    found = model.predict_proba(bags)
+    assert (np.ptp(found, axis=1) < 1e-6).any() and found.min() >= 0
+    np.testing.assert_array_equal(found.argmax(axis=1), model.predict(bags))
+    np.testing.assert_allclose(found.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    "transformer", [MiniBatchKMeans(3, random_state=0), IncrementalPCA(2, batch_size=47), StandardScaler()]
+)
+def test_a_transformer_fits_shards_as_it_does_memory(transformer, stored):
+    weights = np.arange(30) % 3
+    found, expected = (
+        wgi.PerInstance(transformer).fit_transform(bags, sample_weight=weights).instances
+        for bags in (stored.bags, wgi.Bags(list(stored.bags)))
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-10)
+
+
+def test_a_grid_search_leaves_shards_on_disk(stored):
+    def on_disk(model, bags, y):
+        return float(not bags.in_memory and len(model.predict(bags)) == len(y))
+
+    search = GridSearchCV(wgi.make_method("mean"), {"classify__C": [1]}, cv=2, scoring=on_disk)
+    assert search.fit(stored.bags, stored.labels).best_score_ == 1
+
+
+def test_auto_with_many_classes_needs_no_more_memory_than_it_says(monkeypatch, rng):
+    bags, y = rng.standard_normal((200, 2, 2)), np.arange(200) // 2
+    tracemalloc.start()
+    wgi.make_method("auto").fit(bags, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    monkeypatch.setenv("WGI_MEMORY_GB", str(peak / 1e9))
+    with pytest.raises(wgi.TooLargeError, match="auto"):
+        wgi.make_method("auto").fit(bags, y)
+
+
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        ("0::/jobs/mine", {"jobs/memory.max": "4000", "jobs/mine/memory.max": "max"}),
+        ("0::/jobs/mine", {"memory.max": "9000", "jobs/mine/memory.max": "4000"}),
+        ("5:cpu:/other\n4:memory:/jobs/mine", {"memory/jobs/mine/memory.limit_in_bytes": "4000"}),
+        ("4:memory:/seen/from/the/host", {"memory/memory.limit_in_bytes": "4000"}),
+    ],
+)
+def test_the_tightest_control_group_sets_the_budget(line, files, tmp_path, monkeypatch):
+    for name, text in {"own": line, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.delenv("WGI_MEMORY_GB", raising=False)
+    monkeypatch.setattr(limits, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "_CGROUP_ROOT", tmp_path)
+    assert limits.memory_budget() == 2000

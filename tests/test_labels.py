@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 import wgi
 from helpers import random_bags
@@ -39,6 +39,12 @@ def test_a_given_task_makes_each_number_a_class(method, tmp_path):
 @pytest.mark.parametrize("y", [np.arange(12), np.arange(4) / 4, np.arange(30) // 2 / 4])
 def test_few_or_repeated_numbers_are_classes(y):
     assert len(wgi.make_method("mean").fit(random_bags(n=len(y))[0], y).classes_) == len(set(y))
+
+
+def test_a_pipeline_that_does_not_classify_takes_measurements():
+    bags, y = random_bags(n=30)[0], np.linspace(0, 1, 30)
+    assert wgi.make_method("mean")[:-1].fit(bags, y).transform(bags).shape == (30, 3)
+    assert len(set(wgi.make_method("mean", classifier=SVR()).fit(bags, y).predict(bags))) == 30
 
 
 @pytest.mark.parametrize("method", ["vote", "mean", "auto"])

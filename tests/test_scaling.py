@@ -88,6 +88,16 @@ def test_coarse_rounding_is_noise_and_as_faint_a_signal_in_exact_data_is_not(uni
     assert model.fit(faint, y).score(faint, y) == 1
 
 
+def test_a_constant_that_float32_blurred_stays_constant(rng):
+    values = rng.standard_normal((200, 1))
+    blurred = (np.float32(values * 1e-8 + 1 / 3)).astype(np.float64)
+    rows = np.hstack([blurred, 1e9 + values, 1e7 + (values > 0)])
+    scaler = wgi.Standardize().fit(rows.reshape(20, 10, 3))
+    assert blurred.std() > 0
+    np.testing.assert_allclose(scaler.transform([rows.round(5)])[0].std(axis=0), [0, 1, 1], atol=1e-4)
+    assert not scaler.transform([rows.round(5)])[0][:, 0].any()
+
+
 @pytest.mark.parametrize("method", ["vote", "mean-var", "lda", "auto"])
 def test_a_sentinel_is_named_once_and_robust_scaling_survives_it(method):
     bags, y = generated(60, informative_share=1.0, separation=4)

@@ -2,7 +2,8 @@
 
 - A weight of k counts a bag's instances k times, so 0 leaves them out.
 - An outlier lies far outside the central range of its feature.
-- Noise is a pooled statistic that differs between bags by no more than rounding the instances moves it.
+- Noise is a pooled statistic that differs between bags by no more than rounding the instances moves it,
+  or a feature that varies only in its last digit.
 """
 
 from __future__ import annotations
@@ -122,7 +123,19 @@ class Survey:
         with np.errstate(over="ignore", invalid="ignore"):
             return Survey(self.spread.merge(other.spread), np.vstack([self.sample, other.sample]))
 
-    def limits(self, beyond: float = _CLIPPED_BEYOND) -> Floats:
+    def clipping(self, robust: bool) -> Floats | None:
+        """Limits (2, m) that shut out float32's rounding of a constant and, if `robust`, outlying values."""
+        mean, deviation = self.spread.mean, np.sqrt(self.spread.squares / self.spread.count)
+        is_noise = (deviation > 0) & (deviation < np.finfo(np.float32).eps / 2 * np.abs(mean))
+        values = self.sample[:, is_noise]
+        with np.errstate(over="ignore"):
+            # Whole numbers are exact, and so are values with more digits than float32 has.
+            is_noise[is_noise] = (values == values.astype(np.float32)).all(axis=0) & (values % 1).any(axis=0)
+        if not robust and not is_noise.any():
+            return None
+        return np.where(is_noise, mean, self._limits(_CLIPPED_BEYOND) if robust else [[-np.inf], [np.inf]])
+
+    def _limits(self, beyond: float) -> Floats:
         """(2, m): each feature's central range, widened at each end by `beyond` times its width.
 
         The range holds most of the values and most of the distinct values, so that it spans the rare
@@ -140,7 +153,7 @@ class Survey:
 
     def outlier(self, bags: Bags, weights: Floats) -> Outlier | None:
         """The farthest value, if it is an outlier in a feature whose outliers hold most of its variance."""
-        low, high = self.limits(_OUTLYING_BEYOND)
+        low, high = self._limits(_OUTLYING_BEYOND)
         inside = (low <= self.sample) & (self.sample <= high)
         suspect = self.spread.squares / self.spread.count > 2 * self.sample.var(axis=0, where=inside)
         features = np.flatnonzero(suspect & (high - low < np.inf))

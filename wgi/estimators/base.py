@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, is_regressor
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from wgi.core.bags import Bags, BagsLike, as_bags
@@ -26,6 +26,9 @@ def checks_labels(fit: Fit) -> Fit:
 
     @wraps(fit)
     def checked_fit(self: Any, X: Any, y: Any = None, *args: Any, **options: Any) -> Any:
+        # A method's pipeline may have been cut short, or given a regressor for its last step.
+        if not hasattr(self, "predict") or is_regressor(self):
+            return fit(self, X, y, *args, **options)
         if not _labels_checked.get():
             # Other libraries' classifiers have a `task` of their own.
             inner = (task for task in _nested_values(self, "task") if task in TASKS)
@@ -61,7 +64,7 @@ class BagEstimator(BaseEstimator):
     def _fit_bags(self, bags: BagsLike) -> Bags:
         bags = as_bags(bags)
         self.n_features_in_ = bags.n_features
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if bags.feature_names is not None:
             self.feature_names_in_ = np.array(bags.feature_names, dtype=object)
         return bags

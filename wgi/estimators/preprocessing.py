@@ -29,7 +29,7 @@ from wgi.estimators.base import BagEstimator, fit_weighted
 _STREAMED = (StandardScaler, MinMaxScaler, MaxAbsScaler, IncrementalPCA)
 
 
-class _BagTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=None):
+class _BagTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     def __init_subclass__(cls, **options: Any) -> None:
         # scikit-learn would otherwise try to put the bags in a DataFrame.
         super().__init_subclass__(**options | {"auto_wrap_output_keys": None})
@@ -111,6 +111,7 @@ class Standardize(_BagTransformer):
 
     It warns where outliers hold most of a feature's variance. `robust` takes a second pass, and first clips
     each feature, in new bags too, to `limits_` (2, m): twice the range of its central 90%.
+    A feature that varies only in the last digit of float32 is made constant.
     With more than `max_features` features, keep only that many principal components.
     """
 
@@ -125,8 +126,8 @@ class Standardize(_BagTransformer):
         bags = self._fit_bags(X)
         weights = checked_weights(sample_weight, len(bags))
         survey = Survey.of(bags, weights)
-        self.limits_ = survey.limits() if self.robust else None
-        spread = instance_spread(clipped(bags, self.limits_), weights) if self.robust else survey.spread
+        self.limits_ = limits = survey.clipping(self.robust)
+        spread = survey.spread if limits is None else instance_spread(clipped(bags, limits), weights)
         self._fit_spread(bags, weights, spread)
         if not self.robust and (found := survey.outlier(bags, weights)):
             name = f" ({bags.feature_names[found.feature]!r})" if bags.feature_names else ""

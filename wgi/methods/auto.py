@@ -93,7 +93,8 @@ class AutoClassifier(ScoringClassifier, BagEstimator):
         classes, codes = encode_labels(y, len(bags))
         costs = bag_weights(classes, codes, self.class_weight, sample_weight)
         weights = checked_weights(sample_weight, len(bags))
-        if groups is not None and len(groups := np.asarray(groups)) != len(bags):
+        groups = None if groups is None else np.asarray(groups)
+        if groups is not None and len(groups) != len(bags):
             raise ValueError(f"there are {len(bags)} bags but {len(groups)} groups entries")
         require_memory(
             _peak_values(bags, len(classes)),
@@ -211,9 +212,10 @@ def _varies(rows: Floats) -> bool:
 
 
 def _peak_values(bags: Bags, n_classes: int) -> float:
-    """The copies of the instances, the kernel matrices and their inputs, and the parts' scores and coefficients."""
-    n, m, n_landmarks = len(bags), bags.n_features + 3, min(len(bags), _FEW_BAGS)
-    return 7.0 * bags.n_instances * m + n * (8.0 * n_landmarks + 1600) + n_classes * (28.0 * n + 80.0 * m)
+    """Copies of the instances, kernel matrices and their inputs, and scores and coefficients."""
+    n, m = len(bags), bags.n_features + 3
+    kernels = n * (8.0 * min(n, _FEW_BAGS) + 1600)
+    return 7.0 * bags.n_instances * m + kernels + n_classes * (28.0 * n + 80.0 * m)
 
 
 def _accuracy(scores: Floats, codes: Ints) -> float | None:

@@ -33,6 +33,7 @@ def judge(
     claim = Status(run.status or Status.FINISHED)
     stopped = claim if claim in (Status.MAX_ITER, Status.TIME_LIMIT, Status.INEXACT, Status.FAILED) else None
 
+    status: Status
     if violation > FEASIBILITY_TOL:
         is_proved = claim is Status.INFEASIBLE and run.proves_infeasible()
         status = Status.INFEASIBLE if is_proved else stopped or Status.NO_FEASIBLE_POINT
@@ -51,8 +52,8 @@ def judge(
         )
     elif status is Status.CONVERGED and np.ptp(problem.scores(*point), axis=0).max() <= 1e-4:
         warning = _zero_warning(gap)
-    figures = (objective, bound, dual, status, run.n_iter, seconds, run.history, violation, name)
-    return Result(*point, *figures), warning and f"{name} {warning}"
+    result = Result(*point, objective, bound, dual, status, run.n_iter, seconds, run.history, violation, name)
+    return result, warning and f"{name} {warning}"
 
 
 def _bears_out(problem: JointProblem, point: Point, tol: float, gap: float, solver: object, run: Run) -> bool:

@@ -133,38 +133,44 @@ class Survey:
             is_noise[is_noise] = (values == values.astype(np.float32)).all(axis=0) & (values % 1).any(axis=0)
         if not robust and not is_noise.any():
             return None
-        return np.where(is_noise, mean, self._limits(_CLIPPED_BEYOND) if robust else [[-np.inf], [np.inf]])
-
-    def _limits(self, beyond: float) -> Floats:
-        """(2, m): each feature's central range, widened at each end by `beyond` times its width.
-
-        The range holds most of the values and most of the distinct values, so that it spans the rare
-        values of a sparse feature too.
-        """
-        ordered = np.sort(np.ascontiguousarray(self.sample.T))
-        ranks = np.cumsum(np.diff(ordered, prepend=ordered[:, :1]) > 0, axis=1)
-        last, top = ordered.shape[1] - 1, ranks[:, -1:]
-        cut, distinct_cut = int(np.ceil(_TAIL * last)), np.ceil(_TAIL * top)
-        features = np.arange(len(ordered))
-        low = ordered[features, np.minimum(cut, np.argmax(ranks >= distinct_cut, axis=1))]
-        high = ordered[features, np.maximum(last - cut, np.argmax(ranks >= top - distinct_cut, axis=1))]
-        margin = np.where(top[:, 0] + 1 >= _FEWEST_DISTINCT, beyond * (high - low), np.inf)
-        return np.array([low - margin, high + margin])
+        return np.where(
+            is_noise, mean, _limits(self.sample, _CLIPPED_BEYOND) if robust else [[-np.inf], [np.inf]]
+        )
 
     def outlier(self, bags: Bags, weights: Floats) -> Outlier | None:
         """The farthest value, if it is an outlier in a feature whose outliers hold most of its variance."""
-        low, high = self._limits(_OUTLYING_BEYOND)
-        inside = (low <= self.sample) & (self.sample <= high)
-        suspect = self.spread.squares / self.spread.count > 2 * self.sample.var(axis=0, where=inside)
-        features = np.flatnonzero(suspect & (high - low < np.inf))
-        if not len(features):
+        variances = self.spread.squares / self.spread.count
+        # Outliers raise a variance to twice the squared mean deviation or more. Only those are sorted.
+        deviations = np.abs(self.sample - self.sample.mean(axis=0)).mean(axis=0)
+        features = np.flatnonzero(variances > 1.8 * deviations**2)
+        sample = self.sample[:, features]
+        low, high = _limits(sample, _OUTLYING_BEYOND)
+        usual = sample.var(axis=0, where=(low <= sample) & (sample <= high))
+        suspect = (variances[features] > 2 * usual) & (high < np.inf)
+        if not suspect.any():
             return None
+        features, low, high = features[suspect], low[suspect], high[suspect]
         _, bags, places = without_weightless(weights, bags, np.arange(len(bags)))
-        kernel = partial(
-            _farthest, features, (high[features] + low[features]) / 2, (high - low)[features] / 2
-        )
+        kernel = partial(_farthest, features, (high + low) / 2, (high - low) / 2)
         distance, farthest = accumulate(kernel, max, bags, by_bag=places)
         return farthest if distance > 1 else None
+
+
+def _limits(sample: Floats, beyond: float) -> Floats:
+    """(2, m): each feature's central range, widened at each end by `beyond` times its width.
+
+    The range holds most of the values and most of the distinct values, so that it spans the rare
+    values of a sparse feature too.
+    """
+    ordered = np.sort(np.ascontiguousarray(sample.T))
+    ranks = np.cumsum(np.diff(ordered, prepend=ordered[:, :1]) > 0, axis=1)
+    last, top = ordered.shape[1] - 1, ranks[:, -1:]
+    cut, distinct_cut = int(np.ceil(_TAIL * last)), np.ceil(_TAIL * top)
+    features = np.arange(len(ordered))
+    low = ordered[features, np.minimum(cut, np.argmax(ranks >= distinct_cut, axis=1))]
+    high = ordered[features, np.maximum(last - cut, np.argmax(ranks >= top - distinct_cut, axis=1))]
+    margin = np.where(top[:, 0] + 1 >= _FEWEST_DISTINCT, beyond * (high - low), np.inf)
+    return np.array([low - margin, high + margin])
 
 
 def _block_survey(rows: Ints, block: Bags, by_bag: Floats) -> Survey:

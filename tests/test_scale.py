@@ -20,6 +20,9 @@ from wgi.datasets import make_bags
 from wgi.experiments.cluster import connected
 from wgi.solvers import JointProblem, solve
 
+# Even without a dashboard the scheduler serves HTTP, and warns if its usual port is taken.
+ANY_PORT = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+
 
 @pytest.fixture(scope="module")
 def data():
@@ -96,7 +99,7 @@ def test_work_that_cannot_fit_is_refused_with_an_alternative(monkeypatch):
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", **ANY_PORT, "silence_logs": 50}
     with distributed.Client(n_workers=2, threads_per_worker=1, **options) as client:
         yield client
 
@@ -156,11 +159,12 @@ def rewritten(data, tmp_path):
     return opened
 
 
-@pytest.mark.parametrize("where", ["here", "children", "cluster"])
+@pytest.mark.parametrize("where", ["here", "pickled", "cluster"])
 def test_shards_written_again_after_opening_are_refused(where, rewritten, request):
+    rewritten = pickle.loads(pickle.dumps(rewritten)) if where == "pickled" else rewritten
     options = {"client": request.getfixturevalue("client")} if where == "cluster" else {}
     with pytest.raises(ValueError, match=r"instances-00000\.npy has changed since"):
-        wgi.evaluate(rewritten, ["mean"], folds=2, jobs=2 if where == "children" else 1, **options)
+        wgi.evaluate(rewritten, ["mean"], folds=2, **options)
 
 
 def test_a_faithful_copy_of_a_shard_will_do_but_no_edit_in_place(data, sharded):
@@ -197,7 +201,7 @@ def test_child_processes_see_the_memory_map_that_was_opened(data, tmp_path):
 @pytest.fixture
 def threaded_client():
     distributed = pytest.importorskip("distributed")
-    options = {"dashboard_address": None, "silence_logs": 50}
+    options = {**ANY_PORT, "silence_logs": 50}
     with distributed.Client(processes=False, n_workers=1, threads_per_worker=4, **options) as client:
         yield client
 

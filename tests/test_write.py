@@ -177,7 +177,7 @@ def test_a_late_fault_has_reads_message_and_leaves_the_old_output(tmp_path, tabl
 
 
 def test_an_interruption_leaves_the_old_output(tmp_path, table, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **options):
         raise KeyboardInterrupt
 
     wgi.convert(table, tmp_path / "out")

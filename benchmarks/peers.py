@@ -262,11 +262,14 @@ class Riemann(Peer):
             for _, _, train, test in folds:
                 logistic = LogisticRegression(max_iter=1000, tol=1e-3, warm_start=True)
                 for C in self.costs:
-                    logistic.set_params(C=C).fit(tangent[train], codes[train])
+                    # As weights, since versions of scikit-learn name the penalty differently.
+                    logistic.fit(tangent[train], codes[train], np.full(len(train), C))
                     correct[shrinkage, C] += np.sum(logistic.predict(tangent[test]) == codes[test])
         shrinkage, C = max(correct, key=correct.__getitem__)
         self.chosen_, self.space_ = {"shrinkage": shrinkage, "C": C}, spaces[shrinkage]
-        self.logistic_ = LogisticRegression(C=C, max_iter=1000).fit(vectors[shrinkage], codes)
+        self.logistic_ = LogisticRegression(max_iter=1000).fit(
+            vectors[shrinkage], codes, np.full(len(codes), C)
+        )
 
     def _moments(self, bags: Bags) -> Floats:
         # One common scale, so that the components are on average as large as the constant.

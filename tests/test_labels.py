@@ -69,3 +69,8 @@ def test_scores_for_pairs_of_classes_are_refused():
 def test_balancing_counts_the_weights():
     found = bag_weights(np.arange(2), np.array([0, 0, 1, 1]), "balanced", [9, 9, 1, 1])
     np.testing.assert_allclose(found, 5)
+
+
+def test_large_ids_in_a_list_are_not_rounded():
+    ids = [2**63 + 1, 2**63 + 2, 5]
+    assert wgi.Dataset(np.ones((3, 1, 1)), ids=ids).ids.tolist() == ids

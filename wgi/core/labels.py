@@ -59,7 +59,7 @@ def check_task(y: ArrayLike | None, task: str | None) -> None:
     if few < len(labels) < 2 * len(numbers):
         raise ValueError(
             f"the {len(labels)} labels are {len(numbers)} different numbers, so they look like measurements, "
-            'not classes. If each number is a class, give task="classification"'
+            'not classes. If each number is a class, give task="classification" (--task)'
         )
 
 

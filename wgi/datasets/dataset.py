@@ -32,7 +32,7 @@ class Dataset:
     def __post_init__(self) -> None:
         object.__setattr__(self, "bags", self.bags if isinstance(self.bags, Bags) else Bags(self.bags))
         for name, values in self._by_bag().items():
-            object.__setattr__(self, name, np.asarray(values))
+            object.__setattr__(self, name, _exact(values))
             if len(values) != len(self.bags):
                 raise ValueError(f"there are {len(self.bags)} bags but {len(values)} {name} entries")
         if self.feature_names is not None and len(self.feature_names) != self.bags.n_features:
@@ -61,3 +61,10 @@ class Dataset:
         if self.labels is None:
             raise ValueError(f"{self.name} has no labels: name their column or give a file of labels")
         return self.labels
+
+
+def _exact(values: Array) -> Array:
+    """NumPy would round a list of whole numbers on both sides of 2⁶³ to floats."""
+    array = np.asarray(values)
+    is_rounded = array.dtype.kind == "f" and array.size and all(type(value) is int for value in values)
+    return np.array(values, dtype=np.uint64 if array.min() >= 0 else object) if is_rounded else array

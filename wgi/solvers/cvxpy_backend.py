@@ -1,5 +1,6 @@
 """Calling cvxpy's solvers, and checking what they return."""
 
+import re
 from concurrent.futures import Future
 from threading import Thread
 from typing import Any
@@ -63,13 +64,15 @@ def run_cvxpy(program: Any, solver: str, run: Run, options: dict[str, Any]) -> b
         try:
             _solve_interruptibly(program, solver, timed)
         except (cp.SolverError, TypeError, ValueError) as error:
-            if "cannot solve" in str(error):
+            if re.search("cannot solve|could not be reduced", str(error)):
                 raise UnsupportedProblemError(f"{solver.lower()} cannot solve this kind of problem") from None
             cause = error.__context__ if isinstance(error, cp.SolverError) else error
             named = [name for name in options if name in str(cause)]
             if options and (named or isinstance(cause, TypeError)):
                 listed = ", ".join(f"{name}={options[name]!r}" for name in named or options)
                 raise ValueError(f"{solver.lower()} does not accept the option {listed}") from error
+            if not isinstance(error, cp.SolverError):
+                raise
             return False
     return all(item.value is not None and np.isfinite(item.value).all() for item in program.variables())
 

@@ -14,7 +14,7 @@ import numpy as np
 
 import wgi
 from benchmarks.measure import best_seconds, parser_for, show, target
-from wgi.core.threads import n_threads
+from wgi.core._engine.threads import n_threads
 from wgi.core.types import Floats
 
 N_INSTANCES, N_FEATURES = 2_000_000, 20

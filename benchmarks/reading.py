@@ -19,7 +19,7 @@ import pandas as pd
 
 import wgi
 from benchmarks.measure import best_seconds, parser_for
-from wgi.core.threads import n_threads
+from wgi.core._engine.threads import n_threads
 
 N_FEATURES = 20
 BAG_SIZE = 20

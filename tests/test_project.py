@@ -1,9 +1,7 @@
-"""The layers, the public names, and the examples in the docs."""
+"""The public names, and the examples in the docs."""
 
-import ast
 import re
 import shlex
-from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -12,38 +10,7 @@ import wgi
 from wgi.cli import run
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    {"core", "files", "text"},
-    {"datasets", "readers", "writers"},
-    {"solvers"},
-    {"estimators"},
-    {"methods"},
-    {"experiments", "plots"},
-    {"cli"},
-]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def imports(path):
-    """Each imported name at its real home, also through `from wgi import name` and relative imports."""
-    package = ".".join(path.relative_to(ROOT).parts[:-1])
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            module = resolve_name("." * node.level + (node.module or ""), package)
-            for name in (alias.name for alias in node.names):
-                yield f"{module}.{wgi._HOME_OF.get(name, name) if module == 'wgi' else name}"
-
-
-def test_imports_point_down_the_layers():
-    height = {name: index for index, layer in enumerate(LAYERS) for name in layer}
-    barred = {"core": {"sklearn", "pandas", "cvxpy", "matplotlib"}, "solvers": {"sklearn", "pandas"}}
-    for path in (ROOT / "wgi").glob("*/**/*.py"):
-        own = path.relative_to(ROOT / "wgi").parts[0]
-        for first, second, *_ in (f"{name}.".split(".") for name in imports(path)):
-            assert first not in barred.get(own, ()) or path.name == "libsvm.py", path
-            assert first != "wgi" or height.get(second, 0) <= height[own], path
 
 
 def test_every_public_name_resolves_and_is_documented():

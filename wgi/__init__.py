@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wgi import _moved  # noqa: F401
+
 if TYPE_CHECKING:
     from wgi import datasets as datasets
     from wgi.core.bags import Bags as Bags
@@ -14,7 +16,7 @@ _HOMES = {
     "core.bags": ["Bags"],
     "core.identities": ["verify"],
     "core.integration": ["integrate"],
-    "core.limits": ["TooLargeError"],
+    "core._engine.limits": ["TooLargeError"],
     "core.moments": ["augmented_moments"],
     "core.scatter": ["scatter_matrices"],
     "core.weights": ["linear_weights"],

@@ -14,7 +14,7 @@ _MOST_LISTED = 20
 
 def info(data: Data, as_json: Json = False, *, reading: ReadOptions) -> None:
     """Say what was understood of the data."""
-    from wgi.datasets.description import describe
+    from wgi.datasets.dataset import describe
 
     facts = describe(wgi.read(data, **reading))
     if as_json:

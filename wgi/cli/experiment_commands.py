@@ -153,7 +153,7 @@ def report(
 
 def _default_jobs(dataset: Any, without_test: bool) -> int:
     """Several processes where the folds outweigh starting them, and each can afford its copy of the data."""
-    from wgi.core.threads import n_threads
+    from wgi.core._engine.threads import n_threads
 
     n_values = dataset.bags.n_instances * dataset.bags.n_features
     return min(4, n_threads()) if without_test and not dataset.has_split and 5e5 < n_values < 2e7 else 1

@@ -1,18 +1,22 @@
-"""`Bags`: a sequence of (η, m) arrays that share one (N, m) array."""
+"""`Bags`: a sequence of (η, m) arrays that share one (N, m) array, in memory or on disk."""
 
 from __future__ import annotations
 
 import mmap
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
+from wgi.core._engine.limits import require_memory
+from wgi.core.checks import TRANSPOSED_HINT, as_matrices, as_numbers, checked_offsets
 from wgi.core.types import Array, Floats, Ints
 
-_CHECKED_VALUES = 1 << 18
+_BLOCK_VALUES = 1 << 18
+# A transformed copy of up to this many numbers is made at once; a larger one is never held whole.
+EAGER_VALUES = 1 << 23
 
 
 class Bags:
@@ -33,10 +37,10 @@ class Bags:
     def __init__(self, arrays: BagsLike, features_first: bool = False) -> None:
         if isinstance(arrays, np.ndarray) and arrays.dtype != object and arrays.ndim == 3 and arrays.size:
             cube = arrays.swapaxes(1, 2) if features_first else arrays
-            instances = _as_numbers(cube.reshape(-1, cube.shape[2]), "the bags")
+            instances = as_numbers(cube.reshape(-1, cube.shape[2]), "the bags")
             sizes = np.full(len(cube), cube.shape[1])
         else:
-            matrices, columns = _as_matrices(arrays, features_first)
+            matrices, columns = as_matrices(arrays, features_first)
             if columns and all(isinstance(name, str) for name in columns):
                 self.feature_names = columns
             instances = np.concatenate(matrices, dtype=np.float64)
@@ -50,7 +54,7 @@ class Bags:
 
         A float64 array is not copied. Nor is a memory-mapped one of any type: it is read block by block.
         """
-        rows = _as_numbers(instances, "instances")
+        rows = as_numbers(instances, "instances")
         if rows.ndim != 2 or rows.shape[1] == 0:
             raise ValueError(f"instances must have shape (instances, features), not {rows.shape}")
         if not _is_mapped(rows):
@@ -94,11 +98,17 @@ class Bags:
             return self
         return unchecked_bags(np.asarray(self._instances, dtype=np.float64), self.offsets)
 
+    def _blocks(self) -> Iterator[tuple[int, Bags]]:
+        """Runs of a few bags, each with the position of its first."""
+        firsts = np.searchsorted(
+            self.offsets, range(0, self.n_instances, 1 + _BLOCK_VALUES // self.n_features)
+        )
+        for start, stop in pairwise(np.unique([*firsts, len(self)]).tolist()):
+            yield start, self[start:stop]
+
     def check_finite(self) -> None:
         """Raise a ValueError that names the first NaN or infinity."""
-        step = max(1, _CHECKED_VALUES * len(self) // (self.n_instances * self.n_features))
-        for start in range(0, len(self), step):
-            block = self[start : start + step]
+        for start, block in self._blocks():
             values = block.instances
             if not np.isfinite(values).all():
                 row, feature = np.argwhere(~np.isfinite(values))[0]
@@ -138,13 +148,69 @@ class Bags:
         return unchecked_bags(self._instances[offsets[0] : offsets[-1]], offsets - offsets[0])
 
     def _take(self, indices: Ints) -> Bags:
-        from wgi.core.lazy import StoredBags
-
         chosen = StoredBags(self._instances, self.offsets[indices], self.sizes[indices])
         return chosen.gather() if self.in_memory else chosen
 
     def __repr__(self) -> str:
         return f"Bags({len(self)} bags, {self.n_instances} instances, {self.n_features} features)"
+
+
+class LazyBags(Bags):
+    """Bags that hold no instances. Subclasses say how to `gather` them."""
+
+    @property
+    def instances(self) -> Array:
+        return self.load().instances
+
+    @property
+    def in_memory(self) -> bool:
+        return False
+
+    def gather(self) -> Bags:
+        """All of these bags at once, in float64."""
+        raise NotImplementedError
+
+    def load(self) -> Bags:
+        n_values = self.n_instances * self.n_features
+        if n_values <= EAGER_VALUES or len(self) == 1:
+            return self.gather()
+        require_memory(
+            n_values,
+            f"Holding {self.n_instances:,} instances of {self.n_features:,} features",
+            "The methods mean, mean-var, mean-cov, log-cov, lda and joint stream them instead.",
+        )
+        instances = np.empty((self.n_instances, self.n_features))
+        for start, block in self._blocks():
+            instances[self.offsets[start] : self.offsets[start + len(block)]] = block.instances
+        return unchecked_bags(instances, self.offsets)
+
+
+class StoredBags(LazyBags):
+    """Bag i is the `sizes[i]` rows of `storage`, an array or shards, from row `starts[i]` on."""
+
+    def __init__(self, storage: Any, starts: Ints, sizes: Ints) -> None:
+        self.storage, self.starts = storage, starts
+        self.offsets, self.n_features = offsets_of(sizes), storage.shape[1]
+
+    def gather(self) -> Bags:
+        shifts = self.starts - self.offsets[:-1]
+        if len(self) and np.all(shifts == shifts[0]):
+            rows = self.storage[int(shifts[0]) : int(shifts[0]) + self.n_instances]
+        else:
+            rows = self.storage[np.repeat(shifts, self.sizes) + np.arange(self.n_instances)]
+        return unchecked_bags(np.asarray(rows, dtype=np.float64), self.offsets)
+
+    def _slice(self, start: int, stop: int) -> Bags:
+        return StoredBags(self.storage, self.starts[start:stop], np.diff(self.offsets[start : stop + 1]))
+
+    def _take(self, indices: Ints) -> Bags:
+        return StoredBags(self.storage, self.starts[indices], self.sizes[indices])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not isinstance(self.storage, np.ndarray):
+            return StoredBags, (self.storage, self.starts, self.sizes)
+        # A memory map would pickle whole, so send the chosen rows alone.
+        return unchecked_bags, (self.instances, self.offsets)
 
 
 BagsLike: TypeAlias = Bags | Iterable[ArrayLike]
@@ -156,7 +222,7 @@ def as_bags(bags: BagsLike, n_features: int | None = None) -> Bags:
     if len(bags) == 0:
         raise ValueError("there are no bags")
     if n_features is not None and bags.n_features != n_features:
-        hint = _TRANSPOSED_HINT if bags.offsets[1] == n_features else ""
+        hint = TRANSPOSED_HINT if bags.offsets[1] == n_features else ""
         raise ValueError(f"bag 0 has {bags.n_features} features, but the model expects {n_features}{hint}")
     return bags
 
@@ -172,75 +238,6 @@ def offsets_of(sizes: Array) -> Ints:
     offsets = np.zeros(len(sizes) + 1, dtype=np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
-
-
-def checked_offsets(offsets: ArrayLike, n_instances: int) -> Ints:
-    """`offsets` as integers that rise strictly from 0 to `n_instances`."""
-    given = np.asarray(offsets)
-    if given.ndim != 1 or len(given) < 2 or given.dtype.kind not in "iuf" or np.any(given % 1 != 0):
-        raise ValueError("offsets must be a list of whole numbers, one more than there are bags")
-    cuts = given.astype(np.int64)
-    if cuts[0] != 0 or cuts[-1] != n_instances:
-        raise ValueError(
-            f"offsets must run from 0 to the number of instances, {n_instances}, "
-            f"not from {cuts[0]} to {cuts[-1]}"
-        )
-    sizes = np.diff(cuts)
-    if sizes.min() <= 0:
-        bag = int(np.argmax(sizes <= 0))
-        raise ValueError(f"bag {bag} is empty" if sizes[bag] == 0 else f"offsets fall at bag {bag}")
-    return cuts
-
-
-_TRANSPOSED_HINT = "; is it transposed? A bag is (instances, features), or use Bags(..., features_first=True)"
-
-
-def _as_numbers(values: Any, name: str) -> Array:
-    if sparse.issparse(values):
-        values = values.toarray()
-    if np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked (missing) values")
-    try:
-        array = np.asarray(values)
-        if array.dtype.kind == "O":
-            array = array.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
-    return array
-
-
-def _as_matrices(arrays: BagsLike, features_first: bool) -> tuple[list[Array], list[Any] | None]:
-    if isinstance(arrays, str | bytes | dict) or not isinstance(arrays, Iterable):
-        raise ValueError(f"bags must be a sequence of 2-D arrays, not a {type(arrays).__name__}")
-    matrices: list[Array] = []
-    first_columns = None
-    for index, values in enumerate(arrays):
-        if hasattr(values, "columns") and not features_first:
-            first_columns = first_columns or list(values.columns)
-            if list(values.columns) != first_columns:
-                raise ValueError(
-                    f"bag {index} has other columns than the bags before it, or in another order"
-                )
-        matrix = _as_numbers(values, f"bag {index}")
-        if matrix.size == 0:
-            raise ValueError(f"bag {index} is empty")
-        if matrix.ndim != 2:
-            raise ValueError(
-                f"bag {index} has shape {matrix.shape}, but a bag is 2-D: (instances, features). "
-                "For one array of all instances use Bags.from_offsets"
-            )
-        matrix = matrix.T if features_first else matrix
-        if matrices and matrix.shape[1] != matrices[0].shape[1]:
-            raise ValueError(
-                f"bag {index} has {matrix.shape[1]} features, but bag 0 has {matrices[0].shape[1]}"
-                + _TRANSPOSED_HINT
-            )
-        matrices.append(matrix)
-    if not matrices:
-        raise ValueError("there are no bags")
-    return matrices, first_columns
 
 
 def _is_mapped(array: Any) -> bool:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wgi.core._engine.limits import require_memory
+from wgi.core._engine.passes import collect
+from wgi.core._engine.segments import equal_size_batches, summing_matrix, uniform_weights
 from wgi.core.bags import Bags, BagsLike, as_bags
-from wgi.core.limits import require_memory
-from wgi.core.parameters import check_number
-from wgi.core.passes import collect
-from wgi.core.segments import equal_size_batches, summing_matrix, uniform_weights
+from wgi.core.checks import check_number
 from wgi.core.types import Floats, Ints
 
 # The one-pass variance is kept only where it lost fewer than four digits to cancellation.

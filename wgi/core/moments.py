@@ -1,12 +1,22 @@
-"""The augmented moments Ā, in which the weighted mean is linear."""
+"""The augmented moments Ā, in which the weighted mean is linear, and their products.
+
+Solvers take the products from stored moments or straight from the instances, whichever is cheaper.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
+from wgi.core._engine.limits import memory_budget, require_memory
+from wgi.core._engine.passes import BLOCK_VALUES, collect
+from wgi.core._engine.segments import equal_size_batches, summing_matrix, uniform_weights
 from wgi.core.bags import Bags, BagsLike, as_bags
-from wgi.core.limits import require_memory
-from wgi.core.passes import collect
-from wgi.core.segments import equal_size_batches
-from wgi.core.types import Floats
+from wgi.core.integration import integrate
+from wgi.core.types import Floats, Ints
 
 # Blocks large enough to hold several bags of each size.
 MOMENT_BLOCK_SCALE = 64
@@ -32,3 +42,157 @@ def fill_moments(block: Bags, out: Floats) -> None:
         np.multiply(batch, 1.0 / rows.shape[1], out=scaled[:, :, :m])
         scaled[:, :, m] = 1.0 / rows.shape[1]
         out[members] = batch.mT @ scaled
+
+
+Pullback = Callable[[Floats], tuple[Floats, Floats]]
+
+_COMBINED_VALUES = 8 * BLOCK_VALUES
+
+
+class Products(Protocol):
+    """All that solvers know of Ā. There are n bags, L scores and k heads."""
+
+    @property
+    def n_values(self) -> int:
+        """How many numbers a product reads."""
+
+    @property
+    def sizes(self) -> Floats:
+        """Each feature's root mean square in each bag, (n, m). Their products bound Ā's entries."""
+
+    def working_values(self, n_scores: int, n_heads: int) -> float:
+        """How many numbers it stores, and holds while it forms the scores and their gradient."""
+
+    def pool(self, r: Floats) -> Floats:
+        """Āᵢ r: (n, m, k)."""
+
+    def adjoint(self, w: Floats) -> Floats:
+        """Āᵢᵀ w[l]: (n, L, m+1, k)."""
+
+    def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
+        """Σⱼ w[l,:,j]ᵀ Āᵢ r[:,j], (n, L), and the function from its gradient to those of w and r."""
+
+    def combine(self, coefficients: Floats) -> Floats:
+        """Σᵢ coefficients[i, l] Āᵢ: (L, m, m+1)."""
+
+    def subset(self, indices: Ints) -> Products:
+        """The same for some of the bags."""
+
+
+def choose_products(bags: Bags, n_columns: int) -> Products:
+    """The cheaper form, for solvers that multiply by about `n_columns` vectors at a time."""
+    stored = len(bags) * bags.n_features * (bags.n_features + 1)
+    instances = bags.n_instances * bags.n_features
+    # The instances are read twice for a product, and their sparse sums cost more than a dense product.
+    is_cheaper = stored <= max(instances * (2 + n_columns), BLOCK_VALUES)
+    fits = stored <= instances or 8 * stored <= memory_budget() / 4
+    return StoredMoments(augmented_moments(bags)) if is_cheaper and fits else InstanceProducts(bags.load())
+
+
+class StoredMoments:
+    """O(m²) a bag, whatever its size."""
+
+    def __init__(self, moments: Floats) -> None:
+        self.moments = moments.view()
+        self.moments.flags.writeable = False
+        self.n_values = moments.size
+        self._flat = moments.reshape(len(moments), moments.shape[1] * moments.shape[2])
+
+    @cached_property
+    def sizes(self) -> Floats:
+        return np.sqrt(np.einsum("iaa->ia", self.moments[:, :, :-1]))
+
+    def working_values(self, n_scores: int, n_heads: int) -> float:
+        return self.n_values + 8.0 * len(self.moments) * (n_scores + self.moments.shape[1])
+
+    def pool(self, r: Floats) -> Floats:
+        n, m, width = self.moments.shape
+        return (self.moments.reshape(-1, width) @ r).reshape(n, m, -1)
+
+    def adjoint(self, w: Floats) -> Floats:
+        n_scores, m, k = w.shape
+        columns = w.transpose(1, 0, 2).reshape(m, -1)
+        # Ā's square part is symmetric, so one large product replaces a small one for each bag.
+        square = self.pool(np.vstack([columns, np.zeros(n_scores * k)]))
+        both = np.concatenate([square, (self.moments[:, :, m] @ columns)[:, None]], axis=1)
+        return both.reshape(-1, m + 1, n_scores, k).transpose(0, 2, 1, 3)
+
+    def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
+        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
+            combined = self.combine(coefficients)
+            return combined @ r, combined.reshape(-1, len(r)).T @ w.reshape(-1, w.shape[2])
+
+        return self._flat @ (w @ r.T).reshape(len(w), -1).T, pullback
+
+    def combine(self, coefficients: Floats) -> Floats:
+        return (coefficients.T @ self._flat).reshape(-1, *self.moments.shape[1:])
+
+    def subset(self, indices: Ints) -> Products:
+        return StoredMoments(self.moments[indices])
+
+
+class InstanceProducts:
+    """O(mη) a bag and head; Ā is never formed."""
+
+    def __init__(self, bags: Bags) -> None:
+        self.bags = bags
+        self.n_values = bags.n_instances * bags.n_features
+        self._instances = np.asarray(bags.instances)
+        self._sizes = bags.sizes
+        self._averaging = summing_matrix(bags, uniform_weights(bags))
+
+    @cached_property
+    def sizes(self) -> Floats:
+        means, variances = np.hsplit(integrate(self.bags, "mean_var"), 2)
+        return np.sqrt(np.square(means) + variances)
+
+    def working_values(self, n_scores: int, n_heads: int) -> float:
+        return 3.0 * self.bags.n_instances * (n_scores + 1) * n_heads + 2 * min(
+            self.n_values, _COMBINED_VALUES
+        )
+
+    def _weighted_means(self, weights: Floats) -> Floats:
+        scaled = weights.T * self._averaging.data
+        return np.stack([summing_matrix(self.bags, row) @ self._instances for row in scaled], axis=2)
+
+    def pool(self, r: Floats) -> Floats:
+        return self._weighted_means(self._instances @ r[:-1] + r[-1])
+
+    def adjoint(self, w: Floats) -> Floats:
+        n_scores, m, k = w.shape
+        projected = self._instances @ w.transpose(1, 0, 2).reshape(m, -1)
+        both = np.concatenate([self._weighted_means(projected), (self._averaging @ projected)[:, None]], 1)
+        return both.reshape(-1, m + 1, n_scores, k).transpose(0, 2, 1, 3)
+
+    def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
+        n_scores, m, k = w.shape
+        vectors = np.concatenate([w.transpose(0, 2, 1).reshape(-1, m), r[:-1].T])
+        projected = (vectors @ self._instances.T).reshape(n_scores + 1, k, -1)
+        values, weights = projected[:-1], projected[-1] + r[-1][:, None]
+
+        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
+            spread = np.repeat(coefficients.T / self._sizes, self._sizes, axis=1)[:, None]
+            through_r = (spread * values).sum(axis=0)
+            both = np.concatenate([(spread * weights).reshape(n_scores * k, -1), through_r]) @ self._instances
+            w_gradient = both[:-k].reshape(n_scores, k, m).transpose(0, 2, 1)
+            return w_gradient, np.vstack([both[-k:].T, through_r.sum(axis=1)])
+
+        totals = np.add.reduceat((values * weights).sum(axis=1), self.bags.offsets[:-1], axis=1)
+        return (totals / self._sizes).T, pullback
+
+    def combine(self, coefficients: Floats) -> Floats:
+        m = self.bags.n_features
+        combined = np.zeros((coefficients.shape[1], m, m + 1))
+        step = max(1, _COMBINED_VALUES // m)
+        for total, column in zip(combined, coefficients.T, strict=True):
+            spread = np.repeat(column / self._sizes, self._sizes)
+            used = np.flatnonzero(spread)
+            for start in range(0, len(used), step):
+                rows = used[start : start + step]
+                block = self._instances[rows]
+                total[:, :m] += (block * spread[rows, None]).T @ block
+                total[:, m] += spread[rows] @ block
+        return combined
+
+    def subset(self, indices: Ints) -> Products:
+        return InstanceProducts(self.bags[indices].load())

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wgi.core.checks import check_number
 from wgi.core.labels import encode_labels
-from wgi.core.parameters import check_number
 from wgi.core.types import Array
 
 

@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wgi.core._engine.lazy import map_instances
+from wgi.core._engine.passes import accumulate
 from wgi.core.bags import Bags, unchecked_bags
 from wgi.core.labels import without_weightless
-from wgi.core.lazy import map_instances
-from wgi.core.passes import accumulate
 from wgi.core.types import Floats, Ints
 
 _SAMPLED_ROWS = 2048

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wgi.core._engine.limits import require_memory
+from wgi.core._engine.passes import accumulate
 from wgi.core.bags import Bags, BagsLike, as_bags
 from wgi.core.labels import checked_sample_weight, encode_labels, without_weightless
-from wgi.core.limits import require_memory
 from wgi.core.moments import fill_moments
-from wgi.core.passes import accumulate
 from wgi.core.types import Floats
 
 

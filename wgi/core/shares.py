@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from wgi.core._engine.passes import collect
+from wgi.core._engine.segments import summing_matrix
 from wgi.core.bags import Bags
 from wgi.core.integration import spread_factor
-from wgi.core.passes import collect
-from wgi.core.segments import summing_matrix
 from wgi.core.types import Floats
 
 # The matrix logarithm is not a sum over instances.

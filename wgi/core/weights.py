@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wgi.core._engine.passes import collect
 from wgi.core.bags import Bags, BagsLike, as_bags
-from wgi.core.passes import collect
 from wgi.core.types import Floats
 
 

@@ -1,12 +1,14 @@
-"""`Dataset`: bags with everything that a file says about them."""
+"""`Dataset`: bags with everything that a file says about them, and the facts that `wgi info` shows."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from wgi.core.bags import Bags
+from wgi.core.scaling import instance_spread
 from wgi.core.types import Array
 
 
@@ -68,3 +70,31 @@ def _exact(values: Array) -> Array:
     array = np.asarray(values)
     is_rounded = array.dtype.kind == "f" and array.size and all(type(value) is int for value in values)
     return np.array(values, dtype=np.uint64 if array.min() >= 0 else object) if is_rounded else array
+
+
+def describe(data: Dataset) -> dict[str, Any]:
+    sizes, class_sizes = data.bags.sizes, _counts(data.labels)
+    with np.errstate(over="ignore", invalid="ignore"):
+        constant = np.flatnonzero(instance_spread(data.bags).squares == 0).tolist()
+    return {
+        "name": data.name,
+        "bags": len(data.bags),
+        "instances": data.bags.n_instances,
+        "features": data.bags.n_features,
+        "classes": len(class_sizes),
+        "class_sizes": class_sizes,
+        "bag_sizes": {"min": int(sizes.min()), "median": float(np.median(sizes)), "max": int(sizes.max())},
+        "feature_names": data.feature_names,
+        "constant_features": [data.feature_names[i] for i in constant] if data.feature_names else constant,
+        "split": _counts(data.split),
+        "groups": len(_counts(data.groups)),
+        "roles": data.roles,
+    }
+
+
+def _counts(values: Array | None) -> dict[str, int]:
+    if values is None:
+        return {}
+    return {
+        str(value): int(count) for value, count in zip(*np.unique(values, return_counts=True), strict=True)
+    }

@@ -1,14 +1,13 @@
 """scikit-learn estimators on bags."""
 
 from wgi.estimators.biased import BiasedClassifier
-from wgi.estimators.integrator import GaussianIntegrator
+from wgi.estimators.integrator import GaussianIntegrator, LDAWeighting, LinearWeighting
 from wgi.estimators.joint_svm import JointSVM
 from wgi.estimators.least_squares import LeastSquaresClassifier
 from wgi.estimators.linear import LinearClassifier
 from wgi.estimators.pooling import PoolingClassifier
 from wgi.estimators.preprocessing import AppendPosition, PerInstance, Standardize
 from wgi.estimators.voting import InstanceVoting
-from wgi.estimators.weightings import LDAWeighting, LinearWeighting
 
 __all__ = [
     "AppendPosition",

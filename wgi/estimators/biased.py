@@ -8,8 +8,8 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from wgi.core.bags import Bags, BagsLike
+from wgi.core.checks import check_count, check_number
 from wgi.core.labels import encode_labels
-from wgi.core.parameters import check_count, check_number
 from wgi.core.roc import bias_for_false_positive_rate
 from wgi.core.types import Array, Floats
 from wgi.estimators.base import BagEstimator, ScoringClassifier, checks_labels, class_scores

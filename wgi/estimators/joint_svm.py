@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wgi.core._engine.passes import collect
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.integration import integrate
 from wgi.core.labels import checked_weights, encode_labels, without_weightless
-from wgi.core.passes import collect
 from wgi.core.types import Floats
 from wgi.core.weights import canonical_heads, linear_weights
 from wgi.estimators.base import BagEstimator, ScoringClassifier, bag_weights, checks_labels

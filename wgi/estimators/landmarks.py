@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import TransformerMixin
 
+from wgi.core._engine.lazy import MappedBags
+from wgi.core._engine.passes import collect
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.integration import integrate
 from wgi.core.kernels import gaussian_kernel, inverse_root, squared_distances
 from wgi.core.labels import checked_weights
-from wgi.core.lazy import MappedBags
-from wgi.core.passes import collect
 from wgi.core.scaling import instance_spread
 from wgi.core.types import Floats
 from wgi.estimators.base import BagEstimator

@@ -12,10 +12,10 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from wgi.core._engine.process_state import blas_threads, ignoring_warnings
+from wgi.core.checks import check_count, check_number
 from wgi.core.labels import checked_weights, encode_labels, without_weightless
 from wgi.core.logistic import probabilities
-from wgi.core.parameters import check_count, check_number
-from wgi.core.process_state import blas_threads, ignoring_warnings
 from wgi.core.scaling import Spread
 from wgi.core.types import Floats
 from wgi.estimators.base import ScoringClassifier, bag_weights, checks_labels

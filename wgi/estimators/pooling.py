@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wgi.core._engine.passes import collect
 from wgi.core.bags import Bags, BagsLike
+from wgi.core.checks import check_count, check_number
 from wgi.core.integration import integrate
 from wgi.core.labels import checked_weights, encode_labels, without_weightless
 from wgi.core.logistic import probabilities
-from wgi.core.parameters import check_count, check_number
-from wgi.core.passes import collect
 from wgi.core.shares import instance_shares
 from wgi.core.types import Floats
 from wgi.core.weights import canonical_heads, linear_weights, softmax_within_bags

@@ -15,12 +15,12 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils import gen_batches, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from wgi.core.bags import Bags, BagsLike
+from wgi.core._engine.lazy import map_instances
+from wgi.core._engine.limits import require_memory
+from wgi.core._engine.passes import accumulate
+from wgi.core.bags import EAGER_VALUES, Bags, BagsLike
+from wgi.core.checks import check_count
 from wgi.core.labels import checked_weights, encode_labels, without_weightless
-from wgi.core.lazy import EAGER_VALUES, map_instances
-from wgi.core.limits import require_memory
-from wgi.core.parameters import check_count
-from wgi.core.passes import accumulate
 from wgi.core.scaling import Spread, Survey, clipped, instance_spread, shift_and_scale
 from wgi.core.types import Array, Floats
 from wgi.estimators.base import BagEstimator, fit_weighted

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
-from wgi.core.process_state import ignoring_warnings
+from wgi.core._engine.process_state import ignoring_warnings
 from wgi.core.types import Array, Ints
 
 

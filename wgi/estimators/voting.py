@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
+from wgi.core._engine.limits import require_memory
+from wgi.core._engine.passes import collect
+from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.labels import checked_sample_weight, encode_labels, without_weightless
-from wgi.core.limits import require_memory
-from wgi.core.passes import collect
-from wgi.core.segments import uniform_weights
 from wgi.core.types import Floats
 from wgi.estimators.base import (
     BagEstimator,

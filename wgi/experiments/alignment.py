@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from wgi.core._engine.lazy import map_instances
 from wgi.core.bags import Bags
-from wgi.core.lazy import map_instances
 from wgi.core.types import Array, Floats
 from wgi.datasets import Dataset
 

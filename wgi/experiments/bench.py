@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wgi.core.parameters import check_count, check_number
+from wgi.core.checks import check_count, check_number
 from wgi.core.scaling import standardized
 from wgi.datasets import Dataset, load_digits, make_bags
 from wgi.experiments.bench_run import Job, Row, Runner, SolverFile, measure_alone
@@ -169,7 +169,7 @@ def _solver(given: Any) -> Any:
         else None
     )
     if isinstance(back_end, str) and back_end.lower() != "native":
-        from wgi.solvers.cvxpy_backend import installed_solver
+        from wgi.solvers._qp.cvxpy_backend import installed_solver
 
         installed_solver(back_end)
     return solver

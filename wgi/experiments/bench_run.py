@@ -18,9 +18,9 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from wgi import __version__
+from wgi.core._engine.limits import TooLargeError
+from wgi.core._engine.process_state import blas_threads
 from wgi.core.bags import Bags
-from wgi.core.limits import TooLargeError
-from wgi.core.process_state import blas_threads
 from wgi.core.types import Array
 from wgi.experiments.worker import Worker, WorkerDiedError
 from wgi.solvers import JointProblem, Result, Status, UnsupportedProblemError, solve

@@ -7,8 +7,8 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-from wgi.core.passes import running_on, tree_merge
-from wgi.core.process_state import ignoring_warnings
+from wgi.core._engine.passes import running_on, tree_merge
+from wgi.core._engine.process_state import ignoring_warnings
 
 T = TypeVar("T")
 

@@ -12,11 +12,11 @@ import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.base import clone
 
+from wgi.core._engine.lazy import map_checksum, require_same_map
+from wgi.core._engine.limits import TooLargeError
+from wgi.core._engine.process_state import Warned, recording_warnings
 from wgi.core.bags import Bags
 from wgi.core.labels import check_task, encode_labels
-from wgi.core.lazy import map_checksum, require_same_map
-from wgi.core.limits import TooLargeError
-from wgi.core.process_state import Warned, recording_warnings
 from wgi.core.types import Array
 from wgi.datasets import Dataset
 from wgi.estimators.base import ScoringClassifier, class_scores, decide

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn import config_context
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from wgi.core._engine.limits import require_memory
+from wgi.core._engine.process_state import blas_threads
+from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.labels import checked_weights, encode_labels, without_weightless
-from wgi.core.limits import require_memory
 from wgi.core.logistic import probabilities
-from wgi.core.process_state import blas_threads
-from wgi.core.segments import uniform_weights
 from wgi.core.types import Array, Floats, Ints
 from wgi.estimators import (
     AppendPosition,
@@ -37,7 +37,7 @@ from wgi.estimators.base import (
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier
 from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.estimators.validation import inner_folds
-from wgi.solvers.blending import blend
+from wgi.methods.blending import blend
 
 LOG_COV_FEATURES = 24
 _FEW_BAGS = 1000

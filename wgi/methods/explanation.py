@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from wgi.core._engine.limits import require_memory
+from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike, as_bags
-from wgi.core.limits import require_memory
-from wgi.core.segments import uniform_weights
 from wgi.core.shares import ADDITIVE_STATISTICS, instance_shares
 from wgi.core.types import Floats
 from wgi.estimators import BiasedClassifier, GaussianIntegrator

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from numpy.typing import ArrayLike
 
+from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike, as_bags
+from wgi.core.checks import check_count, check_number
 from wgi.core.integration import integrate
-from wgi.core.parameters import check_count, check_number
-from wgi.core.segments import uniform_weights
 from wgi.core.types import Array, Floats, Ints
 from wgi.plots.theme import axes_or_new, colour, marker
 from wgi.text import for_plot

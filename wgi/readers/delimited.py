@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wgi.core.threads import threaded_map
+from wgi.core._engine.threads import threaded_map
 from wgi.readers import text_blocks
 from wgi.readers.cells import as_number
 from wgi.readers.columns import Columns, Heading

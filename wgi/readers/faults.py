@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TextIO
 
-from wgi.core.limits import TooLargeError
-from wgi.core.process_state import recording_warnings
+from wgi.core._engine.limits import TooLargeError
+from wgi.core._engine.process_state import recording_warnings
 from wgi.text import for_terminal
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from wgi.core.bags import checked_offsets
-from wgi.core.lazy import ShardedArray, StoredBags, fingerprint_of, stamp_of
+from wgi.core._engine.lazy import ShardedArray, fingerprint_of, stamp_of
+from wgi.core.bags import StoredBags, checked_offsets
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset
 from wgi.readers.arrays import BAG_FIELDS, load_npy

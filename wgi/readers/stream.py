@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wgi.core._engine.limits import require_memory
+from wgi.core._engine.threads import threaded_map
 from wgi.core.bags import Bags, offsets_of, unchecked_bags
-from wgi.core.limits import require_memory
-from wgi.core.threads import threaded_map
 from wgi.core.types import Floats, Ints
 from wgi.datasets.dataset import Dataset
 

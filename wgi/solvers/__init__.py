@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
+from wgi.solvers._qp.hinge_qp import HingeQP
 from wgi.solvers.alternating import Alternating
 from wgi.solvers.driver import solve, solve_path
-from wgi.solvers.hinge_qp import HingeQP
 from wgi.solvers.lagrangian import Lagrangian
 from wgi.solvers.lda import LDAResult, solve_lda
 from wgi.solvers.multistart import Multistart

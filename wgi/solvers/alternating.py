@@ -6,16 +6,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from wgi.core.parameters import check_number
+from wgi.core.checks import check_number
 from wgi.core.types import Floats
-from wgi.solvers.factors import descent_directions, rescaled, without_heads, zero_heads
-from wgi.solvers.hard_margin import ample_cost, approach_hard_margin
-from wgi.solvers.hinge_qp import QPSolver
+from wgi.solvers._common.factors import descent_directions, rescaled, without_heads, zero_heads
+from wgi.solvers._common.hard_margin import ample_cost, approach_hard_margin
+from wgi.solvers._common.starts import starting_point
+from wgi.solvers._qp.hinge_qp import QPSolver
+from wgi.solvers._qp.steps import Block, DenseSteps, Step, StepSolver
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem, refuse_redefined
 from wgi.solvers.result import Point, Status, UnsupportedProblemError
 from wgi.solvers.run import Run
-from wgi.solvers.starts import starting_point
-from wgi.solvers.steps import Block, DenseSteps, Step, StepSolver
 
 # A step counts as solved if its proved relative error is within `tol`, or within this if `tol` is less.
 STEP_ACCURACY = 1e-5
@@ -65,7 +65,7 @@ class Alternating:
                 f"{self.name} needs a number of heads: for free heads use lagrangian"
             )
         if self._uses_cvxpy:
-            from wgi.solvers.cvxpy_backend import check_size, installed_solver
+            from wgi.solvers._qp.cvxpy_backend import check_size, installed_solver
 
             installed_solver(str(self.qp))
             n_rows = problem.signs.size + problem.nonnegative * problem.bags.n_instances * problem.n_heads
@@ -95,12 +95,12 @@ class Alternating:
 
     def _step_solver(self, problem: JointProblem, run: Run) -> StepSolver:
         if self.name == "alternating:libsvm":
-            from wgi.solvers.libsvm import Libsvm
+            from wgi.solvers._qp.libsvm import Libsvm
 
             return DenseSteps(problem, self.proximal, Libsvm(run))
         if not self._uses_cvxpy:
             return DenseSteps(problem, self.proximal, self.qp if callable(self.qp) else None, run.is_late)
-        from wgi.solvers.cvxpy_backend import CvxpySteps
+        from wgi.solvers._qp.cvxpy_backend import CvxpySteps
 
         return CvxpySteps(problem, self.proximal, str(self.qp).upper(), self.qp_options, run)
 

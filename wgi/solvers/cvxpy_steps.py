@@ -11,8 +11,8 @@ import numpy as np
 
 from wgi.core.types import Floats
 from wgi.core.weights import unweighted_head
+from wgi.solvers.penalties import constraint_list
 from wgi.solvers.problem import JointProblem
-from wgi.solvers.user_terms import constraint_list
 
 
 class CvxpyStep(NamedTuple):

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from wgi.core.parameters import check_count, check_number
-from wgi.core.process_state import blas_threads
+from wgi.core._engine.process_state import blas_threads
+from wgi.core.checks import check_count, check_number
+from wgi.solvers._common.judge import judge
+from wgi.solvers._common.starts import starting_point
 from wgi.solvers.alternating import Alternating
-from wgi.solvers.judge import judge
 from wgi.solvers.lagrangian import Lagrangian
 from wgi.solvers.multistart import Multistart
 from wgi.solvers.nuclear import Nuclear
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Result, SolverWarning
 from wgi.solvers.run import Run
-from wgi.solvers.starts import starting_point
 
 Solver = Callable[[JointProblem, Run], Any]
 

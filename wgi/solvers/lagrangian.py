@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 
 from wgi.core.types import Floats
+from wgi.solvers._common.factors import descent_directions, refactored
+from wgi.solvers._common.hard_margin import approach_hard_margin
+from wgi.solvers._smooth.phase import Landscape, SmoothPhase, spare_values
 from wgi.solvers.alternating import Alternating
-from wgi.solvers.factors import descent_directions, refactored
-from wgi.solvers.hard_margin import approach_hard_margin
 from wgi.solvers.problem import JointProblem, refuse_redefined
 from wgi.solvers.result import Point, Status, UnsupportedProblemError, relative_gap
 from wgi.solvers.run import Run
-from wgi.solvers.smooth import Landscape, SmoothPhase, spare_values
 
 _FIRST_HEADS = 8
 _FIXED_HEAD_ROUNDS = 20

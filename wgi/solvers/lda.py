@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from wgi.core.bags import BagsLike, as_bags
+from wgi.core.checks import check_count, check_number
 from wgi.core.integration import integrate
 from wgi.core.labels import checked_weights, without_weightless
-from wgi.core.parameters import check_count, check_number
 from wgi.core.scaling import rounding_noise
 from wgi.core.scatter import class_scatter
 from wgi.core.types import Floats

@@ -7,16 +7,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from wgi.core.parameters import check_count
+from wgi.core.checks import check_count
 from wgi.core.types import Floats
+from wgi.solvers._common.factors import descent_directions, refactored
+from wgi.solvers._common.hard_margin import approach_hard_margin
+from wgi.solvers._common.starts import starting_point
+from wgi.solvers._smooth.phase import Landscape, SmoothPhase
 from wgi.solvers.alternating import Alternating, polisher
-from wgi.solvers.factors import descent_directions, refactored
-from wgi.solvers.hard_margin import approach_hard_margin
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Status, UnsupportedProblemError
 from wgi.solvers.run import Run
-from wgi.solvers.smooth import Landscape, SmoothPhase
-from wgi.solvers.starts import starting_point
 
 # Each heat: the steps of its rounds of the smooth phase, and the share of the starts that go on from it.
 _HEATS = (((10, 10), 0.34), ((20, 20), 0.0), ((20,) * 6, 0.0))

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from wgi.solvers.factors import refactored
-from wgi.solvers.hard_margin import approach_hard_margin
+from wgi.solvers._common.factors import refactored
+from wgi.solvers._common.hard_margin import approach_hard_margin
 from wgi.solvers.problem import JointProblem, refuse_redefined
 from wgi.solvers.result import Point, Status, UnsupportedProblemError, relative_gap
 from wgi.solvers.run import Run
@@ -35,7 +35,7 @@ class Nuclear:
         return f"nuclear:{self.back_end.lower()}"
 
     def check(self, problem: JointProblem) -> None:
-        from wgi.solvers.cvxpy_backend import check_size, installed_solver
+        from wgi.solvers._qp.cvxpy_backend import check_size, installed_solver
 
         refuse_redefined(problem, self.name)
         if problem.n_heads is not None or not problem.is_plain:
@@ -52,7 +52,7 @@ class Nuclear:
     def __call__(self, problem: JointProblem, run: Run) -> Point:
         import cvxpy as cp
 
-        from wgi.solvers.cvxpy_backend import run_cvxpy
+        from wgi.solvers._qp.cvxpy_backend import run_cvxpy
         from wgi.solvers.cvxpy_steps import hinge_loss
 
         self.check(problem)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, sparse
 
+from wgi.core._engine.limits import require_memory
+from wgi.core._engine.process_state import blas_threads
+from wgi.core._engine.segments import summing_matrix
 from wgi.core.bags import Bags
 from wgi.core.integration import integrate, spread_factor
-from wgi.core.limits import require_memory
 from wgi.core.logistic import logistic_loss
-from wgi.core.process_state import blas_threads
 from wgi.core.scaling import Spread, instance_spread, rounding_noise
-from wgi.core.segments import summing_matrix
 from wgi.core.types import Floats, Ints
 from wgi.core.weights import softmax_within_bags
 from wgi.solvers.result import Status

@@ -10,13 +10,13 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wgi.core._engine.limits import require_memory
 from wgi.core.bags import BagsLike, as_bags
+from wgi.core.checks import check_count, check_number
 from wgi.core.labels import checked_sample_weight, encode_labels, one_against_rest
-from wgi.core.limits import require_memory
-from wgi.core.parameters import check_count, check_number
+from wgi.core.moments import Products, choose_products
 from wgi.core.types import Floats
 from wgi.core.weights import linear_weights, unweighted_head
-from wgi.solvers.products import Products, choose_products
 from wgi.solvers.result import InvalidPointError, Point, UnsupportedProblemError
 
 FEASIBILITY_TOL = 1e-6
@@ -209,7 +209,7 @@ class JointProblem:
         if self.anchor:
             value += 0.5 * self.anchor * np.square(r - unweighted_head(self.n_features)[:, None]).sum()
         if self.penalty is not None:
-            from wgi.solvers.user_terms import penalty_value
+            from wgi.solvers.penalties import penalty_value
 
             value += penalty_value(self.penalty, w, r)
         return float(value)
@@ -229,7 +229,7 @@ class JointProblem:
         if self.nonnegative:
             breaches.append(-self._least_weights(r).min())
         if self.constraints is not None:
-            from wgi.solvers.user_terms import constraint_violation
+            from wgi.solvers.penalties import constraint_violation
 
             breaches.append(constraint_violation(self.constraints, w, r))
         return float(np.max(breaches))

@@ -9,9 +9,9 @@ from time import perf_counter
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wgi.core.limits import TooLargeError
+from wgi.core._engine.limits import TooLargeError
 from wgi.core.types import Floats
-from wgi.solvers.infeasibility import is_proved_infeasible
+from wgi.solvers._common.infeasibility import is_proved_infeasible
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Record, Status, relative_gap
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from wgi.core.bags import offsets_of
-from wgi.core.lazy import ShardedArray, StoredBags
+from wgi.core._engine.lazy import ShardedArray
+from wgi.core.bags import StoredBags, offsets_of
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset
 from wgi.readers.arrays import BAG_FIELDS

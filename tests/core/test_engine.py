@@ -14,8 +14,10 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import wgi
 from wgi.cli import run
-from wgi.core import lazy, passes
-from wgi.core.lazy import ShardedArray, StoredBags
+from wgi.core import bags as bags_module
+from wgi.core._engine import lazy, passes
+from wgi.core._engine.lazy import ShardedArray
+from wgi.core.bags import StoredBags
 from wgi.datasets import make_bags
 from wgi.experiments.cluster import connected
 from wgi.solvers import JointProblem, solve
@@ -33,6 +35,7 @@ def data():
 def small_blocks(monkeypatch):
     monkeypatch.setattr(passes, "BLOCK_VALUES", 128)
     monkeypatch.setattr(lazy, "EAGER_VALUES", 20_000)
+    monkeypatch.setattr(bags_module, "EAGER_VALUES", 20_000)
 
 
 @pytest.fixture
@@ -50,7 +53,7 @@ def test_streaming_never_loads_everything_and_equals_memory(method, data, sharde
     monkeypatch.setattr(
         ShardedArray, "__getitem__", lambda *key: read.append(len(rows := original(*key))) or rows
     )
-    monkeypatch.setattr(lazy, "require_memory", lambda *why: pytest.fail("all instances were loaded"))
+    monkeypatch.setattr(bags_module, "require_memory", lambda *why: pytest.fail("all instances were loaded"))
     found = wgi.make_method(method, ordered=True).fit(sharded, data.labels).decision_function(sharded)
     np.testing.assert_allclose(found, expected, atol=1e-6)
     assert max(read) < data.bags.n_instances / 2

@@ -15,8 +15,8 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from wgi.core._engine.threads import threaded_map
 from wgi.core.bags import Bags
-from wgi.core.threads import threaded_map
 from wgi.core.types import Array, Floats, Ints
 
 T = TypeVar("T")

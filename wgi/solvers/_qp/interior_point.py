@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack, qr
 
 from wgi.core.types import Floats
-from wgi.solvers.hinge_qp import HingeQP, QPAnswer
+from wgi.solvers._qp.hinge_qp import HingeQP, QPAnswer
 
 _TOL = 1e-9
 _MAX_ITER = 400

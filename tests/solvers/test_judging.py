@@ -26,8 +26,8 @@ from wgi.solvers import (
     solve,
 )
 from wgi.solvers import run as run_module
-from wgi.solvers.interior_point import interior_point
-from wgi.solvers.steps import step_qps
+from wgi.solvers._qp.interior_point import interior_point
+from wgi.solvers._qp.steps import step_qps
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -14,7 +14,7 @@ from helpers import generated
 from wgi.methods.model_file import FORMAT_VERSION
 from wgi.methods.named import METHODS
 
-STORED = Path(__file__).parent / "models"
+STORED = Path(__file__).parents[1] / "models"
 
 
 def rewritten(source, target, change):

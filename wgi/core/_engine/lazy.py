@@ -10,14 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from wgi.core.bags import Bags, offsets_of, unchecked_bags
-from wgi.core.limits import require_memory
-from wgi.core.passes import BLOCK_VALUES, collect
+from wgi.core.bags import EAGER_VALUES, Bags, LazyBags, offsets_of, unchecked_bags
 from wgi.core.types import Array, Floats, Ints
-
-# A transformed copy of up to this many numbers is made at once; a larger one is never held whole.
-EAGER_VALUES = 1 << 23
-
 
 Stamp = tuple[int, ...]
 Fingerprint = tuple[Stamp, int]
@@ -112,61 +106,6 @@ def _changed(source: object) -> ValueError:
     return ValueError(f"{source} has changed since its bags were opened: read the data again")
 
 
-class LazyBags(Bags):
-    """Bags that hold no instances. Subclasses say how to `gather` them."""
-
-    @property
-    def instances(self) -> Array:
-        return self.load().instances
-
-    @property
-    def in_memory(self) -> bool:
-        return False
-
-    def gather(self) -> Bags:
-        """All of these bags at once, in float64."""
-        raise NotImplementedError
-
-    def load(self) -> Bags:
-        n_values = self.n_instances * self.n_features
-        if n_values <= EAGER_VALUES or len(self) == 1:
-            return self.gather()
-        require_memory(
-            n_values,
-            f"Holding {self.n_instances:,} instances of {self.n_features:,} features",
-            "The methods mean, mean-var, mean-cov, log-cov, lda and joint stream them instead.",
-        )
-        return unchecked_bags(collect(_copy, self, (self.n_features,), row_an_instance=True), self.offsets)
-
-
-class StoredBags(LazyBags):
-    """Bag i is the `sizes[i]` rows of `storage` from row `starts[i]` on."""
-
-    def __init__(self, storage: Array | ShardedArray, starts: Ints, sizes: Ints) -> None:
-        self.storage, self.starts = storage, starts
-        self.offsets, self.n_features = offsets_of(sizes), storage.shape[1]
-
-    def gather(self) -> Bags:
-        shifts = self.starts - self.offsets[:-1]
-        if len(self) and np.all(shifts == shifts[0]):
-            rows = self.storage[int(shifts[0]) : int(shifts[0]) + self.n_instances]
-        else:
-            rows = self.storage[np.repeat(shifts, self.sizes) + np.arange(self.n_instances)]
-        return unchecked_bags(np.asarray(rows, dtype=np.float64), self.offsets)
-
-    def _slice(self, start: int, stop: int) -> Bags:
-        return StoredBags(self.storage, self.starts[start:stop], np.diff(self.offsets[start : stop + 1]))
-
-    def _take(self, indices: Ints) -> Bags:
-        return StoredBags(self.storage, self.starts[indices], self.sizes[indices])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if isinstance(self.storage, ShardedArray):
-            return StoredBags, (self.storage, self.starts, self.sizes)
-        # A memory map would pickle whole, so send the chosen rows alone.
-        return unchecked_bags, (self.instances, self.offsets)
-
-
 class MappedBags(LazyBags):
     """`source` with `function`, which gives a block's new instances, applied on demand."""
 
@@ -196,15 +135,10 @@ def map_checksum(bags: Bags) -> int | None:
         return map_checksum(bags.source)
     if bags.in_memory or isinstance(getattr(bags, "storage", None), ShardedArray):
         return None
-    step = max(1, BLOCK_VALUES * len(bags) // (bags.n_instances * bags.n_features))
-    return _checksum(bags[start : start + step].instances.tobytes() for start in range(0, len(bags), step))
+    return _checksum(block.instances.tobytes() for _, block in bags._blocks())
 
 
 def require_same_map(bags: Bags, checksum: int | None) -> None:
     """For a child process, to which joblib sends a memory map as the name of its file."""
     if checksum is not None and map_checksum(bags) not in (None, checksum):
         raise _changed("a memory-mapped file")
-
-
-def _copy(block: Bags, out: Floats) -> None:
-    out[:] = block.instances

@@ -8,14 +8,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from wgi.core.limits import TooLargeError, require_memory
-from wgi.core.process_state import ignoring_warnings
+from wgi.core._engine.limits import TooLargeError, require_memory
+from wgi.core._engine.process_state import ignoring_warnings
+from wgi.solvers._qp.hinge_qp import QPAnswer
+from wgi.solvers._qp.steps import Block, Step, StepQP, step_from_qps
 from wgi.solvers.cvxpy_steps import r_step, w_step
-from wgi.solvers.hinge_qp import QPAnswer
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, UnsupportedProblemError
 from wgi.solvers.run import Run
-from wgi.solvers.steps import Block, Step, StepQP, step_from_qps
 
 MOST_ROWS = 250_000
 _VALUES_A_NONZERO = 50

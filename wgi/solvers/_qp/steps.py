@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from wgi.core.limits import require_memory
+from wgi.core._engine.limits import require_memory
 from wgi.core.types import Array, Floats, Ints
 from wgi.core.weights import unweighted_head
-from wgi.solvers.hinge_qp import HingeQP, QPAnswer, QPSolver
+from wgi.solvers._qp.hinge_qp import HingeQP, QPAnswer, QPSolver
+from wgi.solvers._qp.screening import ScreenedSolver
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, never_late
-from wgi.solvers.screening import ScreenedSolver
 
 Block = Literal["w", "r"]
 

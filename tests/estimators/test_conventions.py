@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import wgi
 from helpers import generated, random_bags
-from wgi.core import limits
+from wgi.core._engine import limits
 from wgi.methods.named import METHODS
 
 pytestmark = pytest.mark.filterwarnings("error")

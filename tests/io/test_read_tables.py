@@ -21,7 +21,7 @@ def read_text(request, tmp_path, monkeypatch):
         monkeypatch.setattr(delimited, "_ROW_BY_ROW_CHARACTERS", 0)
     if request.param == "small blocks":
         monkeypatch.setattr(text_blocks, "BLOCK_SIZE", 1)
-        monkeypatch.setattr("wgi.core.threads.n_threads", lambda: 2)
+        monkeypatch.setattr("wgi.core._engine.threads.n_threads", lambda: 2)
 
     def read(text, name="data.csv", **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())

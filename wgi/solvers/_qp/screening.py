@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from wgi.core.types import Array, Floats
-from wgi.solvers.hinge_qp import HingeQP, QPAnswer
-from wgi.solvers.interior_point import interior_point
+from wgi.solvers._qp.hinge_qp import HingeQP, QPAnswer
+from wgi.solvers._qp.interior_point import interior_point
 
 _Method = Callable[..., QPAnswer]
 

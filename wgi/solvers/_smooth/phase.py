@@ -8,10 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wgi.core.limits import memory_budget, require_memory
+from wgi.core._engine.limits import memory_budget, require_memory
 from wgi.core.types import Floats
-from wgi.solvers.gauss_newton import gauss_newton
-from wgi.solvers.lbfgs import minimize
+from wgi.solvers._smooth.bfgs import gauss_newton, minimize
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
 

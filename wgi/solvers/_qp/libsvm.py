@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.svm import SVC
 
-from wgi.core.process_state import ignoring_warnings
-from wgi.solvers.hinge_qp import HingeQP, QPAnswer
+from wgi.core._engine.process_state import ignoring_warnings
+from wgi.solvers._qp.hinge_qp import HingeQP, QPAnswer
 from wgi.solvers.run import Run
 
 _TOLERANCES = (1e-3, 1e-5, 1e-7, 1e-9)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from wgi.solvers.factors import refactored
+from wgi.solvers._common.factors import refactored
 from wgi.solvers.lda import solve_lda
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import InvalidPointError, Point, Result

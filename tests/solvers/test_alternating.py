@@ -9,10 +9,10 @@ from sklearn.svm import SVC
 
 import wgi
 from helpers import awkward_cases, generated, literal_moments, literal_objective, never_rises, spread_only
+from wgi.core.moments import InstanceProducts, StoredMoments
 from wgi.solvers import Alternating, JointProblem, SolverWarning, Status, r_step, solve, solve_path, w_step
-from wgi.solvers.products import InstanceProducts, StoredMoments
+from wgi.solvers._qp.steps import DenseSteps
 from wgi.solvers.result import Point
-from wgi.solvers.steps import DenseSteps
 
 BACK_ENDS = ["alternating:native", "alternating:clarabel", "alternating:osqp"]
 pytestmark = pytest.mark.filterwarnings("error")

@@ -1,0 +1,1 @@
+"""Minimising over all the factors at once."""

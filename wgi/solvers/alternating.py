@@ -8,12 +8,12 @@ import numpy as np
 
 from wgi.core.checks import check_number
 from wgi.core.types import Floats
+from wgi.solvers._common.algorithm import Algorithm, ample_cost
 from wgi.solvers._common.factors import descent_directions, rescaled, without_heads, zero_heads
-from wgi.solvers._common.hard_margin import ample_cost, approach_hard_margin
 from wgi.solvers._common.starts import starting_point
 from wgi.solvers._qp.hinge_qp import QPSolver
-from wgi.solvers._qp.steps import Block, DenseSteps, Step, StepSolver
-from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem, refuse_redefined
+from wgi.solvers._qp.steps import DenseSteps, Step, StepSolver
+from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Status, UnsupportedProblemError
 from wgi.solvers.run import Run
 
@@ -24,8 +24,33 @@ _FAILED_RESTARTS = 8
 _WIDEST_CERTIFIED = 2048
 
 
+def alternate(
+    problem: JointProblem, run: Run, start: Point, steps: StepSolver, rescale: bool = True
+) -> Point:
+    best, alpha = _Best(problem, start, rescale), None
+    while run.status is None:
+        before = best.objective if best.is_feasible else np.nan
+
+        w_step = steps("w", best.point)
+        _balance_and_keep(best, w_step)
+        alpha = alpha if w_step is None else _restart_zero_heads(best, w_step, steps)
+        if best.is_feasible and run.record(*best.point, advance=False):
+            break
+
+        r_step = steps("r", best.point)
+        _balance_and_keep(best, r_step)
+        if best.is_feasible:
+            run.record(*best.point)
+
+        if not best.is_feasible or before <= best.objective + run.tol * abs(best.objective):
+            run.status = _verdict(best, [w_step, r_step], steps, run) or run.status
+    if problem.n_features <= _WIDEST_CERTIFIED:
+        run.certify(alpha)
+    return best.point
+
+
 @dataclass(frozen=True)
-class Alternating:
+class Alternating(Algorithm):
     """A solver for a fixed number of heads. It converges to a partial optimum.
 
     `qp`: `native`, `libsvm`, an installed cvxpy solver, or a function from a `HingeQP` to (x, b, alpha).
@@ -59,7 +84,7 @@ class Alternating:
         return isinstance(self.qp, str) and self.qp.lower() not in ("native", "libsvm")
 
     def check(self, problem: JointProblem) -> None:
-        refuse_redefined(problem, self.name)
+        super().check(problem)
         if problem.n_heads is None:
             raise UnsupportedProblemError(
                 f"{self.name} needs a number of heads: for free heads use lagrangian"
@@ -82,16 +107,13 @@ class Alternating:
                 "or non-negative weights. Use alternating:native"
             )
 
-    def __call__(self, problem: JointProblem, run: Run) -> Point:
-        self.check(problem)
-        if problem.is_hard_margin:
-            return approach_hard_margin(self, problem, run)
+    def _solve(self, problem: JointProblem, run: Run) -> Point:
         start = run.init if run.warm else starting_point(problem, self.init, run.rng)
         return self.continue_from(start, problem, run)
 
     def continue_from(self, start: Point, problem: JointProblem, run: Run) -> Point:
         """Alternate from `start`, as the end of another solver's run on a soft-margin problem."""
-        return _Alternation(problem, self._step_solver(problem, run), self.rescale, start).run(run)
+        return alternate(problem, run, start, self._step_solver(problem, run), self.rescale)
 
     def _step_solver(self, problem: JointProblem, run: Run) -> StepSolver:
         if self.name == "alternating:libsvm":
@@ -119,57 +141,24 @@ def step_gains(problem: JointProblem, point: Point) -> Iterator[float]:
         yield np.inf if step is None else problem.objective(*point) - soft.objective(*step.point)
 
 
-class _Alternation:
-    """The loop's state: the best point so far, which only `_offer` replaces."""
+class _Best:
+    """The best point so far. A step that an inexact answer made worse never replaces it."""
 
-    def __init__(self, problem: JointProblem, steps: StepSolver, rescale: bool, start: Point) -> None:
-        self.problem, self.steps, self.rescale = problem, steps, rescale
+    def __init__(self, problem: JointProblem, start: Point, rescale: bool) -> None:
+        self.problem, self.point, self.rescale = problem, start, rescale
         # A penalty can be undefined at the start, which any other point then improves on.
-        self.point, self.objective = (
-            start,
-            np.nan_to_num(problem.objective(*start), nan=np.inf, posinf=np.inf),
-        )
+        self.objective = float(np.fmin(problem.objective(*start), np.inf))
         self.violation = problem.violation(*start)
-        self.alpha: Floats | None = None
-        self._restarts_left = _FAILED_RESTARTS
-
-    def run(self, run: Run) -> Point:
-        while run.status is None:
-            before, was_feasible = self.objective, self._is_feasible
-            errors = [self._step("w")]
-            if self._is_feasible and run.record(*self.point, advance=False):
-                break
-            errors.append(self._step("r"))
-            if self._is_feasible:
-                run.record(*self.point)
-            is_stalled = before == self.objective or before - self.objective <= run.tol * abs(self.objective)
-            if not self._is_feasible or (is_stalled and was_feasible):
-                run.status = self._verdict(errors, run) or run.status
-        if self.problem.n_features <= _WIDEST_CERTIFIED:
-            run.certify(self.alpha)
-        return self.point
+        self.restarts_left = _FAILED_RESTARTS
 
     @property
-    def _is_feasible(self) -> bool:
+    def is_feasible(self) -> bool:
         return self.violation <= FEASIBILITY_TOL
 
-    def _verdict(self, errors: list[float | None], run: Run) -> Status | None:
-        """Why a round brought no progress, or None if another is worth trying."""
-        allowed = max(run.tol, STEP_ACCURACY) * abs(self.objective)
-        if self._is_feasible and all(error is not None and error <= allowed for error in errors):
-            return Status.CONVERGED
-        if run.is_late():
-            return Status.TIME_LIMIT
-        if self.steps.sharpen():
-            return None
-        if not self._is_feasible:
-            return Status.NO_FEASIBLE_POINT
-        return Status.FAILED if None in errors else Status.INEXACT
-
-    def _offer(self, point: Point) -> bool:
+    def offer(self, point: Point) -> bool:
         """Move to `point` if it is no worse. Until a feasible point is known, feasibility comes first."""
         objective, violation = self.problem.objective(*point), self.problem.violation(*point)
-        if self._is_feasible:
+        if self.is_feasible:
             is_better = violation <= FEASIBILITY_TOL and objective <= self.objective
         else:
             is_better = violation <= self.violation + FEASIBILITY_TOL and np.isfinite(objective)
@@ -177,53 +166,59 @@ class _Alternation:
             self.point, self.objective, self.violation = point, objective, violation
         return is_better
 
-    def _step(self, block: Block) -> float | None:
-        """Take a step, and return its error: None if it failed."""
-        step = self.steps(block, self.point)
-        if step is None or not all(np.isfinite(part).all() for part in step.point):
-            return None
-        self.alpha = step.alpha if block == "w" else self.alpha
-        is_zero = zero_heads(self.problem, step.point)
-        self._offer_rescaled(step.point, is_zero)
-        if block == "w" and is_zero.any():
-            self._restart(step, is_zero)
-        # An answer that breaks the constraints proves nothing, however low its objective.
-        return step.error if self.problem.violation(*step.point) <= FEASIBILITY_TOL else np.inf
 
-    def _offer_rescaled(self, point: Point, is_zero: np.ndarray) -> bool:
-        if not self.rescale:
-            return self._offer(point)
-        balanced = rescaled(without_heads(self.problem, point, is_zero) if is_zero.any() else point)
-        if self.problem.is_plain and not is_zero.any():
-            return self._offer(balanced)
-        is_taken = self._offer(point)
-        return (self._is_feasible and self._offer(balanced)) or is_taken
+def _balance_and_keep(best: _Best, step: Step | None) -> bool:
+    """Offer the step's point with equal norms of w and r. With extra terms that may be worse, so try both."""
+    if step is None or not best.rescale:
+        return step is not None and best.offer(step.point)
+    problem, is_zero = best.problem, zero_heads(best.problem, step.point)
+    balanced = rescaled(without_heads(problem, step.point, is_zero) if is_zero.any() else step.point)
+    if problem.is_plain and not is_zero.any():
+        return best.offer(balanced)
+    is_taken = best.offer(step.point)
+    return (best.is_feasible and best.offer(balanced)) or is_taken
 
-    def _restart(self, step: Step, is_zero: np.ndarray) -> None:
-        """Point the zero heads along the dual matrix's top singular vectors, if that lowers the objective."""
-        problem, heads, length = self.problem, np.flatnonzero(is_zero), 1.0
-        alphas = [step.alpha]
-        while self._restarts_left:
-            # With w = 0 the multipliers are not unique, and their average is the better guide.
-            self.alpha = problem.balanced(np.mean(alphas, axis=0))
-            values, vectors = descent_directions(problem.dual_matrix(self.alpha))
-            count = min(len(heads), np.count_nonzero(values > 1 + 1e-3))
-            if count == 0:
-                return
-            r = step.point.r * ~is_zero
-            r[:, heads[:count]] = length * problem.lift(vectors[:, :count])
-            trial = self.steps("w", Point(step.point.w * ~is_zero, r, step.point.b))
-            if trial is None:
-                return
-            if problem.constraints is not None and not zero_heads(problem, trial.point)[heads].all():
-                # The new direction knows nothing of the constraints, so an r step brings it within them.
-                trial = self.steps("r", trial.point) or trial
-            still_zero = zero_heads(problem, trial.point)
-            if still_zero[heads].all():
-                alphas.append(trial.alpha)
-            elif self._offer_rescaled(trial.point, still_zero):
-                self.alpha = trial.alpha
-                return
-            else:
-                length /= 4
-            self._restarts_left -= 1
+
+def _restart_zero_heads(best: _Best, step: Step, steps: StepSolver) -> Floats:
+    """Point zero heads along the dual matrix's top singular vectors. Returns the latest multipliers."""
+    problem, is_zero = best.problem, zero_heads(best.problem, step.point)
+    heads, length, alpha, alphas = np.flatnonzero(is_zero), 1.0, step.alpha, [step.alpha]
+    while len(heads) and best.restarts_left:
+        # With w = 0 the multipliers are not unique, and their average is the better guide.
+        alpha = problem.balanced(np.mean(alphas, axis=0))
+        values, vectors = descent_directions(problem.dual_matrix(alpha))
+        count = min(len(heads), np.count_nonzero(values > 1 + 1e-3))
+        r = step.point.r * ~is_zero
+        r[:, heads[:count]] = length * problem.lift(vectors[:, :count])
+        trial = steps("w", Point(step.point.w * ~is_zero, r, step.point.b)) if count else None
+        if trial is None:
+            break
+        if problem.constraints is not None and not zero_heads(problem, trial.point)[heads].all():
+            # The new direction knows nothing of the constraints, so an r step brings it within them.
+            trial = steps("r", trial.point) or trial
+        if zero_heads(problem, trial.point)[heads].all():
+            alphas.append(trial.alpha)
+        elif _balance_and_keep(best, trial):
+            return trial.alpha
+        else:
+            length /= 4
+        best.restarts_left -= 1
+    return alpha
+
+
+def _verdict(best: _Best, last: list[Step | None], steps: StepSolver, run: Run) -> Status | None:
+    """Why a round brought no progress, or None if another is worth trying."""
+    allowed = max(run.tol, STEP_ACCURACY) * abs(best.objective)
+    # An answer that breaks the constraints proves nothing, however low its objective.
+    if best.is_feasible and all(
+        step and step.error <= allowed and best.problem.violation(*step.point) <= FEASIBILITY_TOL
+        for step in last
+    ):
+        return Status.CONVERGED
+    if run.is_late():
+        return Status.TIME_LIMIT
+    if steps.sharpen():
+        return None
+    if not best.is_feasible:
+        return Status.NO_FEASIBLE_POINT
+    return Status.INEXACT if all(last) else Status.FAILED

@@ -6,11 +6,11 @@ from typing import ClassVar
 import numpy as np
 
 from wgi.core.types import Floats
+from wgi.solvers._common.algorithm import Algorithm
 from wgi.solvers._common.factors import descent_directions, refactored
-from wgi.solvers._common.hard_margin import approach_hard_margin
 from wgi.solvers._smooth.phase import Landscape, SmoothPhase, spare_values
 from wgi.solvers.alternating import Alternating
-from wgi.solvers.problem import JointProblem, refuse_redefined
+from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, Status, UnsupportedProblemError, relative_gap
 from wgi.solvers.run import Run
 
@@ -19,7 +19,7 @@ _FIXED_HEAD_ROUNDS = 20
 
 
 @dataclass(frozen=True)
-class Lagrangian:
+class Lagrangian(Algorithm):
     """All factors at once. With free heads it converges when the relative duality gap is within `tol`.
     With a fixed number the gap need not close, so the alternation finishes at a partial optimum.
     """
@@ -29,7 +29,7 @@ class Lagrangian:
     default_max_iter: ClassVar[int] = 1000
 
     def check(self, problem: JointProblem) -> None:
-        refuse_redefined(problem, self.name)
+        super().check(problem)
         if not problem.is_plain:
             raise UnsupportedProblemError(
                 "lagrangian cannot honour non-negative weights, an anchor, a penalty or constraints: "
@@ -37,10 +37,7 @@ class Lagrangian:
             )
         spare_values(problem, problem.n_heads or min(2 * _FIRST_HEADS, problem.n_features + 1))
 
-    def __call__(self, problem: JointProblem, run: Run) -> Point:
-        self.check(problem)
-        if problem.is_hard_margin:
-            return approach_hard_margin(self, problem, run)
+    def _solve(self, problem: JointProblem, run: Run) -> Point:
         landscape = Landscape(problem, run.is_late)
         values, directions = descent_directions(landscape.slope_at_zero)
         best, dual = landscape.zero_point(), problem.within_unit_norm(landscape.alpha_at_zero, values[0])

@@ -9,8 +9,8 @@ import numpy as np
 
 from wgi.core.checks import check_count
 from wgi.core.types import Floats
+from wgi.solvers._common.algorithm import Algorithm
 from wgi.solvers._common.factors import descent_directions, refactored
-from wgi.solvers._common.hard_margin import approach_hard_margin
 from wgi.solvers._common.starts import starting_point
 from wgi.solvers._smooth.phase import Landscape, SmoothPhase
 from wgi.solvers.alternating import Alternating, polisher
@@ -27,7 +27,7 @@ _MOST_LDA_OPERATIONS = 2e7
 
 
 @dataclass(frozen=True)
-class Multistart:
+class Multistart(Algorithm):
     """The best of the plain alternation and of a race between starts: unweighted, LDA, the leading heads
     of a rough convex solution, and `n_random` random ones. It is deterministic for a seed.
 
@@ -42,15 +42,13 @@ class Multistart:
     default_max_iter: ClassVar[int] = Alternating.default_max_iter
 
     def check(self, problem: JointProblem) -> None:
+        super().check(problem)
         check_count("n_random", self.n_random, at_least=0)
         if problem.n_heads is None:
             raise UnsupportedProblemError("multistart needs a number of heads: for free heads use lagrangian")
         polisher(problem).check(problem)
 
-    def __call__(self, problem: JointProblem, run: Run) -> Point:
-        self.check(problem)
-        if problem.is_hard_margin:
-            return approach_hard_margin(self, problem, run)
+    def _solve(self, problem: JointProblem, run: Run) -> Point:
         best, least, status = run.init, (True, np.inf), None
 
         def offer(point: Point, alpha: Floats | None) -> None:

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from wgi.solvers._common.algorithm import Algorithm
 from wgi.solvers._common.factors import refactored
-from wgi.solvers._common.hard_margin import approach_hard_margin
-from wgi.solvers.problem import JointProblem, refuse_redefined
+from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, Status, UnsupportedProblemError, relative_gap
 from wgi.solvers.run import Run
 
@@ -16,7 +16,7 @@ TRUSTED_GAP = 1e-2
 
 
 @dataclass(frozen=True)
-class Nuclear:
+class Nuclear(Algorithm):
     """minimise ‖W‖_* + the hinge loss, over the stacked W = w rᵀ, by the cvxpy solver `back_end`.
 
     The solver keeps its own tolerances, except that SCS takes `tol` as its `eps_abs` and `eps_rel`,
@@ -37,7 +37,7 @@ class Nuclear:
     def check(self, problem: JointProblem) -> None:
         from wgi.solvers._qp.cvxpy_backend import check_size, installed_solver
 
-        refuse_redefined(problem, self.name)
+        super().check(problem)
         if problem.n_heads is not None or not problem.is_plain:
             raise UnsupportedProblemError(
                 f"{self.name} needs free heads (n_heads=None) and no extra penalty or constraint"
@@ -49,15 +49,12 @@ class Nuclear:
             n_values += ((problem.n_scores + 1) * m + 1) ** 4 // 40
         check_size(problem.signs.size, n_values, "Use lagrangian.")
 
-    def __call__(self, problem: JointProblem, run: Run) -> Point:
+    def _solve(self, problem: JointProblem, run: Run) -> Point:
         import cvxpy as cp
 
         from wgi.solvers._qp.cvxpy_backend import run_cvxpy
         from wgi.solvers.cvxpy_steps import hinge_loss
 
-        self.check(problem)
-        if problem.is_hard_margin:
-            return approach_hard_margin(self, problem, run)
         n_scores, m = problem.n_scores, problem.n_features
         moments = problem.pool(np.eye(m + 1)).reshape(problem.n_bags, -1)
         stacked = cp.Variable((n_scores * m, m + 1))

@@ -17,7 +17,7 @@ from wgi.core.labels import checked_sample_weight, encode_labels, one_against_re
 from wgi.core.moments import Products, choose_products
 from wgi.core.types import Floats
 from wgi.core.weights import linear_weights, unweighted_head
-from wgi.solvers.result import InvalidPointError, Point, UnsupportedProblemError
+from wgi.solvers.result import InvalidPointError, Point
 
 FEASIBILITY_TOL = 1e-6
 _UNCHANGED: Final[Any] = object()
@@ -257,10 +257,7 @@ class JointProblem:
         if given.shape != self.signs.shape and not (self.n_scores == 1 and given.shape == (self.n_bags,)):
             raise InvalidPointError(f"alpha must have shape {self.signs.shape}, not {given.shape}")
         clipped = np.clip(np.where(np.isfinite(given), given, 0.0).reshape(self.signs.shape), 0.0, self.costs)
-        is_positive = self.signs > 0
-        positive, negative = (clipped * is_positive).sum(axis=0), (clipped * ~is_positive).sum(axis=0)
-        own_side = np.maximum(np.where(is_positive, positive, negative), np.finfo(float).tiny)
-        return clipped * (np.minimum(positive, negative) / own_side)
+        return clipped * balancing_factors(clipped * self.signs, np.arange(self.n_scores))
 
     def feasible_dual(self, alpha: ArrayLike) -> Floats:
         """`alpha` balanced, then scaled until its `dual_matrix` has a spectral norm of at most 1."""
@@ -282,9 +279,11 @@ class JointProblem:
         return float(self.feasible_dual(alpha).sum()) if self.has_bound else None
 
 
-def refuse_redefined(problem: JointProblem, solver: str) -> None:
-    if problem.is_redefined:
-        raise UnsupportedProblemError(
-            f"{solver} cannot honour {type(problem).__name__}, which overrides what is solved: "
-            "give JointProblem a penalty or constraints instead, or write a solver for it"
-        )
+def balancing_factors(signed: Floats, scores: Any) -> Floats:
+    """Factors of at most 1 that shrink each score's heavier sign until its `signed` entries sum to zero."""
+    sides = 2 * scores + (signed > 0)
+    totals = np.bincount(sides.ravel(), np.abs(signed).ravel(), minlength=2 * np.max(scores) + 2).reshape(
+        -1, 2
+    )
+    lighter = totals.min(axis=1, keepdims=True)
+    return np.divide(lighter, totals, out=np.ones_like(totals), where=totals > lighter).ravel()[sides]

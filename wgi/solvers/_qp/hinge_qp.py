@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wgi.core.types import Array, Floats, Ints
+from wgi.solvers.problem import balancing_factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +43,7 @@ class HingeQP:
     def lower_bound(self, alpha: Floats) -> float:
         """The dual objective at `alpha`, once it is clipped and balanced to be feasible."""
         alpha = np.clip(alpha, 0.0, self.costs)
-        sides = self.sides
-        totals = np.bincount(sides, alpha, minlength=3 * self.n_biases).reshape(-1, 3)
-        lighter = np.minimum(totals[:, :1], totals[:, 2:])
-        shrink = np.divide(lighter, totals, out=np.ones_like(totals), where=totals > lighter)
-        shrink[:, 1] = 1.0
-        alpha = alpha * shrink.ravel()[sides]
+        alpha = np.where(self.signs == 0, alpha, alpha * balancing_factors(alpha * self.signs, self.scores))
         return float(alpha @ self.targets - np.square(alpha @ self.rows).sum() / 2)
 
     def take(self, indices: Array) -> HingeQP:

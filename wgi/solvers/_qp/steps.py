@@ -153,7 +153,7 @@ class DenseSteps:
             "r": [ScreenedSolver(is_late)],
         }
 
-    def __call__(self, block: Block, point: Point) -> Step:
+    def __call__(self, block: Block, point: Point) -> Step | None:
         def answer_of(part: StepQP) -> QPAnswer:
             if self.qp_solver is not None:
                 return QPAnswer(*(np.asarray(a, dtype=np.float64).ravel() for a in self.qp_solver(part.qp)))
@@ -161,7 +161,8 @@ class DenseSteps:
             guess = part.to_qp(point.w[score] if block == "w" else point.r, point.b[part.scores])
             return self._native[block][score](part.qp, guess if point.w.any() else None)
 
-        return step_from_qps(self.problem, block, point, self.proximal, answer_of)
+        step = step_from_qps(self.problem, block, point, self.proximal, answer_of)
+        return step if all(np.isfinite(part).all() for part in step.point) else None
 
     def sharpen(self) -> bool:
         return bool(getattr(self.qp_solver, "sharpen", bool)())

@@ -1,4 +1,4 @@
-"""The hard margin, approached through soft margins of growing C."""
+"""What the built-in solvers share: each solves soft margins, and meets a hard one through growing C."""
 
 from collections.abc import Callable
 
@@ -6,10 +6,33 @@ import numpy as np
 
 from wgi.core.types import Floats
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
-from wgi.solvers.result import Point, Status
+from wgi.solvers.result import Point, Status, UnsupportedProblemError
 from wgi.solvers.run import Run
 
 _SOFT_COSTS = 10.0 ** np.arange(0, 10)
+
+
+class Algorithm:
+    """A solver that refuses what it cannot honour, and otherwise needs only `_solve` for a finite C."""
+
+    def check(self, problem: JointProblem) -> None:
+        """Raise `UnsupportedProblemError` unless it can solve `problem`."""
+        if problem.is_redefined:
+            raise UnsupportedProblemError(
+                f"wgi's solvers cannot honour {type(problem).__name__}, which overrides what is solved: "
+                "give JointProblem a penalty or constraints instead, or write a solver for it"
+            )
+
+    def _solve(self, problem: JointProblem, run: Run) -> Point:
+        raise NotImplementedError
+
+    def __call__(self, problem: JointProblem, run: Run) -> Point:
+        self.check(problem)
+        return (
+            _approach_hard_margin(self._solve, problem, run)
+            if problem.is_hard_margin
+            else self._solve(problem, run)
+        )
 
 
 def ample_cost(problem: JointProblem, feasible: Point) -> float:
@@ -23,7 +46,7 @@ def _size(problem: JointProblem, point: Point) -> float:
     return norms + abs(problem.regularizer(point.w, point.r) - norms)
 
 
-def approach_hard_margin(
+def _approach_hard_margin(
     solver: Callable[[JointProblem, Run], Point], problem: JointProblem, run: Run
 ) -> Point:
     """Raise C until the soft solution needs no slack, at which point it solves the hard problem too."""
@@ -56,12 +79,8 @@ def approach_hard_margin(
         run.n_iter = max(run.n_iter, inner.n_iter)
         if run.status is Status.CONVERGED:
             break
-        if best_objective <= soft.objective(*point) + max(run.tol / 2, 10 * FEASIBILITY_TOL) * _size(
-            problem, point
-        ):
-            run.status = inner.status
-            break
-        if inner.status is Status.TIME_LIMIT:
+        allowance = max(run.tol / 2, 10 * FEASIBILITY_TOL) * _size(problem, point)
+        if best_objective <= soft.objective(*point) + allowance or inner.status is Status.TIME_LIMIT:
             run.status = inner.status
             break
         if best is None and stage == 2 and run.proves_infeasible():

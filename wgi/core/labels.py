@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from wgi.core.types import Array, Floats, Ints
 
-TASKS = ("classification",)
+TASKS = ("classification", "multilabel", "regression")
 # So few bags may well have a class each. Fractions are seldom the names of classes.
 _FEW_WHOLE_LABELS, _FEW_FRACTIONAL_LABELS = 20, 10
 

@@ -21,7 +21,7 @@ import wgi
 from benchmarks.measure import parser_for
 from wgi.datasets import Dataset, load_digits, make_bags
 from wgi.estimators.biased import fit_with_groups
-from wgi.experiments.folds import Fold, make_folds
+from wgi.experiments.evaluate.folds import Fold, make_folds
 
 Row = dict[str, Any]
 

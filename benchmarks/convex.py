@@ -12,7 +12,7 @@ from typing import Any
 import wgi
 from benchmarks.measure import generated, parser_for, public_data, show, target
 from wgi.datasets import Dataset
-from wgi.experiments.bench import built_in_suite
+from wgi.experiments.bench.run import built_in_suite
 
 PUBLIC = [
     *("musk1", "musk2", "elephant", "fox", "tiger"),

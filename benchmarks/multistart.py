@@ -21,7 +21,7 @@ import numpy as np
 import wgi
 from benchmarks.alternation import QUICK_OSQP
 from benchmarks.measure import generated, parser_for, problem_of, public_data, show, target
-from wgi.experiments.bench import built_in_suite
+from wgi.experiments.bench.run import built_in_suite
 from wgi.solvers import JointProblem, Run, SolverWarning, Status, solve
 
 PUBLIC = ["musk1", "elephant", "fox", "tiger", "mutagenesis_atoms", "japanese_vowels"]

@@ -20,7 +20,7 @@ from torchmil.models import ABMIL
 import wgi
 from wgi import Bags, TooLargeError
 from wgi.core.types import Array, Floats, Ints
-from wgi.experiments.folds import Fold, cross_validation_folds
+from wgi.experiments.evaluate.folds import Fold, cross_validation_folds
 
 MANY_BAGS = 1000
 SVM_COSTS = (1.0, 10.0, 100.0, 1000.0)

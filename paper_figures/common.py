@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import wgi
-from wgi.experiments.metrics import paired_interval
+from wgi.experiments.evaluate.metrics import paired_interval
 
 Tables = dict[str, pd.DataFrame]
 T = TypeVar("T")

@@ -11,6 +11,9 @@ _MOVED = {
     "wgi.core.lazy": ["wgi.core.bags", "wgi.core._engine.lazy"],
     "wgi.core.limits": ["wgi.core._engine.limits"],
     "wgi.estimators.weightings": ["wgi.estimators.integrator"],
+    "wgi.experiments.alignment": ["wgi.methods.alignment"],
+    "wgi.experiments.comparison": ["wgi.experiments.evaluate.rows"],
+    "wgi.experiments.folds": ["wgi.experiments.evaluate.folds"],
     "wgi.solvers.hinge_qp": ["wgi.solvers._qp.hinge_qp"],
     "wgi.solvers.products": ["wgi.core.moments"],
 }

@@ -64,7 +64,7 @@ with wgi.files.atomic_path(sys.argv[1]) as scratch:
 def test_children_end_with_a_killed_parent():
     code = """
 import os, time
-from wgi.experiments.evaluation import _results
+from wgi.experiments.evaluate.run import _results
 def job():
     os.write(1, b"started\\n")
     time.sleep(60)

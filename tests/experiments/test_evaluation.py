@@ -10,8 +10,8 @@ from sklearn.naive_bayes import GaussianNB
 
 import wgi
 from wgi.datasets import make_bags
-from wgi.experiments.folds import make_folds
-from wgi.experiments.metrics import fold_metrics, paired_interval
+from wgi.experiments.evaluate.folds import make_folds
+from wgi.experiments.evaluate.metrics import fold_metrics, paired_interval
 from wgi.experiments.tables import csv_table, markdown_table
 
 

@@ -40,7 +40,7 @@ def evaluate(
     reading: ReadOptions,
 ) -> None:
     """Compare methods on the same folds, or on the data's own split."""
-    from wgi.experiments.comparison import BASELINE
+    from wgi.experiments.evaluate.rows import BASELINE
     from wgi.experiments.report import COMPARISON_FILES, write_comparison
 
     params = options.method_params(settings, classifier)
@@ -79,7 +79,7 @@ def evaluate(
 
 
 def _print_comparison(comparison: Any, dataset: Any) -> None:
-    from wgi.experiments.report_comparison import summary_table, verdict
+    from wgi.experiments.evaluate.report import summary_table, verdict
 
     summary = comparison.summary
     first, n_folds = comparison.folds.iloc[0], summary["folds"].max()
@@ -114,8 +114,8 @@ def bench(
     reading: ReadOptions,
 ) -> None:
     """Race solvers on standardised data. --solver, --C and --heads may be repeated."""
+    from wgi.experiments.bench.report import bench_table
     from wgi.experiments.report import BENCH_FILES
-    from wgi.experiments.report_bench import bench_table
 
     _check_folder(out, BENCH_FILES, options.input_files(reading, *data or []))
     datasets = [wgi.read(source, **reading) for source in data] if data else None

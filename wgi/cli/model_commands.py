@@ -107,7 +107,7 @@ def predict(
     reading: ReadOptions,
 ) -> None:
     """Write CSV with a row a bag: its id, prediction and scores. With labels, also report the accuracy."""
-    from wgi.experiments.prediction import accuracies, for_model, prediction_table, with_bias
+    from wgi.methods.prediction import accuracies, for_model, prediction_table, with_bias
 
     options.check_table_output(output)
     options.check_output(output, reading, model_file, data, train)
@@ -134,7 +134,7 @@ def explain(
     model_file: Model, data: Data, output: Output = None, as_json: Json = False, *, reading: ReadOptions
 ) -> None:
     """Write CSV with a row an instance: its weight and, where the score is a sum, its share of the score."""
-    from wgi.experiments.prediction import explanation_tables, for_model
+    from wgi.methods.prediction import explanation_tables, for_model
 
     options.check_table_output(output)
     options.check_output(output, reading, model_file, data)
@@ -145,7 +145,7 @@ def explain(
 def _bias_options(
     bias: float | None, rate: float | None, positive: str | None, labels: Any
 ) -> dict[str, Any]:
-    from wgi.experiments.alignment import usual_positive
+    from wgi.methods.alignment import usual_positive
 
     if bias is not None and rate is not None:
         raise ValueError("give --bias or --target-fpr, not both")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from wgi.experiments.comparison import Comparison
-from wgi.experiments.report_bench import draw_bench
-from wgi.experiments.report_comparison import draw_comparison
+from wgi.experiments.bench.report import draw_bench
+from wgi.experiments.evaluate.report import draw_comparison
+from wgi.experiments.evaluate.rows import Comparison
 from wgi.experiments.row_store import (
     BENCH_ROWS,
     COMPARISON_ROWS,

@@ -15,9 +15,9 @@ import pandas as pd
 from wgi.core.checks import check_count, check_number
 from wgi.core.scaling import standardized
 from wgi.datasets import Dataset, load_digits, make_bags
-from wgi.experiments.bench_run import Job, Row, Runner, SolverFile, measure_alone
+from wgi.experiments.bench.rows import Job, Row, Runner, SolverFile, measure_alone
 from wgi.experiments.cluster import connected
-from wgi.experiments.evaluation import Progress, as_dataset
+from wgi.experiments.evaluate.run import Progress, as_dataset
 from wgi.experiments.row_store import BENCH_ROWS, append_row
 from wgi.files import AnyPath
 from wgi.solvers import Alternating, JointProblem, Lagrangian, Nuclear

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wgi.core.types import Array, Floats
-from wgi.experiments.comparison import BASELINE, Comparison
+from wgi.experiments.evaluate.rows import BASELINE, Comparison
 from wgi.experiments.report_parts import panels, write_tables
 from wgi.experiments.tables import MISSING, csv_table, number
 from wgi.text import for_markdown, for_plot

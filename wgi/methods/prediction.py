@@ -11,7 +11,7 @@ from wgi.core.types import Array, Floats
 from wgi.datasets import Dataset
 from wgi.estimators import BiasedClassifier
 from wgi.estimators.base import class_scores, decide
-from wgi.experiments.alignment import spelled_like, with_features
+from wgi.methods.alignment import spelled_like, with_features
 from wgi.methods.explanation import explain
 
 _INSTANCES_A_TABLE = 200_000

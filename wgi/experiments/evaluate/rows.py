@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from wgi.experiments.metrics import paired_interval
+from wgi.experiments.evaluate.metrics import paired_interval
 
 BASELINE = "mean-var"
 

@@ -21,12 +21,12 @@ from wgi.core.types import Array
 from wgi.datasets import Dataset
 from wgi.estimators.base import ScoringClassifier, class_scores, decide
 from wgi.estimators.biased import fit_with_groups
-from wgi.experiments.alignment import spelled_like, with_features
 from wgi.experiments.children import EndingWithParent
 from wgi.experiments.cluster import connected
-from wgi.experiments.comparison import BASELINE, Comparison
-from wgi.experiments.folds import Fold, make_folds
-from wgi.experiments.metrics import fold_metrics
+from wgi.experiments.evaluate.folds import Fold, make_folds
+from wgi.experiments.evaluate.metrics import fold_metrics
+from wgi.experiments.evaluate.rows import BASELINE, Comparison
+from wgi.methods.alignment import spelled_like, with_features
 from wgi.methods.named import DEFAULT_METHODS, checked_method_name, make_method, method_parameters
 from wgi.mistakes import placed
 from wgi.readers import read

@@ -1,0 +1,1 @@
+"""Racing solvers on the same problems."""

@@ -44,8 +44,8 @@ _HOMES = {
     "methods.explanation": ["explain"],
     "methods.model_file": ["load", "save"],
     "methods.named": ["make_method"],
-    "readers": ["read"],
-    "writers": ["convert", "write"],
+    "io.reading": ["read"],
+    "io.writing": ["convert", "write"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 _SUBPACKAGES = ["datasets", "estimators", "plots", "solvers"]

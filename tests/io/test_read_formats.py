@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.io import savemat
 
 import wgi
-from wgi.readers import source_files
+from wgi.io.reading import source_files
 
 BAGS = [[[1.5, 2], [3, 4], [5, 6]], [[7, 8]]]
 WEKA = """% two bags
@@ -306,7 +306,9 @@ def read_with(folder, name, content):
     original = (folder / name).read_bytes()
     (folder / name).write_bytes(content)
     try:
-        return wgi.read(folder / Path(name).parts[0])
+        # Bags on disk are loaded before their file is put back.
+        data = wgi.read(folder / Path(name).parts[0])
+        return wgi.Dataset(data.bags.load())
     except ValueError as error:
         assert type(error).__module__.startswith("wgi.")
         assert str(folder) in str(error) and "\n" not in str(error)

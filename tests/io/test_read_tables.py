@@ -9,7 +9,7 @@ import pytest
 from openpyxl import Workbook
 
 import wgi
-from wgi.readers import delimited, text_blocks
+from wgi.io.formats import delimited
 
 CLEAN = "bag,label,pitch,energy\n007,NA,1.5,-2\n7,b,3.25,4\n007,NA,5,6e-1\n"
 
@@ -20,8 +20,7 @@ def read_text(request, tmp_path, monkeypatch):
     if request.param != "row by row":
         monkeypatch.setattr(delimited, "_ROW_BY_ROW_CHARACTERS", 0)
     if request.param == "small blocks":
-        monkeypatch.setattr(text_blocks, "BLOCK_SIZE", 1)
-        monkeypatch.setattr("wgi.core._engine.threads.n_threads", lambda: 2)
+        monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 1)
 
     def read(text, name="data.csv", **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -215,7 +214,7 @@ def test_an_option_that_cannot_be_honoured_is_refused(tmp_path, options, message
 
 
 def test_shuffled_rows_group_as_pandas_groups_them(tmp_path, rng, monkeypatch):
-    monkeypatch.setattr(text_blocks, "BLOCK_SIZE", 5000)
+    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 5000)
     frame = pd.DataFrame(rng.standard_normal((1000, 3)), columns=list("abc"))
     frame["bag"] = rng.integers(70, size=1000)
     frame["label"] = frame["bag"] % 3
@@ -391,7 +390,7 @@ def test_ids_past_the_signed_integers_are_kept(tmp_path):
 
 def test_a_parquet_range_index_may_be_the_bag(tmp_path, monkeypatch):
     pytest.importorskip("pyarrow")
-    monkeypatch.setattr("wgi.readers.frames.BATCH_VALUES", 4)
+    monkeypatch.setattr("wgi.io.formats.frames.BATCH_VALUES", 4)
     pd.DataFrame({"f": [1.0, 2, 3]}, pd.RangeIndex(10, 16, 2, name="bag")).to_parquet(tmp_path / "a.parquet")
     data = wgi.read(tmp_path / "a.parquet")
     assert (data.ids.tolist(), data.bags.instances.tolist()) == ([10, 12, 14], [[1], [2], [3]])

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import wgi
-from wgi.readers import frames, text_blocks
-from wgi.writers import blocks, shards
+from wgi.io import stream
+from wgi.io.formats import delimited, frames, shards
 
 TARGETS = ["out.npz", "out.CSV", "out.tsv", "out.parquet", "out.shards"]
 AWKWARD = [
@@ -78,7 +78,7 @@ def test_what_is_written_reads_back_exactly(tmp_path_factory, name, data):
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_many_blocks_keep_every_bit(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(blocks, "BLOCK_VALUES", 2000)
+    monkeypatch.setattr(stream, "BLOCK_VALUES", 2000)
     monkeypatch.setattr(shards, "SHARD_VALUES", 3000)
     data = wgi.datasets.make_bags(50)
     wgi.write(data, tmp_path / "first.shards")
@@ -117,7 +117,7 @@ def test_ids_that_csv_would_merge_or_lose_are_refused(tmp_path, ids):
 @pytest.fixture
 def table(rng, monkeypatch):
     """A table that takes several chunks and several shards."""
-    monkeypatch.setattr(text_blocks, "BLOCK_SIZE", 5000)
+    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 5000)
     monkeypatch.setattr(frames, "BATCH_VALUES", 300)
     monkeypatch.setattr(shards, "SHARD_VALUES", 400)
     bag = np.sort(rng.integers(40, size=600))
@@ -240,7 +240,7 @@ def make_newer(path):
     ],
 )
 def test_damage_to_a_shard_folder_is_named(tmp_path, monkeypatch, name, damage, message):
-    monkeypatch.setattr(blocks, "BLOCK_VALUES", 1)
+    monkeypatch.setattr(stream, "BLOCK_VALUES", 1)
     monkeypatch.setattr(shards, "SHARD_VALUES", 1)
     wgi.write(wgi.datasets.make_bags(3), tmp_path / "out")
     damage(tmp_path / "out" / name)

@@ -128,7 +128,7 @@ def check_output(output: Path | None, reading: ReadOptions, *inputs: str | Path 
 
 
 def input_files(reading: ReadOptions, *inputs: str | Path | None) -> list[Path]:
-    from wgi.readers import source_files
+    from wgi.io.reading import source_files
 
     return [
         file

@@ -26,10 +26,10 @@ from wgi.experiments.cluster import connected
 from wgi.experiments.evaluate.folds import Fold, make_folds
 from wgi.experiments.evaluate.metrics import fold_metrics
 from wgi.experiments.evaluate.rows import BASELINE, Comparison
+from wgi.io.reading import read
 from wgi.methods.alignment import spelled_like, with_features
 from wgi.methods.named import DEFAULT_METHODS, checked_method_name, make_method, method_parameters
 from wgi.mistakes import placed
-from wgi.readers import read
 
 Methods = str | Iterable[str] | Mapping[str, Any] | None
 Progress = Callable[[int, int], None]

@@ -3,17 +3,29 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from wgi.core.bags import Bags
-from wgi.core.types import Floats
+from wgi.core.types import Array, Floats
 from wgi.datasets.dataset import Dataset
-from wgi.readers.cells import frame_numbers
-from wgi.readers.columns import Columns, Heading, feature_names, find_roles, require_bag_column
-from wgi.readers.faults import naming
-from wgi.readers.keys import BagKeys
-from wgi.readers.options import Options
-from wgi.readers.stream import Piece, Stream
+from wgi.io.cells import frame_numbers
+from wgi.io.columns import (
+    SYNONYMS,
+    Columns,
+    Heading,
+    candidates,
+    feature_names,
+    find_roles,
+    index_columns,
+    require_bag_column,
+)
+from wgi.io.faults import naming, quoted
+from wgi.io.keys import BagKeys
+from wgi.io.options import Options
+from wgi.io.stream import Piece, Stream
+
+KEPT_ELSEWHERE = "an .npz file or a shard folder keeps it"
 
 
 @dataclass
@@ -67,3 +79,25 @@ def stream_table(table: Table, options: Options) -> Stream:
         return Dataset(bags, feature_names=names, roles=roles, **keys.fields())
 
     return Stream(table.source, pieces(), describe, table.n_rows * len(columns.features))
+
+
+def written_columns(data: Dataset) -> tuple[dict[str, Array], list[str]]:
+    """The role columns by bag, and a header that reads back with the same roles."""
+    ids = np.arange(len(data.bags)) if data.ids is None else data.ids
+    present = {"bag": ids, "label": data.labels, "split": data.split, "group": data.groups}
+    keys = {role: values for role, values in present.items() if values is not None}
+    for role, values in keys.items():
+        if values.dtype.kind == "U" and (empty := values == "").any():
+            raise ValueError(f"bag {np.argmax(empty)} has an empty {role} cell; {KEPT_ELSEWHERE}")
+    names = data.feature_names or [str(number) for number in range(data.bags.n_features)]
+    header = [*keys, *names]
+
+    heading = Heading(len(header), header)
+    found = [i for role in SYNONYMS for i in candidates(heading, role, set(), Options())]
+    if lost := [i for i in (*found, *index_columns(heading)) if i >= len(keys)]:
+        raise ValueError(
+            f"the feature {quoted(header[lost[0]])} would read back as another kind of column: "
+            f"rename it; {KEPT_ELSEWHERE}"
+        )
+    feature_names(heading, Columns({}, list(range(len(keys), len(header)))))
+    return keys, header

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import pandas as pd
 
 from wgi.files import AnyPath
-from wgi.readers.faults import flag
+from wgi.io.faults import flag
 
 Column = str | int
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from wgi.core.types import Floats
-from wgi.readers.faults import flag, quoted
+from wgi.io.faults import flag, quoted
 
 _MISSING_MARKS = {"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "-", "."}
 _ANY_NUMBER = re.compile(r"[+\-−]?[.,]?\d[\d.,' \u00a0\u202f]*([eE][+-]?\d+)?")

@@ -8,10 +8,10 @@ import numpy as np
 from wgi.core.bags import Bags
 from wgi.core.types import Floats
 from wgi.datasets.dataset import Dataset
-from wgi.readers.cells import parse_numbers
-from wgi.readers.faults import content_lines, counted, listed, open_text, quoted
-from wgi.readers.options import Options
-from wgi.readers.stream import require_room
+from wgi.io.cells import parse_numbers
+from wgi.io.faults import content_lines, counted, listed, open_text, quoted
+from wgi.io.options import Options
+from wgi.io.stream import require_room
 
 
 def read_series(path: Path, options: Options) -> Dataset:

@@ -10,9 +10,9 @@ from numpy.lib import format as npy
 from wgi.core.bags import Bags, offsets_of
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset
-from wgi.readers.faults import decoding, listed, quoted
-from wgi.readers.keys import checked_fields, plain_array
-from wgi.readers.stream import require_room
+from wgi.io.faults import decoding, listed, quoted
+from wgi.io.keys import checked_fields, plain_array
+from wgi.io.stream import pieces_of, require_room
 
 BAG_FIELDS = ("labels", "ids", "split", "groups")
 _SPELLINGS = {"instances": ("instances", "X"), "cuts": ("offsets", "lengths"), "labels": ("labels", "y")}
@@ -92,3 +92,19 @@ def _load_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
         with decoding("an .npz file"):
             file.seek(0)
             return npy.read_array(file, allow_pickle=False)
+
+
+def write_npz(data: Dataset, path: Path) -> None:
+    """As `numpy.savez`, but the instances go in block by block."""
+    bags = data.bags
+    arrays = {"offsets": bags.offsets} | {f: getattr(data, f) for f in (*BAG_FIELDS, "feature_names")}
+    with zipfile.ZipFile(path, "w") as archive:
+        with archive.open("instances.npy", "w", force_zip64=True) as file:
+            shape = (bags.n_instances, int(bags.n_features))
+            npy.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})
+            for _, values in pieces_of(bags):
+                file.write(values.astype("<f8", copy=False).tobytes())
+        for name, array in arrays.items():
+            if array is not None:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                    npy.write_array(file, np.asarray(array), allow_pickle=False)

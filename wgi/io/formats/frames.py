@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from wgi.readers.columns import Columns, Heading
-from wgi.readers.faults import decoding, import_extra
-from wgi.readers.table import Table
+from wgi.datasets.dataset import Dataset
+from wgi.io.columns import Columns, Heading
+from wgi.io.faults import decoding, import_extra
+from wgi.io.stream import pieces_of
+from wgi.io.table import Table, written_columns
 
 BATCH_VALUES = 1 << 20
 _ROW_NAME = "row {} (from 0)"
@@ -66,3 +69,14 @@ def open_parquet(path: Path) -> Table:
                 start += len(chunk)
 
     return Table(str(path), heading, chunks, n_rows, {"format": "Parquet"}, _ROW_NAME, from_text=False)
+
+
+def write_parquet(data: Dataset, path: Path) -> None:
+    arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
+    keys, header = written_columns(data)
+    types = [arrow.from_numpy_dtype(values.dtype) for values in keys.values()]
+    schema = arrow.schema(zip(header, types + [arrow.float64()] * data.bags.n_features, strict=True))
+    with parquet.ParquetWriter(path, schema, use_dictionary=list(keys)) as writer:
+        for owners, values in pieces_of(data.bags):
+            columns = [*(column[owners] for column in keys.values()), *np.ascontiguousarray(values.T)]
+            writer.write_table(arrow.table(columns, schema=schema))

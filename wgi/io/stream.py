@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from wgi.core._engine.limits import require_memory
-from wgi.core._engine.threads import threaded_map
 from wgi.core.bags import Bags, offsets_of, unchecked_bags
-from wgi.core.types import Floats, Ints
+from wgi.core.types import Array, Floats, Ints
 from wgi.datasets.dataset import Dataset
 
 Piece = tuple[Ints, Floats]
 
-_THREADED_VALUES = 100_000
+BLOCK_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -33,31 +33,21 @@ class Stream:
         """All bags in memory."""
         # The pieces and the array that joins them exist together for a moment.
         require_room(2 * self.n_values, self.source)
-        pieces = list(self.pieces)
-        owners = np.concatenate([owners for owners, _ in pieces])
-        instances = np.empty((len(owners), pieces[0][1].shape[1]))
-        places = None
-        if not is_sorted(owners):
-            places = np.empty_like(owners)
-            places[np.argsort(owners, kind="stable")] = np.arange(len(owners))
-        ends = np.cumsum([len(values) for _, values in pieces])
-
-        def place(index: int) -> None:
-            values = pieces[index][1]
-            rows = slice(ends[index] - len(values), ends[index])
-            if places is None:
-                instances[rows] = values
-            else:
-                instances[places[rows]] = np.ascontiguousarray(values)
-
-        # Tables arrive column by column, so this copy transposes, which is worth threads for large pieces.
-        is_large = instances.size > _THREADED_VALUES * len(pieces)
-        list(threaded_map(place, range(len(pieces)), len(pieces) if is_large else 1))
+        owners, instances = sorted_by_bag(list(self.pieces))
         return self.describe(unchecked_bags(instances, offsets_of(np.bincount(owners))))
 
 
-def is_sorted(owners: Ints) -> bool:
-    return bool(np.all(owners[1:] >= owners[:-1]))
+def sorted_by_bag(pieces: list[tuple[Ints, Array]]) -> tuple[Ints, Array]:
+    """Join `pieces`, and empty the list to free their memory."""
+    owners = np.concatenate([owners for owners, _ in pieces])
+    # Pieces may be in column order, but a bag is read as a range of rows.
+    rows = np.empty((len(owners), pieces[0][1].shape[1]), dtype=pieces[0][1].dtype)
+    np.concatenate([rows for _, rows in pieces], out=rows)
+    pieces.clear()
+    if np.all(owners[1:] >= owners[:-1]):
+        return owners, rows
+    order = np.argsort(owners, kind="stable")
+    return owners[order], rows.take(order, axis=0)
 
 
 def require_room(n_values: float, source: object) -> None:
@@ -67,3 +57,12 @@ def require_room(n_values: float, source: object) -> None:
         "`wgi convert DATA OUT.shards` streams a CSV or Parquet file, or a folder of bags, "
         "into shards that are read block by block.",
     )
+
+
+def pieces_of(bags: Bags) -> Iterator[Piece]:
+    """Blocks of instances, with the number of each one's bag."""
+    first_rows = np.arange(0, bags.n_instances, max(1, BLOCK_VALUES // bags.n_features))
+    cuts = np.unique(np.append(np.searchsorted(bags.offsets, first_rows), len(bags)))
+    for start, stop in pairwise(cuts.tolist()):
+        block = bags[start:stop].load()
+        yield np.repeat(np.arange(start, stop), block.sizes), block.instances

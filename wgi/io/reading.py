@@ -1,7 +1,7 @@
-"""From a path, a DataFrame or a built-in name to the reader that understands it."""
+"""`read`: from a path, a DataFrame or a built-in name to the format that understands it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -11,22 +11,22 @@ import pandas as pd
 from wgi.datasets.builtin import BUILT_IN
 from wgi.datasets.dataset import Dataset
 from wgi.files import AnyPath
-from wgi.readers.arff import open_arff
-from wgi.readers.arrays import read_npz
-from wgi.readers.c45 import companion, open_c45, open_lone_data
-from wgi.readers.columns import is_position
-from wgi.readers.delimited import open_delimited
-from wgi.readers.excel import open_excel
-from wgi.readers.faults import naming
-from wgi.readers.folder import stream_folder
-from wgi.readers.frames import open_frame, open_parquet
-from wgi.readers.label_file import LabelFile
-from wgi.readers.matlab import open_matlab
-from wgi.readers.options import COLUMN_OPTIONS, TEXT_OPTIONS, Options
-from wgi.readers.series import read_series
-from wgi.readers.shards import is_shard_folder, read_shards
-from wgi.readers.stream import Stream
-from wgi.readers.table import Table, stream_table
+from wgi.io.columns import is_position
+from wgi.io.faults import naming
+from wgi.io.formats.arff import open_arff
+from wgi.io.formats.arrays import read_npz
+from wgi.io.formats.c45 import companion, open_c45, open_lone_data
+from wgi.io.formats.delimited import open_delimited
+from wgi.io.formats.excel import open_excel
+from wgi.io.formats.folder import stream_folder
+from wgi.io.formats.frames import open_frame, open_parquet
+from wgi.io.formats.matlab import open_matlab
+from wgi.io.formats.series import read_series
+from wgi.io.formats.shards import is_shard_folder, read_shards
+from wgi.io.label_file import LabelFile
+from wgi.io.options import COLUMN_OPTIONS, TEXT_OPTIONS, Column, Options
+from wgi.io.stream import Stream
+from wgi.io.table import Table, stream_table
 from wgi.text import for_terminal
 
 Source: TypeAlias = AnyPath | pd.DataFrame
@@ -47,6 +47,37 @@ _FORMATS: dict[tuple[str, ...], tuple[str, tuple[str, ...], Callable[[Path, Opti
     (".mat",): ("a MATLAB file", (), lambda path, _: open_matlab(path)),
     (".npz",): ("an .npz file", (), lambda path, _: read_npz(path)),
 }
+
+
+def read(
+    source: Source,
+    *,
+    bag_column: Column | None = None,
+    label_column: Column | None = None,
+    split_column: Column | None = None,
+    group_column: Column | None = None,
+    drop_columns: Sequence[Column] = (),
+    labels: Source | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    sheet: str | int | None = None,
+    features_first: bool = False,
+) -> Dataset:
+    """Read bags from a file, a folder, a DataFrame or a built-in data set; docs/formats.md has the formats.
+
+    A column is a name or a position from 0. Columns with the usual names, such as `bag` and `label`,
+    need no option, and every column without a role is a feature unless it is in `drop_columns`.
+    `labels` is a second table with a row a bag, and `label_column` then names a column of that.
+    `header`, `separator` and `decimal` override what is found in a text table.
+    `features_first` is for a folder of (features, time) arrays, as librosa gives them.
+
+    A fault in the source, or an option that does not apply to it, raises a ValueError that names the place.
+    """
+    given = {name: value for name, value in locals().items() if name != "source"}
+    opened = open_source(source, Options(**given))
+    return opened if isinstance(opened, Dataset) else opened.gather()
 
 
 def source_files(path: AnyPath) -> list[Path]:

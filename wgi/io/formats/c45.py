@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from wgi.readers.cells import looks_numeric
-from wgi.readers.columns import Columns, Heading
-from wgi.readers.delimited import open_delimited
-from wgi.readers.faults import content_lines, listed, naming, open_text, quoted
-from wgi.readers.options import COLUMN_OPTIONS, Options
-from wgi.readers.table import Table
+from wgi.io.cells import looks_numeric
+from wgi.io.columns import Columns, Heading
+from wgi.io.faults import content_lines, listed, naming, open_text, quoted
+from wgi.io.formats.delimited import open_delimited
+from wgi.io.options import COLUMN_OPTIONS, Options
+from wgi.io.table import Table
 
 _COMMENT = r"\|.*"
 

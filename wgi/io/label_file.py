@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from wgi.datasets.dataset import Dataset
-from wgi.readers.columns import Columns, Heading, find_roles
-from wgi.readers.faults import counted, flag, naming, quoted
-from wgi.readers.keys import BagKeys
-from wgi.readers.options import Options
-from wgi.readers.table import Table
+from wgi.io.columns import Columns, Heading, find_roles
+from wgi.io.faults import counted, flag, naming, quoted
+from wgi.io.keys import BagKeys
+from wgi.io.options import Options
+from wgi.io.table import Table
 
 _FIELDS = {"label": "labels", "split": "split", "group": "groups"}
 

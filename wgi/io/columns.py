@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from wgi.readers.faults import flag, listed, quoted
-from wgi.readers.options import Column, Options
+from wgi.io.faults import flag, listed, quoted
+from wgi.io.options import Column, Options
 
 # Names are compared in lower case, without spaces and punctuation.
 SYNONYMS = {

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wgi.core.types import Array, Ints
-from wgi.readers.faults import flag, quoted
+from wgi.io.faults import flag, quoted
 from wgi.text import from_spreadsheet
 
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}

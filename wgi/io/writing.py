@@ -10,16 +10,14 @@ from numpy.typing import DTypeLike
 
 from wgi.datasets.dataset import Dataset
 from wgi.files import AnyPath, atomic_path, refuse_overwriting, require_writable
-from wgi.readers.arrays import BAG_FIELDS
-from wgi.readers.faults import flag, naming
-from wgi.readers.keys import checked_fields
-from wgi.readers.options import Options
-from wgi.readers.source import Source, open_source, source_files
-from wgi.writers.archive import write_npz
-from wgi.writers.shards import checked_dtype, refuse_other_folder, stream_dataset, write_shards
-from wgi.writers.tables import write_delimited, write_parquet
-
-__all__ = ["convert", "write"]
+from wgi.io.faults import flag, naming
+from wgi.io.formats.arrays import BAG_FIELDS, write_npz
+from wgi.io.formats.delimited import write_delimited
+from wgi.io.formats.frames import write_parquet
+from wgi.io.formats.shards import checked_dtype, refuse_other_folder, stream_dataset, write_shards
+from wgi.io.keys import checked_fields
+from wgi.io.options import Options
+from wgi.io.reading import Source, open_source, source_files
 
 _FILE_WRITERS: dict[str, Callable[[Dataset, Path], None]] = {
     ".npz": write_npz,

@@ -1,0 +1,1 @@
+"""Files to `Dataset` and back: `reading` and `writing` pick one of the `formats`."""

@@ -1,0 +1,239 @@
+"""CSV and its kin, in chunks.
+
+pandas parses each chunk. One with anything irregular in it is parsed again row by row,
+which knows each row's line and each cell's spelling.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pandas as pd
+
+from wgi.datasets.dataset import Dataset
+from wgi.io.cells import as_number, looks_numeric
+from wgi.io.columns import Columns, Heading, names_a_role
+from wgi.io.faults import ENCODING_HINT, counted, flag, open_text, quoted
+from wgi.io.layout import SAMPLE_ROWS, extent, find_layout, usual
+from wgi.io.options import Options
+from wgi.io.stream import pieces_of
+from wgi.io.table import KEPT_ELSEWHERE, Table, written_columns
+from wgi.text import for_spreadsheet
+
+CHUNK_CHARACTERS = 1 << 23
+_LINES_A_CELL = 1000
+# Before 3.1, pandas' default parser can be wrong in a float's last bit.
+_PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
+_EXACT_FLOATS = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
+_ROW_BY_ROW_CHARACTERS = 1 << 12
+# The comma comes last, since it also turns up in the numbers of files with another separator.
+_SEPARATORS = "\t;|,"
+_MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def open_delimited(
+    path: Path, options: Options, heading: Heading | None = None, comment: str | None = None
+) -> Table:
+    """`heading` describes a file whose columns are declared elsewhere, and which is all data.
+
+    Whatever matches the pattern `comment` is left out.
+    """
+    lines = _first_lines(path, options.encoding, comment)
+    separator = options.separator or find_separator(lines, options)
+    sample = list(split_rows(lines, separator))
+    notes = {"format": "CSV"}
+    if heading is None:
+        layout = find_layout(sample, options)
+        heading, sample, notes = layout.heading, sample[layout.body :], notes | layout.notes
+    if not sample:
+        raise ValueError("there are no rows of data")
+    first_line = sample[0][0]
+
+    def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
+        cells = (row[i] for _, row in sample for i in columns.features if i < len(row))
+        table.decimal = options.decimal or find_decimal(cells, separator)
+        if notes["format"] == "CSV":
+            notes["format"] += f", separator {separator!r}" + ", decimal comma" * (table.decimal == ",")
+
+        line = first_line
+        with open_text(path, options.encoding) as file:
+            for _ in range(first_line - 1):
+                file.readline()
+            while text := file.read(CHUNK_CHARACTERS) + file.readline():
+                text = _whole_rows(text, file, line, comment)
+                numbers = pd.RangeIndex(line, line + text.count("\n") + (not text.endswith("\n")))
+                chunk = _parse_with_pandas(text, numbers, separator, table, set(columns.features))
+                chunk = _parse_by_row(text, line, separator, table.heading) if chunk is None else chunk
+                _refuse_second_header(chunk, table, columns)
+                yield chunk
+                line = numbers.stop
+
+    body = lines[first_line - 1 :]
+    n_rows = path.stat().st_size * len(body) / len("".join(body).encode(options.encoding))
+    table = Table(str(path), heading, chunks, n_rows, notes)
+    return table
+
+
+def _first_lines(path: Path, encoding: str, comment: str | None) -> list[str]:
+    """The lines up to the end of the first rows that have something in them."""
+    text, n_rows = "", 0
+    with open_text(path, encoding) as file:
+        while n_rows < SAMPLE_ROWS and (line := file.readline()):
+            text += line
+            n_rows += bool((re.sub(comment, "", line) if comment else line).strip('\n\t ,;|"'))
+        return io.StringIO(_whole_rows(text, file, 1, comment)).readlines()
+
+
+def _whole_rows(text: str, file: TextIO, first_line: int, comment: str | None) -> str:
+    """`text` without comments, read on to the end of a quoted cell that spans lines."""
+    text = re.sub(comment, "", text) if comment else text
+    if '"' in text and text.count('"') % 2:
+        for line in islice(file, _LINES_A_CELL):
+            text += re.sub(comment, "", line) if comment else line
+            if line.count('"') % 2:
+                break
+    if (at := text.find("\0")) >= 0:
+        number = first_line + text.count("\n", 0, at)
+        raise ValueError(f"line {number} has a NUL character: unless the file is damaged, {ENCODING_HINT}")
+    return text
+
+
+def _parse_with_pandas(
+    text: str, lines: pd.Index, separator: str, table: Table, features: set[int]
+) -> pd.DataFrame | None:
+    """The rows by line number, if each line is empty or one full row with numbers as its `features`."""
+    if len(text) < _ROW_BY_ROW_CHARACTERS or separator == table.decimal:
+        return None
+    width = table.heading.width
+    try:
+        # The features' type is left open: told to expect floats, pandas reads True as 1.
+        chunk = pd.read_csv(
+            io.BytesIO(text.encode()),
+            sep=separator,
+            decimal=table.decimal,
+            header=None,
+            dtype={i: object for i in range(width) if i not in features},
+            na_filter=False,
+            skipinitialspace=" " in text,
+            low_memory=False,
+            **_EXACT_FLOATS,
+        )
+    except (ValueError, OverflowError):
+        return None
+    kinds = [dtype.kind for dtype in chunk.dtypes]
+    if len(kinds) < width or any(kinds[i] not in "iuf" for i in features):
+        return None
+    # pandas pads a short row with empty cells, and a separator at the end of each line adds a column.
+    is_padded = width - 1 not in features and (chunk[width - 1] == "").any()
+    if is_padded or (chunk.iloc[:, width:] != "").any(axis=None):
+        return None
+    if len(chunk) != len(lines):
+        # pandas has skipped the empty lines.
+        lines = lines[np.fromiter(map(bool, text.split("\n")), dtype=bool, count=len(lines))]
+    return chunk.set_axis(lines) if len(chunk) == len(lines) else None
+
+
+def _parse_by_row(text: str, first_line: int, separator: str, heading: Heading) -> pd.DataFrame:
+    width = heading.width
+    numbers, rows = [], []
+    for number, cells in split_rows(io.StringIO(text), separator, first_line):
+        if len(cells) < width or any(cells[width:]):
+            found = counted(len(cells) if len(cells) < width else extent(cells), "cell")
+            raise ValueError(f"line {number} has {found}, but the table has {counted(width, 'column')}")
+        numbers.append(number)
+        rows.append(cells[:width])
+    return pd.DataFrame(rows, index=numbers, columns=range(width), dtype=object)
+
+
+def _refuse_second_header(chunk: pd.DataFrame, table: Table, columns: Columns) -> None:
+    """Files that were joined repeat their header, which passes for a row if its names are numbers."""
+    if not (names := table.heading.names) or not columns.features:
+        return
+    numbers = [as_number(names[i]) for i in columns.features]
+    if np.isnan(numbers).any():
+        return
+    for position in columns.roles.values():
+        chunk = chunk[chunk[position].str.strip() == names[position]]
+    for line, row in chunk[columns.features].iterrows() if columns.roles else ():
+        if [as_number(cell, table.decimal) for cell in row] == numbers:
+            raise ValueError(f"line {line} repeats the header")
+
+
+def split_rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
+    """The line number and the stripped cells of each row that is not empty."""
+    # The reader takes a quote that is still open at the end as closed, unless it swallows this last line.
+    reader = csv.reader([*lines, "\n"], delimiter=separator, skipinitialspace=True)
+    number, waiting = first_line, None
+    try:
+        for cells in reader:
+            if waiting and any(waiting[1]):
+                yield waiting
+            waiting = (number, [cell.strip() for cell in cells])
+            number = first_line + reader.line_num
+    except csv.Error:
+        raise ValueError(f"line {number} has a quote that is never closed, or an endless cell") from None
+    if waiting and waiting[1]:
+        raise ValueError(f"line {waiting[0]} has a quote that is never closed")
+
+
+def find_separator(lines: list[str], options: Options) -> str:
+    """The separator that gives a header with known names, or else the most rows of one width."""
+    filled = [line for line in lines if line.strip()]
+
+    def merit(separator: str) -> tuple[bool, int]:
+        try:
+            rows = list(csv.reader(filled, delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            return False, 0
+        width = usual(list(map(len, rows))) if rows else 1
+        regular = [row for row in rows if len(row) == width > 1]
+        # After a long preamble, the last row shows the table's width better than the usual one.
+        ending = [row for row in rows if len(row) == len(rows[-1]) > 1]
+        firsts = regular[:1] + (ending[:1] if len(ending) > 1 else [])
+        return any(names_a_role(map(str.strip, row), options) for row in firsts), len(regular)
+
+    best = max(_SEPARATORS, key=merit)
+    if any(merit(best)):
+        return best
+    return " " if any(merit(" ")) else ","
+
+
+def find_decimal(cells: Iterable[str], separator: str) -> str:
+    """The decimal mark of the features' first `cells`."""
+    customary = "," if separator == ";" else "."
+    marked = [cell for cell in cells if ("," in cell or "." in cell) and looks_numeric(cell)]
+    for cell in marked:
+        if not _MAY_BE_THOUSANDS.fullmatch(cell) and cell.count(",") + cell.count(".") == 1:
+            return "," if "," in cell else "."
+    if marked and not any(customary in cell for cell in marked) and _MAY_BE_THOUSANDS.fullmatch(marked[0]):
+        raise ValueError(
+            f"{marked[0]!r} may have a decimal mark or a thousands separator: "
+            f"give the decimal mark with {flag('decimal')}"
+        )
+    return customary
+
+
+def write_delimited(data: Dataset, path: Path, separator: str) -> None:
+    keys, header = written_columns(data)
+    cells = [np.array([_cell(value) for value in values.tolist()], dtype=object) for values in keys.values()]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+        writer.writerow(map(_cell, header))
+        for owners, values in pieces_of(data.bags):
+            # Python writes the shortest digits that read back as the same float.
+            writer.writerows(zip(*(column[owners] for column in cells), *values.T.tolist(), strict=True))
+
+
+def _cell(value: object) -> str:
+    text = str(value)
+    if text != text.strip() or "\r" in text or "\0" in text:
+        raise ValueError(
+            f"{quoted(text)} has spaces round it or a control character, and would not read back; "
+            + KEPT_ELSEWHERE
+        )
+    return for_spreadsheet(text)

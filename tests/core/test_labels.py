@@ -8,6 +8,7 @@ from sklearn.svm import SVC, SVR
 
 import wgi
 from helpers import random_bags
+from wgi.core.targets import Targets
 from wgi.estimators.base import bag_weights, class_scores
 from wgi.methods.named import METHODS
 
@@ -67,7 +68,7 @@ def test_scores_for_pairs_of_classes_are_refused():
 
 
 def test_balancing_counts_the_weights():
-    found = bag_weights(np.arange(2), np.array([0, 0, 1, 1]), "balanced", [9, 9, 1, 1])
+    found = bag_weights(Targets.of([0, 0, 1, 1], 4), "balanced", [9, 9, 1, 1])
     np.testing.assert_allclose(found, 5)
 
 

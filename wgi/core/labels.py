@@ -43,24 +43,28 @@ def encode_labels(y: ArrayLike | None, n_bags: int, item: str = "bag") -> tuple[
 
 
 def check_task(y: ArrayLike | None, task: str | None) -> None:
-    """Refuse labels that look like measurements, unless `task` says that they are classes."""
-    if task is not None:
-        if task not in TASKS:
-            raise ValueError(f"unknown task {task!r}: choose from {', '.join(TASKS)}")
-        return
+    """Refuse labels that look like measurements, unless `task` says what they are."""
+    if task is not None and task not in TASKS:
+        raise ValueError(f"unknown task {task!r}: choose from {', '.join(TASKS)}")
+    if task is None and (count := distinct_measurements(y)):
+        raise ValueError(
+            f"the {np.asarray(y).size} labels are {count} different numbers, so they look like measurements, "
+            'not classes. To predict them give task="regression", or if each is a class, '
+            'task="classification" (--task)'
+        )
+
+
+def distinct_measurements(y: ArrayLike | None) -> int:
+    """How many different numbers the labels are, if so many that they look like measurements; else 0."""
     labels = np.asarray(y).ravel()
     try:
         numbers = np.unique(labels).astype(np.float64)
     except (TypeError, ValueError):
-        return
+        return 0
     if not np.isfinite(numbers).all():
-        return
+        return 0
     few = _FEW_FRACTIONAL_LABELS if (numbers % 1).any() else _FEW_WHOLE_LABELS
-    if few < len(labels) < 2 * len(numbers):
-        raise ValueError(
-            f"the {len(labels)} labels are {len(numbers)} different numbers, so they look like measurements, "
-            'not classes. If each number is a class, give task="classification" (--task)'
-        )
+    return len(numbers) if few < len(labels) < 2 * len(numbers) else 0
 
 
 def warn_of_lookalikes(y: ArrayLike | None) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +12,35 @@ from numpy.typing import ArrayLike
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.passes import accumulate
 from wgi.core.bags import Bags, BagsLike, as_bags
-from wgi.core.labels import checked_sample_weight, encode_labels, without_weightless
+from wgi.core.labels import without_weightless
 from wgi.core.moments import fill_moments
-from wgi.core.types import Floats
+from wgi.core.targets import Targets
+from wgi.core.types import Floats, Ints
 
 
 def scatter_matrices(bags: BagsLike, y: ArrayLike) -> tuple[Floats, Floats]:
     """`between, within`, each (m+1, m+1): the sums of DᵀD, with D = Āᵢ − Āⱼ, over the unordered pairs
-    of bags with different labels and with the same label.
+    of bags with different labels and with the same label. For a 0/1 matrix y, the sums over its labels.
     """
-    return class_scatter(as_bags(bags), y).matrices()
+    return total_scatter(as_bags(bags), y)[:2]
+
+
+def total_scatter(
+    bags: Bags, y: Any, sample_weight: ArrayLike | None = None
+) -> tuple[Floats, Floats, Floats]:
+    """`between`, `within` and the mean Ā. Each label that varies parts the bags in two classes."""
+    targets = Targets.of(y, len(bags))
+    if targets.task == "regression":
+        raise ValueError("the scatter of lda is between classes or labels, and has no meaning for regression")
+    weights, bags, targets = without_weightless(targets.checked_weights(sample_weight), bags, targets)
+    if not targets.varying.any():
+        raise ValueError("every bag has the same labels, so there is nothing to learn")
+    between = within = np.zeros(())
+    for codes in targets.values.T[targets.varying] if targets.task == "multilabel" else [targets.values]:
+        scatter = _class_scatter(bags, codes, weights)
+        own_between, own_within = scatter.matrices()
+        between, within = between + own_between, within + own_within
+    return between, within, scatter.mean
 
 
 @dataclass(frozen=True)
@@ -54,17 +74,14 @@ class ClassScatter:
         return (between + between.T) / 2, (within + within.T) / 2
 
 
-def class_scatter(bags: Bags, y: ArrayLike, sample_weight: ArrayLike | None = None) -> ClassScatter:
-    classes, codes = encode_labels(y, len(bags))
-    weights = checked_sample_weight(sample_weight, codes, classes)
-    weights, bags, codes = without_weightless(weights, bags, codes)
-    m = bags.n_features
+def _class_scatter(bags: Bags, codes: Ints, weights: Floats) -> ClassScatter:
+    m, n_classes = bags.n_features, int(codes.max()) + 1
     require_memory(
-        16 * len(classes) * (m + 1) ** 2,
-        f"The scatter of {m:,} features in {len(classes):,} classes",
+        16 * n_classes * (m + 1) ** 2,
+        f"The scatter of {m:,} features in {n_classes:,} classes",
         "Reduce the features first with PCA, or use the joint method.",
     )
-    kernel = partial(_block_scatter, len(classes))
+    kernel = partial(_block_scatter, n_classes)
     # Wide blocks hold several bags, so that merging costs less than the blocks themselves.
     scale = max(16, m * m // 8192)
     by_bag = np.column_stack([codes, weights])

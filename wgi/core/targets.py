@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wgi.core.labels import TASKS, checked_sample_weight, checked_weights, encode_labels, one_against_rest
+from wgi.core.scaling import Spread
 from wgi.core.types import Array, Floats
 
 _LARGEST_TARGET = 1e100
+CONSTANT_LABELS = "Some labels cannot be learned"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,10 @@ class Targets:
     def __getitem__(self, bags: Any) -> Targets:
         return replace(self, values=self.values[bags])
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """Code that knows nothing of `Targets` sees the labels."""
+        return np.array(self.labels, dtype=dtype)
+
     @property
     def labels(self) -> Array:
         """As the user gives them, and as `predict` returns them."""
@@ -80,6 +87,61 @@ class Targets:
         if self.task == "classification":
             return checked_sample_weight(sample_weight, self.values, self.names)
         return checked_weights(sample_weight, len(self))
+
+    @property
+    def varying(self) -> Array:
+        """For each score, whether its target differs between the bags by more than rounding."""
+        matrix = self.matrix
+        return np.ptp(matrix, axis=0) > 1e-15 * np.abs(matrix).max(axis=0)
+
+    def to_learn(self, weights: Floats, standardize: bool = True) -> tuple[Targets, Units]:
+        """The columns that vary, with numbers standardised by the positive `weights`; and the way back."""
+        if self.task == "classification":
+            return self, Units(np.ones(self.n_scores, bool), np.ones(self.n_scores), np.zeros(self.n_scores))
+        matrix, learned = self.matrix, self.varying
+        if not learned.any():
+            kind = "target" if self.task == "regression" else "labels"
+            raise ValueError(f"every bag has the same {kind}, so there is nothing to learn")
+        values = self.values.reshape(len(self), -1)[:, learned]
+        scale, offset = np.ones(learned.sum()), np.where(learned, 0.0, matrix[0])
+        if self.task == "multilabel":
+            # The log-odds after half a bag more of each kind.
+            offset *= np.log(2 * len(self) + 1)
+            self._warn_of_constant_labels(offset)
+        elif standardize:
+            spread = Spread.of(values, weights)
+            scale, offset[learned] = np.sqrt(spread.squares / spread.count), spread.mean
+            values = (values - spread.mean) / scale
+        return Targets(self.task, values, self.names[learned]), Units(learned, scale, offset)
+
+    def _warn_of_constant_labels(self, scores: Floats) -> None:
+        faults = [
+            f"{who} training bag has {self.names[found].tolist()}, which will be predicted as {state}"
+            for who, found, state in (("no", scores < 0, "absent"), ("every", scores > 0, "present"))
+            if found.any()
+        ]
+        if faults:
+            warnings.warn(f"{CONSTANT_LABELS}: {'; '.join(faults)}.", stacklevel=3)
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The user's scores are `offset`, plus `scale` times a learned score in each column that is `learned`."""
+
+    learned: Array
+    scale: Floats
+    offset: Floats
+
+    def restored(self, coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
+        """A linear model, with a row for each learned score, as one of the user's scores."""
+        rows, offset = np.zeros((len(self.offset), *coef.shape[1:])), self.offset.copy()
+        rows[self.learned] = (coef.T * self.scale).T
+        offset[self.learned] += self.scale * intercept
+        return rows, offset
+
+    def reduced(self, coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
+        """Undo `restored`."""
+        return (coef[self.learned].T / self.scale).T, (intercept - self.offset)[self.learned] / self.scale
 
 
 def _numbers(y: Any, n_bags: int, task: str) -> Floats:
@@ -109,7 +171,7 @@ def _indicators(values: Floats) -> Array:
     if (bad := (values != 0) & (values != 1)).any():
         bag, column = np.argwhere(bad)[0]
         raise ValueError(
-            f"a matrix of labels holds 0 and 1, but bag {bag} has {values[bag, column]:g} in column {column}. "
+            f"a label matrix holds 0 and 1, but bag {bag} has {values[bag, column]:g} in column {column}. "
             "Numbers need the regression task, whose losses are squared and huber"
         )
     return values.astype(np.int64)

@@ -3,16 +3,20 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, is_regressor
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from wgi.core.bags import Bags, BagsLike, as_bags
 from wgi.core.integration import integrate
-from wgi.core.labels import TASKS, check_task, checked_sample_weight, warn_of_lookalikes
+from wgi.core.labels import TASKS, check_task, warn_of_lookalikes, without_weightless
+from wgi.core.logistic import probabilities
+from wgi.core.targets import Targets, Units
 from wgi.core.types import Array, Floats, Ints
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
@@ -22,20 +26,15 @@ _labels_checked: ContextVar[bool] = ContextVar("labels_checked", default=False)
 
 
 def checks_labels(fit: Fit) -> Fit:
-    """Judge the labels before a classifier's `fit`. Those that it fits inside do not judge again."""
+    """Judge the labels before a model's `fit`. Those that it fits inside do not judge again."""
 
     @wraps(fit)
     def checked_fit(self: Any, X: Any, y: Any = None, *args: Any, **options: Any) -> Any:
-        # A method's pipeline may have been cut short, or given a regressor for its last step.
-        if not hasattr(self, "predict") or is_regressor(self):
+        # A method's pipeline may have been cut short.
+        if not hasattr(self, "predict"):
             return fit(self, X, y, *args, **options)
         if not _labels_checked.get():
-            # Other libraries' classifiers have a `task` of their own.
-            inner = (task for task in _nested_values(self, "task") if task in TASKS)
-            check_task(y, next(inner, None) if self.task is None else self.task)
-            warn_of_lookalikes(y)
-            if _scores_pairs(self) and len(np.unique(y)) > 2:
-                raise ValueError(_PAIRS_REFUSAL)
+            _judge_labels(self, y)
         token = _labels_checked.set(True)
         try:
             return fit(self, X, y, *args, **options)
@@ -43,6 +42,59 @@ def checks_labels(fit: Fit) -> Fit:
             _labels_checked.reset(token)
 
     return cast(Fit, checked_fit)
+
+
+def _judge_labels(model: Any, y: Any) -> None:
+    # Other libraries' estimators have a `task` of their own.
+    inner = (task for task in _nested_values(model, "task") if task in TASKS)
+    task = next(inner, None) if model.task is None else model.task
+    check_task(None, task)
+    if task is not None and (task == "regression") != gives_numbers(model):
+        raise ValueError(
+            f"{type(final_step(model)).__name__} cannot serve the {task} task: "
+            f'build the model with make_method(name, task="{task}")'
+        )
+    if gives_numbers(model):
+        return
+    check_task(y, y.task if isinstance(y, Targets) else task)
+    warn_of_lookalikes(y)
+    if task is not None and np.ndim(y) and len(y):
+        # The last step need not know the task, and would go by the shape alone.
+        Targets.of(y, len(y), task)
+    if _scores_pairs(model) and len(np.unique(y)) > 2:
+        raise ValueError(_PAIRS_REFUSAL)
+
+
+def gives_numbers(model: Any) -> bool:
+    """`is_regressor`, also for a model that does not derive from scikit-learn's classes."""
+    return hasattr(final_step(model), "__sklearn_tags__") and is_regressor(final_step(model))
+
+
+def final_step(model: Any) -> Any:
+    """The estimator that predicts, within any pipelines and fitted searches."""
+    if isinstance(model, Pipeline):
+        return final_step(model.steps[-1][1])
+    return final_step(model.best_estimator_) if hasattr(model, "best_estimator_") else model
+
+
+def task_of(model: Any) -> str:
+    """The task that a model was fitted for, whether or not it is one of wgi's."""
+    if gives_numbers(model):
+        return "regression"
+    last = final_step(model)
+    if isinstance(last, Scoring):
+        return last.task_
+    # The marks that scikit-learn's one-against-rest wrapper, trees and neighbours keep of a label matrix.
+    by_label = getattr(last, "multilabel_", False) or isinstance(getattr(last, "classes_", None), list)
+    return "multilabel" if by_label or getattr(model, "task", None) == "multilabel" else "classification"
+
+
+def n_outputs(model: Any) -> int:
+    """The number of classes, labels or targets of a fitted model of wgi's."""
+    last = final_step(model)
+    return (
+        len(last.classes_) if hasattr(last, "classes_") else int(np.prod(getattr(last, "target_shape_", ())))
+    )
 
 
 def _nested_values(model: Any, name: str) -> list[Any]:
@@ -101,11 +153,25 @@ class BagEstimator(BaseEstimator):
         return tags
 
 
-class ScoringClassifier(ClassifierMixin):
-    """A classifier with one score for two classes, positive for the later one, and else a score a class."""
+class Training(NamedTuple):
+    """The bags or rows of some weight, with their targets as `Targets.to_learn` gives them.
 
-    classes_: Array
+    `weights` are their own, and `costs` are those times their class's. `kept` marks them among those given.
+    """
+
+    X: Any
+    targets: Targets
+    units: Units
+    weights: Floats
+    costs: Floats
+    kept: Array
+
+
+class Scoring:
+    """A model that learns scores for `Targets`. Its subclasses say how scores become predictions."""
+
     task: str | None = None
+    task_: str = "classification"
 
     def _scores(self, X: Any) -> Floats:
         """(n, scores)."""
@@ -114,14 +180,58 @@ class ScoringClassifier(ClassifierMixin):
     def _finite_scores(self, X: Any) -> Floats:
         return without_overflow(self._scores, X)
 
+    def _fit_targets(self, y: Any, n_bags: int) -> Targets:
+        """Check y, and keep what `predict` needs to know of it."""
+        raise NotImplementedError
+
+    def _training(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None, standardize: bool = True
+    ) -> Training:
+        given = self._fit_targets(y, len(X))
+        own = given.checked_weights(sample_weight)
+        costs = bag_weights(given, getattr(self, "class_weight", None), own)
+        weights, X, targets, costs = without_weightless(own, X, given, costs)
+        return Training(X, *targets.to_learn(weights, standardize), weights, costs, own > 0)
+
+
+class ScoringClassifier(Scoring, ClassifierMixin):
+    """One score for two classes, positive for the later one; else a score for each class or label."""
+
+    classes_: Array
+
+    def _fit_targets(self, y: Any, n_bags: int) -> Targets:
+        targets = Targets.of(y, n_bags, self.task)
+        self.classes_, self.task_ = targets.names, targets.task
+        return targets
+
     def decision_function(self, X: Any) -> Floats:
-        """(n,) for two classes, where 0 or more means `classes_[1]`; else (n, classes)."""
+        """(n,) for two classes, where 0 or more means `classes_[1]`; else (n, classes) or (n, labels)."""
         scores = self._finite_scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return scores[:, 0] if scores.shape[1] == 1 and self.task_ == "classification" else scores
 
     def predict(self, X: Any) -> Array:
-        codes = decide(self._finite_scores(X))
-        return self.classes_[codes]
+        """Each bag's class, or the 0/1 matrix of its labels."""
+        scores = self._finite_scores(X)
+        return (scores >= 0).astype(np.int64) if self.task_ == "multilabel" else self.classes_[decide(scores)]
+
+    def _logistic_probabilities(self, X: Any) -> Floats:
+        scores = self._finite_scores(X)
+        return expit(scores) if self.task_ == "multilabel" else probabilities(scores)
+
+
+class ScoringRegressor(Scoring, RegressorMixin):
+    """The scores are the predictions."""
+
+    task_ = "regression"
+
+    def _fit_targets(self, y: Any, n_bags: int) -> Targets:
+        targets = Targets.of(y, n_bags, "regression")
+        self.target_shape_ = targets.values.shape[1:]
+        return targets
+
+    def predict(self, X: Any) -> Floats:
+        """(n,) or (n, targets), as y was."""
+        return self._finite_scores(X).reshape(-1, *self.target_shape_)
 
 
 def without_overflow(compute: Callable[[Any], Floats], X: Any) -> Floats:
@@ -155,12 +265,22 @@ def decide(scores: Floats) -> Ints:
 
 
 def class_scores(model: Any, X: Any) -> Floats:
-    """Any classifier's scores as (n, scores), laid out as `ScoringClassifier`'s."""
+    """Any model's scores as (n, scores), laid out as `Targets.matrix`. A regressor's are its predictions."""
+    task = task_of(model)
+    if task == "regression":
+        predicted = np.asarray(model.predict(X), dtype=np.float64)
+        return predicted.reshape(len(predicted), -1)
     if hasattr(model, "decision_function"):
         scores = np.asarray(model.decision_function(X), dtype=np.float64)
         if scores.ndim == 2 and _scores_pairs(model):
             raise ValueError(_PAIRS_REFUSAL)
         return scores.reshape(len(scores), -1)
+    if task == "multilabel":
+        found = model.predict_proba(X) if hasattr(model, "predict_proba") else model.predict(X)
+        if isinstance(found, list):
+            # A table for each label, with a column for each of the values that it had in training.
+            found = np.column_stack([p @ values for p, values in zip(found, model.classes_, strict=True)])
+        return 2.0 * np.asarray(found) - 1.0
     if hasattr(model, "predict_proba"):
         return two_as_one(model.predict_proba(X))
     return two_as_one((np.asarray(model.predict(X))[:, None] == model.classes_).astype(np.float64))
@@ -171,11 +291,14 @@ def two_as_one(by_class: Floats) -> Floats:
     return by_class[:, 1:] - by_class[:, :1] if by_class.shape[1] == 2 else by_class
 
 
-def bag_weights(classes: Array, codes: Ints, class_weight: Any, sample_weight: ArrayLike | None) -> Floats:
+def bag_weights(targets: Targets, class_weight: Any, sample_weight: ArrayLike | None) -> Floats:
     """Each bag's own weight times its class's."""
-    weights = checked_sample_weight(sample_weight, codes, classes)
+    weights = targets.checked_weights(sample_weight)
     if class_weight is None:
         return weights
+    if targets.task != "classification":
+        raise ValueError(f"class_weight needs one class a bag: for {targets.task}, give sample_weight")
+    classes, codes = targets.names, targets.values
     if isinstance(class_weight, dict):
         # Labels read from a file are text, and so are the keys of JSON.
         by_name, names = {str(k): v for k, v in class_weight.items()}, [str(c) for c in classes.tolist()]
@@ -186,4 +309,4 @@ def bag_weights(classes: Array, codes: Ints, class_weight: Any, sample_weight: A
         factors = weights.sum() / (len(classes) * np.bincount(codes, weights))
     else:
         raise ValueError(f'class_weight must be "balanced", a dict or None, not {class_weight!r}')
-    return checked_sample_weight(weights * factors[codes], codes, classes)
+    return targets.checked_weights(weights * factors[codes])

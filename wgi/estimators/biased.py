@@ -9,10 +9,17 @@ from sklearn.utils.validation import has_fit_parameter
 
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.checks import check_count, check_number
-from wgi.core.labels import encode_labels
 from wgi.core.roc import bias_for_false_positive_rate
+from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import BagEstimator, ScoringClassifier, checks_labels, class_scores
+from wgi.estimators.base import (
+    BagEstimator,
+    ScoringClassifier,
+    checks_labels,
+    class_scores,
+    n_outputs,
+    task_of,
+)
 from wgi.estimators.validation import inner_folds
 
 
@@ -49,9 +56,9 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
 
     def around_fitted(self, X: BagsLike | None = None, y: Any = None, groups: Array | None = None) -> Self:
         """Like `fit`, for an already fitted `estimator`. Only a false-positive rate needs the data."""
+        _require_two(task_of(self.estimator), n_outputs(self.estimator))
         self.estimator_, self.classes_ = self.estimator, self.estimator.classes_
         self.n_features_in_ = self.estimator.n_features_in_
-        _require_two(self.classes_)
         needs_data = self.false_positive_rate is not None
         self.bias_ = (
             self._choose_bias(self._new_bags([] if X is None else X), y, groups)
@@ -61,8 +68,9 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
         return self
 
     def _choose_bias(self, bags: Bags, y: ArrayLike, groups: Array | None = None) -> float:
-        classes, codes = encode_labels(y, len(bags))
-        _require_two(classes)
+        targets = Targets.of(y, len(bags), self.task)
+        classes, codes = targets.names, targets.values
+        _require_two(targets.task, len(classes))
         if self.false_positive_rate is None:
             return _checked(self.bias)
         check_number("the false-positive rate", self.false_positive_rate, allow_zero=True, at_most=1.0)
@@ -72,10 +80,10 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
         sign = -1 if self.positive is not None and str(self.positive) == names[0] else 1
         scores = np.full(len(bags), np.nan)
         for train, test in inner_folds(
-            codes, groups, check_count("folds", self.folds, at_least=2), self.random_state
+            targets, groups, check_count("folds", self.folds, at_least=2), self.random_state
         ):
             own_groups = None if groups is None else np.asarray(groups)[train]
-            fitted = fit_with_groups(clone(self.estimator), bags[train], classes[codes[train]], own_groups)
+            fitted = fit_with_groups(clone(self.estimator), bags[train], targets.labels[train], own_groups)
             scores[test] = class_scores(fitted, bags[test])[:, 0]
         held_out = ~np.isnan(scores)
         if len(np.unique(codes[held_out])) < 2:
@@ -89,9 +97,11 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
         return class_scores(self.estimator_, bags) + self.bias_
 
 
-def _require_two(classes: Array) -> None:
-    if len(classes) != 2:
-        raise ValueError(f"a bias needs two classes, but there are {len(classes)}")
+def _require_two(task: str, n_classes: int) -> None:
+    if task != "classification":
+        raise ValueError(f"a bias needs two classes, but the task is {task}")
+    if n_classes != 2:
+        raise ValueError(f"a bias needs two classes, but there are {n_classes}")
 
 
 def _checked(bias: float) -> float:

@@ -11,6 +11,7 @@ from wgi.core._engine.passes import collect
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.integration import integrate
 from wgi.core.labels import checked_weights, encode_labels, without_weightless
+from wgi.core.targets import Targets
 from wgi.core.types import Floats
 from wgi.core.weights import canonical_heads, linear_weights
 from wgi.estimators.base import BagEstimator, ScoringClassifier, bag_weights, checks_labels
@@ -60,7 +61,7 @@ class JointSVM(ScoringClassifier, BagEstimator):
     def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
         classes, codes = encode_labels(y, len(bags))
-        weights = bag_weights(classes, codes, self.class_weight, sample_weight)
+        weights = bag_weights(Targets.of(y, len(bags)), self.class_weight, sample_weight)
         own, bags, codes, weights = without_weightless(
             checked_weights(sample_weight, len(bags)), bags, codes, weights
         )

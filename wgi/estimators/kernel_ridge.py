@@ -1,6 +1,6 @@
-"""A kernel classifier on pooled vectors that tunes itself in closed form."""
+"""Kernel least squares on pooled vectors that tunes itself in closed form."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,9 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wgi.core.kernels import gaussian_kernel, inverse_root, squared_distances
-from wgi.core.labels import encode_labels, one_against_rest
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import ScoringClassifier
+from wgi.estimators.base import Scoring, ScoringClassifier, ScoringRegressor
 
 # In units of one over the mean squared distance between vectors.
 _GAMMAS = (0.25, 1.0, 4.0)
@@ -19,25 +18,22 @@ _LARGEST_HELD_OUT_GROUP = 300
 _ROWS_A_BLOCK = 4096
 
 
-class KernelRidgeClassifier(ScoringClassifier, BaseEstimator):
+class _KernelRidge(Scoring, BaseEstimator):
     """Least squares with a Gaussian kernel, whose width and ridge are chosen by exact leave-one-out error.
 
     Given `groups`, it leaves out a group at a time. Above `n_landmarks` rows it uses that many as centres.
-    `held_out_scores_` are the chosen model's scores for rows that it did not see.
+    `held_out_scores_` are the chosen model's scores for the rows of some weight, had it not seen them.
     """
 
     def __init__(self, *, n_landmarks: int = 1000, random_state: int | None = 0) -> None:
         self.n_landmarks, self.random_state = n_landmarks, random_state
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, groups: Array | None = None, sample_weight: Floats | None = None
+        self, X: ArrayLike, y: Any, groups: Array | None = None, sample_weight: Floats | None = None
     ) -> Self:
-        """`sample_weight` must be positive."""
-        rows = validate_data(self, X, dtype=np.float64)
-        self.classes_, codes = encode_labels(y, len(rows))
-        weights = np.ones(len(rows)) if sample_weight is None else sample_weight
+        data = self._training(validate_data(self, X, dtype=np.float64), y, sample_weight)
+        rows, targets, weights = data.X, data.targets.matrix, data.weights
         shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
-        targets = one_against_rest(codes, len(self.classes_))
         chosen = np.sort(np.random.default_rng(self.random_state).permutation(len(rows))[: self.n_landmarks])
         self.landmarks_ = rows[chosen]
         distances = squared_distances(rows, self.landmarks_)
@@ -45,7 +41,7 @@ class KernelRidgeClassifier(ScoringClassifier, BaseEstimator):
         # The distances between equal rows are the rounding errors of their squared lengths.
         if typical <= 1e-13 * (1 + shares @ np.einsum("ij,ij->i", rows, rows)):
             typical = 1.0
-        blocks = _group_members(groups)
+        blocks = _group_members(None if groups is None else np.asarray(groups)[data.kept])
         centred, least = roots * (targets - shares @ targets), np.inf
         for gamma in np.array(_GAMMAS) / typical:
             kernel = np.exp(-gamma * distances)
@@ -55,13 +51,16 @@ class KernelRidgeClassifier(ScoringClassifier, BaseEstimator):
                 kept = values / (values + ridge)
                 residuals = centred - vectors @ (kept[:, None] * projected)
                 errors = _held_out_errors(residuals, vectors, squares, kept, shares, blocks)
-                # A score beyond its target is no mistake.
-                loss = np.square(np.maximum(errors * targets, 0.0)).sum()
-                if loss < least:
+                # A classifier's score beyond its target is no mistake.
+                mistakes = errors if self.task_ == "regression" else np.maximum(errors * targets, 0.0)
+                if (loss := np.square(mistakes).sum()) < least:
                     least, self.gamma_, self.ridge_ = loss, float(gamma), float(ridge)
-                    self.held_out_scores_ = targets - errors / roots
-                    self.dual_coef_ = to_coef @ (projected / (values + ridge)[:, None])
-                    self.intercept_ = shares @ targets - shares @ kernel @ self.dual_coef_
+                    held_out = targets - errors / roots
+                    coef = to_coef @ (projected / (values + ridge)[:, None])
+                    intercept = shares @ targets - shares @ kernel @ coef
+        coef, self.intercept_ = data.units.restored(coef.T, intercept)
+        self.dual_coef_ = np.ascontiguousarray(coef.T)
+        self.held_out_scores_ = data.units.restored(held_out.T, 0 * intercept)[0].T + data.units.offset
         return self
 
     def _scores(self, X: ArrayLike) -> Floats:
@@ -70,6 +69,14 @@ class KernelRidgeClassifier(ScoringClassifier, BaseEstimator):
         parts = np.array_split(rows, 1 + len(rows) // _ROWS_A_BLOCK)
         scores = [gaussian_kernel(part, self.landmarks_, self.gamma_) @ self.dual_coef_ for part in parts]
         return np.concatenate(scores) + self.intercept_
+
+
+class KernelRidgeClassifier(ScoringClassifier, _KernelRidge):
+    """Fits ±1 for each class or label."""
+
+
+class KernelRidgeRegressor(ScoringRegressor, _KernelRidge):
+    """Fits numbers."""
 
 
 def _spectrum(kernel: Floats, chosen: Array, weights: Floats) -> tuple[Floats, Floats, Floats]:

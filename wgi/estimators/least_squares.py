@@ -7,13 +7,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from wgi.core.labels import encode_labels, without_weightless
 from wgi.core.types import Floats
-from wgi.estimators.base import ScoringClassifier, bag_weights, checks_labels, two_as_one
+from wgi.estimators.base import ScoringClassifier, checks_labels
 
 
 class LeastSquaresClassifier(ScoringClassifier, BaseEstimator):
-    """W = X⁺T, for targets T that are ±1 with two classes and one-hot with more.
+    """W = X⁺T, for targets T that are ±1 with two classes or several labels, and one-hot with more classes.
 
     X and T are centred first, so a large offset or more features than rows does no harm.
     Fitted: `coef_` (scores, d) and `intercept_` (scores,).
@@ -25,19 +24,18 @@ class LeastSquaresClassifier(ScoringClassifier, BaseEstimator):
 
     @checks_labels
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        rows, labels = validate_data(self, X, y, dtype=np.float64)
-        self.classes_, codes = encode_labels(labels, len(rows), "sample")
-        weights = bag_weights(self.classes_, codes, self.class_weight, sample_weight)
-        weights, rows, codes = without_weightless(weights, rows, codes)
-        targets = two_as_one(np.eye(len(self.classes_))[codes])
+        data = self._training(validate_data(self, X, dtype=np.float64), y, sample_weight)
+        rows, weights, targets = data.X, data.costs, data.targets.matrix
+        if self.task_ == "classification" and targets.shape[1] > 1:
+            targets = np.maximum(targets, 0.0)
         shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
         # Centring twice removes the rounding that a large offset leaves in the first mean.
         centred = rows - rows[0]
         shift, target_mean = shares @ centred, shares @ targets
         centred -= shift
         centred *= roots
-        self.coef_ = np.linalg.lstsq(centred, (targets - target_mean) * roots)[0].T.copy()
-        self.intercept_ = target_mean - self.coef_ @ (rows[0] + shift)
+        coef = np.linalg.lstsq(centred, (targets - target_mean) * roots)[0].T.copy()
+        self.coef_, self.intercept_ = data.units.restored(coef, target_mean - coef @ (rows[0] + shift))
         return self
 
     def _scores(self, X: ArrayLike) -> Floats:
@@ -45,8 +43,10 @@ class LeastSquaresClassifier(ScoringClassifier, BaseEstimator):
         return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_.T + self.intercept_
 
     def confidences(self, X: ArrayLike) -> Floats:
-        """The one-hot fit's outputs, (n, classes). They sum to one, but may leave [0, 1]."""
+        """The one-hot fit's outputs, (n, classes). For classes they sum to one. They may leave [0, 1]."""
         scores = self._finite_scores(X)
+        if self.task_ == "multilabel":
+            return (1 + scores) / 2
         return np.hstack([1 - scores, 1 + scores]) / 2 if scores.shape[1] == 1 else scores
 
     def hyperplane(self, first: Any = None, second: Any = None) -> tuple[Floats, float]:
@@ -54,6 +54,8 @@ class LeastSquaresClassifier(ScoringClassifier, BaseEstimator):
         and its signed distance w₀/‖w‖ from the origin. With two classes they need not be named.
         """
         check_is_fitted(self)
+        if self.task_ == "multilabel":
+            raise ValueError("labels have no boundary between them: each has its own in coef_")
         classes = self.classes_.tolist()
         if first is None and second is None and len(classes) == 2:
             first, second = classes
@@ -78,6 +80,6 @@ class LeastSquaresClassifier(ScoringClassifier, BaseEstimator):
         return self._only_hyperplane()[1]
 
     def _only_hyperplane(self) -> tuple[Floats, float]:
-        if len(self.classes_) > 2:
+        if len(self.classes_) > 2 or self.task_ == "multilabel":
             raise AttributeError("with more than two classes, use hyperplane(first, second)")
         return self.hyperplane()

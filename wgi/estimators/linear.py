@@ -1,41 +1,82 @@
-"""The five linear classifiers behind one interface, whose fitted state is two arrays."""
+"""The linear classifiers and regressors behind one interface, whose fitted state is two arrays."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression, Perceptron
+from sklearn.linear_model import LinearRegression, LogisticRegression, Perceptron, Ridge
 from sklearn.svm import LinearSVC
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wgi.core._engine.process_state import blas_threads, ignoring_warnings
 from wgi.core.checks import check_count, check_number
-from wgi.core.labels import checked_weights, encode_labels, without_weightless
-from wgi.core.logistic import probabilities
 from wgi.core.scaling import Spread
-from wgi.core.types import Floats
-from wgi.estimators.base import ScoringClassifier, bag_weights, checks_labels
+from wgi.core.types import Array, Floats
+from wgi.estimators.base import Scoring, ScoringClassifier, ScoringRegressor, Training, checks_labels
 from wgi.estimators.least_squares import LeastSquaresClassifier
 
-KINDS: dict[str, Callable[[Any], Any]] = {
-    "least-squares": lambda own: LeastSquaresClassifier(),
-    "fisher": lambda own: LinearDiscriminantAnalysis(),
-    "perceptron": lambda own: Perceptron(max_iter=own.max_iter, random_state=own.random_state),
-    "svm": lambda own: LinearSVC(C=own.C, dual=False, max_iter=own.max_iter),
-    "logistic": lambda own: LogisticRegression(max_iter=own.max_iter),
-}
+
+class _Linear(Scoring, BaseEstimator):
+    _KINDS: ClassVar[dict[str, Callable[[Any], Any]]]
+    kind: str
+    C: float
+    standardize: bool
+
+    def check_kind(self) -> Self:
+        if not isinstance(self.kind, str) or self.kind not in self._KINDS:
+            purpose = " for regression" if isinstance(self, ScoringRegressor) else ""
+            raise ValueError(
+                f"unknown classifier {self.kind!r}{purpose}: choose from {', '.join(self._KINDS)}"
+            )
+        return self
+
+    @checks_labels
+    def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        self.check_kind()
+        check_number("C", self.C)
+        data = self._training(validate_data(self, X, dtype=np.float64), y, sample_weight)
+        spread = Spread.of(data.X, data.weights)
+        scale = spread.common_scale if self.standardize else np.ones(data.X.shape[1])
+        scaled = data.X - spread.mean
+        scaled /= scale
+        values = data.targets.values
+        columns = values.T if data.targets.task == "multilabel" else [values]
+        with blas_threads(scaled.size), ignoring_warnings("The number of unique classes is greater than 50%"):
+            models = [self._fitted(scaled, column, data) for column in columns]
+        coef = np.ascontiguousarray(np.vstack([model.coef_ for model in models]) / scale)
+        intercept = np.hstack([model.intercept_ for model in models]) - coef @ spread.mean
+        self.coef_, self.intercept_ = data.units.restored(coef, intercept)
+        return self
+
+    def _fitted(self, rows: Floats, values: Array, data: Training) -> Any:
+        # Versions of scikit-learn name these penalties differently, but weights can carry them.
+        costs = data.costs * (self.C if self.kind in ("logistic", "ridge") else 1)
+        return self._KINDS[self.kind](self).fit(rows, values, sample_weight=costs)
+
+    def _scores(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_.T + self.intercept_
 
 
-class LinearClassifier(ScoringClassifier, BaseEstimator):
+class LinearClassifier(ScoringClassifier, _Linear):
     """A linear classifier on vectors: `least-squares`, `fisher`, `perceptron`, `svm` or `logistic`.
 
     It centres the columns and, if `standardize`, scales them, since means and variances differ in size.
-    `C` is for `svm` (squared hinge) and `logistic`. Fitted: `coef_` and `intercept_`, in the input's units.
+    `C` is for `svm` (squared hinge) and `logistic`. Several labels get a classifier each.
+    Fitted: `coef_` and `intercept_`, in the input's units.
     """
+
+    _KINDS: ClassVar = {
+        "least-squares": lambda own: LeastSquaresClassifier(),
+        "fisher": lambda own: LinearDiscriminantAnalysis(),
+        "perceptron": lambda own: Perceptron(max_iter=own.max_iter, random_state=own.random_state),
+        "svm": lambda own: LinearSVC(C=own.C, dual=False, max_iter=own.max_iter),
+        "logistic": lambda own: LogisticRegression(max_iter=own.max_iter),
+    }
 
     def __init__(
         self,
@@ -52,47 +93,28 @@ class LinearClassifier(ScoringClassifier, BaseEstimator):
         self.max_iter, self.random_state = max_iter, random_state
         self.task = task
 
-    @checks_labels
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        check_kind(self.kind)
-        check_number("C", self.C)
+    def _fitted(self, rows: Floats, values: Array, data: Training) -> Any:
         check_count("max_iter", self.max_iter)
-        rows = validate_data(self, X, dtype=np.float64)
-        self.classes_, codes = encode_labels(y, len(rows))
-        weights = bag_weights(self.classes_, codes, self.class_weight, sample_weight)
-        own, rows, codes, weights = without_weightless(
-            checked_weights(sample_weight, len(rows)), rows, codes, weights
-        )
-        spread = Spread.of(rows, own)
-        scale = spread.common_scale if self.standardize else np.ones(rows.shape[1])
-        scaled = rows - spread.mean
-        scaled /= scale
-        model = KINDS[self.kind](self)
-        with blas_threads(rows.size), ignoring_warnings("The number of unique classes is greater than 50%"):
-            if self.kind != "fisher":
-                # Versions of scikit-learn name the logistic penalty differently, but weights can carry it.
-                model.fit(scaled, codes, sample_weight=weights * (self.C if self.kind == "logistic" else 1))
-            elif (own != 1).any():
-                raise ValueError(
-                    "Fisher's discriminant takes class_weight, but no sample_weight other than 0 and 1"
-                )
-            elif not any(np.ptp(scaled[codes == code], axis=0).any() for code in range(len(self.classes_))):
-                raise ValueError("Fisher's discriminant needs some spread within the classes: use logistic")
-            else:
-                model.set_params(priors=np.bincount(codes, weights) / weights.sum()).fit(scaled, codes)
-        self.coef_ = np.ascontiguousarray(model.coef_ / scale)
-        self.intercept_ = model.intercept_ - self.coef_ @ spread.mean
-        return self
-
-    def _scores(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_.T + self.intercept_
+        if self.kind != "fisher":
+            return super()._fitted(rows, values, data)
+        if (data.weights != 1).any():
+            raise ValueError(
+                "Fisher's discriminant takes class_weight, but no sample_weight other than 0 and 1"
+            )
+        if not any(np.ptp(rows[values == code], axis=0).any() for code in np.unique(values)):
+            raise ValueError("Fisher's discriminant needs some spread within the classes: use logistic")
+        priors = np.bincount(values, data.costs) / data.costs.sum()
+        return self._KINDS[self.kind](self).set_params(priors=priors).fit(rows, values)
 
     @available_if(lambda self: self.kind in ("logistic", "fisher"))
     def predict_proba(self, X: ArrayLike) -> Floats:
-        return probabilities(self._finite_scores(X))
+        return self._logistic_probabilities(X)
 
 
-def check_kind(kind: Any) -> None:
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise ValueError(f"unknown classifier {kind!r}: choose from {', '.join(KINDS)}")
+class LinearRegressor(ScoringRegressor, _Linear):
+    """`LinearClassifier`'s counterpart: `ridge`, which minimises ½‖β‖² + C Σᵢ ½eᵢ², or `least-squares`."""
+
+    _KINDS: ClassVar = {"ridge": lambda own: Ridge(1.0), "least-squares": lambda own: LinearRegression()}
+
+    def __init__(self, kind: str = "ridge", *, C: float = 1.0, standardize: bool = True) -> None:
+        self.kind, self.C, self.standardize = kind, C, standardize

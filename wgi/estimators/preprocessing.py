@@ -20,8 +20,9 @@ from wgi.core._engine.limits import require_memory
 from wgi.core._engine.passes import accumulate
 from wgi.core.bags import EAGER_VALUES, Bags, BagsLike
 from wgi.core.checks import check_count
-from wgi.core.labels import checked_weights, encode_labels, without_weightless
+from wgi.core.labels import checked_weights, distinct_measurements, encode_labels, without_weightless
 from wgi.core.scaling import Spread, Survey, clipped, instance_spread, shift_and_scale
+from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
 from wgi.estimators.base import BagEstimator, fit_weighted
 
@@ -47,7 +48,7 @@ class _BagTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=None
 class PerInstance(_BagTransformer):
     """Apply any scikit-learn `transformer` (a scaler, PCA, Nystroem) to the instances.
 
-    A supervised transformer sees each instance with its bag's label. Bags on disk are streamed to
+    A supervised transformer sees each instance with its bag's target. Bags on disk are streamed to
     `StandardScaler`, `MinMaxScaler`, `MaxAbsScaler` and `IncrementalPCA`, and loaded for any other.
     """
 
@@ -60,10 +61,10 @@ class PerInstance(_BagTransformer):
         bags = self._fit_bags(X)
         fitted = clone(self.transformer)
         needs_labels = y is not None and (len(np.unique(y)) > 1 or get_tags(fitted).target_tags.required)
-        codes = encode_labels(y, len(bags))[1] if needs_labels else None
-        weights, bags, codes = without_weightless(checked_weights(sample_weight, len(bags)), bags, codes)
+        y = _as_numbers(y, len(bags)) if needs_labels else None
+        weights, bags, y = without_weightless(checked_weights(sample_weight, len(bags)), bags, y)
         if bags.in_memory or not isinstance(fitted, _STREAMED):
-            labels = None if codes is None else np.repeat(codes, bags.sizes)
+            labels = None if y is None else np.repeat(y, bags.sizes, axis=0)
             fit_weighted(fitted, bags.load().instances, labels, np.repeat(weights, bags.sizes))
         else:
             is_weighted = sample_weight is not None and has_fit_parameter(fitted, "sample_weight")
@@ -82,6 +83,16 @@ class PerInstance(_BagTransformer):
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         names = self._input_names(input_features)
         return self.transformer_.get_feature_names_out(names)
+
+
+def _as_numbers(y: Any, n_bags: int) -> Array:
+    """Measurements, counts and matrices as they are, and other classes by their positions."""
+    values = np.asarray(y)
+    if values.ndim == 2 and values.shape[1] > 1:
+        return Targets.of(y, n_bags, "regression").values
+    codes = encode_labels(y, n_bags)[1]
+    is_numeric = values.dtype.kind in "iuf" and (distinct_measurements(y) or not (values % 1).any())
+    return values.ravel() if is_numeric else codes
 
 
 def _batches(bags: Bags, weights: Floats, transformer: Any) -> Iterator[tuple[Floats, Floats]]:

@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from wgi.core._engine.process_state import ignoring_warnings
+from wgi.core.targets import Targets
 from wgi.core.types import Array, Ints
 
 
@@ -24,14 +25,21 @@ def stratified_folds(
         return list(splitter.split(codes, codes, groups))
 
 
-def inner_folds(codes: Ints, groups: Array | None, n_folds: int, seed: int | None) -> list[tuple[Ints, Ints]]:
-    """Up to `n_folds` folds whose training parts hold every class. A class of one bag is never held out."""
+def inner_folds(
+    targets: Targets, groups: Array | None, n_folds: int, seed: int | None
+) -> list[tuple[Ints, Ints]]:
+    """Up to `n_folds` folds whose training parts have something to learn, and hold every class.
+
+    So a class of one bag is never held out.
+    """
+    codes = targets.values if targets.task == "classification" else np.zeros(len(targets), dtype=np.int64)
     if groups is not None and len(groups) != len(codes):
         raise ValueError(f"there are {len(codes)} bags but {len(groups)} groups entries")
     n_folds = min(n_folds, most_folds(codes, groups))
     folds = []
     for train, test in stratified_folds(codes, groups, n_folds, seed) if n_folds > 1 else []:
         can_leave = np.isin(codes[test], codes[train])
-        if can_leave.any():
-            folds.append((np.union1d(train, test[~can_leave]), test[can_leave]))
+        inside = np.union1d(train, test[~can_leave])
+        if can_leave.any() and targets[inside].varying.any():
+            folds.append((inside, test[can_leave]))
     return folds

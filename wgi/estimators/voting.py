@@ -1,7 +1,7 @@
 """The voting baseline."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,29 +11,31 @@ from wgi.core._engine.limits import require_memory
 from wgi.core._engine.passes import collect
 from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike
-from wgi.core.labels import checked_sample_weight, encode_labels, without_weightless
+from wgi.core.labels import without_weightless
 from wgi.core.types import Floats
 from wgi.estimators.base import (
     BagEstimator,
+    Scoring,
     ScoringClassifier,
+    ScoringRegressor,
     checks_labels,
     class_scores,
     decide,
+    n_outputs,
     require_moderate,
     two_as_one,
 )
 from wgi.estimators.integrator import fill_with
-from wgi.estimators.linear import LinearClassifier
+from wgi.estimators.linear import LinearClassifier, LinearRegressor
 
 # Small enough never to outweigh one vote.
 _TIE_BREAK = 1e-9
 
 
-class InstanceVoting(ScoringClassifier, BagEstimator):
-    """Train `classifier` on instances that take their bag's label; a bag gets its commonest prediction.
+class _ByInstance(Scoring, BagEstimator):
+    """Instances take their bag's target, and a bag's score is the sum of its instances' shares."""
 
-    The scores are shares of the vote, and the instances' own scores break ties. None means logistic.
-    """
+    _DEFAULT: ClassVar[type]
 
     def __init__(self, classifier: Any = None, *, task: str | None = None) -> None:
         self.classifier = classifier
@@ -42,18 +44,18 @@ class InstanceVoting(ScoringClassifier, BagEstimator):
     @checks_labels
     def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
-        classes, codes = encode_labels(y, len(bags))
+        targets = self._fit_targets(y, len(bags))
         require_memory(
-            3.0 * bags.n_instances * (bags.n_features + len(classes)),
+            3.0 * bags.n_instances * (bags.n_features + len(targets.names)),
             f"Voting over {bags.n_instances:,} instances",
             "The methods mean, mean-var, lda and joint stream the instances instead.",
         )
-        weights = checked_sample_weight(sample_weight, codes, classes)
-        weights, bags, codes = without_weightless(weights, bags, codes)
+        weights, bags, targets = without_weightless(targets.checked_weights(sample_weight), bags, targets)
         options = {} if (weights == 1).all() else {"sample_weight": np.repeat(weights, bags.sizes)}
-        self.classifier_ = LinearClassifier() if self.classifier is None else clone(self.classifier)
-        self.classifier_.fit(bags.load().instances, np.repeat(classes[codes], bags.sizes), **options)
-        self.classes_ = classes
+        self.classifier_ = self._DEFAULT() if self.classifier is None else clone(self.classifier)
+        targets = targets[np.repeat(np.arange(len(bags)), bags.sizes)]
+        is_ours = isinstance(self.classifier_, Scoring)
+        self.classifier_.fit(bags.load().instances, targets if is_ours else targets.labels, **options)
         return self
 
     def instance_contributions(self, X: BagsLike) -> Floats:
@@ -61,10 +63,41 @@ class InstanceVoting(ScoringClassifier, BagEstimator):
         bags = self._new_bags(X)
         return collect(partial(fill_with, self._shares), bags, (self._n_scores,), row_an_instance=True)
 
+    @property
+    def _n_scores(self) -> int:
+        return 1 if self.task_ == "classification" and n_outputs(self) == 2 else n_outputs(self)
+
+    def _scores(self, X: BagsLike) -> Floats:
+        bags = self._new_bags(X)
+        require_moderate(bags)
+        return collect(partial(_sum_over_bags, self._shares), bags, (self._n_scores,))
+
+    def _shares(self, block: Bags) -> Floats:
+        return class_scores(self.classifier_, block.instances) * uniform_weights(block)[:, None]
+
+
+class InstanceAveraging(ScoringRegressor, _ByInstance):
+    """`InstanceVoting` for numbers: a bag gets the mean of its instances' predictions. None means ridge."""
+
+    _DEFAULT = LinearRegressor
+
+
+class InstanceVoting(ScoringClassifier, _ByInstance):
+    """Train `classifier` on instances that take their bag's label; a bag gets its commonest prediction.
+
+    The scores are shares of the vote, and the instances' own scores break ties. None means logistic.
+    Several labels get a vote each.
+    """
+
+    _DEFAULT = LinearClassifier
+
     def predict_proba(self, X: BagsLike) -> Floats:
         """Each class's share of the votes. In a tie the predicted class leads by a trace."""
         bags = self._new_bags(X)
-        winners = decide(self._scores(bags))
+        scores = self._scores(bags)
+        if self.task_ == "multilabel":
+            return np.clip((1 + scores) / 2, 0.0, 1.0)
+        winners = decide(scores)
         shares = collect(partial(_sum_over_bags, self._votes), bags, (len(self.classes_),))
         leaders = shares.argmax(axis=1)
         tied = np.flatnonzero(leaders != winners)
@@ -72,22 +105,16 @@ class InstanceVoting(ScoringClassifier, BagEstimator):
         shares[tied, winners[tied]] += _TIE_BREAK
         return shares
 
-    @property
-    def _n_scores(self) -> int:
-        return 1 if len(self.classes_) == 2 else len(self.classes_)
-
-    def _scores(self, X: BagsLike) -> Floats:
-        bags = self._new_bags(X)
-        require_moderate(bags)
-        return collect(partial(_sum_over_bags, self._shares), bags, (self._n_scores,))
-
     def _votes(self, block: Bags) -> Floats:
+        """For each class; or, for each label, those for it less those against."""
         predicted = np.asarray(self.classifier_.predict(block.instances))
-        return (predicted[:, None] == self.classes_) * uniform_weights(block)[:, None]
+        votes = 2 * predicted - 1 if self.task_ == "multilabel" else predicted[:, None] == self.classes_
+        return votes * uniform_weights(block)[:, None]
 
     def _shares(self, block: Bags) -> Floats:
         leaning = np.tanh(class_scores(self.classifier_, block.instances)) * uniform_weights(block)[:, None]
-        return two_as_one(self._votes(block)) + _TIE_BREAK * leaning
+        votes = self._votes(block)
+        return (votes if self.task_ == "multilabel" else two_as_one(votes)) + _TIE_BREAK * leaning
 
 
 def _sum_over_bags(function: Any, block: Bags, out: Floats) -> None:

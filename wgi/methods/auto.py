@@ -15,6 +15,7 @@ from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.labels import checked_weights, encode_labels, without_weightless
 from wgi.core.logistic import probabilities
+from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats, Ints
 from wgi.estimators import (
     AppendPosition,
@@ -91,7 +92,7 @@ class AutoClassifier(ScoringClassifier, BagEstimator):
     ) -> Self:
         bags = self._fit_bags(X)
         classes, codes = encode_labels(y, len(bags))
-        costs = bag_weights(classes, codes, self.class_weight, sample_weight)
+        costs = bag_weights(Targets.of(y, len(bags)), self.class_weight, sample_weight)
         weights = checked_weights(sample_weight, len(bags))
         groups = None if groups is None else np.asarray(groups)
         if groups is not None and len(groups) != len(bags):
@@ -133,7 +134,7 @@ class AutoClassifier(ScoringClassifier, BagEstimator):
 
     def _fit_parts(self, bags: Bags, codes: Ints, weights: Floats, groups: Array | None) -> dict[str, _Part]:
         seed = self.random_state
-        folds = inner_folds(codes, groups, 5 if len(bags) <= _FEW_BAGS else 3, seed)
+        folds = inner_folds(Targets.of(codes, len(bags)), groups, 5 if len(bags) <= _FEW_BAGS else 3, seed)
 
         def kernel_part(pool: Any, *before: Any) -> _Part:
             inputs = make_pipeline(*before).transform(bags) if before else bags

@@ -12,12 +12,12 @@ from wgi.core.bags import Bags, BagsLike, as_bags
 from wgi.core.shares import ADDITIVE_STATISTICS, instance_shares
 from wgi.core.types import Floats
 from wgi.estimators import BiasedClassifier, GaussianIntegrator
-from wgi.estimators.base import class_scores
+from wgi.estimators.base import class_scores, n_outputs
 
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """Each instance's `weights` (N, heads), and each bag's `scores` (n, scores).
+    """Each instance's `weights` (N, heads), and each bag's `scores` (n, scores): a regressor's predictions.
 
     Where the score is a sum over instances, a bag's `shares` (N, scores) and the `bias` (scores,) add up
     to it; otherwise both are None. Weights say where the model looked, and shares what it found there.
@@ -33,7 +33,7 @@ def explain(model: Any, bags: BagsLike) -> Explanation:
     """Explain a fitted method, or a fitted estimator or pipeline of wgi's parts, on `bags`."""
     bags = as_bags(bags)
     require_memory(
-        bags.n_instances * 3.0 * (len(getattr(model, "classes_", ())) + 1),
+        bags.n_instances * 3.0 * (n_outputs(model) + 1),
         f"Explaining {bags.n_instances:,} instances",
         "Explain a part of the bags at a time.",
     )

@@ -10,6 +10,7 @@ import re
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from wgi import __version__, estimators, solvers
 from wgi.core.types import Array
-from wgi.estimators.base import BagEstimator
-from wgi.estimators.kernel_ridge import KernelRidgeClassifier
+from wgi.estimators.base import BagEstimator, n_outputs
+from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
 from wgi.estimators.landmarks import KernelMean, NearestInstance
+from wgi.estimators.linear import LinearRegressor
+from wgi.estimators.voting import InstanceAveraging
 from wgi.files import AnyPath, atomic_path
 from wgi.methods.auto import AutoClassifier
 from wgi.methods.pipeline import MethodPipeline
@@ -31,12 +34,21 @@ from wgi.solvers.result import Point, Record, Status
 FORMAT_VERSION = 2
 _FORMAT = "wgi-model"
 _MANIFEST = "model.json"
+# The lists of names that are stored beside a model, and how long each must be.
+_COUNTS: dict[str, Callable[[Any], int]] = {"feature": attrgetter("n_features_in_"), "label": n_outputs}
 
 
-def save(model: Any, path: AnyPath, *, feature_names: Sequence[str] | None = None) -> None:
+def save(
+    model: Any,
+    path: AnyPath,
+    *,
+    feature_names: Sequence[str] | None = None,
+    label_names: Sequence[str] | None = None,
+) -> None:
     """Write a fitted model, whole or not at all.
 
     With `feature_names`, `wgi predict` matches columns by name; they come back as `feature_names_`.
+    `label_names`, for the columns of several labels or of numbers, come back as `label_names_`.
     """
     arrays: list[Array] = []
     encoded = encode(model, arrays)
@@ -44,18 +56,13 @@ def save(model: Any, path: AnyPath, *, feature_names: Sequence[str] | None = Non
         check_is_fitted(model)
     except (NotFittedError, TypeError):
         raise NotFittedError("only a fitted model can be saved: call fit first") from None
-    names = (
-        getattr(model, "feature_names_", None) if feature_names is None else [str(n) for n in feature_names]
-    )
-    if names is not None and len(names) != model.n_features_in_:
-        raise ValueError(f"the model has {model.n_features_in_} features, but {len(names)} names were given")
-    manifest = {
-        "format": _FORMAT,
-        "version": FORMAT_VERSION,
-        "written_by": f"wgi {__version__}",
-        "feature_names": names,
-        "model": encoded,
-    }
+    manifest = {"format": _FORMAT, "version": FORMAT_VERSION, "written_by": f"wgi {__version__}"}
+    for kind, given in (("feature", feature_names), ("label", label_names)):
+        names = getattr(model, f"{kind}_names_", None) if given is None else [str(name) for name in given]
+        if names is not None and len(names) != (count := _COUNTS[kind](model)):
+            raise ValueError(f"the model has {count} {kind}s, but {len(names)} names were given")
+        manifest[f"{kind}_names"] = names
+    manifest["model"] = encoded
     with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
         archive.writestr(
@@ -97,12 +104,13 @@ def _model(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Any:
     if isinstance(first, BagEstimator) and hasattr(model, "predict"):
         # A missing or misshapen part should fail here, where the file can be named.
         model.predict(np.zeros((1, 1, model.n_features_in_)))
-    names = manifest["feature_names"]
-    if names is not None and not (
-        isinstance(names, list) and [type(name) for name in names] == [str] * model.n_features_in_
-    ):
-        raise ValueError(f"its feature_names are not a list of {model.n_features_in_} names")
-    model.feature_names_ = names
+    for kind, count in _COUNTS.items():
+        names = manifest.get(f"{kind}_names")
+        if names is not None and not (
+            isinstance(names, list) and [type(name) for name in names] == [str] * count(model)
+        ):
+            raise ValueError(f"its {kind}_names are not a list of {count(model)} names")
+        setattr(model, f"{kind}_names_", names)
     return model
 
 
@@ -110,6 +118,7 @@ _CLASSES: dict[str, Any] = {name: getattr(estimators, name) for name in estimato
     kind.__name__: kind
     for kind in (
         *(AutoClassifier, KernelMean, KernelRidgeClassifier, NearestInstance),
+        *(InstanceAveraging, KernelRidgeRegressor, LinearRegressor),
         *(solvers.Alternating, solvers.Lagrangian, solvers.Multistart, solvers.Nuclear, solvers.Result),
         *(Point, Record, Status),
     )
@@ -156,7 +165,8 @@ def _parts(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         return {"steps": value.steps} | ({"task": value.task} if getattr(value, "task", None) else {}), {}
     if isinstance(value, BaseEstimator):
         state = {name: item for name, item in vars(value).items() if _FITTED_NAME.fullmatch(name)}
-        state.pop("feature_names_", None)
+        for kind in _COUNTS:
+            state.pop(f"{kind}_names_", None)
         return _as_set(value, value.get_params(deep=False)), state
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}, {}

@@ -19,7 +19,9 @@ from wgi.estimators import (
     PoolingClassifier,
     Standardize,
 )
-from wgi.estimators.linear import check_kind
+from wgi.estimators.base import Scoring, final_step, gives_numbers
+from wgi.estimators.linear import LinearRegressor
+from wgi.estimators.voting import InstanceAveraging
 from wgi.methods.auto import LOG_COV_FEATURES, AutoClassifier
 from wgi.methods.pipeline import MethodPipeline
 
@@ -31,14 +33,18 @@ def _pooled(statistic: str) -> Callable[[Any], Steps]:
 
 
 def _log_cov(classifier: Any) -> Steps:
-    if isinstance(classifier, LinearClassifier):
+    if isinstance(classifier, LinearClassifier | LinearRegressor):
         # The entries of a matrix logarithm are already in like units.
         classifier.standardize = False
     return {"scale": Standardize(max_features=LOG_COV_FEATURES)} | _pooled("log_cov")(classifier)
 
 
+def _vote(classifier: Any) -> Steps:
+    return {"classify": (InstanceAveraging if gives_numbers(classifier) else InstanceVoting)(classifier)}
+
+
 _WITH_CLASSIFIER: dict[str, Callable[[Any], Steps]] = {
-    "vote": lambda classifier: {"classify": InstanceVoting(classifier)},
+    "vote": _vote,
     "mean": _pooled("mean"),
     "mean-var": _pooled("mean_var"),
     "mean-cov": _pooled("mean_cov"),
@@ -59,22 +65,31 @@ DEFAULT_METHODS = METHODS[:6]
 
 
 def make_method(name: str, **params: Any) -> Any:
-    """A scikit-learn classifier on bags: for all but `auto`, a `Pipeline` of `scale`, `pool`, `classify`.
+    """A scikit-learn model on bags: for all but `auto`, a `Pipeline` of `scale`, `pool`, `classify`.
 
     `ordered=True` first appends each instance's position. `classifier=` (`least-squares`, `fisher`,
     `perceptron`, `svm`, `logistic`, or an estimator) is for methods that end in a separate classifier.
     Any other keyword sets the parameter of that name in whichever step has it, such as `C`, `n_heads` or
-    `shrinkage`; a full path such as `pool__statistic` works too. `task="classification"` says that
-    numeric labels are classes even where most of them are distinct.
+    `shrinkage`; a full path such as `pool__statistic` works too.
+
+    `task` is "classification", "multilabel" or "regression". Without it, a 0/1 matrix y is several labels,
+    and numbers are classes unless most are distinct. For regression, `classifier` is `ridge`,
+    `least-squares` or a regressor.
     """
     name = checked_method_name(name)
-    known = method_parameters(name)
+    task = params.get("task")
+    check_task(None, task)
+    if name == "lda" and task == "regression":
+        raise ValueError("lda separates classes, so it cannot serve regression: use joint or softmax")
+    known = method_parameters(name, task)
     if unknown := [key for key in params if key not in known and "__" not in key]:
         raise ValueError(f"{name} has no parameter {unknown[0]!r}: it takes {', '.join(known)}")
     ordered = params.pop("ordered", False)
     _check_type("ordered", ordered, False)
-    check_task(None, params.get("task"))
-    model = _build(name, ordered, params.pop("classifier", "logistic"))
+    model = _build(name, task, ordered, params.pop("classifier", None))
+    if task == "multilabel" and isinstance(last := final_step(model), Scoring):
+        # The shape alone would not tell one label from two classes.
+        last.task = task
     paths = _paths(model)
     if "n_terms" in params and not ordered:
         raise ValueError("n_terms needs ordered=True")
@@ -107,22 +122,22 @@ def checked_method_name(name: str) -> str:
     return spelled
 
 
-def method_parameters(name: str) -> list[str]:
-    """The short keywords that `make_method(name)` takes."""
+def method_parameters(name: str, task: str | None = None) -> list[str]:
+    """The short keywords that `make_method(name, task=task)` takes."""
     name = checked_method_name(name)
-    short = {"ordered", "random_state", *_paths(_build(name, True, "logistic"))} - {"kind", "classifier"}
+    short = {"ordered", "random_state", *_paths(_build(name, task, True, None))} - {"kind", "classifier"}
     return sorted(short | {"classifier"} if name in _WITH_CLASSIFIER else short, key=str.lower)
 
 
-def _build(name: str, ordered: bool, classifier: Any) -> Any:
+def _build(name: str, task: str | None, ordered: bool, classifier: Any) -> Any:
     if name == "auto":
         return AutoClassifier(ordered=ordered)
     if name in _SELF_CONTAINED:
         own = {"classify": _SELF_CONTAINED[name]()}
     else:
         if not hasattr(classifier, "fit"):
-            check_kind(classifier)
-            classifier = LinearClassifier(classifier)
+            linear = LinearRegressor if task == "regression" else LinearClassifier
+            classifier = linear() if classifier is None else linear(classifier).check_kind()
         own = _WITH_CLASSIFIER[name](clone(classifier))
     steps = ({"position": AppendPosition()} if ordered else {}) | {"scale": Standardize()} | own
     return MethodPipeline(list(steps.items()))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,7 @@ from wgi.core.checks import check_count, check_number
 from wgi.core.integration import integrate
 from wgi.core.labels import checked_weights, without_weightless
 from wgi.core.scaling import rounding_noise
-from wgi.core.scatter import class_scatter
+from wgi.core.scatter import total_scatter
 from wgi.core.types import Floats
 from wgi.core.weights import canonical_heads
 
@@ -35,7 +36,7 @@ class LDAResult:
 
 def solve_lda(
     bags: BagsLike,
-    y: ArrayLike,
+    y: Any,
     n_heads: int = 1,
     shrinkage: float = 0.0,
     *,
@@ -46,22 +47,22 @@ def solve_lda(
     `shrinkage` s replaces `within` by (1 − s) within + s · trace / (m+1) · I. At 0 the ratio is exact,
     over the directions in which the bags differ at all; a ValueError says if it is unbounded.
     With `sample_weight`, each pair of bags counts by the product of their weights.
+    For a 0/1 matrix y, both scatters are summed over its labels.
     """
     bags = as_bags(bags)
     n_heads = check_count("n_heads", n_heads)
     shrinkage = check_number("shrinkage", shrinkage, allow_zero=True, at_most=1.0)
-    scatter = class_scatter(bags, y, sample_weight)
-    between, within = scatter.matrices()
+    between, within, mean = total_scatter(bags, y, sample_weight)
     if not np.isfinite(between + within).all():
         raise ValueError("the scatter overflows float64: standardise the features")
     # The last column of Ā is the bag's mean. In centred bags it is noise, and must set neither c nor a sign.
-    counted = without_weightless(checked_weights(sample_weight, len(bags)), bags)[1]
+    weights, counted = without_weightless(checked_weights(sample_weight, len(bags)), bags)
     mean_noise = rounding_noise(counted, partial(integrate, statistic="mean"))[1]
-    if between[-1, -1] + within[-1, -1] < np.square(scatter.counts.sum() * mean_noise).sum():
+    if between[-1, -1] + within[-1, -1] < np.square(weights.sum() * mean_noise).sum():
         between[-1] = between[:, -1] = within[-1] = within[:, -1] = 0.0
-    mean_instance = np.where(np.abs(scatter.mean[:, -1]) < mean_noise, 0.0, scatter.mean[:, -1])
+    mean_instance = np.where(np.abs(mean[:, -1]) < mean_noise, 0.0, mean[:, -1])
     # A column of Ā that varies only by rounding is constant.
-    rounding = scatter.counts.sum() ** 2 * 1e-29 * np.square(scatter.mean).sum(axis=0)
+    rounding = weights.sum() ** 2 * 1e-29 * np.square(mean).sum(axis=0)
     varies = np.diag(between + within) > rounding
     if not varies.any():
         raise ValueError("all bags have the same moments, so no weighting can tell their classes apart")

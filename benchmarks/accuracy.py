@@ -15,6 +15,7 @@ from statistics import fmean, geometric_mean
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import wgi
@@ -22,6 +23,7 @@ from benchmarks.measure import parser_for
 from wgi.datasets import Dataset, load_digits, make_bags
 from wgi.estimators.biased import fit_with_groups
 from wgi.experiments.evaluate.folds import Fold, make_folds
+from wgi.experiments.tables import markdown_table
 
 Row = dict[str, Any]
 
@@ -128,8 +130,9 @@ def accuracy_table(rows: list[Row]) -> str:
             )
         if short:
             notes.append(f"- † `{method}` has fewer folds than the protocol: {', '.join(short.values())}.")
-        lines.append([f"`{method}`", *(cells.get(name, "–") for name in names), classic])
-    return "\n".join([markdown(["Method", *names, "Mean of the classic five"], lines), "", *notes]).rstrip()
+        lines.append([method, *(cells.get(name, "–") for name in names), classic])
+    table = pd.DataFrame(lines, columns=["Method", *names, "Mean of the classic five"])
+    return "\n".join([markdown_table(table), *notes]).rstrip()
 
 
 def timing_table(datasets: dict[str, Dataset]) -> str:
@@ -142,12 +145,9 @@ def timing_table(datasets: dict[str, Dataset]) -> str:
         print(json.dumps(ours), json.dumps(theirs), sep="\n", file=sys.stderr)
     ratios["Geometric mean"] = [geometric_mean(column) for column in zip(*ratios.values(), strict=True)]
     lines = [[name, *(f"{ratio:.2f}" for ratio in pair)] for name, pair in ratios.items()]
-    return markdown(["Data", "`auto` / `attention`, clock", "`auto` / `attention`, CPU"], lines)
-
-
-def markdown(header: list[str], lines: list[list[str]]) -> str:
-    rule = ["---"] + ["--:"] * (len(header) - 1)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, rule, *lines])
+    return markdown_table(
+        pd.DataFrame(lines, columns=["Data", "auto / attention, clock", "auto / attention, CPU"])
+    )
 
 
 def main() -> None:

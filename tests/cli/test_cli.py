@@ -260,7 +260,7 @@ def test_measurements_are_not_taken_for_classes_unless_the_task_says_so(cli):
     assert fitted == evaluated and fitted.status == 2 and "task" in fitted.err
     assert cli("fit potency.csv -m mean --task classification -o model").status == 0
     assert cli("evaluate potency.csv -m mean --task classification --test potency.csv").status == 0
-    assert "unknown task" in cli("evaluate data.csv --task regression").err
+    assert "unknown task" in cli("evaluate data.csv --task ranking").err
 
 
 def test_a_fold_does_not_judge_the_labels_again(cli):

@@ -64,11 +64,11 @@ with wgi.files.atomic_path(sys.argv[1]) as scratch:
 def test_children_end_with_a_killed_parent():
     code = """
 import os, time
-from wgi.experiments.evaluate.run import _results
+from wgi.experiments.children import results
 def job():
     os.write(1, b"started\\n")
     time.sleep(60)
-list(_results([job, job], 2, None))
+list(results([job, job], 2, None))
 """
     with python(code) as parent:
         assert parent.stdout.readline() == b"started\n"

@@ -1,5 +1,7 @@
 import json
+import time
 
+import numpy as np
 import pytest
 
 import wgi
@@ -8,7 +10,7 @@ from wgi.datasets import make_bags
 from wgi.experiments.row_store import append_row, read_rows
 
 SOLVERS = """
-import os, time
+import os
 import numpy as np
 
 def honest(problem, run):
@@ -22,7 +24,7 @@ def dies(problem, run):
     os._exit(3)
 
 def hangs(problem, run):
-    time.sleep(1000)
+    sum(range(10**15))  # never lets go of the interpreter lock
 
 def not_a_number(problem, run):
     return [np.nan * part for part in run.init]
@@ -55,6 +57,22 @@ def test_bad_solvers_become_rows_and_the_rest_go_on(tmp_path, capfd):
         path.name for path in wgi.report(out)
     }
     assert r"\$a\_{[}b{]}" in (out / "runs.tex").read_text()
+
+
+def test_time_spent_recording_does_not_get_a_solver_killed():
+    class SlowToRead:
+        def __array__(self, *kind, **options):
+            time.sleep(0.5)
+            return np.zeros(1)
+
+    def records(problem, run):
+        while not run.record(*run.init[:2], SlowToRead()):
+            pass
+        return run.init
+
+    # Seven records take 3.5 s, and a solver that hangs is killed after 2.5.
+    rows = wgi.benchmark(make_bags(10, n_features=2), records, time_limit=0.4, max_iter=7, repeats=1)
+    assert (rows["status"][0], rows["n_iter"][0]) == ("max_iter", 7)
 
 
 def test_rows_cover_the_grid_and_carry_their_environment(tmp_path):

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rich.cells import cell_len
-
 from wgi.files import atomic_path
 from wgi.text import for_terminal
 
@@ -40,17 +38,22 @@ def print_json(value: Any) -> None:
 
 def print_table(table: Any) -> None:
     """A DataFrame in aligned columns. No cell is wrapped or cut, whatever the terminal's width."""
+    from rich.box import Box
+    from rich.console import Console
+    from rich.table import Table
+
     from wgi.experiments.tables import is_numeric
 
-    columns = []
+    shown = Table(
+        box=Box("    \n" * 2 + " -- \n" + "    \n" * 5), show_edge=False, padding=(0, 1, 0, 0), pad_edge=False
+    )
     for name, column in table.items():
-        cells = [_printable(cell) for cell in (name, *column)]
-        width = max(map(cell_len, cells))
-        gaps = [" " * (width - cell_len(cell)) for cell in cells]
-        padded = [g + c if is_numeric(column) else c + g for c, g in zip(cells, gaps, strict=True)]
-        columns.append([padded[0], "-" * width, *padded[1:]])
-    for line in zip(*columns, strict=True):
-        print("  ".join(line).rstrip())
+        shown.add_column(_printable(name), justify="right" if is_numeric(column) else "left")
+    for row in table.itertuples(index=False):
+        shown.add_row(*map(_printable, row))
+    console = Console(width=sys.maxsize, height=1, markup=False, emoji=False)
+    for line in console.render_lines(shown, pad=False):
+        print("".join(part.text for part in line).rstrip())
 
 
 def emit_rows(tables: Iterable[Any], output: Path | None, as_json: bool) -> None:

@@ -1,27 +1,39 @@
-"""Child processes that end with their parent, even one that was killed outright."""
+"""Running jobs in child processes, which end with their parent, or on a cluster."""
 
 import os
 import threading
 import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from joblib.parallel import LokyBackend
+from joblib import Parallel, delayed
 
-_POLL_SECONDS = 0.2
+from wgi.experiments.cluster import connected
 
+Progress = Callable[[int, int], None]
 
-class EndingWithParent(LokyBackend):
-    """joblib's usual processes. Its `Parallel` takes an initializer itself only from version 1.5."""
-
-    def configure(self, *arguments: Any, **options: Any) -> int:
-        return super().configure(*arguments, initializer=_watch_parent, initargs=(os.getpid(),), **options)
+POLL_SECONDS = 0.2
 
 
-def _watch_parent(parent_id: int) -> None:
+def results(work: Sequence[Callable[[], Any]], jobs: int, client: Any) -> Iterator[tuple[int, Any]]:
+    """Each job's position and result, as they finish."""
+    if client is not None:
+        with connected(client) as cluster:
+            yield from cluster.results(work)
+    elif jobs == 0:
+        raise ValueError("jobs must be a number of processes, or -1 for all cores")
+    else:
+        children = {"initializer": end_with_parent, "initargs": (os.getpid(),)}
+        parallel = Parallel(jobs, "loky", return_as="generator", max_nbytes=None, **children)
+        yield from enumerate(parallel(delayed(job)() for job in work))
+
+
+def end_with_parent(parent_id: int) -> None:
+    """Even with one that was killed outright: an orphan is handed to another parent."""
+
     def watch() -> None:
-        # An orphan is handed to another parent.
         while os.getppid() == parent_id:
-            time.sleep(_POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
         os._exit(1)
 
     if os.name == "posix":

@@ -1,12 +1,18 @@
 """One row of a solver benchmark, measured in a child process."""
 
+import faulthandler
 import hashlib
 import importlib.util
+import multiprocessing
 import os
 import platform
+import re
 import sys
+import threading
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import version
@@ -15,6 +21,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from joblib.externals import loky
 from threadpoolctl import threadpool_info
 
 from wgi import __version__
@@ -22,13 +29,13 @@ from wgi.core._engine.limits import TooLargeError
 from wgi.core._engine.process_state import blas_threads
 from wgi.core.bags import Bags
 from wgi.core.types import Array
-from wgi.experiments.worker import Worker, WorkerDiedError
-from wgi.solvers import JointProblem, Result, Status, UnsupportedProblemError, solve
+from wgi.experiments.children import POLL_SECONDS, end_with_parent
+from wgi.solvers import JointProblem, Result, Run, Status, UnsupportedProblemError, solve
 from wgi.solvers.result import InvalidPointError
 
 Row = dict[str, Any]
 
-_SETUP_SECONDS = 600
+_LOAD_SECONDS = 60.0
 _WARM_UP_SECONDS = 1.0
 _BLANK: Row = dict.fromkeys(
     ["objective", "lower_bound", "gap", "violation", "seconds", "n_iter", "heads_found"]
@@ -73,25 +80,24 @@ class Job:
     time_limit: float
     options: dict[str, Any]
 
+    def problem(self) -> JointProblem:
+        return JointProblem(self.bags, self.labels, self.C, self.heads)
+
 
 class Runner:
     """Measures jobs in one child process, which is replaced whenever a solver takes it down."""
 
     def __init__(self) -> None:
-        self._worker: Worker | None = None
+        self._pool: Any = None
 
-    def __enter__(self) -> "Runner":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._worker is not None:
-            self._worker.close()
-            self._worker = None
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(kill_workers=True)
+            self._pool = None
 
     def check(self, file: SolverFile) -> None:
         """Raise unless `file` runs and has its function."""
-        fault = self._supervise(partial(_check, file), 60.0).get("message")
-        if fault:
+        if fault := self._in_child(partial(_check, file), _LOAD_SECONDS).get("message"):
             raise ValueError(f"cannot load the solver {file.path.name}:{file.function}: {fault}")
 
     def measure(self, job: Job) -> Row:
@@ -103,72 +109,118 @@ class Runner:
             "seed": job.seed,
         }
         row |= {"status": None} | _BLANK | {"repeats": 0, "message": "", "history": []}
-        return row | self._supervise(partial(_measure, job), job.time_limit)
+        # Asked first, so that a solver that takes the process down has it too.
+        environment = self._in_child(partial(_environment, job), np.inf)
+        return row | environment | self._in_child(partial(_measure, job), job.time_limit)
 
-    def _supervise(self, work: Any, time_limit: float) -> Row:
-        """Gather the fields that `work` yields. `timed` limits the wait for the next; `done` ends them."""
-        worker = self._worker = self._worker or Worker()
-        worker.start(work)
-        fields: Row = {}
+    def _in_child(self, work: Callable[[], Row], time_limit: float) -> Row:
+        if self._pool is None:
+            # A Dask worker is a daemon, and so is forbidden children lest they be orphaned. These cannot be.
+            multiprocessing.current_process().daemon = False
+            self._pool = loky.ProcessPoolExecutor(1, initializer=_start_child, initargs=(os.getpid(),))
+        started = time.perf_counter()
         try:
-            while not fields.pop("done", False):
-                # A solver that heeds the limit gets a little longer to return its point.
-                fields |= worker.receive(
-                    1.25 * time_limit + 2 if fields.pop("timed", False) else _SETUP_SECONDS
-                )
-        except TimeoutError:
-            message = f"killed: it ran past the limit of {time_limit:g} s without returning"
-            fields |= {"status": Status.TIME_LIMIT.value, "seconds": time_limit, "message": message}
-        except WorkerDiedError as error:
-            fields |= {"status": Status.CRASHED.value, "message": str(error)}
-        else:
-            return fields
-        self.__exit__()
-        return fields
+            return self._pool.submit(_faults_as_fields, work).result()
+        except loky.BrokenProcessPool as error:
+            self.close()
+            ending = "".join(re.findall(r"\{(.*)\}", str(error)))
+            if time.perf_counter() - started > _allowed(time_limit) and ending in ("EXIT(1)", ""):
+                message = f"killed: it ran past the limit of {time_limit:g} s without returning"
+                return {"status": Status.TIME_LIMIT.value, "seconds": time_limit, "message": message}
+            return {"status": Status.CRASHED.value, "message": f"its process ended: {ending or error}"}
 
 
 def measure_alone(job: Job) -> Row:
-    with Runner() as runner:
+    with closing(Runner()) as runner:
         return runner.measure(job)
 
 
-def _check(file: SolverFile) -> Iterator[Row]:
-    yield {"timed": True}
-    try:
-        file.load()
-    except Exception as error:
-        yield {"done": True, "message": _described(error)}
-    else:
-        yield {"done": True}
-
-
-def _measure(job: Job) -> Iterator[Row]:
+def _start_child(parent_id: int) -> None:
+    end_with_parent(parent_id)
+    # Ctrl-C is for the parent. A solver's prints go to standard error, and its reads find nothing.
+    if os.name == "posix":
+        os.setsid()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    warnings.simplefilter("ignore")
     # Imported before any clock starts.
     import cvxpy  # noqa: F401
 
-    warnings.simplefilter("ignore")
+
+def _allowed(time_limit: float) -> float:
+    """A solver that heeds the limit gets a little longer to return its point."""
+    return min(1.25 * time_limit + 2, 1e6)
+
+
+@contextmanager
+def _ending_after(time_limit: float, runs: list[Run]) -> Iterator[None]:
+    """End this process with status 1 if the block overruns, by the clock of a run once there is one."""
+    is_done = threading.Event()
+
+    def follow_clock() -> None:
+        while not is_done.wait(POLL_SECONDS):
+            if runs and (left := _allowed(time_limit) - runs[0].seconds) > 0:
+                end_in(left)
+
+    with open(os.devnull, "w") as nowhere:
+        # This timer needs no interpreter lock, so it also ends a solver that hangs in compiled code.
+        end_in = partial(faulthandler.dump_traceback_later, file=nowhere, exit=True)
+        end_in(_allowed(time_limit))
+        follower = threading.Thread(target=follow_clock)
+        follower.start()
+        try:
+            yield
+        finally:
+            is_done.set()
+            follower.join()
+            faulthandler.cancel_dump_traceback_later()
+
+
+def _solve_in_time(problem: JointProblem, solver: Any, limit: float, **options: Any) -> Result:
+    runs: list[Run] = []
+
+    def sharing_its_run(problem: JointProblem, run: Run) -> Any:
+        runs.append(run)
+        return solver(problem, run)
+
+    # A user's solver may spend most of its time recording, which is not counted against it.
+    is_ours = isinstance(solver, str) or type(solver).__module__.startswith("wgi.")
+    vars(sharing_its_run).update({n: getattr(solver, n, None) for n in dir(solver) if not n.startswith("_")})
+    with _ending_after(limit, runs):
+        return solve(problem, solver if is_ours else sharing_its_run, **options)
+
+
+def _check(file: SolverFile) -> Row:
+    with _ending_after(_LOAD_SECONDS, []):
+        file.load()
+    return {}
+
+
+def _measure(job: Job) -> Row:
+    solver = job.solver.load() if isinstance(job.solver, SolverFile) else job.solver
+    run = partial(_solve_in_time, job.problem(), solver, job.time_limit, random_state=job.seed)
+    if job.name not in _warmed_up:
+        run(max_iter=1, time_limit=min(job.time_limit, _WARM_UP_SECONDS))
+        _warmed_up.add(job.name)
     results: list[Result] = []
+    while len(results) < job.repeats and sum(result.seconds for result in results) < job.time_limit / 2:
+        results.append(run(time_limit=job.time_limit, **job.options))
+    return _fields(results)
+
+
+def _faults_as_fields(work: Callable[[], Row]) -> Row:
     try:
-        solver = job.solver.load() if isinstance(job.solver, SolverFile) else job.solver
-        problem = JointProblem(job.bags, job.labels, job.C, job.heads)
-        with blas_threads(problem.products.n_values):
-            yield _environment()
-        run = partial(solve, problem, solver, random_state=job.seed)
-        if job.name not in _warmed_up:
-            yield {"timed": True}
-            run(max_iter=1, time_limit=min(job.time_limit, _WARM_UP_SECONDS))
-            _warmed_up.add(job.name)
-        while len(results) < job.repeats and sum(result.seconds for result in results) < job.time_limit / 2:
-            yield {"timed": True}
-            results.append(run(time_limit=job.time_limit, **job.options))
-        outcome = _fields(results)
+        return work()
     except (UnsupportedProblemError, TooLargeError) as error:
-        outcome = {"status": Status.REFUSED.value, "message": str(error)}
+        return {"status": Status.REFUSED.value, "message": str(error)}
     except InvalidPointError as error:
-        outcome = {"status": Status.INVALID.value, "message": str(error)}
-    except (Exception, SystemExit) as error:
-        outcome = {"status": Status.CRASHED.value, "message": _described(error)}
-    yield outcome | {"done": True}
+        return {"status": Status.INVALID.value, "message": str(error)}
+    except BaseException as error:
+        return {
+            "status": Status.CRASHED.value,
+            "message": " ".join(f"{type(error).__name__}: {error}".split()),
+        }
 
 
 def _fields(results: list[Result]) -> Row:
@@ -189,12 +241,9 @@ def _fields(results: list[Result]) -> Row:
     }
 
 
-def _described(error: BaseException) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())
-
-
-def _environment() -> Row:
-    libraries = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+def _environment(job: Job) -> Row:
+    with blas_threads(job.problem().products.n_values):
+        libraries = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
     packages = {name: version(name) for name in ("numpy", "scipy", "cvxpy", "osqp", "clarabel", "scs")}
     return {
         "versions": {"wgi": __version__, "python": platform.python_version(), **packages},

@@ -1,8 +1,8 @@
 """Racing solvers."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -16,8 +16,8 @@ from wgi.core.checks import check_count, check_number
 from wgi.core.scaling import standardized
 from wgi.datasets import Dataset, load_digits, make_bags
 from wgi.experiments.bench.rows import Job, Row, Runner, SolverFile, measure_alone
-from wgi.experiments.cluster import connected
-from wgi.experiments.evaluate.run import Progress, as_dataset
+from wgi.experiments.children import Progress, results
+from wgi.experiments.evaluate.run import as_dataset
 from wgi.experiments.row_store import BENCH_ROWS, append_row
 from wgi.files import AnyPath
 from wgi.solvers import Alternating, JointProblem, Lagrangian, Nuclear
@@ -80,18 +80,13 @@ def benchmark(
         raise ValueError("there is nothing to run: a list of data sets, solvers, C, heads or seeds is empty")
 
     rows: dict[int, Row] = {}
-    with ExitStack() as stack:
-        runner = stack.enter_context(Runner())
+    with closing(Runner()) as runner:
         for file in {solver for _, solver, _ in entries if isinstance(solver, SolverFile)}:
             runner.check(file)
-        finished: Iterator[tuple[int, Row]] = enumerate(map(runner.measure, jobs))
-        if client is not None:
-            finished = stack.enter_context(connected(client)).results(
-                [partial(measure_alone, j) for j in jobs]
-            )
+        work = [partial(runner.measure if client is None else measure_alone, job) for job in jobs]
         if out is not None:
             Path(out).mkdir(parents=True, exist_ok=True)
-        for position, row in finished:
+        for position, row in results(work, 1, client):
             rows[position] = row
             if out is not None:
                 append_row(Path(out, BENCH_ROWS), row)

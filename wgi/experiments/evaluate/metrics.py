@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
+from sklearn.metrics import accuracy_score, recall_score, roc_auc_score
 
 from wgi.core.roc import sweep_columns
 from wgi.core.types import Array, Floats
@@ -24,26 +25,13 @@ def bias_sweep(
 
 def fold_metrics(labels: Array, predicted: Array, scores: Floats, classes: Array) -> dict[str, float]:
     """Accuracy, balanced accuracy, and AUC (for many classes, the mean of each against the rest)."""
-    is_right = labels == predicted
     columns = zip(classes[-scores.shape[1] :], scores.T, strict=True)
-    areas = [
-        _area(labels == label, column)
-        for label, column in columns
-        if 0 < np.sum(labels == label) < len(labels)
-    ]
+    areas = [roc_auc_score(labels == c, column) for c, column in columns if 0 < np.mean(labels == c) < 1]
     return {
-        "accuracy": float(is_right.mean()),
-        "balanced_accuracy": float(
-            np.mean([is_right[labels == label].mean() for label in np.unique(labels)])
-        ),
+        "accuracy": accuracy_score(labels, predicted),
+        "balanced_accuracy": recall_score(labels, predicted, labels=np.unique(labels), average="macro"),
         "auc": float(np.mean(areas)) if areas else np.nan,
     }
-
-
-def _area(is_positive: Array, scores: Floats) -> float:
-    n_positive = is_positive.sum()
-    wins = stats.rankdata(scores)[is_positive].sum() - n_positive * (n_positive + 1) / 2
-    return float(wins / (n_positive * (len(scores) - n_positive)))
 
 
 def paired_interval(

@@ -3,13 +3,12 @@
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.base import clone
 
 from wgi.core._engine.lazy import map_checksum, require_same_map
@@ -21,8 +20,7 @@ from wgi.core.types import Array
 from wgi.datasets import Dataset
 from wgi.estimators.base import ScoringClassifier, class_scores, decide
 from wgi.estimators.biased import fit_with_groups
-from wgi.experiments.children import EndingWithParent
-from wgi.experiments.cluster import connected
+from wgi.experiments.children import Progress, results
 from wgi.experiments.evaluate.folds import Fold, make_folds
 from wgi.experiments.evaluate.metrics import fold_metrics
 from wgi.experiments.evaluate.rows import BASELINE, Comparison
@@ -32,7 +30,6 @@ from wgi.methods.named import DEFAULT_METHODS, checked_method_name, make_method,
 from wgi.mistakes import placed
 
 Methods = str | Iterable[str] | Mapping[str, Any] | None
-Progress = Callable[[int, int], None]
 
 _DEFINING = ("statistic", "weighting", "pool__statistic", "pool__weighting")
 
@@ -97,7 +94,7 @@ def compare(
         work = [partial(_on_same_maps, checksums, job) for job in work]
 
     done: dict[int, _Outcome | TooLargeError] = {}
-    for position, outcome in _results(work, jobs, client):
+    for position, outcome in results(work, jobs, client):
         done[position] = outcome
         if progress:
             progress(len(done), len(work))
@@ -138,17 +135,6 @@ def _models(methods: Methods, params: dict[str, Any]) -> dict[str, Any]:
     if unused:
         raise ValueError(f"none of the methods {', '.join(models)} has a parameter {min(unused)!r}")
     return models
-
-
-def _results(work: Sequence[Callable[[], Any]], jobs: int, client: Any) -> Iterable[tuple[int, Any]]:
-    if client is not None:
-        with connected(client) as cluster:
-            yield from cluster.results(work)
-    elif jobs == 0:
-        raise ValueError("jobs must be a number of processes, or -1 for all cores")
-    else:
-        parallel = Parallel(jobs, EndingWithParent(), return_as="generator", max_nbytes=None)
-        yield from enumerate(parallel(delayed(job)() for job in work))
 
 
 def _on_same_maps(checksums: list[tuple[Bags, int | None]], job: Callable[[], Any]) -> Any:

@@ -37,7 +37,12 @@ def cli(tmp_path, monkeypatch, capsys):
     return lambda line: Outcome(run(line.split()), *capsys.readouterr())
 
 
-def test_evaluate_prints_json_alone_and_a_report_can_be_redrawn(cli, tmp_path):
+def test_evaluate_prints_json_alone_and_a_report_can_be_redrawn(cli, tmp_path, monkeypatch):
+    # A PDF holds its date, so only the PNG files can be compared.
+    monkeypatch.setattr(
+        "wgi.experiments.report_parts.save_figure",
+        lambda figure, path, **options: path.suffix == ".png" and figure.savefig(path, dpi=40),
+    )
     outcome = cli("evaluate data.csv --folds 3 --json")
     rows = json.loads(outcome.out)
     assert [row["method"] for row in rows] == ["vote", "mean", "mean-var", "mean-cov", "lda", "joint"]

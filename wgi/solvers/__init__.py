@@ -7,9 +7,12 @@ from wgi.solvers.alternating import Alternating
 from wgi.solvers.driver import solve, solve_path
 from wgi.solvers.lagrangian import Lagrangian
 from wgi.solvers.lda import LDAResult, solve_lda
+from wgi.solvers.losses import Huber, Loss
 from wgi.solvers.multistart import Multistart
 from wgi.solvers.nuclear import Nuclear
+from wgi.solvers.penalties import L1, GroupL1
 from wgi.solvers.problem import JointProblem
+from wgi.solvers.proximal import Proximal
 from wgi.solvers.result import Result, SolverWarning, Status, UnsupportedProblemError
 from wgi.solvers.run import Run
 
@@ -17,13 +20,18 @@ if TYPE_CHECKING:
     from wgi.solvers.cvxpy_steps import r_step, w_step
 
 __all__ = [
+    "L1",
     "Alternating",
+    "GroupL1",
     "HingeQP",
+    "Huber",
     "JointProblem",
     "LDAResult",
     "Lagrangian",
+    "Loss",
     "Multistart",
     "Nuclear",
+    "Proximal",
     "Result",
     "Run",
     "SolverWarning",

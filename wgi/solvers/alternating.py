@@ -1,6 +1,5 @@
-"""The alternating biconvex scheme: an SVM in w, then a QP in r, until neither improves."""
+"""The alternating biconvex scheme: a convex step in w, then one in r, until neither improves."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -8,11 +7,12 @@ import numpy as np
 
 from wgi.core.checks import check_number
 from wgi.core.types import Floats
-from wgi.solvers._common.algorithm import Algorithm, ample_cost
-from wgi.solvers._common.factors import descent_directions, rescaled, without_heads, zero_heads
+from wgi.solvers._common.algorithm import Algorithm, require_of_loss
+from wgi.solvers._common.factors import best_rescaled, descent_directions, rescaled, without_heads, zero_heads
 from wgi.solvers._common.starts import starting_point
 from wgi.solvers._qp.hinge_qp import QPSolver
 from wgi.solvers._qp.steps import DenseSteps, Step, StepSolver
+from wgi.solvers.penalties import Sparsity
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Status, UnsupportedProblemError
 from wgi.solvers.run import Run
@@ -93,18 +93,23 @@ class Alternating(Algorithm):
             from wgi.solvers._qp.cvxpy_backend import check_size, installed_solver
 
             installed_solver(str(self.qp))
-            n_rows = problem.signs.size + problem.nonnegative * problem.bags.n_instances * problem.n_heads
+            require_of_loss(self.name, problem, "cvxpy")
+            n_rows = problem.y.size + problem.nonnegative * problem.bags.n_instances * problem.n_heads
             check_size(n_rows, n_rows * (problem.n_features + 1) * problem.n_heads, "Use alternating:native.")
+        elif not problem.is_hinge:
+            raise UnsupportedProblemError(
+                f"{self.name} needs the hinge loss, not {problem.loss.name}: use lagrangian"
+            )
         elif problem.has_cvxpy_terms:
             raise UnsupportedProblemError(
                 f"{self.name} cannot honour a cvxpy penalty or constraints: use alternating:clarabel"
             )
         elif self.name == "alternating:libsvm" and (
-            problem.n_scores > 1 or self.proximal or not problem.is_plain
+            problem.n_scores > 1 or self.proximal or problem.ridge or not problem.is_plain
         ):
             raise UnsupportedProblemError(
-                f"{self.name} needs both steps to be plain SVMs: two classes, and no anchor, proximal term "
-                "or non-negative weights. Use alternating:native"
+                f"{self.name} needs both steps to be plain SVMs: two classes, and no ridge, anchor, proximal "
+                "term or non-negative weights. Use alternating:native"
             )
 
     def _solve(self, problem: JointProblem, run: Run) -> Point:
@@ -113,9 +118,9 @@ class Alternating(Algorithm):
 
     def continue_from(self, start: Point, problem: JointProblem, run: Run) -> Point:
         """Alternate from `start`, as the end of another solver's run on a soft-margin problem."""
-        return alternate(problem, run, start, self._step_solver(problem, run), self.rescale)
+        return alternate(problem, run, start, self.step_solver(problem, run), self.rescale)
 
-    def _step_solver(self, problem: JointProblem, run: Run) -> StepSolver:
+    def step_solver(self, problem: JointProblem, run: Run) -> StepSolver:
         if self.name == "alternating:libsvm":
             from wgi.solvers._qp.libsvm import Libsvm
 
@@ -125,20 +130,6 @@ class Alternating(Algorithm):
         from wgi.solvers._qp.cvxpy_backend import CvxpySteps
 
         return CvxpySteps(problem, self.proximal, str(self.qp).upper(), self.qp_options, run)
-
-
-def polisher(problem: JointProblem) -> Alternating:
-    """The fastest alternation that can honour `problem`."""
-    return Alternating("clarabel" if problem.has_cvxpy_terms else "native")
-
-
-def step_gains(problem: JointProblem, point: Point) -> Iterator[float]:
-    """How much an exact w step, and an exact r step, would lower the objective at a feasible `point`."""
-    soft = problem.replace(C=ample_cost(problem, point)) if problem.is_hard_margin else problem
-    run = Run(soft, tol=0.0, max_iter=1, init=point, rng=np.random.default_rng(0))
-    steps = polisher(soft)._step_solver(soft, run)
-    for step in (steps("w", point), steps("r", point)):
-        yield np.inf if step is None else problem.objective(*point) - soft.objective(*step.point)
 
 
 class _Best:
@@ -173,7 +164,9 @@ def _balance_and_keep(best: _Best, step: Step | None) -> bool:
         return step is not None and best.offer(step.point)
     problem, is_zero = best.problem, zero_heads(best.problem, step.point)
     balanced = rescaled(without_heads(problem, step.point, is_zero) if is_zero.any() else step.point)
-    if problem.is_plain and not is_zero.any():
+    if isinstance(problem.penalty, Sparsity):
+        balanced = best_rescaled(problem, without_heads(problem, step.point, is_zero))
+    elif problem.is_plain and not is_zero.any():
         return best.offer(balanced)
     is_taken = best.offer(step.point)
     return (best.is_feasible and best.offer(balanced)) or is_taken

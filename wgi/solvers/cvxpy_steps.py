@@ -1,7 +1,7 @@
 """The two steps of the alternation in cvxpy: the reference for every other solver, and code to copy.
 
-Each step is built anew with explicit slacks. A cvxpy Parameter of the features' size would need memory
-quadratic in the bags, and some solvers mishandle `cp.pos`.
+Each step is built anew, with explicit slacks for the hinge. A cvxpy Parameter of the features' size would
+need memory quadratic in the bags, and some solvers mishandle `cp.pos`.
 """
 
 from typing import Any, NamedTuple
@@ -29,48 +29,59 @@ class CvxpyStep(NamedTuple):
 
 
 def w_step(problem: JointProblem, r: Floats, *, proximal: float = 0.0, previous: Any = 0.0) -> CvxpyStep:
-    """With r fixed: a linear SVM for each score, on the pooled bags Ā r."""
+    """With r fixed: a linear model for each score, on the pooled bags Ā r."""
     pooled = problem.pool(r).reshape(problem.n_bags, -1)
     flat = cp.Variable((problem.n_scores, pooled.shape[1]))
     w = cp.reshape(flat, (problem.n_scores, problem.n_features, r.shape[1]), order="C")
     objective = cp.sum_squares(flat) / 2 + np.square(r).sum() / 2
+    if problem.ridge:
+        by_head = cp.reshape(flat, (-1, r.shape[1]), order="C")
+        objective += problem.ridge / 2 * cp.sum_squares(by_head @ np.linalg.qr(r, mode="r").T)
     if proximal:
         objective += (
             proximal / 2 * cp.sum_squares(flat - np.broadcast_to(previous, w.shape).reshape(flat.shape))
         )
-    return _with_hinge_loss(problem, w, cp.Constant(r), pooled @ flat.T, objective, [])
+    return _with_loss(problem, w, cp.Constant(r), pooled @ flat.T, objective, [])
 
 
 def r_step(problem: JointProblem, w: Floats, *, proximal: float = 0.0, previous: Any = 0.0) -> CvxpyStep:
-    """With w fixed: one QP for all scores, on the features Āᵀ w."""
-    features = problem.adjoint(w).reshape(problem.signs.size, -1)
+    """With w fixed: one program for all scores, on the features Āᵀ w."""
+    features = problem.adjoint(w).reshape(problem.y.size, -1)
     r = cp.Variable((problem.n_features + 1, w.shape[2]))
-    scores = cp.reshape(features @ cp.vec(r, order="C"), problem.signs.shape, order="C")
+    scores = cp.reshape(features @ cp.vec(r, order="C"), problem.y.shape, order="C")
     objective = cp.sum_squares(r) / 2 + np.square(w).sum() / 2
+    if problem.ridge:
+        objective += (
+            problem.ridge / 2 * cp.sum_squares(r @ np.linalg.qr(w.reshape(-1, w.shape[2]), mode="r").T)
+        )
     if proximal:
         objective += proximal / 2 * cp.sum_squares(r - previous)
     limits = []
     if problem.nonnegative:
         instances = problem.bags.instances
         limits.append(np.column_stack([instances, np.ones(len(instances))]) @ r >= 0)
-    return _with_hinge_loss(problem, cp.Constant(w), r, scores, objective, limits)
+    return _with_loss(problem, cp.Constant(w), r, scores, objective, limits)
 
 
-def hinge_loss(problem: JointProblem, scores: Any) -> tuple[Any, Any, Any]:
-    """The bias variable, the loss and the margin constraint, for `scores` (n, scores) without the bias."""
+def loss_terms(problem: JointProblem, scores: Any) -> tuple[Any, Any, Any]:
+    """The bias, the loss and the constraint that has the multipliers, for `scores` without the bias."""
     b = cp.Variable(problem.n_scores)
-    slack = cp.Variable(problem.signs.shape, nonneg=True)
     biases = np.ones((problem.n_bags, 1)) @ cp.reshape(b, (1, problem.n_scores), order="C")
-    margins = cp.multiply(problem.signs, scores - biases)
+    margins = cp.multiply(problem.dual_signs, scores - biases)
     if problem.is_hard_margin:
         return b, 0.0, cp.multiply(problem.costs > 0, margins - 1) >= 0
-    return b, cp.sum(cp.multiply(problem.costs, slack)), margins >= 1 - slack
+    if problem.is_hinge:
+        slack = cp.Variable(problem.y.shape, nonneg=True)
+        return b, cp.sum(cp.multiply(problem.costs, slack)), margins >= 1 - slack
+    copy = cp.Variable(problem.y.shape)
+    losses = problem.loss.cvxpy(problem.y, cp.multiply(problem.dual_signs, copy))
+    return b, cp.sum(problem.costs[:, 0] @ losses), copy == margins
 
 
-def _with_hinge_loss(
+def _with_loss(
     problem: JointProblem, w: Any, r: Any, scores: Any, objective: Any, limits: list[Any]
 ) -> CvxpyStep:
-    b, loss, margins = hinge_loss(problem, scores)
+    b, loss, margins = loss_terms(problem, scores)
     if problem.anchor:
         unweighted = np.broadcast_to(unweighted_head(problem.n_features)[:, None], r.shape)
         objective += problem.anchor / 2 * cp.sum_squares(r - unweighted)

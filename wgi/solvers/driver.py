@@ -2,19 +2,23 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from wgi.core._engine.process_state import blas_threads
 from wgi.core.checks import check_count, check_number
+from wgi.solvers._common.algorithm import first_that_honours
 from wgi.solvers._common.judge import judge
 from wgi.solvers._common.starts import starting_point
 from wgi.solvers.alternating import Alternating
 from wgi.solvers.lagrangian import Lagrangian
-from wgi.solvers.multistart import Multistart
+from wgi.solvers.multistart import Multistart, local_solver
 from wgi.solvers.nuclear import Nuclear
+from wgi.solvers.penalties import Sparsity
 from wgi.solvers.problem import JointProblem
+from wgi.solvers.proximal import Proximal
 from wgi.solvers.result import Result, SolverWarning
 from wgi.solvers.run import Run
 
@@ -26,6 +30,7 @@ _NAMED: dict[str, Solver] = {
     "multistart": Multistart(),
     "lagrangian": Lagrangian(),
     "nuclear": Nuclear(),
+    "proximal": Proximal(),
 }
 
 
@@ -41,8 +46,8 @@ def solve(
     """Solve `problem`, and warn with a remedy if the solver did not converge.
 
     `solver` is a name (`alternating:native`, `alternating:libsvm`, `alternating:<cvxpy solver>`,
-    `multistart`, `lagrangian`, `nuclear:<cvxpy solver>`) or a function `solver(problem, run)` that returns
-    (w, r, b). None chooses one.
+    `multistart`, `lagrangian`, `proximal`, `nuclear:<cvxpy solver>`) or a function `solver(problem, run)`
+    that returns (w, r, b). None chooses the fastest that can honour the problem.
     `tol` is relative: the gain of a round for the alternation (1e-6), the duality gap for `lagrangian`
     (1e-3). `init` is a `Result`, (w, r, b), heads r, `unweighted`, `lda` or `random`.
     """
@@ -72,21 +77,37 @@ def solve(
 
 
 def solve_path(
-    problem: JointProblem, Cs: Iterable[float], solver: str | Solver | None = None, **options: Any
+    problem: JointProblem,
+    Cs: Iterable[float] | None = None,
+    solver: str | Solver | None = None,
+    *,
+    strengths: Iterable[float] | None = None,
+    **options: Any,
 ) -> list[Result]:
-    """Solve at each C in turn, sharing the moments and starting from the previous solution."""
+    """Solve at each of `Cs`, or of the `strengths` of the problem's `L1` or `GroupL1`, in turn.
+
+    The solves share the moments, and each starts from the solution before.
+    """
+    penalty = problem.penalty
+    changes: list[dict[str, Any]] = [] if Cs is None else [{"C": C} for C in Cs]
+    if (Cs is None) == (strengths is None):
+        raise ValueError("solve_path needs either Cs or strengths")
+    if strengths is not None:
+        if not isinstance(penalty, Sparsity):
+            raise ValueError("a path over strengths needs a problem whose penalty is L1 or GroupL1")
+        changes = [{"penalty": replace(penalty, strength=strength)} for strength in strengths]
     results: list[Result] = []
-    for C in Cs:
-        results.append(solve(problem.replace(C=C), solver, **options))
+    for change in changes:
+        results.append(solve(problem.replace(**change), solver, **options))
         if results[-1].w.any() and np.isfinite(results[-1].w).all():
             options["init"] = results[-1]
     return results
 
 
-def default_solver(problem: JointProblem) -> str:
+def default_solver(problem: JointProblem) -> Solver:
     if problem.n_heads is None:
-        return "lagrangian"
-    return "alternating:clarabel" if problem.has_cvxpy_terms else "alternating:native"
+        return first_that_honours(problem, Lagrangian(), Nuclear())
+    return local_solver(problem)
 
 
 def solver_name(solver: Solver) -> str:
@@ -103,6 +124,6 @@ def named_solver(solver: str | Solver) -> Solver:
         return _NAMED[family]
     raise ValueError(
         f"unknown solver {solver!r}: choose from alternating:native, alternating:libsvm, alternating:osqp, "
-        "alternating:clarabel (or another cvxpy solver), multistart, lagrangian, nuclear:scs, "
-        "nuclear:clarabel"
+        "alternating:clarabel (or another cvxpy solver), multistart, lagrangian, proximal, "
+        "nuclear:scs, nuclear:clarabel"
     )

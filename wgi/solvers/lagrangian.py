@@ -1,4 +1,4 @@
-"""The augmented Lagrangian solver, which grows the heads until it proves a duality gap."""
+"""Quasi-Newton steps on all the factors, in an augmented Lagrangian where the loss has a kink."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -6,22 +6,25 @@ from typing import ClassVar
 import numpy as np
 
 from wgi.core.types import Floats
-from wgi.solvers._common.algorithm import Algorithm
+from wgi.solvers._common.algorithm import Algorithm, require_of_loss
+from wgi.solvers._common.duality import block_errors, certificate, multipliers_at
 from wgi.solvers._common.factors import descent_directions, refactored
 from wgi.solvers._smooth.phase import Landscape, SmoothPhase, spare_values
-from wgi.solvers.alternating import Alternating
+from wgi.solvers.alternating import STEP_ACCURACY, Alternating
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, Status, UnsupportedProblemError, relative_gap
 from wgi.solvers.run import Run
 
 _FIRST_HEADS = 8
 _FIXED_HEAD_ROUNDS = 20
+# Rounds in a row that move neither the objective nor its bound, after which float64 has no more to give.
+_IDLE_ROUNDS = 30
 
 
 @dataclass(frozen=True)
 class Lagrangian(Algorithm):
     """All factors at once. With free heads it converges when the relative duality gap is within `tol`.
-    With a fixed number the gap need not close, so the alternation finishes at a partial optimum.
+    With a fixed number the gap need not close, so it ends at a partial optimum: the hinge's by alternation.
     """
 
     name: ClassVar[str] = "lagrangian"
@@ -30,48 +33,89 @@ class Lagrangian(Algorithm):
 
     def check(self, problem: JointProblem) -> None:
         super().check(problem)
+        require_of_loss(self.name, problem, "gradient or prox", "conjugate")
         if not problem.is_plain:
             raise UnsupportedProblemError(
                 "lagrangian cannot honour non-negative weights, an anchor, a penalty or constraints: "
-                "set n_heads and use an alternating solver"
+                "set n_heads and use proximal or an alternating solver"
             )
         spare_values(problem, problem.n_heads or min(2 * _FIRST_HEADS, problem.n_features + 1))
 
     def _solve(self, problem: JointProblem, run: Run) -> Point:
         landscape = Landscape(problem, run.is_late)
         values, directions = descent_directions(landscape.slope_at_zero)
-        best, dual = landscape.zero_point(), problem.within_unit_norm(landscape.alpha_at_zero, values[0])
-        objective = problem.objective(*best)
-        if run.warm and (warm_objective := problem.objective(*run.init)) < objective:
-            best, objective = run.init, warm_objective
+        best, proof = landscape.zero_point, certificate(problem, landscape.alpha_at_zero, values)
+        if run.warm and problem.objective(*run.init) < problem.objective(*best):
+            best = run.init
         phase = SmoothPhase(landscape, _first_point(landscape, directions, run))
-        is_free = problem.n_heads is None
+        if run.record(*best, proof.dual, advance=False):
+            return best
+        if problem.n_heads is None:
+            return _close_gap(phase, best, proof.bound, run)
+        return (_hand_to_alternation if problem.is_hinge else _settle)(phase, best, run)
 
-        recorded = objective
-        while (gap := relative_gap(objective, dual.sum())) > run.tol:
-            if run.record(*best, dual, advance=bool(phase.objective < np.inf)):
-                return best
-            if not is_free and (run.n_iter >= _FIXED_HEAD_ROUNDS or phase.primal_error <= run.tol / 10):
-                return Alternating().continue_from(best, problem, run)
-            recorded = objective
-            phase.round(0.1 * (gap if is_free else min(phase.primal_error, gap)))
-            if phase.objective < objective:
-                best, objective = phase.best, phase.objective
-            alpha = problem.balanced(phase.alpha)
-            matrix = problem.dual_matrix(alpha)
-            norm = descent_directions(matrix)[0][0]
-            alpha = problem.within_unit_norm(alpha, norm * (1 + 1e-11))
-            dual = alpha if alpha.sum() > dual.sum() else dual
-            if is_free:
-                phase.point = _grown(phase.point, matrix, 1 + max(run.tol, norm - 1) / 2)
-                phase.rebalance(relative_gap(phase.objective, alpha.sum()) - phase.primal_error)
-            else:
-                phase.stiffness *= 1.5
-        if is_free:
-            best = _fewest_heads(problem, best, min(recorded, dual.sum() * (1 + run.tol)))
-        run.record(*best, dual)
-        run.status = Status.CONVERGED
-        return best
+
+def _close_gap(phase: SmoothPhase, best: Point, bound: float, run: Run) -> Point:
+    """Free heads: take a round, bound the optimum, and add the heads that the dual matrix asks for."""
+    problem, objective, idle = phase.problem, phase.problem.objective(*best), 0
+    while run.status is None:
+        phase.round(0.1 * relative_gap(objective, bound))
+        alpha = problem.balanced(phase.alpha)
+        matrix = problem.dual_matrix(alpha)
+        values = descent_directions(matrix)[0]
+        proof = certificate(problem, alpha, values * (1 + 1e-11))
+
+        recorded, is_tighter = objective, proof.bound > bound
+        if phase.objective < objective:
+            best, objective = phase.best, phase.objective
+        bound, idle = max(bound, proof.bound), 0 if is_tighter or objective < recorded else idle + 1
+        if relative_gap(objective, bound) <= run.tol:
+            best = _fewest_heads(problem, best, min(recorded, bound * (1 + run.tol)))
+        if not run.record(*best, proof.dual if is_tighter or phase.is_smooth else None):
+            phase.point = _grown(problem, phase.point, matrix, values[0], run.tol)
+            phase.rebalance(relative_gap(phase.objective, proof.bound) - phase.primal_error)
+            run.status = Status.INEXACT if phase.is_smooth and idle == _IDLE_ROUNDS else None
+    return best
+
+
+def _hand_to_alternation(phase: SmoothPhase, best: Point, run: Run) -> Point:
+    """Fixed heads and the hinge: rounds of growing stiffness, then exact steps."""
+    problem, objective = phase.problem, phase.problem.objective(*best)
+    while run.n_iter < _FIXED_HEAD_ROUNDS and phase.primal_error > run.tol / 10:
+        phase.round(0.1 * phase.primal_error)
+        phase.stiffness *= 1.5
+        if phase.objective < objective:
+            best, objective = phase.best, phase.objective
+        if run.record(*best, phase.alpha):
+            return best
+    return Alternating().continue_from(best, problem, run)
+
+
+def _settle(phase: SmoothPhase, best: Point, run: Run) -> Point:
+    """Fixed heads: rounds until duality proves that neither block could gain more than about tol².
+
+    Stopping at `tol` itself would be too soon, since the two blocks together can gain far more than either.
+    """
+    problem, objective, idle = phase.problem, phase.problem.objective(*best), 0
+    goal = max(run.tol**2, 1e-10)
+    while run.status is None:
+        before = phase.objective
+        phase.round(np.sqrt(goal) / 10 + 0.1 * phase.primal_error)
+        if phase.objective <= objective:
+            best, objective, alpha = phase.best, phase.objective, phase.alpha
+        else:
+            alpha = multipliers_at(problem, problem.scores(*best)) if phase.is_smooth else phase.alpha
+        error = max(block_errors(problem, best, alpha).values()) / abs(objective)
+        idle = idle + 1 if abs(before - phase.objective) <= goal * abs(objective) else 0
+        if error <= goal or (idle and error <= max(run.tol, STEP_ACCURACY)):
+            run.status = Status.CONVERGED
+        elif idle == _IDLE_ROUNDS:
+            run.status = Status.INEXACT
+        elif idle and objective < phase.objective and best.w.any():
+            phase.point = best
+        phase.rebalance(error - phase.primal_error)
+        run.record(*best)
+    return best
 
 
 def _first_point(landscape: Landscape, directions: Floats, run: Run) -> Point:
@@ -85,9 +129,11 @@ def _first_point(landscape: Landscape, directions: Floats, run: Run) -> Point:
     return landscape.start_at(problem.point_at(directions[:, :k]).r)
 
 
-def _grown(point: Point, matrix: Floats, threshold: float) -> Point:
-    """`point` with a small new head for each singular value above `threshold` that its heads leave out."""
+def _grown(problem: JointProblem, point: Point, matrix: Floats, norm: float, tol: float) -> Point:
+    """`point` with a small new head for each large singular value of `matrix` that its heads leave out."""
     w, r, b = refactored(point, cutoff=1e-7)
+    # At the optimum, the largest singular value is 1 + ridge times that of W. What is above that is noise.
+    threshold = 1 + max(tol, norm / (1 + problem.ridge * r[:, 0] @ r[:, 0]) - 1) / 2
     left, right = np.linalg.qr(w.reshape(len(matrix), -1))[0], np.linalg.qr(r)[0]
     rest = matrix - matrix @ right @ right.T
     rest -= left @ (left.T @ rest)

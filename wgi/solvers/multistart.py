@@ -9,12 +9,14 @@ import numpy as np
 
 from wgi.core.checks import check_count
 from wgi.core.types import Floats
-from wgi.solvers._common.algorithm import Algorithm
+from wgi.solvers._common.algorithm import Algorithm, first_that_honours
 from wgi.solvers._common.factors import descent_directions, refactored
 from wgi.solvers._common.starts import starting_point
 from wgi.solvers._smooth.phase import Landscape, SmoothPhase
-from wgi.solvers.alternating import Alternating, polisher
+from wgi.solvers.alternating import Alternating
+from wgi.solvers.lagrangian import Lagrangian
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
+from wgi.solvers.proximal import Proximal
 from wgi.solvers.result import Point, Status, UnsupportedProblemError
 from wgi.solvers.run import Run
 
@@ -28,7 +30,7 @@ _MOST_LDA_OPERATIONS = 2e7
 
 @dataclass(frozen=True)
 class Multistart(Algorithm):
-    """The best of the plain alternation and of a race between starts: unweighted, LDA, the leading heads
+    """The best of the default solver and of a race between starts: unweighted, LDA, the leading heads
     of a rough convex solution, and `n_random` random ones. It is deterministic for a seed.
 
     Extra constraints and penalties are not smooth, so with them each start goes straight to the alternation.
@@ -46,7 +48,7 @@ class Multistart(Algorithm):
         check_count("n_random", self.n_random, at_least=0)
         if problem.n_heads is None:
             raise UnsupportedProblemError("multistart needs a number of heads: for free heads use lagrangian")
-        polisher(problem).check(problem)
+        local_solver(problem)
 
     def _solve(self, problem: JointProblem, run: Run) -> Point:
         best, least, status = run.init, (True, np.inf), None
@@ -62,7 +64,7 @@ class Multistart(Algorithm):
 
         for start in self._finalists(problem, run):
             rounds_before, inner = run.n_iter, run.inner(problem, start, listener=offer)
-            point = polisher(problem)(problem, inner)
+            point = local_solver(problem)(problem, inner)
             offer(point, inner.dual)
             status = inner.status if best is point else status
             if run.status in (Status.CONVERGED, Status.TIME_LIMIT):
@@ -72,7 +74,7 @@ class Multistart(Algorithm):
 
     def _finalists(self, problem: JointProblem, run: Run) -> Iterator[Point]:
         yield run.init
-        if not problem.is_plain:
+        if not (problem.is_plain and (problem.is_hinge or isinstance(local_solver(problem), Lagrangian))):
             yield from self._starts(problem, run)
             return
         landscape = Landscape(problem, run.is_late)
@@ -92,6 +94,12 @@ class Multistart(Algorithm):
                 yield starting_point(problem, "lda", run.rng)
         for _ in range(self.n_random):
             yield starting_point(problem, "random", run.rng)
+
+
+def local_solver(problem: JointProblem) -> Algorithm:
+    """The fastest solver that can honour a problem with fixed heads."""
+    smooth = () if problem.is_hinge else (Lagrangian(), Proximal())
+    return first_that_honours(problem, Alternating(), *smooth, Alternating("clarabel"))
 
 
 def _advance(phase: SmoothPhase, rounds: tuple[int, ...], run: Run) -> None:

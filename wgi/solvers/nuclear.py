@@ -1,11 +1,11 @@
-"""The free-heads problem in cvxpy, as a hinge loss with a nuclear norm: the reference for `lagrangian`."""
+"""The free-heads problem in cvxpy, as a loss with a nuclear norm: the reference for `lagrangian`."""
 
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 
-from wgi.solvers._common.algorithm import Algorithm
+from wgi.solvers._common.algorithm import Algorithm, require_of_loss
 from wgi.solvers._common.factors import refactored
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, Status, UnsupportedProblemError, relative_gap
@@ -17,7 +17,7 @@ TRUSTED_GAP = 1e-2
 
 @dataclass(frozen=True)
 class Nuclear(Algorithm):
-    """minimise ‖W‖_* + the hinge loss, over the stacked W = w rᵀ, by the cvxpy solver `back_end`.
+    """minimise ‖W‖_* + ½ ridge ‖W‖² + the loss, over the stacked W = w rᵀ, by the cvxpy solver `back_end`.
 
     The solver keeps its own tolerances, except that SCS takes `tol` as its `eps_abs` and `eps_rel`,
     unless `options`, the keywords for cvxpy's `solve`, say otherwise.
@@ -38,27 +38,30 @@ class Nuclear(Algorithm):
         from wgi.solvers._qp.cvxpy_backend import check_size, installed_solver
 
         super().check(problem)
+        require_of_loss(self.name, problem, "cvxpy")
         if problem.n_heads is not None or not problem.is_plain:
             raise UnsupportedProblemError(
                 f"{self.name} needs free heads (n_heads=None) and no extra penalty or constraint"
             )
         m = problem.n_features
-        n_values = problem.signs.size * m * (m + 1)
+        n_values = problem.y.size * m * (m + 1)
         if installed_solver(self.back_end) != "SCS":
             # An interior-point method factors a dense block with a row for each entry of the cone.
             n_values += ((problem.n_scores + 1) * m + 1) ** 4 // 40
-        check_size(problem.signs.size, n_values, "Use lagrangian.")
+        check_size(problem.y.size, n_values, "Use lagrangian.")
 
     def _solve(self, problem: JointProblem, run: Run) -> Point:
         import cvxpy as cp
 
         from wgi.solvers._qp.cvxpy_backend import run_cvxpy
-        from wgi.solvers.cvxpy_steps import hinge_loss
+        from wgi.solvers.cvxpy_steps import loss_terms
 
         n_scores, m = problem.n_scores, problem.n_features
         moments = problem.pool(np.eye(m + 1)).reshape(problem.n_bags, -1)
         stacked = cp.Variable((n_scores * m, m + 1))
-        b, loss, margins = hinge_loss(problem, moments @ cp.reshape(stacked, (n_scores, -1), order="C").T)
+        b, loss, margins = loss_terms(problem, moments @ cp.reshape(stacked, (n_scores, -1), order="C").T)
+        if problem.ridge:
+            loss += problem.ridge / 2 * cp.sum_squares(stacked)
         program = cp.Problem(cp.Minimize(cp.normNuc(stacked) + loss), [margins])
 
         solver = self.back_end.upper()
@@ -72,8 +75,10 @@ class Nuclear(Algorithm):
         point = refactored(Point(stacked.value.reshape(n_scores, m, -1), np.eye(m + 1), b.value), cutoff=1e-8)
         run.record(*point, margins.dual_value)
         run.n_iter = program.solver_stats.num_iters or 1
-        gap = relative_gap(problem.objective(*point), problem.feasible_dual(margins.dual_value).sum())
-        if program.status == cp.OPTIMAL and gap <= max(run.tol, TRUSTED_GAP):
+        bound = run.lower_bound
+        if program.status == cp.OPTIMAL and (
+            bound is None or relative_gap(problem.objective(*point), bound) <= TRUSTED_GAP
+        ):
             run.status = Status.CONVERGED
         elif run.status is None:
             run.status = Status.MAX_ITER if run.n_iter >= run.max_iter else Status.INEXACT

@@ -1,18 +1,98 @@
-"""The user's own cvxpy penalty and constraints, as numbers at a point and as terms of a step."""
+"""Extra terms: sparsity penalties on q, and the user's own penalty and constraints in cvxpy."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 
+from wgi.core.checks import check_number
 from wgi.core.types import Floats
 from wgi.solvers.result import UnsupportedProblemError
 
 Terms = Callable[[Any, Any], Any]
 
 
+@dataclass(frozen=True)
+class Sparsity:
+    """`strength` times a sum of norms of groups of q's entries. It leaves c, the last row of r, alone."""
+
+    strength: float
+
+    def __post_init__(self) -> None:
+        check_number("strength", self.strength, allow_zero=True)
+
+    def _norms(self, q: Floats) -> Floats:
+        """Each group's norm, in a shape that broadcasts against q."""
+        raise NotImplementedError
+
+    def __call__(self, w: Any, r: Any) -> Any:
+        """The cvxpy expression."""
+        raise NotImplementedError
+
+    def value(self, r: Floats) -> float:
+        return self.strength * float(self._norms(r[:-1]).sum())
+
+    def prox(self, r: Floats, steps: Floats) -> Floats:
+        """Soft thresholding, with a step for each row of r: (m+1, 1)."""
+        return np.vstack([self._shrunk(r[:-1], self.strength * steps[:-1]), r[-1]])
+
+    def least_subgradient(self, r: Floats, gradient: Floats) -> Floats:
+        """The shortest sum of `gradient` and a subgradient of the penalty at r."""
+        norms, slope = self._norms(r[:-1]), gradient[:-1]
+        moved = slope + self.strength * r[:-1] / np.where(norms > 0, norms, 1.0)
+        return np.vstack([np.where(norms > 0, moved, self._shrunk(slope, self.strength)), gradient[-1]])
+
+    def _shrunk(self, q: Floats, amount: Floats | float) -> Floats:
+        norms = self._norms(q)
+        return np.where(norms > amount, q * (1 - amount / np.where(norms > 0, norms, 1.0)), 0.0)
+
+
+@dataclass(frozen=True)
+class L1(Sparsity):
+    """strength · Σ |q|, which sets single entries of q to zero."""
+
+    def _norms(self, q: Floats) -> Floats:
+        return np.abs(q)
+
+    def __call__(self, w: Any, r: Any) -> Any:
+        import cvxpy as cp
+
+        return self.strength * cp.sum(cp.abs(r[:-1]))
+
+
+@dataclass(frozen=True)
+class GroupL1(Sparsity):
+    """strength · Σ ‖q[feature]‖, which sets a feature to zero in all the heads at once."""
+
+    def _norms(self, q: Floats) -> Floats:
+        return np.linalg.norm(q, axis=1, keepdims=True)
+
+    def __call__(self, w: Any, r: Any) -> Any:
+        import cvxpy as cp
+
+        return self.strength * cp.sum(cp.norm(r[:-1], 2, axis=1))
+
+
+def named_penalty(penalty: Any) -> Terms | None:
+    """The penalty itself, or the one that text such as `l1:0.1` or `group_l1:0.1` names."""
+    if penalty is None or callable(penalty):
+        return penalty
+    name, _, strength = str(penalty).lower().partition(":")
+    try:
+        return {"l1": L1, "group_l1": GroupL1}[name.strip().replace("-", "_")](float(strength))
+    except (KeyError, ValueError):
+        raise ValueError(
+            "penalty must be L1(strength), GroupL1(strength), text such as l1:0.1 or group_l1:0.1, "
+            f"or a function of (w, r) written in cvxpy, not {penalty!r}"
+        ) from None
+
+
 def penalty_value(penalty: Terms, w: Floats, r: Floats) -> float:
+    if isinstance(penalty, Sparsity):
+        return penalty.value(r)
+    import cvxpy as cp
+
     value = penalty(cp.Constant(w), cp.Constant(r))
     _require_constant("penalty", [value] if isinstance(value, cp.Expression) else [])
     value = np.asarray(getattr(value, "value", value), dtype=np.float64)
@@ -22,7 +102,9 @@ def penalty_value(penalty: Terms, w: Floats, r: Floats) -> float:
 
 
 def constraint_list(constraints: Terms, w: Any, r: Any) -> list[Any]:
-    made = constraints(w, r)
+    import cvxpy as cp
+
+    made = constraints(*(part if isinstance(part, cp.Expression) else cp.Constant(part) for part in (w, r)))
     listed = list(made) if isinstance(made, list | tuple) else [made]
     if not all(isinstance(item, cp.Constraint) for item in listed):
         raise ValueError("constraints must return a list of cvxpy constraints")
@@ -30,7 +112,7 @@ def constraint_list(constraints: Terms, w: Any, r: Any) -> list[Any]:
 
 
 def constraint_violation(constraints: Terms, w: Floats, r: Floats) -> float:
-    listed = constraint_list(constraints, cp.Constant(w), cp.Constant(r))
+    listed = constraint_list(constraints, w, r)
     _require_constant("constraints", listed)
     return max((float(np.max(item.violation())) for item in listed), default=0.0)
 

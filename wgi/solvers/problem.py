@@ -13,55 +13,42 @@ from numpy.typing import ArrayLike
 from wgi.core._engine.limits import require_memory
 from wgi.core.bags import BagsLike, as_bags
 from wgi.core.checks import check_count, check_number
-from wgi.core.labels import checked_sample_weight, encode_labels, one_against_rest
 from wgi.core.moments import Products, choose_products
-from wgi.core.types import Floats
+from wgi.core.targets import Targets
+from wgi.core.types import Array, Floats
 from wgi.core.weights import linear_weights, unweighted_head
+from wgi.solvers._common import duality
+from wgi.solvers.losses import LOSSES, Hinge, Logistic, Loss, Multinomial, check_consistent, named_loss
+from wgi.solvers.penalties import Sparsity, constraint_violation, named_penalty, penalty_value
 from wgi.solvers.result import InvalidPointError, Point
 
 FEASIBILITY_TOL = 1e-6
 _UNCHANGED: Final[Any] = object()
 _FREE_HEADS_GUESS = 4
-_EPSILON = float(np.finfo(float).eps)
-# The methods that say what is solved.
+# The methods that say what is solved, and the attributes.
 _DEFINITION = (
-    "objective",
-    "regularizer",
-    "violation",
-    "margins",
-    "scores",
-    "pool",
-    "adjoint",
-    "dual_matrix",
-    "balanced",
-    "feasible_dual",
-    "dual_bound",
+    *("objective", "regularizer", "violation", "margins", "scores", "pool", "adjoint", "total"),
+    *("dual_matrix", "balanced", "certificate", "feasible_dual", "dual_bound"),
 )
-_DATA = (
-    "bags",
-    "classes",
-    "codes",
-    "sample_weight",
-    "n_bags",
-    "n_features",
-    "n_scores",
-    "signs",
-    "costs",
-    "products",
+_FIELDS = (
+    *("bags", "targets", "y", "sample_weight", "n_bags", "n_features", "n_scores", "costs", "products"),
+    *("C", "n_heads", "loss", "ridge", "nonnegative", "penalty", "constraints", "anchor"),
 )
-_SETTINGS = ("C", "n_heads", "nonnegative", "penalty", "constraints", "anchor")
 
 
 class JointProblem:
-    """minimise ½‖w‖² + ½‖r‖² + C Σᵢ sᵢ Σₗ max(0, 1 − yᵢₗ fₗ(Aᵢ)),  fₗ(A) = Σⱼ w[l,:,j]ᵀ Ā r[:,j] − b[l].
+    """minimise ½‖w‖² + ½‖r‖² + ½ ridge ‖W‖² + C Σᵢ sᵢ ℓ(yᵢ, f(Aᵢ)),  fₗ(A) = Σⱼ w[l,:,j]ᵀ Ā r[:,j] − b[l].
 
-    w is (scores, m, k), r = [q; c] is (m+1, k) and b is (scores,). Two classes have one score, with +1
-    for the later label; more have one a class. The bags are used as given: standardise them first.
+    w is (scores, m, k), r = [q; c] is (m+1, k), b is (scores,) and W = w rᵀ. Two classes have one score,
+    with +1 for the later label. More classes have one each, and so do the columns of a 0/1 matrix of labels
+    or of numeric targets. The bags are used as given: standardise them first.
 
-    `C`: the cost of slack; `inf` is the hard margin. `n_heads`: k; None leaves it free, which is convex.
-    `sample_weight`: s. `nonnegative`: require Aᵀq + c ≥ 0 on the training instances.
-    `penalty(w, r)`: a cvxpy expression to add. `constraints(w, r)`: a list of cvxpy constraints.
-    Both must be convex in w for fixed r, and in r for fixed w.
+    `loss`: ℓ, as a `Loss` or as `hinge`, `squared_hinge`, `logistic`, `multinomial`, or, for numeric
+    targets, `squared` or `huber`. `C`: its weight; `inf` is the hinge's hard margin.
+    `n_heads`: k; None leaves it free, which is convex. `sample_weight`: s.
+    `nonnegative`: require Aᵀq + c ≥ 0 on the training instances.
+    `penalty`: `L1`, `GroupL1`, or a function of (w, r) that gives a cvxpy expression to add.
+    `constraints(w, r)`: a list of cvxpy constraints. Both must be convex in each of w and r alone.
     `anchor`: add ½ anchor ‖r[:,j] − [0; 1]‖² for each head, which shrinks it toward no weighting.
 
     A problem cannot be changed: `replace` makes another.
@@ -72,56 +59,108 @@ class JointProblem:
     def __init__(
         self,
         bags: BagsLike,
-        y: ArrayLike,
+        y: ArrayLike | Targets,
         C: float = 1.0,
         n_heads: int | None = 1,
         sample_weight: ArrayLike | None = None,
         nonnegative: bool = False,
-        penalty: Callable[[Any, Any], Any] | None = None,
+        penalty: Callable[[Any, Any], Any] | str | None = None,
         constraints: Callable[[Any, Any], Any] | None = None,
         *,
         anchor: float = 0.0,
+        loss: str | Loss = "hinge",
+        ridge: float = 0.0,
     ) -> None:
         self.bags = as_bags(bags)
-        self.classes, self.codes = encode_labels(y, len(self.bags))
-        self.sample_weight = checked_sample_weight(sample_weight, self.codes, self.classes).copy()
         self.n_bags, self.n_features = len(self.bags), self.bags.n_features
-        self.n_scores = 1 if len(self.classes) == 2 else len(self.classes)
-        for name, function in (("penalty", penalty), ("constraints", constraints)):
-            if function is not None and not callable(function):
-                raise ValueError(f"{name} must be a function of (w, r), written in cvxpy")
-        self.nonnegative, self.penalty, self.constraints = bool(nonnegative), penalty, constraints
+        self.loss, self.targets = _suited(named_loss(loss), y, self.n_bags)
+        self.sample_weight = self.targets.checked_weights(sample_weight).copy()
+        self.n_scores = self.targets.n_scores
+        if constraints is not None and not callable(constraints):
+            raise ValueError("constraints must be a function of (w, r), written in cvxpy")
+        self.nonnegative, self.constraints = bool(nonnegative), constraints
         self.anchor = check_number("anchor", anchor, allow_zero=True)
-        self._set(C, n_heads)
+        self._set(C, n_heads, ridge, penalty)
+        if type(self.loss) not in map(type, LOSSES.values()):
+            check_consistent(self.loss, self.y)
 
-    def _set(self, C: float, n_heads: int | None) -> None:
+    def _set(self, C: float, n_heads: int | None, ridge: float, penalty: Any) -> None:
         self.C = check_number("C", C, allow_infinite=True)
+        if self.is_hard_margin and not self.is_hinge:
+            raise ValueError(f"C=inf is the hinge's hard margin: the {self.loss.name} loss needs a finite C")
         self.n_heads = None if n_heads is None else check_count("n_heads", n_heads)
+        self.ridge, self.penalty = check_number("ridge", ridge, allow_zero=True), named_penalty(penalty)
         require_memory(
             3.0 * self.n_bags * self.n_scores * (self.n_features + 5) * (self.n_heads or 1),
-            f"The joint problem on {self.n_bags:,} bags in {len(self.classes):,} classes",
+            f"The joint problem on {self.n_bags:,} bags with {self.n_scores:,} scores",
             "Use fewer heads or bags, or the lda method.",
         )
-        self.signs = one_against_rest(self.codes, len(self.classes))
+        self.y = self.targets.matrix
         costs = np.where(self.sample_weight > 0, self.C, 0.0) * self.sample_weight
         self.costs = np.repeat(costs[:, None], self.n_scores, axis=1)
         # The objective that judges a solver must not be the solver's to change.
-        self.signs.flags.writeable = self.costs.flags.writeable = self.sample_weight.flags.writeable = False
+        self.y.flags.writeable = self.costs.flags.writeable = self.sample_weight.flags.writeable = False
         self._is_frozen = True
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if self._is_frozen and name in (*_DEFINITION, *_DATA, *_SETTINGS):
+        if self._is_frozen and name in (*_DEFINITION, *_FIELDS):
             raise AttributeError(
-                f"a problem's {name} cannot be changed: use problem.replace(C=, n_heads=), or make a new one"
+                f"a problem's {name} cannot be changed: use problem.replace, or make a new one"
             )
         super().__setattr__(name, value)
 
-    def replace(self, *, C: float = _UNCHANGED, n_heads: int | None = _UNCHANGED) -> JointProblem:
-        """The same problem with another C or number of heads. The two share their moments."""
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "loss" not in state:
+            # The first release's pickles are of the hinge loss on classes.
+            targets = Targets("classification", state.pop("codes"), state.pop("classes"))
+            state |= {"targets": targets, "y": state.pop("signs"), "loss": Hinge(), "ridge": 0.0}
+        vars(self).update(state, _is_frozen=True)
+
+    def replace(
+        self,
+        *,
+        C: float = _UNCHANGED,
+        n_heads: int | None = _UNCHANGED,
+        ridge: float = _UNCHANGED,
+        penalty: Any = _UNCHANGED,
+    ) -> JointProblem:
+        """The same problem with other settings. The two share their moments."""
         changed = copy.copy(self)
         vars(changed).update(products=self.products, _is_frozen=False)
-        changed._set(self.C if C is _UNCHANGED else C, self.n_heads if n_heads is _UNCHANGED else n_heads)
+        given = {"C": C, "n_heads": n_heads, "ridge": ridge, "penalty": penalty}
+        changed._set(*(getattr(self, name) if new is _UNCHANGED else new for name, new in given.items()))
         return changed
+
+    @property
+    def signs(self) -> Floats:
+        """`y`, for classes and labels: ±1, (n, scores)."""
+        if self.targets.task == "regression":
+            raise AttributeError("numeric targets have no signs or margins: use problem.y and problem.scores")
+        return self.y
+
+    @property
+    def classes(self) -> Array:
+        return self.targets.names
+
+    @property
+    def codes(self) -> Array:
+        return self.targets.values
+
+    @property
+    def dual_signs(self) -> Floats | float:
+        """What turns the multipliers `alpha` into θ."""
+        return self.y if self.loss._is_of_margin else 1.0
+
+    @cached_property
+    def score_unit(self) -> float:
+        """The size of a score that matters: a margin, or the spread of numeric targets."""
+        spread = float(self.y[self.sample_weight > 0].std(axis=0).max())
+        return spread if self.targets.task == "regression" and spread > 0 else 1.0
+
+    @property
+    def is_hinge(self) -> bool:
+        """True where each step of the alternation is a `HingeQP`."""
+        return type(self.loss) is Hinge
 
     @cached_property
     def products(self) -> Products:
@@ -142,12 +181,13 @@ class JointProblem:
 
     @property
     def has_bound(self) -> bool:
-        """False where the dual bounds nothing: a penalty may be negative, and a subclass may be anything."""
-        return self.penalty is None and not self.is_redefined
+        """False where the dual bounds nothing: a user's penalty may be negative, and a subclass anything."""
+        is_non_negative = self.penalty is None or isinstance(self.penalty, Sparsity)
+        return is_non_negative and self.loss.has("conjugate") and not self.is_redefined
 
     @property
     def is_plain(self) -> bool:
-        """True with no constraint or penalty beyond the margins."""
+        """True with no constraint, penalty or anchor."""
         return not (self.has_cvxpy_terms or self.nonnegative or self.anchor)
 
     def pool(self, r: ArrayLike) -> Floats:
@@ -203,23 +243,28 @@ class JointProblem:
             )
         return Point(w, r, b)
 
+    def total(self, losses: Floats) -> float:
+        """Σᵢ C sᵢ lossesᵢ, for a loss a score or a loss a bag."""
+        return float((self.costs[:, 0] @ losses).sum())
+
     def regularizer(self, w: Floats, r: Floats) -> float:
-        """Every term of the objective but the hinge loss."""
+        """Every term of the objective but the loss."""
         value = 0.5 * (np.vdot(w, w) + np.vdot(r, r))
+        if self.ridge:
+            stacked = w.reshape(-1, r.shape[1])
+            value += 0.5 * self.ridge * np.vdot(stacked.T @ stacked, r.T @ r)
         if self.anchor:
             value += 0.5 * self.anchor * np.square(r - unweighted_head(self.n_features)[:, None]).sum()
         if self.penalty is not None:
-            from wgi.solvers.penalties import penalty_value
-
             value += penalty_value(self.penalty, w, r)
         return float(value)
 
     def objective(self, w: Floats, r: Floats, b: Floats) -> float:
         """The objective, penalty included. A hard margin that is missed by over 1e-6 makes it infinite."""
-        slack = np.maximum(1.0 - self.margins(w, r, b), 0.0)
+        losses = self.loss.value(self.y, self.scores(w, r, b))
         if self.is_hard_margin:
-            return self.regularizer(w, r) if slack[self.costs > 0].max() <= FEASIBILITY_TOL else np.inf
-        return self.regularizer(w, r) + float(np.vdot(self.costs, slack))
+            return self.regularizer(w, r) if losses[self.costs > 0].max() <= FEASIBILITY_TOL else np.inf
+        return self.regularizer(w, r) + self.total(losses)
 
     def violation(self, w: Floats, r: Floats, b: Floats) -> float:
         """The largest breach of a hard margin, of non-negativity or of the user's constraints; else 0."""
@@ -229,61 +274,62 @@ class JointProblem:
         if self.nonnegative:
             breaches.append(-self._least_weights(r).min())
         if self.constraints is not None:
-            from wgi.solvers.penalties import constraint_violation
-
             breaches.append(constraint_violation(self.constraints, w, r))
         return float(np.max(breaches))
 
-    def rounding_error(self, w: Floats, r: Floats, b: Floats) -> float:
-        """How far rounding can move the objective, which is far where the scores' terms nearly cancel."""
-        sizes = self.products.sizes
-        errors = _EPSILON * np.einsum("lik,ik->il", sizes @ np.abs(w), sizes @ np.abs(r[:-1]) + np.abs(r[-1]))
-        if self.is_hard_margin:
-            return float(errors[self.costs > 0].max() * (np.vdot(w, w) + np.vdot(r, r)) / 2)
-        return float(np.vdot(self.costs, np.clip(1.0 + errors - self.margins(w, r, b), 0.0, errors)))
-
     def dual_matrix(self, alpha: Floats) -> Floats:
-        """The stacked Σᵢ αᵢₗ yᵢₗ Āᵢ: (scores·m, m+1)."""
+        """The stacked Σᵢ θᵢₗ Āᵢ: (scores·m, m+1)."""
         require_memory(
             (4 * self.n_scores + 6) * (self.n_features + 1) ** 2,
             f"The dual problem for {self.n_features:,} features",
             "Use alternating:native, or reduce the features first with PCA.",
         )
-        return self.products.combine(alpha * self.signs).reshape(-1, self.n_features + 1)
+        return self.products.combine(alpha * self.dual_signs).reshape(-1, self.n_features + 1)
 
     def balanced(self, alpha: ArrayLike) -> Floats:
-        """`alpha` (n, scores) clipped to [0, C s], with each score's heavier side shrunk to Σ α y = 0."""
+        """`alpha` (n, scores) clipped to the loss's domain, then shrunk until each score's θ sums to zero."""
         given = np.asarray(alpha, dtype=np.float64)
-        if given.shape != self.signs.shape and not (self.n_scores == 1 and given.shape == (self.n_bags,)):
-            raise InvalidPointError(f"alpha must have shape {self.signs.shape}, not {given.shape}")
-        clipped = np.clip(np.where(np.isfinite(given), given, 0.0).reshape(self.signs.shape), 0.0, self.costs)
-        return clipped * balancing_factors(clipped * self.signs, np.arange(self.n_scores))
+        if given.shape != self.y.shape and not (self.n_scores == 1 and given.shape == (self.n_bags,)):
+            raise InvalidPointError(f"alpha must have shape {self.y.shape}, not {given.shape}")
+        # Beyond this size, the dual matrix could not be squared.
+        usable = np.clip(np.where(np.isfinite(given), given, 0.0), -1e100, 1e100)
+        return duality.balanced(self, usable.reshape(self.y.shape))
 
-    def feasible_dual(self, alpha: ArrayLike) -> Floats:
-        """`alpha` balanced, then scaled until its `dual_matrix` has a spectral norm of at most 1."""
+    def certificate(self, alpha: ArrayLike) -> duality.Certificate:
+        """Any multipliers (n, scores) made feasible for the dual, and the bound that they then prove.
+
+        They are α for `hinge`, `squared_hinge` and `logistic`, where θ = α y, and θ for other losses.
+        """
         balanced = self.balanced(alpha)
         matrix = self.dual_matrix(balanced)
-        return self.within_unit_norm(balanced, np.sqrt(np.linalg.eigvalsh(matrix.T @ matrix)[-1]))
+        return duality.certificate(self, balanced, np.sqrt(np.abs(np.linalg.eigvalsh(matrix.T @ matrix))))
 
-    def within_unit_norm(self, balanced: Floats, norm: float) -> Floats:
-        """`balanced` over its dual matrix's spectral `norm`, allowing for what rounding may have hidden."""
-        squares = np.einsum("ij,ij->i", self.products.sizes, self.products.sizes)
-        rounding = _EPSILON * np.linalg.norm(np.sqrt(squares * (squares + 1)) @ balanced)
-        return balanced / max(1.0, norm * (1 + 1e-12) + rounding)
+    def feasible_dual(self, alpha: ArrayLike) -> Floats:
+        return self.certificate(alpha).dual
 
     def dual_bound(self, alpha: ArrayLike) -> float | None:
-        """A lower bound on the objective for every number of heads, from any multipliers (n, scores).
-
-        None with a `penalty`, which may be negative.
-        """
-        return float(self.feasible_dual(alpha).sum()) if self.has_bound else None
+        """A lower bound on the objective for every number of heads; None unless the problem `has_bound`."""
+        return self.certificate(alpha).bound if self.has_bound else None
 
 
-def balancing_factors(signed: Floats, scores: Any) -> Floats:
-    """Factors of at most 1 that shrink each score's heavier sign until its `signed` entries sum to zero."""
-    sides = 2 * scores + (signed > 0)
-    totals = np.bincount(sides.ravel(), np.abs(signed).ravel(), minlength=2 * np.max(scores) + 2).reshape(
-        -1, 2
-    )
-    lighter = totals.min(axis=1, keepdims=True)
-    return np.divide(lighter, totals, out=np.ones_like(totals), where=totals > lighter).ravel()[sides]
+def _suited(loss: Loss, y: Any, n_bags: int) -> tuple[Loss, Targets]:
+    """The targets as `loss` takes them, and the loss as it applies to them."""
+    is_numeric = loss.task == "regression"
+    if isinstance(y, Targets):
+        targets = Targets.of(y, n_bags)
+    else:
+        targets = Targets.of(y, n_bags, "regression" if is_numeric else None)
+        names = targets.names
+        if names.dtype.kind == "f" and (names % 1).any() and max(10, n_bags / 2) < len(names):
+            raise ValueError(
+                f"y holds {len(names)} different numbers, but the {loss.name} loss is for classes: "
+                "use the squared or huber loss"
+            )
+    is_exclusive = isinstance(loss, Multinomial)
+    if is_numeric != (targets.task == "regression") or (is_exclusive and targets.task == "multilabel"):
+        suited = {"regression": "squared or huber", "multilabel": "hinge, squared_hinge or logistic"}
+        raise ValueError(
+            f"the {loss.name} loss does not suit the {targets.task} task: "
+            f"use {suited.get(targets.task, 'hinge, squared_hinge, logistic or multinomial')}"
+        )
+    return Logistic() if is_exclusive and targets.n_scores == 1 else loss, targets

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from wgi.core.types import Floats
+
+Block = Literal["w", "r"]
 
 
 class Point(NamedTuple):
@@ -75,7 +77,7 @@ class Record(NamedTuple):
 class Result:
     """A solver's point, with figures that `solve` computed itself.
 
-    `dual` (n, scores) is feasible for the dual of the free-heads problem, and `lower_bound` is its sum:
+    `dual` (n, scores) is feasible for the dual of the free-heads problem, and proves `lower_bound`:
     no point with any number of heads has a lower objective. Both are None where there is no bound.
     """
 
@@ -111,4 +113,6 @@ class Result:
 
 
 def relative_gap(objective: float, bound: float) -> float:
+    if objective == bound == 0:
+        return 0.0
     return (objective - bound) / objective if 0 < objective < np.inf else np.inf

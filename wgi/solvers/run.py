@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from wgi.core._engine.limits import TooLargeError
 from wgi.core.types import Floats
+from wgi.solvers._common.duality import multipliers_at
 from wgi.solvers._common.infeasibility import is_proved_infeasible
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Record, Status, relative_gap
@@ -113,10 +114,14 @@ class Run:
     ) -> bool:
         """Add a point, and multipliers (n, scores) if there are any, to the history. True means stop.
 
-        Each call ends an iteration unless `advance` is false.
+        Each call ends an iteration unless `advance` is false. With free heads, a smooth loss gives its own
+        multipliers.
         """
         with self._clock.stopped() as seconds:
             point = self._problem.checked_point((w, r, b))
+            problem = self._problem
+            if alpha is None and problem.n_heads is None and problem.loss.has("gradient"):
+                self.certify(multipliers_at(problem, problem.scores(*point)))
             self.certify(alpha)
             objective = self._problem.objective(*point)
             self._history.append(Record(self.n_iter + 1, seconds, objective, self._bound))
@@ -142,9 +147,9 @@ class Run:
             return
         # The bound is optional, so an answer is not refused for the memory that it would take.
         with self._clock.stopped(), suppress(TooLargeError):
-            dual = self._problem.feasible_dual(alpha)
-            if self._bound is None or dual.sum() > self._bound:
-                self._bound, self._dual = float(dual.sum()), dual
+            dual, bound = self._problem.certificate(alpha)
+            if np.isfinite(bound) and (self._bound is None or bound > self._bound):
+                self._bound, self._dual = bound, dual
 
     def proves_infeasible(self) -> bool:
         """True if a checked certificate shows that the hard margin cannot be met."""

@@ -35,6 +35,27 @@ class Algorithm:
         )
 
 
+def require_of_loss(solver: str, problem: JointProblem, *methods: str) -> None:
+    """Refuse a loss that lacks one of `methods`. "gradient or prox" is met by either."""
+    for method in methods:
+        if not any(map(problem.loss.has, method.split(" or "))):
+            raise UnsupportedProblemError(
+                f"{solver} needs a loss with a {method} method, and {problem.loss.name} has none"
+            )
+
+
+def first_that_honours(problem: JointProblem, *solvers: Algorithm) -> Algorithm:
+    reasons = []
+    for solver in solvers:
+        try:
+            solver.check(problem)
+        except UnsupportedProblemError as error:
+            reasons.append(str(error))
+        else:
+            return solver
+    raise UnsupportedProblemError("no solver can honour this problem: " + "; ".join(dict.fromkeys(reasons)))
+
+
 def ample_cost(problem: JointProblem, feasible: Point) -> float:
     """A C at which slack does not pay near `feasible`: no multiplier there exceeds twice the objective."""
     return 2 * _size(problem, feasible) / problem.sample_weight[problem.sample_weight > 0].min()

@@ -1,8 +1,11 @@
 """Changes to the heads that leave the scores as they are, or drop heads that add nothing to them."""
 
 import numpy as np
+from scipy import optimize
 
 from wgi.core.types import Array, Floats
+from wgi.solvers._smooth.bfgs import minimize
+from wgi.solvers.losses import Multinomial
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
 
@@ -16,6 +19,16 @@ def rescaled(point: Point) -> Point:
     is_live = (w_norms > 0) & (r_norms > 0)
     scales = np.sqrt(np.divide(r_norms, w_norms, out=np.ones_like(w_norms), where=is_live))
     return Point(point.w * scales, point.r / scales, point.b)
+
+
+def best_rescaled(problem: JointProblem, point: Point) -> Point:
+    """All heads scaled by the t that minimises the regulariser at (w / t, t r), its penalty included."""
+    found = optimize.minimize_scalar(
+        lambda log: problem.regularizer(point.w / np.exp(log), point.r * np.exp(log)),
+        bounds=(-5, 5),
+        options={"xatol": 1e-7},
+    )
+    return Point(point.w / np.exp(found.x), point.r * np.exp(found.x), point.b)
 
 
 def refactored(point: Point, n_heads: int | None = None, cutoff: float = 0.0) -> Point:
@@ -37,11 +50,11 @@ def zero_heads(problem: JointProblem, point: Point) -> Array:
     """Which heads make no difference between bags."""
     sizes = np.sqrt(np.square(point.w).sum(axis=(0, 1))) * np.linalg.norm(point.r, axis=0)
     # Only a small head can be zero, but small heads are also what large features call for.
-    suspects = np.flatnonzero(sizes < 1e-3)
+    suspects = np.flatnonzero(sizes < 1e-3 * problem.score_unit)
     is_zero = sizes == 0
     for head in suspects[~is_zero[suspects]]:
         scores = problem.products.scores(point.w[:, :, [head]], point.r[:, [head]])[0]
-        is_zero[head] = np.ptp(scores, axis=0).max() < _ZERO_SCORE
+        is_zero[head] = np.ptp(scores, axis=0).max() < _ZERO_SCORE * problem.score_unit
     return is_zero
 
 
@@ -49,6 +62,30 @@ def without_heads(problem: JointProblem, point: Point, dropped: Array) -> Point:
     """`point` with some heads set to zero, and the bias taking over their mean score."""
     lost = problem.products.scores(point.w * dropped, point.r)[0].mean(axis=0)
     return Point(point.w * ~dropped, point.r * ~dropped, point.b - lost)
+
+
+def with_best_bias(problem: JointProblem, point: Point) -> Point:
+    """`point`, whose w is zero, with the b that has the least loss."""
+    y, costs, loss = problem.y, problem.costs, problem.loss
+    if problem.is_hinge:
+        return point._replace(b=-np.sign((costs * y).sum(axis=0)))
+    # Measured from one bag, constant targets are met exactly.
+    first = y[np.argmax(costs[:, 0])]
+    mean = first + costs[:, 0] @ (y - first) / costs[:, 0].sum()
+    if problem.targets.task == "regression":
+        best = mean
+    else:
+        # The log-odds, or for the multinomial loss the log-shares.
+        shares = np.clip((1 + mean) / 2, 1e-15, 1 - 1e-15)
+        best = np.log(shares if isinstance(loss, Multinomial) else shares / (1 - shares))
+    if loss.has("gradient"):
+
+        def objective(shift: Floats) -> tuple[float, Floats]:
+            f = np.broadcast_to(best + shift, y.shape)
+            return problem.total(loss.value(y, f)), costs[:, 0] @ loss.gradient(y, f)
+
+        best = best + minimize(objective, np.zeros_like(best), 30, 1e-10 * costs.sum() * problem.score_unit)
+    return point._replace(b=-best)
 
 
 def descent_directions(matrix: Floats) -> tuple[Floats, Floats]:

@@ -41,6 +41,8 @@ def _named_start(problem: JointProblem, name: str, rng: np.random.Generator) -> 
     if name == "unweighted":
         return problem.initial_point()
     if name == "lda":
+        if problem.targets.task != "classification":
+            raise ValueError(f"the lda start needs classes, but the task is {problem.targets.task}")
         weights = problem.sample_weight
         found = solve_lda(problem.bags, problem.codes, min(k, width), _LDA_SHRINKAGE, sample_weight=weights)
         return problem.point_at(found.r)

@@ -10,11 +10,11 @@ import numpy as np
 
 from wgi.core._engine.limits import TooLargeError, require_memory
 from wgi.core._engine.process_state import ignoring_warnings
-from wgi.solvers._qp.hinge_qp import QPAnswer
-from wgi.solvers._qp.steps import Block, Step, StepQP, step_from_qps
+from wgi.solvers._common.duality import block_errors
+from wgi.solvers._qp.steps import Step
 from wgi.solvers.cvxpy_steps import r_step, w_step
 from wgi.solvers.problem import JointProblem
-from wgi.solvers.result import Point, UnsupportedProblemError
+from wgi.solvers.result import Block, Point, UnsupportedProblemError
 from wgi.solvers.run import Run
 
 MOST_ROWS = 250_000
@@ -116,18 +116,13 @@ class CvxpySteps:
         if not run_cvxpy(step.problem, self.solver, self.run, self._options):
             return None
         found = Point(np.asarray(step.w.value), problem.lift(np.asarray(step.r.value)), step.b.value)
-        alpha = np.reshape(step.margins.dual_value, problem.signs.shape)
-        if problem.has_cvxpy_terms or (problem.nonnegative and block == "r"):
+        alpha = np.reshape(step.margins.dual_value, problem.y.shape)
+        if problem.has_cvxpy_terms or (problem.nonnegative and block == "r") or not problem.has_bound:
             # No dual formula covers these, so hold the solver to its own status and objective.
             distance = np.square(getattr(found, block) - getattr(point, block)).sum()
             error = abs(problem.objective(*found) + self.proximal / 2 * distance - step.problem.value)
             return Step(found, alpha, error if step.problem.status == cp.OPTIMAL else np.inf)
-
-        def answer_of(part: StepQP) -> QPAnswer:
-            x, b = part.to_qp(found.w[part.scores] if block == "w" else found.r, found.b[part.scores])
-            return QPAnswer(x, b, alpha[part.bags][:, part.scores].ravel() / part.curvature)
-
-        return Step(found, alpha, step_from_qps(problem, block, point, self.proximal, answer_of).error)
+        return Step(found, alpha, block_errors(problem, found, alpha, self.proximal, point)[block])
 
     def sharpen(self) -> bool:
         before, self._options = self._options, _SHARP_OPTIONS.get(self.solver, {}) | self._own_options

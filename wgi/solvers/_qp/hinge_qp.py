@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wgi.core.types import Array, Floats, Ints
-from wgi.solvers.problem import balancing_factors
+from wgi.solvers.losses import balancing_factors
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from wgi.core._engine.limits import require_memory
 from wgi.core.types import Array, Floats, Ints
-from wgi.core.weights import unweighted_head
+from wgi.solvers._common.duality import block_curvature, block_pull
 from wgi.solvers._qp.hinge_qp import HingeQP, QPAnswer, QPSolver
 from wgi.solvers._qp.screening import ScreenedSolver
 from wgi.solvers.problem import JointProblem
-from wgi.solvers.result import Point, never_late
-
-Block = Literal["w", "r"]
+from wgi.solvers.result import Block, Point, never_late
 
 # A score whose w is this small beside the largest is zero, to the accuracy of the w step.
 _ZERO_SHARE = 1e-7
@@ -38,7 +36,10 @@ class StepSolver(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class StepQP:
-    """A step for some of the scores, on centred features, with x measured from its quadratic's minimum."""
+    """A step for some of the scores, on centred features, with x measured from its quadratic's minimum.
+
+    With a ridge, the unknowns are those of the block in the `basis` (k, k) that makes the quadratic round.
+    """
 
     qp: HingeQP
     bags: Ints | slice
@@ -46,12 +47,16 @@ class StepQP:
     origin: Floats
     means: Floats
     curvature: float
+    basis: Floats | None
 
     def to_qp(self, unknowns: Floats, b: Floats) -> tuple[Floats, Floats]:
+        unknowns = unknowns if self.basis is None else unknowns @ np.linalg.inv(self.basis)
         return unknowns.ravel() - self.origin, b - self.means @ unknowns.ravel()
 
     def from_qp(self, x: Floats, b: Floats) -> tuple[Floats, Floats]:
-        return x + self.origin, b + self.means @ (x + self.origin)
+        x = x + self.origin
+        unknowns = x if self.basis is None else (x.reshape(-1, len(self.basis)) @ self.basis).ravel()
+        return unknowns, b + self.means @ x
 
     def error(self, answer: QPAnswer) -> float:
         """The duality gap, in the units of the joint objective."""
@@ -60,18 +65,24 @@ class StepQP:
 
 def step_qps(problem: JointProblem, block: Block, point: Point, proximal: float) -> Iterator[StepQP]:
     """One QP a score for the w step; a single QP for the r step."""
+    curvature, basis = 1 + proximal + (problem.anchor if block == "r" else 0.0), None
+    pull, (w, r, _) = block_pull(problem, block, point, proximal), point
+    if problem.ridge:
+        values, vectors = np.linalg.eigh(block_curvature(problem, block, point, proximal) / curvature)
+        basis = vectors / np.sqrt(values) @ vectors.T
+        pull, w, r = pull @ basis, w @ basis, r @ basis
     if block == "w":
-        pooled = problem.pool(point.r).reshape(problem.n_bags, 1, -1)
-        for score, w in enumerate(point.w):
-            yield _step_qp(problem, pooled, np.array([score]), proximal * w, 1 + proximal)
+        pooled = problem.pool(r).reshape(problem.n_bags, 1, -1)
+        for score, own in enumerate(pull):
+            yield _step_qp(problem, pooled, np.array([score]), own, curvature, basis)
     else:
         # A score with w = 0 does not depend on r, and its rows, all tied at the margin, would be slow.
-        sizes = np.abs(point.w).max(axis=(1, 2))
+        sizes = np.abs(w).max(axis=(1, 2))
         scores = np.flatnonzero(sizes >= _ZERO_SHARE * sizes.max())
-        features = problem.products.adjoint(point.w[scores]).reshape(problem.n_bags, len(scores), -1)
-        pull = proximal * point.r + problem.anchor * unweighted_head(problem.n_features)[:, None]
-        limits = _nonnegativity_rows(problem, point.r.shape[1]) if problem.nonnegative else None
-        yield _step_qp(problem, features, scores, pull, 1 + proximal + problem.anchor, limits)
+        features = problem.products.adjoint(w[scores]).reshape(problem.n_bags, len(scores), -1)
+        heads = np.eye(r.shape[1]) if basis is None else basis
+        limits = _nonnegativity_rows(problem, heads) if problem.nonnegative else None
+        yield _step_qp(problem, features, scores, pull, curvature, basis, limits)
 
 
 def _step_qp(
@@ -80,6 +91,7 @@ def _step_qp(
     scores: Ints,
     pull: Floats,
     curvature: float,
+    basis: Floats | None,
     limits: Floats | None = None,
 ) -> StepQP:
     """minimise ½ curvature ‖x‖² − pullᵀx + the hinge loss on `features` (n, scores, d), with limits x ≥ 0."""
@@ -101,21 +113,21 @@ def _step_qp(
         targets -= rows @ origin
     owners = column(np.arange(n * n_scores) % n_scores if n_scores > 1 else np.zeros(n, np.int64), 0)
     qp = HingeQP(rows, targets, column(costs / curvature, np.inf), column(signs, 0.0), owners, n_scores)
-    return StepQP(qp, bags, scores, origin, means, curvature)
+    return StepQP(qp, bags, scores, origin, means, curvature, basis)
 
 
-def _nonnegativity_rows(problem: JointProblem, n_heads: int) -> Floats:
+def _nonnegativity_rows(problem: JointProblem, basis: Floats) -> Floats:
     bags = problem.bags
     require_memory(
-        4.0 * bags.n_instances * (bags.n_features + 4) * n_heads**2,
+        4.0 * bags.n_instances * (bags.n_features + 4) * basis.size,
         f"Keeping the weights of {bags.n_instances:,} instances non-negative",
         "Use fewer heads, or the softmax method, whose weights are positive by construction.",
     )
     augmented = np.column_stack([bags.instances, np.ones(bags.n_instances)])
-    return np.kron(augmented / np.linalg.norm(augmented, axis=1, keepdims=True), np.eye(n_heads))
+    return np.kron(augmented / np.linalg.norm(augmented, axis=1, keepdims=True), basis)
 
 
-def step_from_qps(
+def _step_from_qps(
     problem: JointProblem,
     block: Block,
     point: Point,
@@ -161,7 +173,7 @@ class DenseSteps:
             guess = part.to_qp(point.w[score] if block == "w" else point.r, point.b[part.scores])
             return self._native[block][score](part.qp, guess if point.w.any() else None)
 
-        step = step_from_qps(self.problem, block, point, self.proximal, answer_of)
+        step = _step_from_qps(self.problem, block, point, self.proximal, answer_of)
         return step if all(np.isfinite(part).all() for part in step.point) else None
 
     def sharpen(self) -> bool:

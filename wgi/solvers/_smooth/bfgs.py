@@ -11,7 +11,7 @@ from scipy.linalg import blas, block_diag, lapack
 
 from wgi.core.moments import Products
 from wgi.core.types import Array, Floats
-from wgi.solvers.result import Point
+from wgi.solvers.result import Point, never_late
 
 Objective = Callable[[Floats], tuple[float, Floats]]
 Preconditioner = Callable[[Floats], Floats]
@@ -22,8 +22,8 @@ def minimize(
     x: Floats,
     n_steps: int,
     gradient_tol: float,
-    precondition: Preconditioner | None,
-    is_late: Callable[[], bool],
+    precondition: Preconditioner | None = None,
+    is_late: Callable[[], bool] = never_late,
 ) -> Floats:
     """The point after at most `n_steps` steps.
 
@@ -85,7 +85,10 @@ _BIAS_CURVATURE = 0.3
 def gauss_newton(
     products: Products, point: Point, in_play: Array, rho: Floats, spare_values: float = np.inf
 ) -> Preconditioner | None:
-    """For vectors laid out as (w, r, b). None where it would cost more than it saves, or than is spare."""
+    """For vectors laid out as (w, r, b), and ρ for each bag or each score.
+
+    None where it would cost more time than it saves, or more memory than is spare.
+    """
     w, r, _ = point
     n_rows = int(in_play.sum())
     by_rows = n_rows < 1.5 * r.size
@@ -103,7 +106,7 @@ def gauss_newton(
     own, shared = [], []
     for score, column in enumerate(in_play.T):
         bags = np.flatnonzero(column)[::stride]
-        roots = np.sqrt(stride * rho[bags])
+        roots = np.sqrt(stride * np.broadcast_to(rho, in_play.shape)[bags, score, None])
         own.append(np.full((len(bags), w[0].size + 1), -bias_unit))
         shared.append(np.empty((len(bags), r.size)))
         if len(bags):

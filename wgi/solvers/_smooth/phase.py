@@ -1,7 +1,7 @@
-"""The augmented Lagrangian of the joint problem, minimised over all of w, r and b at once.
+"""The joint problem made smooth, and minimised over all of w, r and b at once.
 
-With z = 1 − y f, costs u and a = clip(α + ρ z, 0, u), it is ½‖w‖² + ½‖r‖² + Σ [a z − (a − α)² / 2ρ],
-which is smooth in the factors. A round minimises it roughly, then sets α to a.
+A smooth loss is taken as it is. One with a kink is replaced by its augmented Lagrangian, the least
+u ℓ(g) + θ (g − f) + ½ρ (g − f)² over g; a round minimises that roughly, then moves θ to θ + ρ (g − f).
 """
 
 from collections.abc import Callable
@@ -9,14 +9,18 @@ from collections.abc import Callable
 import numpy as np
 
 from wgi.core._engine.limits import memory_budget, require_memory
-from wgi.core.types import Floats
-from wgi.solvers._smooth.bfgs import gauss_newton, minimize
+from wgi.core.types import Array, Floats
+from wgi.solvers._common.duality import dual_loss, multipliers_at
+from wgi.solvers._common.factors import with_best_bias
+from wgi.solvers._smooth.bfgs import Preconditioner, gauss_newton, minimize
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
 
 _STEPS_A_ROUND = 20
 # Margins this near to mattering count in the preconditioner.
 _BAND = 0.1
+# So do the scores of a smooth loss whose curvature is this share of the greatest.
+_LEAST_CURVATURE = 1e-2
 
 
 def spare_values(problem: JointProblem, n_heads: int) -> float:
@@ -32,12 +36,24 @@ def spare_values(problem: JointProblem, n_heads: int) -> float:
     return memory_budget() / 8 - needed - problem.bags.n_instances * m * problem.bags.in_memory
 
 
+def _multipliers_at_zero(problem: JointProblem, zero: Point) -> Floats:
+    scores = np.tile(-zero.b, (problem.n_bags, 1))
+    if problem.is_hinge:
+        return problem.costs
+    if problem.loss.has("gradient"):
+        return multipliers_at(problem, scores)
+    rho = np.full((problem.n_bags, 1), problem.C / problem.score_unit)
+    return problem.loss._envelope(problem.y, scores, problem.costs, 0 * scores, rho)[1]
+
+
 class Landscape:
     """What every smooth phase on one problem shares: its scales, and its slope at w = 0."""
 
     def __init__(self, problem: JointProblem, is_late: Callable[[], bool]) -> None:
         self.problem, self.is_late = problem, is_late
-        self.alpha_at_zero = problem.balanced(problem.costs)
+        w, r, b = problem.initial_point()
+        self.zero_point = with_best_bias(problem, Point(w, 0 * r, b))
+        self.alpha_at_zero = problem.balanced(_multipliers_at_zero(problem, self.zero_point))
         self.slope_at_zero = problem.dual_matrix(self.alpha_at_zero)
         # Bags with outlying moments get a softer ρ. Otherwise a few of them set the conditioning.
         pooled = problem.pool(np.random.default_rng(0).standard_normal((problem.n_features + 1, 4)))
@@ -45,11 +61,6 @@ class Landscape:
         typical = np.quantile(distances, 0.7) or distances.max() or 1.0
         weights = np.where(problem.sample_weight > 0, problem.sample_weight, 1.0)
         self.softness = (weights * np.maximum(distances / typical, 0.3) ** -0.8)[:, None]
-
-    def zero_point(self) -> Point:
-        """The best point with w = 0: each score sides with its heavier class."""
-        w, r, _ = self.problem.initial_point()
-        return Point(w, 0 * r, -np.sign((self.problem.costs * self.problem.signs).sum(axis=0)))
 
     def start_at(self, r: Floats) -> Point:
         """The heads `r`, with w along the slope at zero, at a size that gives scores below the margin."""
@@ -60,8 +71,9 @@ class Landscape:
         w += (1e-6 * np.abs(w).max() or 1.0) * np.random.default_rng(0).standard_normal(w.shape)
         w = (w / np.linalg.norm(w, axis=0)).reshape(problem.n_scores, problem.n_features, -1)
         scores = problem.products.scores(w, r)[0]
-        size = min(1.0, 0.3 / (scores.std(axis=0).max() or 1.0))
-        return Point(w * np.sqrt(size), r * np.sqrt(size), size * scores.mean(axis=0))
+        size = min(problem.score_unit, 0.3 * problem.score_unit / (scores.std(axis=0).max() or 1.0))
+        centre = 0.0 if problem.is_hinge else self.zero_point.b
+        return Point(w * np.sqrt(size), r * np.sqrt(size), size * scores.mean(axis=0) + centre)
 
     def first_stiffness(self, point: Point) -> float:
         """A ρ at which the first round is well conditioned."""
@@ -74,79 +86,105 @@ class SmoothPhase:
     """`point` and the multipliers `alpha`, improved a round at a time. `stiffness` scales ρ.
 
     After a round, `best` is the point at its best multiple and `objective` is the true objective there.
-    `primal_error` is the share of it that stiffer margins would remove.
+    `primal_error` is the share of it that a stiffer kink would remove.
     """
 
     def __init__(self, landscape: Landscape, point: Point) -> None:
         self.landscape, self.problem, self.point = landscape, landscape.problem, point
-        self.stiffness = landscape.first_stiffness(point)
-        self.alpha = np.zeros_like(self.problem.signs)
+        self.is_smooth = self.problem.loss.has("gradient")
+        self.stiffness = 1.0 if self.is_smooth else landscape.first_stiffness(point)
+        self.alpha = np.zeros_like(self.problem.y)
         self.best, self.objective = point, np.inf
-        self.primal_error = 1.0
+        self.primal_error = 0.0 if self.is_smooth else 1.0
 
     def round(self, accuracy: float, n_steps: int = _STEPS_A_ROUND) -> None:
         problem, (w, r, b) = self.problem, self.point
-        signs, costs, alpha, products = problem.signs, problem.costs, self.alpha, problem.products
-        rho = self.stiffness * self.landscape.softness
+        loss, y, costs, products, ridge = (
+            problem.loss,
+            problem.y,
+            problem.costs,
+            problem.products,
+            problem.ridge,
+        )
+        theta, rho = self.alpha * problem.dual_signs, self.stiffness * self.landscape.softness
         n_w, n_factors = w.size, w.size + r.size
 
         def unpack(x: Floats) -> Point:
             return Point(x[:n_w].reshape(w.shape), x[n_w:n_factors].reshape(r.shape), x[n_factors:])
 
-        def augmented(x: Floats) -> tuple[float, Floats]:
-            factors = x[:n_factors]
-            scores, pullback = products.scores(x[:n_w].reshape(w.shape), x[n_w:n_factors].reshape(r.shape))
-            shortfall = 1.0 - signs * (scores - x[n_factors:])
-            active = np.minimum(np.maximum(alpha + rho * shortfall, 0.0), costs)
-            change = active - alpha
-            value = factors @ factors / 2 + np.vdot(active, shortfall) - np.vdot(change, change / rho) / 2
-            active *= signs
-            w_pull, r_pull = pullback(-active)
-            gradient = np.concatenate([w_pull.ravel(), r_pull.ravel(), active.sum(axis=0)])
-            gradient[:n_factors] += factors
-            return value, gradient
+        def smoothed(scores: Floats) -> tuple[float, Floats]:
+            """The loss, and minus its gradient."""
+            if self.is_smooth:
+                return problem.total(loss.value(y, scores)), -costs * loss.gradient(y, scores)
+            return loss._envelope(y, scores, costs, theta, rho)
 
-        unclipped = alpha + rho * (1.0 - problem.margins(w, r, b))
-        in_play = (unclipped > -_BAND * rho) & (unclipped < costs + _BAND * rho) & (costs > 0)
+        def objective(x: Floats) -> tuple[float, Floats]:
+            factors, w_now, r_now = x[:n_factors], x[:n_w].reshape(w.shape), x[n_w:n_factors].reshape(r.shape)
+            scores, pullback = products.scores(w_now, r_now)
+            value, pulls = smoothed(scores - x[n_factors:])
+            w_slope, r_slope = pullback(-pulls)
+            if ridge:
+                stacked = w_now.reshape(-1, r.shape[1])
+                w_gram, r_gram = stacked.T @ stacked, r_now.T @ r_now
+                value += ridge / 2 * float(np.vdot(w_gram, r_gram))
+                w_slope, r_slope = w_slope + w_now @ (ridge * r_gram), r_slope + r_now @ (ridge * w_gram)
+            gradient = np.concatenate([w_slope.ravel(), r_slope.ravel(), pulls.sum(axis=0)])
+            gradient[:n_factors] += factors
+            return value + factors @ factors / 2, gradient
+
+        scores, reach = problem.scores(w, r, b), _BAND * problem.score_unit
+        if self.is_smooth:
+            curvature = costs * loss._curvature(y, scores, reach)
+            in_play = curvature > _LEAST_CURVATURE * curvature.max()
+        else:
+            curvature, in_play = (
+                rho,
+                smoothed(scores - reach)[1] - smoothed(scores + reach)[1] > 1e-6 * reach * rho,
+            )
         x = np.concatenate([w.ravel(), r.ravel(), b])
         size = float(np.linalg.norm(x[:n_factors])) or 1.0
         with np.errstate(over="ignore", invalid="ignore"):
-            x = minimize(
-                augmented,
-                x,
-                n_steps,
-                accuracy * size,
-                gauss_newton(products, self.point, in_play, rho, spare_values(problem, r.shape[1])),
-                self.landscape.is_late,
+            precondition = self._preconditioner(in_play, curvature)
+            self.point = unpack(
+                minimize(objective, x, n_steps, accuracy * size, precondition, self.landscape.is_late)
             )
-        self.point = unpack(x)
 
-        margins, regularizer = problem.margins(*self.point), float(x[:n_factors] @ x[:n_factors] / 2)
-        self.alpha = np.clip(alpha + rho * (1.0 - margins), 0.0, costs)
-        multiple = _best_multiple(regularizer, margins.ravel(), costs.ravel())
-        self.best = unpack(np.append(np.sqrt(multiple) * x[:n_factors], multiple * x[n_factors:]))
-        self.objective = multiple * regularizer + float(np.vdot(costs, np.maximum(1 - multiple * margins, 0)))
-        lagrangian = regularizer + np.vdot(self.alpha, 1.0 - margins)
-        self.primal_error = abs(self.objective - lagrangian) / self.objective
+        (w, r, b), scores = self.point, problem.scores(*self.point)
+        regularizer = problem.regularizer(w, r)
+        self.alpha = smoothed(scores)[1] * problem.dual_signs
+        self.best, self.objective = self.point, regularizer + problem.total(loss.value(y, scores))
+        if not self.is_smooth:
+            norms = float(np.vdot(w, w) + np.vdot(r, r)) / 2
+            t = loss._best_multiple(y, scores, costs, 2 * regularizer - norms)
+            scaled = t * norms + t * t * (regularizer - norms) + problem.total(loss.value(y, t * scores))
+            if scaled < self.objective:
+                self.best, self.objective = Point(np.sqrt(t) * w, np.sqrt(t) * r, t * b), scaled
+            lagrangian = (
+                regularizer
+                + dual_loss(problem, self.alpha)
+                - np.vdot(self.alpha * problem.dual_signs, scores)
+            )
+            self.primal_error = abs(self.objective - lagrangian) / abs(self.objective)
+
+    def _preconditioner(self, in_play: Array, curvature: Floats) -> Preconditioner | None:
+        problem, (w, r, b) = self.problem, self.point
+        if not curvature.any():
+            return None
+        spare = spare_values(problem, r.shape[1])
+        if not problem.ridge:
+            return gauss_newton(problem.products, self.point, in_play, curvature, spare)
+        # The ridge stiffens each factor of a head by the other's squared norm. A change of units undoes that.
+        w_unit, r_unit = (
+            1 / np.sqrt(1 + problem.ridge * np.square(other).reshape(-1, r.shape[1]).sum(axis=0))
+            for other in (r, w)
+        )
+        inner = gauss_newton(problem.products, Point(w * r_unit, r * w_unit, b), in_play, curvature, spare)
+        units = np.concatenate([np.resize(w_unit, w.size), np.resize(r_unit, r.size), np.ones_like(b)])
+        return inner and (lambda vector: units * inner(units * vector))
 
     def rebalance(self, dual_error: float) -> None:
-        """Stiffen while the margins lag, and soften while the rounds cannot keep up."""
+        """Stiffen while the kink lags, and soften while the rounds cannot keep up."""
         if self.primal_error > dual_error:
             self.stiffness *= 2
         elif dual_error > 10 * self.primal_error:
             self.stiffness /= 1.5
-
-
-def _best_multiple(regularizer: float, margins: Floats, costs: Floats) -> float:
-    """The t near 1 that minimises t · regularizer + Σ costs · max(0, 1 − t · margins).
-
-    When C is large, this removes the loss of margins that fall only just short.
-    """
-    near = np.flatnonzero((margins > 0.5) & (margins < 2))
-    if not len(near):
-        return 1.0
-    near = near[np.argsort(-margins[near])]
-    pulls = costs * margins
-    slopes = regularizer - pulls[margins < 2].sum() + np.cumsum(pulls[near])
-    kink = (1 + 1e-12) / float(margins[near[min(int(np.searchsorted(slopes, 0.0)), len(near) - 1)]])
-    return min((1.0, kink), key=lambda t: t * regularizer + costs @ np.maximum(1 - t * margins, 0.0))

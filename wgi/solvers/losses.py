@@ -1,0 +1,338 @@
+"""The losses ℓ(y, f) of the joint problem, each with the convex conjugate that certifies it."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import entr, expit
+
+from wgi.core.checks import check_number
+from wgi.core.logistic import probabilities
+from wgi.core.types import Floats
+
+
+class Loss:
+    """A convex loss that is bounded below. Subclass it for your own.
+
+    Every method takes arrays of shape (n, scores): the targets `y` and the scores `f`. y is ±1, or numbers
+    if `task` is "regression". `value` is needed. Each solver says which of the others it needs.
+    """
+
+    task: ClassVar[str] = "classification"
+    # Whether multipliers are given as α, with θ = α y, instead of as θ itself.
+    _is_of_margin: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def value(self, y: Floats, f: Floats) -> Floats:
+        """ℓ for each score, or (n,) for each bag."""
+        raise NotImplementedError
+
+    def gradient(self, y: Floats, f: Floats) -> Floats:
+        """∂ℓ/∂f, for a smooth loss."""
+        raise NotImplementedError
+
+    def prox(self, y: Floats, f: Floats, step: Floats) -> Floats:
+        """The g that minimises step · ℓ(y, g) + ½(g − f)², for a loss with a kink. `step` is (n, 1)."""
+        raise NotImplementedError
+
+    def conjugate(self, y: Floats, slope: Floats) -> Floats:
+        """The supremum over f of slope · f − ℓ(y, f), shaped as `value`; infinite where it is unbounded."""
+        raise NotImplementedError
+
+    def cvxpy(self, y: Floats, f: Any) -> Any:
+        """`value` for a cvxpy expression `f`."""
+        raise NotImplementedError
+
+    def probabilities(self, f: Floats) -> Floats:
+        """The probability that each y is +1, for a loss that is a likelihood."""
+        raise NotImplementedError
+
+    def has(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Loss, method)
+
+    def _envelope(
+        self, y: Floats, f: Floats, costs: Floats, theta: Floats, rho: Floats
+    ) -> tuple[float, Floats]:
+        """The least Σ costs · ℓ(g) + θ (g − f) + ½ρ (g − f)² over g, and minus its gradient in f."""
+        nearer = self.prox(y, f - theta / rho, costs[:, :1] / rho)
+        change = rho * (nearer - f)
+        loss = costs[:, 0] @ self.value(y, nearer).reshape(len(y), -1).sum(axis=1)
+        return float(loss + np.vdot(theta + change / 2, nearer - f)), theta + change
+
+    def _best_multiple(self, y: Floats, f: Floats, costs: Floats, regularizer: float) -> float:
+        """A t near 1 that may lower t · regularizer + Σ costs · ℓ(y, t f), where that has a closed form."""
+        return 1.0
+
+    def _curvature(self, y: Floats, f: Floats, reach: float) -> Floats:
+        """∂²ℓ/∂f² for each score, averaged over f ± `reach`."""
+        return (self.gradient(y, f + reach) - self.gradient(y, f - reach)) / (2 * reach)
+
+    def _within_domain(self, y: Floats, slope: Floats) -> Floats:
+        """A slope near `slope` whose conjugate is finite, as that of zero always is."""
+        slope = slope * (1 - 1e-10)
+        with np.errstate(all="ignore"):
+            return np.where(np.isfinite(self.conjugate(y, slope)).reshape(len(y), -1), slope, 0.0)
+
+    def _balanced(self, y: Floats, theta: Floats) -> Floats:
+        """Multipliers shrunk toward zero, so within the domain, until each column sums to zero."""
+        return theta * balancing_factors(theta, np.arange(theta.shape[1]))
+
+
+def balancing_factors(signed: Floats, scores: Any) -> Floats:
+    """Factors of at most 1 that shrink each score's heavier sign until its `signed` entries sum to zero."""
+    sides = 2 * scores + (signed > 0)
+    totals = np.bincount(sides.ravel(), np.abs(signed).ravel(), minlength=2 * np.max(scores) + 2).reshape(
+        -1, 2
+    )
+    lighter = totals.min(axis=1, keepdims=True)
+    return np.divide(lighter, totals, out=np.ones_like(totals), where=totals > lighter).ravel()[sides]
+
+
+class _MarginLoss(Loss):
+    """A loss of y f alone. Its slope is −a y, with a from 0 to `_steepest`."""
+
+    _is_of_margin = True
+    _steepest: ClassVar[float] = 1.0
+
+    def _within_domain(self, y: Floats, slope: Floats) -> Floats:
+        return -y * np.clip(-y * slope, 0.0, self._steepest)
+
+
+@dataclass(frozen=True)
+class Hinge(_MarginLoss):
+    """max(0, 1 − y f)."""
+
+    name = "hinge"
+
+    def value(self, y: Floats, f: Floats) -> Floats:
+        return np.maximum(1.0 - y * f, 0.0)
+
+    def prox(self, y: Floats, f: Floats, step: Floats) -> Floats:
+        return f + y * np.minimum(np.maximum(1.0 - y * f, 0.0), step)
+
+    def conjugate(self, y: Floats, slope: Floats) -> Floats:
+        a = -y * slope
+        return np.where((a >= 0) & (a <= 1), -a, np.inf)
+
+    def cvxpy(self, y: Floats, f: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.pos(1 - cp.multiply(y, f))
+
+    def _envelope(
+        self, y: Floats, f: Floats, costs: Floats, theta: Floats, rho: Floats
+    ) -> tuple[float, Floats]:
+        shortfall, alpha = 1.0 - y * f, y * theta
+        active = np.minimum(np.maximum(alpha + rho * shortfall, 0.0), costs)
+        change = active - alpha
+        return float(np.vdot(active, shortfall) - np.vdot(change, change / rho) / 2), y * active
+
+    def _best_multiple(self, y: Floats, f: Floats, costs: Floats, regularizer: float) -> float:
+        # When C is large, this removes the loss of margins that fall only just short.
+        margins = (y * f).ravel()
+        near = np.flatnonzero((margins > 0.5) & (margins < 2))
+        if not len(near):
+            return 1.0
+        near, pulls = near[np.argsort(-margins[near])], costs.ravel() * margins
+        slopes = regularizer - pulls[margins < 2].sum() + np.cumsum(pulls[near])
+        return (1 + 1e-12) / float(margins[near[min(int(np.searchsorted(slopes, 0.0)), len(near) - 1)]])
+
+
+@dataclass(frozen=True)
+class SquaredHinge(_MarginLoss):
+    """max(0, 1 − y f)²."""
+
+    name = "squared_hinge"
+    _steepest = np.inf
+
+    def value(self, y: Floats, f: Floats) -> Floats:
+        return np.square(np.maximum(1.0 - y * f, 0.0))
+
+    def gradient(self, y: Floats, f: Floats) -> Floats:
+        return -2 * y * np.maximum(1.0 - y * f, 0.0)
+
+    def conjugate(self, y: Floats, slope: Floats) -> Floats:
+        a = -y * slope
+        return np.where(a >= 0, a * a / 4 - a, np.inf)
+
+    def cvxpy(self, y: Floats, f: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.square(cp.pos(1 - cp.multiply(y, f)))
+
+
+@dataclass(frozen=True)
+class Logistic(_MarginLoss):
+    """log(1 + exp(−y f))."""
+
+    name = "logistic"
+
+    def value(self, y: Floats, f: Floats) -> Floats:
+        return np.maximum(-y * f, 0.0) + np.log1p(np.exp(-np.abs(f)))
+
+    def gradient(self, y: Floats, f: Floats) -> Floats:
+        return -y * expit(-y * f)
+
+    def conjugate(self, y: Floats, slope: Floats) -> Floats:
+        return -entr(-y * slope) - entr(1 + y * slope)
+
+    def cvxpy(self, y: Floats, f: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.logistic(-cp.multiply(y, f))
+
+    def probabilities(self, f: Floats) -> Floats:
+        return expit(f)
+
+
+@dataclass(frozen=True)
+class Multinomial(Loss):
+    """log Σₗ exp fₗ − f_y, for three classes or more. Its slope is p − e_y, with p in the simplex."""
+
+    name = "multinomial"
+
+    def value(self, y: Floats, f: Floats) -> Floats:
+        top = f.max(axis=1)
+        return np.log(np.exp(f - top[:, None]).sum(axis=1)) + (top - f[y > 0])
+
+    def gradient(self, y: Floats, f: Floats) -> Floats:
+        return probabilities(f) - (y > 0)
+
+    def conjugate(self, y: Floats, slope: Floats) -> Floats:
+        return np.where(np.abs(slope.sum(axis=1)) <= 1e-12, -entr(slope + (y > 0)).sum(axis=1), np.inf)
+
+    def cvxpy(self, y: Floats, f: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.log_sum_exp(f, axis=1) - cp.sum(cp.multiply(y > 0, f), axis=1)
+
+    def probabilities(self, f: Floats) -> Floats:
+        return probabilities(f)
+
+    def _curvature(self, y: Floats, f: Floats, reach: float) -> Floats:
+        chances = probabilities(f)
+        return chances * (1 - chances)
+
+    def _within_domain(self, y: Floats, slope: Floats) -> Floats:
+        # The floor links every class to every other, which `_balanced` relies on.
+        wrong = np.maximum(slope, 1e-30) * (y < 0)
+        wrong /= np.maximum(wrong.sum(axis=1, keepdims=True) * (1 + 1e-15), 1.0)
+        return wrong - (y > 0) * wrong.sum(axis=1, keepdims=True)
+
+    def _balanced(self, y: Floats, theta: Floats) -> Floats:
+        """Each class's rows shrunk until as much probability flows into the class as out of it.
+
+        The factors are the stationary distribution of that flow. Grassmann, Taksar and Heyman's
+        elimination finds it with no subtraction, so the smallest flows keep their digits.
+        """
+        flows, factors = -(y.T > 0).astype(np.float64) @ theta, np.ones(y.shape[1])
+        for last in range(len(flows) - 1, 0, -1):
+            flows[:last, last] /= flows[last, :last].sum()
+            flows[:last, :last] += np.outer(flows[:last, last], flows[last, :last])
+        for last in range(1, len(flows)):
+            factors[last] = factors[:last] @ flows[:last, last]
+        return theta * (factors / factors.max())[y.argmax(axis=1), None]
+
+
+@dataclass(frozen=True)
+class Squared(Loss):
+    """½(y − f)²."""
+
+    name = "squared"
+    task = "regression"
+
+    def value(self, y: Floats, f: Floats) -> Floats:
+        return np.square(f - y) / 2
+
+    def gradient(self, y: Floats, f: Floats) -> Floats:
+        return f - y
+
+    def conjugate(self, y: Floats, slope: Floats) -> Floats:
+        return slope * (y + slope / 2)
+
+    def cvxpy(self, y: Floats, f: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.square(f - y) / 2
+
+    def _within_domain(self, y: Floats, slope: Floats) -> Floats:
+        return slope
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """½e² where the error e = y − f is within `delta`, and `delta` · (|e| − `delta`/2) beyond."""
+
+    delta: float = 1.0
+
+    name = "huber"
+    task = "regression"
+
+    def __post_init__(self) -> None:
+        check_number("delta", self.delta)
+
+    def value(self, y: Floats, f: Floats) -> Floats:
+        slope = self.gradient(y, f)
+        return slope * (f - y - slope / 2)
+
+    def gradient(self, y: Floats, f: Floats) -> Floats:
+        return self._within_domain(y, f - y)
+
+    def conjugate(self, y: Floats, slope: Floats) -> Floats:
+        return np.where(np.abs(slope) <= self.delta, slope * (y + slope / 2), np.inf)
+
+    def cvxpy(self, y: Floats, f: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.huber(f - y, self.delta) / 2
+
+    def _within_domain(self, y: Floats, slope: Floats) -> Floats:
+        return np.clip(slope, -self.delta, self.delta)
+
+
+LOSSES = {
+    loss.name: loss for loss in (Hinge(), SquaredHinge(), Logistic(), Multinomial(), Squared(), Huber())
+}
+
+
+def named_loss(loss: str | Loss) -> Loss:
+    if isinstance(loss, Loss):
+        return loss
+    if (name := str(loss).lower().replace("-", "_")) not in LOSSES:
+        raise ValueError(
+            f"unknown loss {loss!r}: choose from {', '.join(LOSSES)}, or give an instance of Loss"
+        )
+    return LOSSES[name]
+
+
+def check_consistent(loss: Loss, y: Floats) -> None:
+    """Refuse a loss whose methods disagree, since every bound rests on its conjugate.
+
+    At a slope of ℓ at f, Fenchel and Young's inequality ℓ(f) + ℓ*(slope) ≥ slope · f is an equality.
+    """
+    if not loss.has("value") or loss.task not in ("classification", "regression"):
+        raise ValueError(
+            f'the loss {loss.name} needs a value method, and a task of "classification" or "regression"'
+        )
+    if not loss.has("conjugate") or not (loss.has("gradient") or loss.has("prox")):
+        return
+    y = y[np.arange(64) * len(y) // 64]
+    f = y + np.random.default_rng(0).standard_normal(y.shape) * np.geomspace(0.1, 10, 64)[:, None]
+    if loss.has("gradient"):
+        source, slope = "gradient", loss.gradient(y, f)
+    else:
+        nearer = loss.prox(y, f, np.ones((len(y), 1)))
+        source, slope, f = "prox", f - nearer, nearer
+    slope = slope * (1 - 1e-9)
+    terms = [
+        np.reshape(part, (len(y), -1)).sum(axis=1)
+        for part in (loss.value(y, f), loss.conjugate(y, slope), -slope * f)
+    ]
+    if not np.all(np.isfinite(terms)) or np.any(np.abs(sum(terms)) > 1e-6 * (1 + np.abs(terms).sum(axis=0))):
+        raise ValueError(
+            f"the value, {source} and conjugate of the loss {loss.name} disagree: "
+            "value(f) + conjugate(slope) must equal slope · f at the loss's slope"
+        )

@@ -26,6 +26,7 @@ _HOMES = {
         "BiasedClassifier",
         "GaussianIntegrator",
         "InstanceVoting",
+        "JointRegressor",
         "JointSVM",
         "LDAWeighting",
         "LeastSquaresClassifier",

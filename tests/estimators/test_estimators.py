@@ -15,6 +15,7 @@ from sklearn.utils import estimator_checks
 
 import wgi
 from helpers import awkward_cases, generated, random_bags, spread_only
+from wgi.core.targets import Targets
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier
 from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.methods.named import METHODS
@@ -193,7 +194,9 @@ def test_voting_takes_the_commonest_prediction():
 def test_pooling_gradients_are_exact(statistic, link, n_classes, rng):
     arrays, y = random_bags(n_classes=n_classes)
     bags, costs = wgi.Bags([2 * bag + 1 for bag in arrays]), rng.random(12)
-    problem = PoolingProblem(bags, y, costs, statistic=statistic, link=link, n_heads=2, anchor=0.7)
+    problem = PoolingProblem(
+        bags, Targets.of(y, 12), costs, statistic=statistic, link=link, n_heads=2, anchor=0.7
+    )
     x = 0.2 * rng.standard_normal(len(problem.initial_vector(rng)))
     forward, backward = (
         approx_fprime(x, lambda v: problem.value_and_gradient(v)[0], h) for h in (1e-6, -1e-6)

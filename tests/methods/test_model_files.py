@@ -11,6 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import wgi
 from helpers import generated
+from wgi.estimators.base import class_scores, task_of
 from wgi.methods.model_file import FORMAT_VERSION
 from wgi.methods.named import METHODS
 
@@ -60,6 +61,15 @@ def test_every_released_format_still_opens(version, name):
     model = wgi.load(folder / f"{name}.wgi")
     np.testing.assert_allclose(model.decision_function(expected["bags"]), expected[name], atol=1e-8)
     assert model.classes_.tolist() == ["no", "yes"] and model.feature_names_ == ["x0", "x1"]
+
+
+@pytest.mark.parametrize("task", ["multilabel", "regression"])
+def test_stored_models_of_labels_and_numbers_still_open(task):
+    expected = json.loads((STORED / "format-2" / f"{task}.json").read_text())
+    for name, scores in expected["scores"].items():
+        model = wgi.load(STORED / "format-2" / f"{task}-{name}.wgi")
+        np.testing.assert_allclose(class_scores(model, expected["bags"]), scores, atol=1e-8)
+        assert (task_of(model), model.label_names_) == (task, ["owl", "frog", "constant"])
 
 
 @pytest.mark.parametrize(

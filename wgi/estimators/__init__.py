@@ -2,7 +2,7 @@
 
 from wgi.estimators.biased import BiasedClassifier
 from wgi.estimators.integrator import GaussianIntegrator, LDAWeighting, LinearWeighting
-from wgi.estimators.joint_svm import JointSVM
+from wgi.estimators.joint_svm import JointRegressor, JointSVM
 from wgi.estimators.least_squares import LeastSquaresClassifier
 from wgi.estimators.linear import LinearClassifier
 from wgi.estimators.pooling import PoolingClassifier
@@ -14,6 +14,7 @@ __all__ = [
     "BiasedClassifier",
     "GaussianIntegrator",
     "InstanceVoting",
+    "JointRegressor",
     "JointSVM",
     "LDAWeighting",
     "LeastSquaresClassifier",

@@ -191,7 +191,8 @@ class Scoring:
         own = given.checked_weights(sample_weight)
         costs = bag_weights(given, getattr(self, "class_weight", None), own)
         weights, X, targets, costs = without_weightless(own, X, given, costs)
-        return Training(X, *targets.to_learn(weights, standardize), weights, costs, own > 0)
+        learned, units = targets.to_learn(weights, standardize)
+        return Training(X, learned, units, weights, costs, own > 0)
 
 
 class ScoringClassifier(Scoring, ClassifierMixin):

@@ -1,80 +1,58 @@
-"""The SVM that learns its weighting."""
+"""The linear models that learn their weighting: the joint problem as estimators."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.metaestimators import available_if
 
 from wgi.core._engine.passes import collect
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.integration import integrate
-from wgi.core.labels import checked_weights, encode_labels, without_weightless
-from wgi.core.targets import Targets
 from wgi.core.types import Floats
 from wgi.core.weights import canonical_heads, linear_weights
-from wgi.estimators.base import BagEstimator, ScoringClassifier, bag_weights, checks_labels
+from wgi.estimators.base import BagEstimator, Scoring, ScoringClassifier, ScoringRegressor, checks_labels
 from wgi.estimators.integrator import fill_with
-from wgi.solvers import JointProblem, Result, Status, solve
+from wgi.solvers import JointProblem, Loss, Result, Status, solve
+from wgi.solvers.losses import named_loss
+from wgi.solvers.penalties import Terms
 
 
-class JointSVM(ScoringClassifier, BagEstimator):
-    """A linear SVM on the weighted mean, learned together with the weights; see `JointProblem` and `solve`.
-
-    It uses the bags as given, so standardise them first. `n_heads=None` leaves the heads free.
-    Fitted: `result_`, the solver's own; and the same model with each head at unit length and positive
-    mean weight, as `q_` (m, k), `c_` (k,), `w_` (scores, m, k) and `intercept_` (scores,), which is −b.
-    """
-
-    def __init__(
-        self,
-        C: float = 1.0,
-        n_heads: int | None = 1,
-        solver: Any = None,
-        *,
-        nonnegative: bool = False,
-        anchor: float = 0.0,
-        penalty: Callable[[Any, Any], Any] | None = None,
-        constraints: Callable[[Any, Any], Any] | None = None,
-        class_weight: Any = None,
-        init: Any = None,
-        tol: float | None = None,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        warm_start: bool = False,
-        random_state: int | None = 0,
-        task: str | None = None,
-    ) -> None:
-        self.C, self.n_heads, self.solver = C, n_heads, solver
-        self.nonnegative, self.anchor, self.penalty, self.constraints = (
-            nonnegative,
-            anchor,
-            penalty,
-            constraints,
-        )
-        self.class_weight, self.init, self.warm_start = class_weight, init, warm_start
-        self.tol, self.max_iter, self.time_limit, self.random_state = tol, max_iter, time_limit, random_state
-        self.task = task
+class _Joint(Scoring, BagEstimator):
+    # The subclasses' parameters.
+    C: float
+    n_heads: int | None
+    solver: Any
+    loss: str | Loss
+    ridge: float
+    nonnegative: bool
+    anchor: float
+    penalty: Terms | str | None
+    constraints: Terms | None
+    init: Any
+    tol: float | None
+    max_iter: int | None
+    time_limit: float | None
+    warm_start: bool
+    random_state: int | None
+    standardize_targets: bool = False
 
     @checks_labels
-    def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        bags = self._fit_bags(X)
-        classes, codes = encode_labels(y, len(bags))
-        weights = bag_weights(Targets.of(y, len(bags)), self.class_weight, sample_weight)
-        own, bags, codes, weights = without_weightless(
-            checked_weights(sample_weight, len(bags)), bags, codes, weights
-        )
+    def fit(self, X: BagsLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        data = self._training(self._fit_bags(X), y, sample_weight, self.standardize_targets)
         problem = JointProblem(
-            bags,
-            codes,
+            data.X,
+            data.targets,
             self.C,
             self.n_heads,
-            weights,
+            data.costs,
             self.nonnegative,
             self.penalty,
             self.constraints,
             anchor=self.anchor,
+            loss=self.loss,
+            ridge=self.ridge,
         )
         previous = getattr(self, "result_", None) if self.warm_start else None
         fits = previous is not None and previous.w.shape[:2] == (problem.n_scores, problem.n_features)
@@ -85,10 +63,11 @@ class JointSVM(ScoringClassifier, BagEstimator):
         if not all(np.isfinite(part).all() for part in result.point):
             raise ValueError(f"the solver {result.solver} {Status.FAILED}: its point holds NaN or infinity")
 
-        heads = canonical_heads(result.r, np.average(integrate(bags, "mean"), 0, own))
+        heads = canonical_heads(result.r, np.average(integrate(data.X, "mean"), 0, data.weights))
         self.q_, self.c_ = heads[:-1], heads[-1]
-        self.w_, self.intercept_ = result.w * np.einsum("ij,ij->j", result.r, heads), -result.b
-        self.classes_, self.result_, self.n_iter_ = classes, result, result.n_iter
+        w = result.w * np.einsum("ij,ij->j", result.r, heads)
+        self.w_, self.intercept_ = data.units.restored(w, -result.b)
+        self.result_, self.n_iter_ = result, result.n_iter
         return self
 
     def instance_weights(self, X: BagsLike) -> Floats:
@@ -105,6 +84,94 @@ class JointSVM(ScoringClassifier, BagEstimator):
         bags = self._new_bags(X)
         kernel = partial(fill_with, partial(_totals, self.w_, self.q_, self.c_))
         return collect(kernel, bags, (len(self.w_),)) + self.intercept_
+
+
+class JointSVM(ScoringClassifier, _Joint):
+    """A linear classifier on the weighted mean, learned with the weights; see `JointProblem` and `solve`.
+
+    It uses the bags as given, so standardise them first. `n_heads=None` leaves the heads free.
+    `loss` is `hinge`, `squared_hinge`, `logistic`, `multinomial` or a `Loss`. y may be a 0/1 matrix.
+    Fitted: `result_`, the solver's own, which leaves out any constant label; and the same model with each
+    head at unit length and positive mean weight, as `q_` (m, k), `c_` (k,), `w_` (scores, m, k) and
+    `intercept_` (scores,), which is −b.
+    """
+
+    loss: str | Loss = "hinge"
+    ridge: float = 0.0
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        n_heads: int | None = 1,
+        solver: Any = None,
+        *,
+        loss: str | Loss = "hinge",
+        ridge: float = 0.0,
+        nonnegative: bool = False,
+        anchor: float = 0.0,
+        penalty: Terms | str | None = None,
+        constraints: Terms | None = None,
+        class_weight: Any = None,
+        init: Any = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        random_state: int | None = 0,
+        task: str | None = None,
+    ) -> None:
+        self.C, self.n_heads, self.solver, self.loss, self.ridge = C, n_heads, solver, loss, ridge
+        self.nonnegative, self.anchor = nonnegative, anchor
+        self.penalty, self.constraints = penalty, constraints
+        self.class_weight, self.init, self.warm_start, self.task = class_weight, init, warm_start, task
+        self.tol, self.max_iter, self.time_limit, self.random_state = tol, max_iter, time_limit, random_state
+
+    @available_if(lambda self: named_loss(self.loss).has("probabilities"))
+    def predict_proba(self, X: BagsLike) -> Floats:
+        """(n, classes) or (n, labels), for a loss that is a likelihood."""
+        found = named_loss(self.loss).probabilities(self._finite_scores(X))
+        if self.task_ == "multilabel":
+            return found
+        if found.shape[1] == 1:
+            return np.hstack([1 - found, found])
+        # Each class's own probability can underflow.
+        found = np.maximum(found, np.finfo(float).tiny)
+        return found / found.sum(axis=1, keepdims=True)
+
+
+class JointRegressor(ScoringRegressor, _Joint):
+    """`JointSVM` for numbers, (n,) or (n, targets), with the loss `squared`, `huber` or a `Loss`.
+
+    It solves the problem as given, so C and Huber's delta go with the targets' units. With
+    `standardize_targets` it solves for targets of mean 0 and deviation 1, which `result_` then describes;
+    the other attributes, the predictions and the shares are in the given units either way.
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        n_heads: int | None = 1,
+        solver: Any = None,
+        *,
+        loss: str | Loss = "squared",
+        ridge: float = 0.0,
+        standardize_targets: bool = False,
+        nonnegative: bool = False,
+        anchor: float = 0.0,
+        penalty: Terms | str | None = None,
+        constraints: Terms | None = None,
+        init: Any = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        random_state: int | None = 0,
+    ) -> None:
+        self.C, self.n_heads, self.solver, self.loss, self.ridge = C, n_heads, solver, loss, ridge
+        self.nonnegative, self.anchor = nonnegative, anchor
+        self.penalty, self.constraints = penalty, constraints
+        self.standardize_targets, self.init, self.warm_start = standardize_targets, init, warm_start
+        self.tol, self.max_iter, self.time_limit, self.random_state = tol, max_iter, time_limit, random_state
 
 
 def _shares(w: Floats, q: Floats, c: Floats, block: Bags) -> Floats:

@@ -1,4 +1,4 @@
-"""The classifier whose weights are trained through the mean and the variance."""
+"""The models whose weights are trained through the mean and the variance."""
 
 import warnings
 from functools import partial
@@ -11,13 +11,10 @@ from wgi.core._engine.passes import collect
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.checks import check_count, check_number
 from wgi.core.integration import integrate
-from wgi.core.labels import checked_weights, encode_labels, without_weightless
-from wgi.core.logistic import probabilities
 from wgi.core.shares import instance_shares
-from wgi.core.targets import Targets
 from wgi.core.types import Floats
 from wgi.core.weights import canonical_heads, linear_weights, softmax_within_bags
-from wgi.estimators.base import BagEstimator, ScoringClassifier, bag_weights, checks_labels
+from wgi.estimators.base import BagEstimator, Scoring, ScoringClassifier, ScoringRegressor, checks_labels
 from wgi.estimators.integrator import fill_with
 from wgi.solvers.pooling import PoolingModel, PoolingProblem, solve_pooling
 from wgi.solvers.result import REMEDIES, SolverWarning, Status
@@ -25,14 +22,7 @@ from wgi.solvers.result import REMEDIES, SolverWarning, Status
 _STALLED = "stalled before converging. Standardise the features, lower C, or raise anchor."
 
 
-class PoolingClassifier(ScoringClassifier, BagEstimator):
-    """Logistic regression on the weighted `statistic` (`mean`, `var` or `mean_var`), with learned weights.
-
-    `link` is `softmax`, ω = softmax(Aᵀq), or `linear`, ω = (Aᵀq + c)/η. `C` weighs the loss against
-    ½‖β‖², and `anchor` is the ridge that shrinks the heads toward no weighting.
-    Fitted: `q_` (m, k), `c_` (k,), `coef_` and `intercept_` on the pooled vectors, and `status_`.
-    """
-
+class _Pooling(Scoring, BagEstimator):
     def __init__(
         self,
         statistic: str = "mean_var",
@@ -54,42 +44,37 @@ class PoolingClassifier(ScoringClassifier, BagEstimator):
         self.task = task
 
     @checks_labels
-    def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        bags = self._fit_bags(X)
-        classes, codes = encode_labels(y, len(bags))
-        weights = bag_weights(Targets.of(y, len(bags)), self.class_weight, sample_weight)
-        own, bags, codes, weights = without_weightless(
-            checked_weights(sample_weight, len(bags)), bags, codes, weights
-        )
+    def fit(self, X: BagsLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        data = self._training(self._fit_bags(X), y, sample_weight)
         problem = PoolingProblem(
-            bags,
-            codes,
-            check_number("C", self.C) * weights,
+            data.X,
+            data.targets,
+            check_number("C", self.C) * data.costs,
             statistic=self.statistic,
             link=self.link,
             n_heads=check_count("n_heads", self.n_heads),
             anchor=check_number("anchor", self.anchor, allow_zero=True),
-            sample_weight=own,
+            sample_weight=data.weights,
         )
         start = problem.initial_vector(np.random.default_rng(self.random_state))
-        if self.warm_start and hasattr(self, "q_"):
-            previous = PoolingModel(self.q_, self.c_, self.coef_, self.intercept_)
+        if self.warm_start and hasattr(self, "q_") and len(self.coef_) == len(data.units.offset):
+            previous = PoolingModel(self.q_, self.c_, *data.units.reduced(self.coef_, self.intercept_))
             if all(a.shape == b.shape for a, b in zip(previous, problem.model_of(start), strict=True)):
                 start = problem.vector_of(previous)
         tol, max_iter = check_number("tol", self.tol, allow_zero=True), check_count("max_iter", self.max_iter)
         result = solve_pooling(problem, start, tol=tol, max_iter=max_iter)
         if result.status in REMEDIES:
             remedy = REMEDIES[result.status] if result.status is Status.MAX_ITER else _STALLED
-            warnings.warn(f"PoolingClassifier {remedy}", SolverWarning, stacklevel=2)
+            warnings.warn(f"{type(self).__name__} {remedy}", SolverWarning, stacklevel=2)
         self.q_: Floats = result.model.q
         self.c_: Floats = result.model.c
-        self.coef_: Floats = result.model.coef
-        self.intercept_: Floats = result.model.intercept
+        coef, intercept = data.units.restored(result.model.coef, result.model.intercept)
+        self.coef_: Floats = coef
+        self.intercept_: Floats = intercept
         heads = np.vstack([self.q_, self.c_])
-        canonical = canonical_heads(heads, np.average(integrate(bags, "mean"), 0, own))
+        canonical = canonical_heads(heads, np.average(integrate(data.X, "mean"), 0, data.weights))
         self.head_scales_ = 1 / np.einsum("ij,ij->j", heads, canonical)
-        self.classes_, self.objective_ = classes, result.objective
-        self.status_, self.n_iter_ = result.status, result.n_iter
+        self.objective_, self.status_, self.n_iter_ = result.objective, result.status, result.n_iter
         return self
 
     def instance_weights(self, X: BagsLike) -> Floats:
@@ -103,9 +88,6 @@ class PoolingClassifier(ScoringClassifier, BagEstimator):
         bags = self._new_bags(X)
         return instance_shares(bags, self.statistic, self._weights(bags), self.coef_)
 
-    def predict_proba(self, X: BagsLike) -> Floats:
-        return probabilities(self._finite_scores(X))
-
     def _weights(self, bags: Bags) -> Floats:
         if self.link == "linear":
             return linear_weights(bags, self.q_, self.c_)
@@ -118,6 +100,22 @@ class PoolingClassifier(ScoringClassifier, BagEstimator):
 
     def _block_scores(self, block: Bags) -> Floats:
         return integrate(block, self.statistic, self._weights(block)) @ self.coef_.T + self.intercept_
+
+
+class PoolingClassifier(ScoringClassifier, _Pooling):
+    """Logistic regression on the weighted `statistic` (`mean`, `var` or `mean_var`), with learned weights.
+
+    `link` is `softmax`, ω = softmax(Aᵀq), or `linear`, ω = (Aᵀq + c)/η. `C` weighs the loss against
+    ½‖β‖², and `anchor` is the ridge that shrinks the heads toward no weighting. Labels share the heads.
+    Fitted: `q_` (m, k), `c_` (k,), `coef_` and `intercept_` on the pooled vectors, and `status_`.
+    """
+
+    def predict_proba(self, X: BagsLike) -> Floats:
+        return self._logistic_probabilities(X)
+
+
+class PoolingRegressor(ScoringRegressor, _Pooling):
+    """`PoolingClassifier` for numbers, with the squared loss on the standardised targets."""
 
 
 def _softmax_weights(q: Floats, block: Bags) -> Floats:

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 from sklearn import config_context
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from wgi.core._engine.limits import require_memory
-from wgi.core._engine.process_state import blas_threads
+from wgi.core._engine.process_state import blas_threads, ignoring_warnings
 from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike
-from wgi.core.labels import checked_weights, encode_labels, without_weightless
+from wgi.core.labels import checked_weights, without_weightless
 from wgi.core.logistic import probabilities
-from wgi.core.targets import Targets
+from wgi.core.targets import CONSTANT_LABELS, Targets
 from wgi.core.types import Array, Floats, Ints
 from wgi.estimators import (
     AppendPosition,
@@ -26,24 +27,27 @@ from wgi.estimators import (
 )
 from wgi.estimators.base import (
     BagEstimator,
+    Scoring,
     ScoringClassifier,
-    bag_weights,
+    ScoringRegressor,
+    Training,
     checks_labels,
     class_scores,
     decide,
     fit_weighted,
     require_moderate,
-    two_as_one,
 )
-from wgi.estimators.kernel_ridge import KernelRidgeClassifier
+from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
 from wgi.estimators.landmarks import KernelMean, NearestInstance
+from wgi.estimators.linear import LinearRegressor
+from wgi.estimators.pooling import PoolingRegressor
 from wgi.estimators.validation import inner_folds
-from wgi.methods.blending import blend
+from wgi.methods.blending import blend, constant_scores
 
 LOG_COV_FEATURES = 24
 _FEW_BAGS = 1000
 # Each path runs from the most regularised setting, so that each fit starts from the one before.
-_LOGISTIC_PATH = ({"C": 0.01}, {"C": 0.1}, {"C": 1.0})
+_LINEAR_PATH = ({"C": 0.01}, {"C": 0.1}, {"C": 1.0})
 _SOFTMAX_PATH = ({"C": 0.03, "anchor": 1.0}, {"C": 0.3, "anchor": 3.0})
 
 
@@ -55,18 +59,11 @@ class _Part(NamedTuple):
     varies: bool
 
 
-class AutoClassifier(ScoringClassifier, BagEstimator):
-    """A blend of six classifiers, with nothing to tune. What it chooses may improve between releases.
-
-    The parts are logistic regression on the mean and variance, softmax pooling, and a Gaussian-kernel
-    classifier on each of the mean, the log-covariance, the kernel mean and the nearest-instance distances.
-    Their held-out scores set the blend, which stays near a plain average unless the evidence favours some.
-    Set `ordered` where a bag is a sequence. `class_weight` weighs the blend's loss.
-    `robust` is `Standardize`'s.
-
-    Fitted: `choices_`, a row for each part with its settings, held-out accuracy and share of the blend.
-    """
-
+class _Auto(Scoring, BagEstimator):
+    # The estimator for each kind of part.
+    _MODELS: ClassVar[dict[str, Any]]
+    # From the parts' scores to the user's, for labels and numbers: (scores, learned scores).
+    mixing_: Floats | None = None
     robust: bool = False
 
     def __init__(
@@ -85,20 +82,19 @@ class AutoClassifier(ScoringClassifier, BagEstimator):
     def fit(
         self,
         X: BagsLike,
-        y: ArrayLike,
+        y: Any,
         groups: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
         bags = self._fit_bags(X)
-        classes, codes = encode_labels(y, len(bags))
-        costs = bag_weights(Targets.of(y, len(bags)), self.class_weight, sample_weight)
+        data = self._training(bags, y, sample_weight)
         weights = checked_weights(sample_weight, len(bags))
         groups = None if groups is None else np.asarray(groups)
         if groups is not None and len(groups) != len(bags):
             raise ValueError(f"there are {len(bags)} bags but {len(groups)} groups entries")
         require_memory(
-            _peak_values(bags, len(classes)),
+            _peak_values(bags, len(data.targets.names)),
             f"The auto method on {len(bags):,} bags of {bags.n_instances:,} instances in all",
             "Choose mean-var, lda or joint, which stream the instances.",
         )
@@ -107,49 +103,49 @@ class AutoClassifier(ScoringClassifier, BagEstimator):
         with blas_threads(len(bags) ** 2), config_context(transform_output="default"):
             for step in self.prepare_:
                 bags = fit_weighted(step, bags, None, weights).transform(bags)
-            weights, bags, codes, costs, groups = without_weightless(weights, bags, codes, costs, groups)
-            parts = self._fit_parts(bags.load(), codes, weights, groups)
+            _, bags, groups = without_weightless(weights, bags, groups)
+            parts = self._fit_parts(data._replace(X=bags.load()), groups)
+        self._fit_blend(parts, data)
+        return self
 
+    def _fit_blend(self, parts: dict[str, _Part], data: Training) -> None:
         held_out = np.array([part.held_out for part in parts.values()])
         seen = ~np.isnan(held_out).any(axis=(0, 2))
         varies = np.array([part.varies for part in parts.values()])
         self.blend_, shares = np.zeros(len(parts)), np.zeros(len(parts))
+        intercept = constant_scores(data.targets, data.costs)
         if varies.any():
-            blended = blend(held_out[np.ix_(varies, seen)], codes[seen], costs[seen])
-            self.blend_[varies], self.intercept_, shares[varies] = blended
-        else:
-            self.intercept_ = two_as_one(np.log(np.bincount(codes, costs) / costs.sum())[None])[0]
+            blended = blend(held_out[np.ix_(varies, seen)], data.targets[seen], data.costs[seen])
+            self.blend_[varies], intercept, shares[varies] = blended
+        mixing, self.intercept_ = data.units.restored(np.eye(len(intercept)), intercept)
+        self.mixing_ = None if self.task_ == "classification" else mixing
         self.parts_ = {name: part.model for name, part in parts.items()}
         self.choices_ = [
-            {
-                "part": name,
-                "share": float(share),
-                "held_out_accuracy": _accuracy(part.held_out[seen], codes[seen]),
-                "settings": part.settings,
-            }
+            {"part": name, "share": float(share)}
+            | _held_out_quality(part.held_out[seen], data.targets[seen])
+            | {"settings": part.settings}
             for (name, part), share in zip(parts.items(), shares, strict=True)
         ]
-        self.classes_ = classes
-        return self
 
-    def _fit_parts(self, bags: Bags, codes: Ints, weights: Floats, groups: Array | None) -> dict[str, _Part]:
-        seed = self.random_state
-        folds = inner_folds(Targets.of(codes, len(bags)), groups, 5 if len(bags) <= _FEW_BAGS else 3, seed)
+    def _fit_parts(self, data: Training, groups: Array | None) -> dict[str, _Part]:
+        """Each part by name. They learn `data.targets`, whose numbers are standardised."""
+        bags, weights, seed = data.X, data.weights, self.random_state
+        folds = inner_folds(data.targets, groups, 5 if len(bags) <= _FEW_BAGS else 3, seed)
 
         def kernel_part(pool: Any, *before: Any) -> _Part:
             inputs = make_pipeline(*before).transform(bags) if before else bags
             rows = fit_weighted(pool, inputs, None, weights).transform(inputs)
-            model = KernelRidgeClassifier(random_state=seed).fit(rows, codes, groups, weights)
+            model = self._MODELS["kernel"](random_state=seed).fit(rows, data.targets, groups, weights)
             whole = Pipeline([*make_pipeline(*before, pool).steps, ("classify", model)])
             settings = {"gamma": model.gamma_, "ridge": model.ridge_}
             return _Part(whole, model.held_out_scores_, settings, _varies(rows))
 
         pool = GaussianIntegrator("mean_var").fit(bags, sample_weight=weights)
-        linear = _tuned(LinearClassifier, _LOGISTIC_PATH, pool.transform(bags), codes, weights, folds)
-        softmax = partial(PoolingClassifier, "mean", tol=1e-4, warm_start=True)
+        linear = _tuned(self._MODELS["linear"], _LINEAR_PATH, data._replace(X=pool.transform(bags)), folds)
+        softmax = partial(self._MODELS["pooling"], "mean", tol=1e-4, warm_start=True)
         return {
             "mean-var": linear._replace(model=make_pipeline(pool, linear.model)),
-            "softmax": _tuned(softmax, _SOFTMAX_PATH, bags, codes, weights, folds),
+            "softmax": _tuned(softmax, _SOFTMAX_PATH, data, folds),
             "mean, kernel": kernel_part(GaussianIntegrator("mean")),
             "log-cov, kernel": kernel_part(
                 GaussianIntegrator("log_cov"),
@@ -171,11 +167,9 @@ class AutoClassifier(ScoringClassifier, BagEstimator):
         with config_context(transform_output="default"):
             for weight, part in zip(self.blend_, self.parts_.values(), strict=True):
                 if weight:
-                    scores += weight * class_scores(part, bags)
+                    own = weight * class_scores(part, bags)
+                    scores += own if self.mixing_ is None else own @ self.mixing_.T
         return scores
-
-    def predict_proba(self, X: BagsLike) -> Floats:
-        return probabilities(self._finite_scores(X))
 
     def instance_weights(self, X: BagsLike) -> Floats:
         """The softmax part's weights, (N, 1); uniform if the blend leaves that part out."""
@@ -184,27 +178,61 @@ class AutoClassifier(ScoringClassifier, BagEstimator):
         return self.parts_["softmax"].instance_weights(bags) if is_used else uniform_weights(bags)[:, None]
 
 
+class AutoClassifier(ScoringClassifier, _Auto):
+    """A blend of six classifiers, with nothing to tune. What it chooses may improve between releases.
+
+    The parts are logistic regression on the mean and variance, softmax pooling, and a Gaussian-kernel
+    classifier on each of the mean, the log-covariance, the kernel mean and the nearest-instance distances.
+    Their held-out scores set the blend, which stays near a plain average unless the evidence favours some.
+    Set `ordered` where a bag is a sequence. `class_weight` weighs the blend's loss.
+    `robust` is `Standardize`'s.
+
+    Fitted: `choices_`, a row for each part with its settings, held-out accuracy and share of the blend.
+    """
+
+    _MODELS: ClassVar = {
+        "linear": LinearClassifier,
+        "pooling": PoolingClassifier,
+        "kernel": KernelRidgeClassifier,
+    }
+
+    def predict_proba(self, X: BagsLike) -> Floats:
+        return self._logistic_probabilities(X)
+
+
+class AutoRegressor(ScoringRegressor, _Auto):
+    """`AutoClassifier` for numbers: the same parts under the squared loss, each with its `held_out_r2`."""
+
+    _MODELS: ClassVar = {
+        "linear": LinearRegressor,
+        "pooling": PoolingRegressor,
+        "kernel": KernelRidgeRegressor,
+    }
+
+
 def _tuned(
-    make: Callable[[], Any],
-    path: Sequence[dict[str, float]],
-    X: Any,
-    codes: Ints,
-    weights: Floats,
-    folds: list[tuple[Ints, Ints]],
+    make: Callable[[], Any], path: Sequence[dict[str, float]], data: Training, folds: list[tuple[Ints, Ints]]
 ) -> _Part:
-    """The model refitted at the setting on `path` whose held-out probabilities have the least Brier score."""
-    n_classes = int(codes.max()) + 1
-    held_out = np.full((len(path), len(codes), 1 if n_classes == 2 else n_classes), np.nan)
+    """The model refitted at the setting on `path` with the least squared error on the held-out bags."""
+    X, targets, weights = data.X, data.targets, data.weights
+    held_out = np.full((len(path), len(targets), targets.n_scores), np.nan)
     for train, test in folds:
         model, inside, outside = make(), X[train], X[test]
         for scores, settings in zip(held_out, path, strict=True):
-            model.set_params(**settings).fit(inside, codes[train], weights[train])
+            with ignoring_warnings(CONSTANT_LABELS):
+                model.set_params(**settings).fit(inside, targets[train], weights[train])
             scores[test] = class_scores(model, outside)
-    truth = np.eye(n_classes)[codes]
-    losses = [np.nansum(weights[:, None] * np.square(probabilities(scores) - truth)) for scores in held_out]
+    losses = [np.nansum(weights[:, None] * np.square(_errors(scores, targets))) for scores in held_out]
     best = int(np.argmin(losses))
-    model = make().set_params(**path[best]).fit(X, codes, weights)
+    model = make().set_params(**path[best]).fit(X, targets, weights)
     return _Part(model, held_out[best].copy(), dict(path[best]), _varies(class_scores(model, X)))
+
+
+def _errors(scores: Floats, targets: Targets) -> Floats:
+    """Of the predicted numbers, or of the probabilities, whose squares are the Brier score."""
+    if targets.task == "classification":
+        return probabilities(scores) - np.eye(len(targets.names))[targets.values]
+    return (expit(scores) if targets.task == "multilabel" else scores) - targets.values
 
 
 def _varies(rows: Floats) -> bool:
@@ -219,5 +247,12 @@ def _peak_values(bags: Bags, n_classes: int) -> float:
     return 7.0 * bags.n_instances * m + kernels + n_classes * (28.0 * n + 80.0 * m)
 
 
-def _accuracy(scores: Floats, codes: Ints) -> float | None:
-    return float(np.mean(decide(scores) == codes)) if len(codes) else None
+def _held_out_quality(scores: Floats, targets: Targets) -> dict[str, float | None]:
+    """The share of right classes or labels, or R²; None where no bag could be held out."""
+    if targets.task == "regression":
+        r2 = float(1 - np.square(_errors(scores, targets)).mean()) if len(targets) else None
+        return {"held_out_accuracy": None, "held_out_r2": r2}
+    if not len(targets):
+        return {"held_out_accuracy": None}
+    predicted = scores >= 0 if targets.task == "multilabel" else decide(scores)
+    return {"held_out_accuracy": float(np.mean(predicted == targets.values))}

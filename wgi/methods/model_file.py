@@ -25,10 +25,12 @@ from wgi.estimators.base import BagEstimator, n_outputs
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
 from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.estimators.linear import LinearRegressor
+from wgi.estimators.pooling import PoolingRegressor
 from wgi.estimators.voting import InstanceAveraging
 from wgi.files import AnyPath, atomic_path
-from wgi.methods.auto import AutoClassifier
+from wgi.methods.auto import AutoClassifier, AutoRegressor
 from wgi.methods.pipeline import MethodPipeline
+from wgi.solvers.losses import LOSSES
 from wgi.solvers.result import Point, Record, Status
 
 FORMAT_VERSION = 2
@@ -118,7 +120,8 @@ _CLASSES: dict[str, Any] = {name: getattr(estimators, name) for name in estimato
     kind.__name__: kind
     for kind in (
         *(AutoClassifier, KernelMean, KernelRidgeClassifier, NearestInstance),
-        *(InstanceAveraging, KernelRidgeRegressor, LinearRegressor),
+        *(AutoRegressor, InstanceAveraging, KernelRidgeRegressor, LinearRegressor, PoolingRegressor),
+        *(solvers.GroupL1, solvers.L1, solvers.Proximal, *map(type, LOSSES.values())),
         *(solvers.Alternating, solvers.Lagrangian, solvers.Multistart, solvers.Nuclear, solvers.Result),
         *(Point, Record, Status),
     )

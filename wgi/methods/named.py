@@ -1,6 +1,7 @@
 """The named methods."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,6 +14,7 @@ from wgi.estimators import (
     AppendPosition,
     GaussianIntegrator,
     InstanceVoting,
+    JointRegressor,
     JointSVM,
     LDAWeighting,
     LinearClassifier,
@@ -21,8 +23,9 @@ from wgi.estimators import (
 )
 from wgi.estimators.base import Scoring, final_step, gives_numbers
 from wgi.estimators.linear import LinearRegressor
+from wgi.estimators.pooling import PoolingRegressor
 from wgi.estimators.voting import InstanceAveraging
-from wgi.methods.auto import LOG_COV_FEATURES, AutoClassifier
+from wgi.methods.auto import LOG_COV_FEATURES, AutoClassifier, AutoRegressor
 from wgi.methods.pipeline import MethodPipeline
 
 Steps = dict[str, Any]
@@ -54,11 +57,13 @@ _WITH_CLASSIFIER: dict[str, Callable[[Any], Steps]] = {
     },
     "log-cov": _log_cov,
 }
-_SELF_CONTAINED: dict[str, Callable[[], Any]] = {
+_STANDARDIZED_JOINT = partial(JointRegressor, standardize_targets=True)
+# A classifier, a regressor, and the parameters of both.
+_SELF_CONTAINED: dict[str, tuple[Any, Any, dict[str, Any]]] = {
     # This skips the long tail of rounds that gain almost nothing.
-    "joint": lambda: JointSVM(tol=3e-4),
-    "convex": lambda: JointSVM(n_heads=None),
-    "softmax": PoolingClassifier,
+    "joint": (JointSVM, _STANDARDIZED_JOINT, {"tol": 3e-4}),
+    "convex": (JointSVM, _STANDARDIZED_JOINT, {"n_heads": None}),
+    "softmax": (PoolingClassifier, PoolingRegressor, {}),
 }
 METHODS = ("vote", "mean", "mean-var", "mean-cov", "lda", "joint", "convex", "softmax", "log-cov", "auto")
 DEFAULT_METHODS = METHODS[:6]
@@ -130,13 +135,15 @@ def method_parameters(name: str, task: str | None = None) -> list[str]:
 
 
 def _build(name: str, task: str | None, ordered: bool, classifier: Any) -> Any:
+    is_numeric = task == "regression"
     if name == "auto":
-        return AutoClassifier(ordered=ordered)
+        return (AutoRegressor if is_numeric else AutoClassifier)(ordered=ordered)
     if name in _SELF_CONTAINED:
-        own = {"classify": _SELF_CONTAINED[name]()}
+        for_labels, for_numbers, params = _SELF_CONTAINED[name]
+        own = {"classify": (for_numbers if is_numeric else for_labels)(**params)}
     else:
         if not hasattr(classifier, "fit"):
-            linear = LinearRegressor if task == "regression" else LinearClassifier
+            linear = LinearRegressor if is_numeric else LinearClassifier
             classifier = linear() if classifier is None else linear(classifier).check_kind()
         own = _WITH_CLASSIFIER[name](clone(classifier))
     steps = ({"position": AppendPosition()} if ordered else {}) | {"scale": Standardize()} | own

@@ -1,4 +1,4 @@
-"""Weights trained through the weighted mean and variance, under a logistic loss."""
+"""Weights trained through the weighted mean and variance, under the targets' likelihood."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,15 +12,31 @@ from wgi.core._engine.process_state import blas_threads
 from wgi.core._engine.segments import summing_matrix
 from wgi.core.bags import Bags
 from wgi.core.integration import integrate, spread_factor
-from wgi.core.logistic import logistic_loss
 from wgi.core.scaling import Spread, instance_spread, rounding_noise
-from wgi.core.types import Floats, Ints
+from wgi.core.targets import Targets
+from wgi.core.types import Floats
 from wgi.core.weights import softmax_within_bags
+from wgi.solvers.losses import Logistic, Loss, Multinomial, Squared
 from wgi.solvers.result import Status
 
 
+class Likelihood:
+    """Σᵢ costsᵢ ℓ(yᵢ, fᵢ) for the loss that suits the targets: squared, multinomial or logistic."""
+
+    def __init__(self, targets: Targets, costs: Floats) -> None:
+        is_exclusive = targets.task == "classification" and targets.n_scores > 1
+        self.loss: Loss = (
+            Squared() if targets.task == "regression" else Multinomial() if is_exclusive else Logistic()
+        )
+        self.y, self.costs = targets.matrix, costs
+
+    def value_and_gradient(self, scores: Floats) -> tuple[float, Floats]:
+        value = np.sum(self.costs @ self.loss.value(self.y, scores))
+        return float(value), self.costs[:, None] * self.loss.gradient(self.y, scores)
+
+
 class PoolingModel(NamedTuple):
-    """The heads q (m, k) and c (k,), and a linear classifier on the pooled vectors, in the bags' units."""
+    """The heads q (m, k) and c (k,), and a linear model on the pooled vectors, in the bags' units."""
 
     q: Floats
     c: Floats
@@ -37,7 +53,7 @@ class PoolingResult:
 
 
 class PoolingProblem:
-    """minimise C Σᵢ sᵢ logloss(β φᵢ + β₀) + ½‖β‖² + ½ anchor ‖r − [0; 1]‖².
+    """minimise C Σᵢ sᵢ ℓ(yᵢ, β φᵢ + β₀) + ½‖β‖² + ½ anchor ‖r − [0; 1]‖², with `Likelihood`'s ℓ.
 
     φᵢ is each head's weighted statistic, in units of the unweighted statistic's spread over the bags,
     and q is in units of the features' spread, so neither penalty depends on the features' units.
@@ -48,7 +64,7 @@ class PoolingProblem:
     def __init__(
         self,
         bags: Bags,
-        codes: Ints,
+        targets: Targets,
         costs: Floats,
         *,
         statistic: str,
@@ -67,9 +83,9 @@ class PoolingProblem:
             f"Training weights on {bags.n_instances:,} instances",
             "The lda and joint methods stream the instances instead.",
         )
-        self.bags, self.codes, self.costs = bags.load(), codes, costs
+        self.bags, self.likelihood = bags.load(), Likelihood(targets, costs)
         self.statistic, self.link, self.n_heads, self.anchor = statistic, link, n_heads, anchor
-        self.n_scores = 1 if codes.max() == 1 else int(codes.max()) + 1
+        self.n_scores = targets.n_scores
         self._sizes, self._factor = bags.sizes, spread_factor(bags)
         self._owners = np.repeat(np.arange(n), self._sizes)
         self._units = instance_spread(self.bags, sample_weight).scale
@@ -128,7 +144,7 @@ class PoolingProblem:
         sums = [summing_matrix(self.bags, column) @ self._powers for column in weights.T]
         pooled = np.hstack([self._pooled(s, totals[:, [head]]) for head, s in enumerate(sums)])
         features = (pooled - self._centre) / self._scale
-        loss, slopes = logistic_loss(features @ beta.T + intercept, self.codes, self.costs)
+        loss, slopes = self.likelihood.value_and_gradient(features @ beta.T + intercept)
 
         pulls = np.hsplit(slopes @ (beta / self._scale), self.n_heads)
         by_weight = np.column_stack(

@@ -49,7 +49,8 @@ def fista(problem: JointProblem, run: Run) -> tuple[Floats, Floats, Floats]:
         W, b, f = (
             new + (momentum - 1) / following * (new - old) for new, old in zip(now, before, strict=True)
         )
-        value, slopes = problem.total(loss.value(y, f)), costs * loss.gradient(y, f)
+        values, slopes = loss._value_and_gradient(y, f)
+        value, slopes = problem.total(values), costs * slopes
         gradient = products.combine(slopes) - slopes.sum(axis=0)[:, None, None] * mean
         step *= 1.1
         while True:

@@ -152,7 +152,9 @@ def test_any_multipliers_prove_a_true_bound(name, seed, ridge, size):
 
 
 @pytest.mark.parametrize(("ridge", "solver"), [(0, None), (0.7, None), (0.7, "alternating:clarabel")])
-@pytest.mark.parametrize("loss", [*LOSSES, Pinball(), Exponential()], ids=str)
+@pytest.mark.parametrize(
+    "loss", [*LOSSES, Pinball(), Exponential()], ids=lambda loss: getattr(loss, "name", loss)
+)
 def test_fixed_heads_end_where_neither_of_clarabels_steps_gains(loss, ridge, solver):
     problem = JointProblem(*data_for(loss)[:2], 0.5, 2, WEIGHTS, loss=loss, ridge=ridge)
     result = solve(problem, solver, tol=solver and 1e-3)
@@ -161,7 +163,7 @@ def test_fixed_heads_end_where_neither_of_clarabels_steps_gains(loss, ridge, sol
         assert step.problem.solve("CLARABEL") == pytest.approx(result.objective, rel=1e-3)
 
 
-@pytest.mark.parametrize("loss", [Pinball(), Exponential(), Huber(0.2)], ids=str)
+@pytest.mark.parametrize("loss", [Pinball(), Exponential(), Huber(0.2)], ids=lambda loss: loss.name)
 def test_a_users_loss_is_certified(loss):
     problem = JointProblem(*data_for(loss)[:2], n_heads=None, loss=loss)
     ours, theirs = solve(problem), solve(problem, "nuclear:clarabel")

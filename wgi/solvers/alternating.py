@@ -179,8 +179,8 @@ def _restart_zero_heads(best: _Best, step: Step, steps: StepSolver) -> Floats:
     while len(heads) and best.restarts_left:
         # With w = 0 the multipliers are not unique, and their average is the better guide.
         alpha = problem.balanced(np.mean(alphas, axis=0))
-        values, vectors = descent_directions(problem.dual_matrix(alpha))
-        count = min(len(heads), np.count_nonzero(values > 1 + 1e-3))
+        values, vectors = descent_directions(problem.dual_matrix(alpha), len(heads))
+        count = np.count_nonzero(values > 1 + 1e-3)
         r = step.point.r * ~is_zero
         r[:, heads[:count]] = length * problem.lift(vectors[:, :count])
         trial = steps("w", Point(step.point.w * ~is_zero, r, step.point.b)) if count else None

@@ -7,7 +7,7 @@ import numpy as np
 
 from wgi.core.types import Floats
 from wgi.solvers._common.algorithm import Algorithm, require_of_loss
-from wgi.solvers._common.duality import block_errors, certificate, multipliers_at
+from wgi.solvers._common.duality import block_errors, multipliers_at
 from wgi.solvers._common.factors import descent_directions, refactored
 from wgi.solvers._smooth.phase import Landscape, SmoothPhase, spare_values
 from wgi.solvers.alternating import STEP_ACCURACY, Alternating
@@ -43,37 +43,34 @@ class Lagrangian(Algorithm):
 
     def _solve(self, problem: JointProblem, run: Run) -> Point:
         landscape = Landscape(problem, run.is_late)
-        values, directions = descent_directions(landscape.slope_at_zero)
-        best, proof = landscape.zero_point, certificate(problem, landscape.alpha_at_zero, values)
+        best = landscape.zero_point
+        run._steer_by(landscape.alpha_at_zero)
         if run.warm and problem.objective(*run.init) < problem.objective(*best):
             best = run.init
-        phase = SmoothPhase(landscape, _first_point(landscape, directions, run))
-        if run.record(*best, proof.dual, advance=False):
+        phase = SmoothPhase(landscape, _first_point(landscape, run))
+        if run.record(*best, advance=False):
             return best
         if problem.n_heads is None:
-            return _close_gap(phase, best, proof.bound, run)
+            return _close_gap(phase, best, run)
         return (_hand_to_alternation if problem.is_hinge else _settle)(phase, best, run)
 
 
-def _close_gap(phase: SmoothPhase, best: Point, bound: float, run: Run) -> Point:
+def _close_gap(phase: SmoothPhase, best: Point, run: Run) -> Point:
     """Free heads: take a round, bound the optimum, and add the heads that the dual matrix asks for."""
     problem, objective, idle = phase.problem, phase.problem.objective(*best), 0
+    bound = run.lower_bound or 0.0
     while run.status is None:
         phase.round(0.1 * relative_gap(objective, bound))
-        alpha = problem.balanced(phase.alpha)
-        matrix = problem.dual_matrix(alpha)
-        values = descent_directions(matrix)[0]
-        proof = certificate(problem, alpha, values * (1 + 1e-11))
-
-        recorded, is_tighter = objective, proof.bound > bound
+        found, latest = run._steer_by(phase.alpha)
+        recorded, idle = objective, 0 if latest > bound or phase.objective < objective else idle + 1
+        bound = max(bound, latest)
         if phase.objective < objective:
             best, objective = phase.best, phase.objective
-        bound, idle = max(bound, proof.bound), 0 if is_tighter or objective < recorded else idle + 1
         if relative_gap(objective, bound) <= run.tol:
             best = _fewest_heads(problem, best, min(recorded, bound * (1 + run.tol)))
-        if not run.record(*best, proof.dual if is_tighter or phase.is_smooth else None):
-            phase.point = _grown(problem, phase.point, matrix, values[0], run.tol)
-            phase.rebalance(relative_gap(phase.objective, proof.bound) - phase.primal_error)
+        if not run.record(*best):
+            phase.point = _grown(problem, phase.point, found.matrix, found.values[0], run.tol)
+            phase.rebalance(relative_gap(phase.objective, latest) - phase.primal_error)
             run.status = Status.INEXACT if phase.is_smooth and idle == _IDLE_ROUNDS else None
     return best
 
@@ -118,7 +115,7 @@ def _settle(phase: SmoothPhase, best: Point, run: Run) -> Point:
     return best
 
 
-def _first_point(landscape: Landscape, directions: Floats, run: Run) -> Point:
+def _first_point(landscape: Landscape, run: Run) -> Point:
     problem = landscape.problem
     w, r, _ = run.init
     if run.warm and r.any():
@@ -126,7 +123,7 @@ def _first_point(landscape: Landscape, directions: Floats, run: Run) -> Point:
         is_live = w.any(axis=(0, 1)) & r.any(axis=0)
         return run.init if is_live.all() else landscape.start_at(problem.point_at(r[:, r.any(axis=0)]).r)
     k = problem.n_heads or min(_FIRST_HEADS, problem.n_scores * problem.n_features)
-    return landscape.start_at(problem.point_at(directions[:, :k]).r)
+    return landscape.start_at(problem.point_at(descent_directions(landscape.slope_at_zero, k)[1]).r)
 
 
 def _grown(problem: JointProblem, point: Point, matrix: Floats, norm: float, tol: float) -> Point:
@@ -137,8 +134,8 @@ def _grown(problem: JointProblem, point: Point, matrix: Floats, norm: float, tol
     left, right = np.linalg.qr(w.reshape(len(matrix), -1))[0], np.linalg.qr(r)[0]
     rest = matrix - matrix @ right @ right.T
     rest -= left @ (left.T @ rest)
-    values, directions = descent_directions(rest)
-    count = min(np.count_nonzero(values > threshold), max(2, r.shape[1]))
+    values, directions = descent_directions(rest, max(2, r.shape[1]))
+    count = np.count_nonzero(values > threshold)
     if count == 0:
         return Point(w, r, b)
     new_r = 0.1 * np.linalg.norm(r) / np.sqrt(r.shape[1]) * directions[:, :count]

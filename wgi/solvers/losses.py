@@ -53,6 +53,9 @@ class Loss:
     def has(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(Loss, method)
 
+    def _value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
+        return self.value(y, f), self.gradient(y, f)
+
     def _envelope(
         self, y: Floats, f: Floats, costs: Floats, theta: Floats, rho: Floats
     ) -> tuple[float, Floats]:
@@ -71,10 +74,14 @@ class Loss:
         return (self.gradient(y, f + reach) - self.gradient(y, f - reach)) / (2 * reach)
 
     def _within_domain(self, y: Floats, slope: Floats) -> Floats:
-        """A slope near `slope` whose conjugate is finite, as that of zero always is."""
-        slope = slope * (1 - 1e-10)
-        with np.errstate(all="ignore"):
-            return np.where(np.isfinite(self.conjugate(y, slope)).reshape(len(y), -1), slope, 0.0)
+        """`slope`, shrunk where its conjugate is infinite. That of zero never is, as ℓ is bounded below."""
+        for shrinking in (*np.logspace(-12, -1, 12), 0.3, 0.5, 0.5, 1.0):
+            with np.errstate(all="ignore"):
+                is_inside = np.isfinite(self.conjugate(y, slope)).reshape(len(y), -1)
+            if is_inside.all():
+                break
+            slope = np.where(is_inside, slope, slope * (1 - shrinking))
+        return slope
 
     def _balanced(self, y: Floats, theta: Floats) -> Floats:
         """Multipliers shrunk toward zero, so within the domain, until each column sums to zero."""
@@ -171,10 +178,10 @@ class Logistic(_MarginLoss):
     name = "logistic"
 
     def value(self, y: Floats, f: Floats) -> Floats:
-        return np.maximum(-y * f, 0.0) + np.log1p(np.exp(-np.abs(f)))
+        return self._value_and_gradient(y, f)[0]
 
     def gradient(self, y: Floats, f: Floats) -> Floats:
-        return -y * expit(-y * f)
+        return self._value_and_gradient(y, f)[1]
 
     def conjugate(self, y: Floats, slope: Floats) -> Floats:
         return -entr(-y * slope) - entr(1 + y * slope)
@@ -187,6 +194,12 @@ class Logistic(_MarginLoss):
     def probabilities(self, f: Floats) -> Floats:
         return expit(f)
 
+    def _value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
+        # One exponential serves both. Past 700 it would overflow, and the loss is linear.
+        wrong = -y * f
+        odds = np.exp(np.minimum(wrong, 700.0))
+        return np.maximum(np.log1p(odds), wrong), odds / (-1.0 - odds) * y
+
 
 @dataclass(frozen=True)
 class Multinomial(Loss):
@@ -195,11 +208,10 @@ class Multinomial(Loss):
     name = "multinomial"
 
     def value(self, y: Floats, f: Floats) -> Floats:
-        top = f.max(axis=1)
-        return np.log(np.exp(f - top[:, None]).sum(axis=1)) + (top - f[y > 0])
+        return self._value_and_gradient(y, f)[0]
 
     def gradient(self, y: Floats, f: Floats) -> Floats:
-        return probabilities(f) - (y > 0)
+        return self._value_and_gradient(y, f)[1]
 
     def conjugate(self, y: Floats, slope: Floats) -> Floats:
         return np.where(np.abs(slope.sum(axis=1)) <= 1e-12, -entr(slope + (y > 0)).sum(axis=1), np.inf)
@@ -211,6 +223,12 @@ class Multinomial(Loss):
 
     def probabilities(self, f: Floats) -> Floats:
         return probabilities(f)
+
+    def _value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
+        is_own, shifted = y > 0, f - f.max(axis=1, keepdims=True)
+        raised = np.exp(shifted)
+        totals = raised.sum(axis=1)
+        return np.log(totals) - shifted[is_own], raised / totals[:, None] - is_own
 
     def _curvature(self, y: Floats, f: Floats, reach: float) -> Floats:
         chances = probabilities(f)

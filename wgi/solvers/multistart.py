@@ -114,7 +114,7 @@ def _advance(phase: SmoothPhase, rounds: tuple[int, ...], run: Run) -> None:
 def _convex_heads(landscape: Landscape, run: Run) -> Floats:
     """The leading heads of a rough solution with spare heads, which stands in for the convex one."""
     k = landscape.problem.n_heads or 1
-    directions = descent_directions(landscape.slope_at_zero)[1]
-    phase = SmoothPhase(landscape, landscape.start_at(directions[:, : k + _SPARE_HEADS]))
+    directions = descent_directions(landscape.slope_at_zero, k + _SPARE_HEADS)[1]
+    phase = SmoothPhase(landscape, landscape.start_at(directions))
     _advance(phase, _CONVEX_ROUNDS, run)
     return refactored(phase.point, k).r

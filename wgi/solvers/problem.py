@@ -300,9 +300,8 @@ class JointProblem:
 
         They are α for `hinge`, `squared_hinge` and `logistic`, where θ = α y, and θ for other losses.
         """
-        balanced = self.balanced(alpha)
-        matrix = self.dual_matrix(balanced)
-        return duality.certificate(self, balanced, np.sqrt(np.abs(np.linalg.eigvalsh(matrix.T @ matrix))))
+        balanced, _, values = duality.spectrum(self, alpha)
+        return duality.certificate(self, balanced, values)
 
     def feasible_dual(self, alpha: ArrayLike) -> Floats:
         return self.certificate(alpha).dual

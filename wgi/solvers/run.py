@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from wgi.core._engine.limits import TooLargeError
 from wgi.core.types import Floats
-from wgi.solvers._common.duality import multipliers_at
+from wgi.solvers._common.duality import Spectrum, certificate, multipliers_at, spectrum
 from wgi.solvers._common.infeasibility import is_proved_infeasible
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Record, Status, relative_gap
@@ -67,6 +67,7 @@ class Run:
         self._bound: float | None = None
         self._dual: Floats | None = None
         self._is_infeasible: bool | None = None
+        self._steers = False
         self._listener, self._clock = listener, _Clock(time_limit)
 
     @property
@@ -120,8 +121,13 @@ class Run:
         with self._clock.stopped() as seconds:
             point = self._problem.checked_point((w, r, b))
             problem = self._problem
-            if alpha is None and problem.n_heads is None and problem.loss.has("gradient"):
-                self.certify(multipliers_at(problem, problem.scores(*point)))
+            if (
+                alpha is None
+                and not self._steers
+                and problem.n_heads is None
+                and problem.loss.has("gradient")
+            ):
+                alpha = multipliers_at(problem, problem.scores(*point))
             self.certify(alpha)
             objective = self._problem.objective(*point)
             self._history.append(Record(self.n_iter + 1, seconds, objective, self._bound))
@@ -131,7 +137,7 @@ class Run:
                 and self._problem.violation(*point) <= FEASIBILITY_TOL
             )
         if self._listener is not None:
-            self._listener(point, None if alpha is None else self.dual)
+            self._listener(point, self.dual if self._steers or alpha is not None else None)
         self.n_iter += advance
         if is_certified:
             self.status = Status.CONVERGED
@@ -147,9 +153,19 @@ class Run:
             return
         # The bound is optional, so an answer is not refused for the memory that it would take.
         with self._clock.stopped(), suppress(TooLargeError):
-            dual, bound = self._problem.certificate(alpha)
-            if np.isfinite(bound) and (self._bound is None or bound > self._bound):
-                self._bound, self._dual = bound, dual
+            self._tighten(alpha)
+
+    def _steer_by(self, alpha: ArrayLike) -> tuple[Spectrum, float]:
+        """`certify` on the clock, for a solver that needs these multipliers' spectrum and bound itself."""
+        self._steers = True
+        return self._tighten(alpha)
+
+    def _tighten(self, alpha: ArrayLike) -> tuple[Spectrum, float]:
+        found = spectrum(self._problem, alpha)
+        dual, bound = certificate(self._problem, found.alpha, found.values)
+        if np.isfinite(bound) and (self._bound is None or bound > self._bound):
+            self._bound, self._dual = bound, dual
+        return found, bound
 
     def proves_infeasible(self) -> bool:
         """True if a checked certificate shows that the hard margin cannot be met."""

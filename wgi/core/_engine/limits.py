@@ -1,7 +1,7 @@
 """Refuse work that cannot fit in memory before it starts."""
 
 import os
-from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -21,20 +21,23 @@ def memory_budget() -> float:
     if not hasattr(os, "sysconf"):
         return 8e9
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([total, *_cgroup_limits()]) / 2
+    return min([total, *_cgroup_limits(_OWN_CGROUPS, _CGROUP_ROOT)]) / 2
 
 
-def _cgroup_limits() -> Iterator[int]:
+@cache
+def _cgroup_limits(own_groups: Path, root: Path) -> list[int]:
     """The memory limits of this process's control group and of those above it, in versions 2 and 1."""
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
+    limits = []
+    for line in own_groups.read_text().splitlines() if own_groups.exists() else []:
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue
         own, name = Path(path.lstrip("/")), "memory.limit_in_bytes" if controllers else "memory.max"
         for group in (own, *own.parents):
-            file = _CGROUP_ROOT / controllers / group / name
+            file = root / controllers / group / name
             if os.access(file, os.R_OK) and (limit := file.read_text().strip()).isdigit():
-                yield int(limit)
+                limits.append(int(limit))
+    return limits
 
 
 def require_memory(n_values: float, work: str, alternative: str) -> None:

@@ -14,6 +14,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wgi.core.types import Floats
 from wgi.core.weights import unweighted_head
@@ -31,6 +32,20 @@ class Certificate(NamedTuple):
 
     dual: Floats
     bound: float
+
+
+class Spectrum(NamedTuple):
+    """Balanced multipliers, their dual matrix, and its singular values, largest first."""
+
+    alpha: Floats
+    matrix: Floats
+    values: Floats
+
+
+def spectrum(problem: JointProblem, alpha: ArrayLike) -> Spectrum:
+    feasible = problem.balanced(alpha)
+    matrix = problem.dual_matrix(feasible)
+    return Spectrum(feasible, matrix, np.sqrt(np.abs(np.linalg.eigvalsh(matrix.T @ matrix)[::-1])))
 
 
 def multipliers_at(problem: JointProblem, scores: Floats) -> Floats:

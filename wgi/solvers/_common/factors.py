@@ -1,7 +1,7 @@
 """Changes to the heads that leave the scores as they are, or drop heads that add nothing to them."""
 
 import numpy as np
-from scipy import optimize
+from scipy import linalg, optimize
 
 from wgi.core.types import Array, Floats
 from wgi.solvers._smooth.bfgs import minimize
@@ -88,10 +88,14 @@ def with_best_bias(problem: JointProblem, point: Point) -> Point:
     return point._replace(b=-best)
 
 
-def descent_directions(matrix: Floats) -> tuple[Floats, Floats]:
-    """The singular values of a dual matrix, largest first, and its right singular vectors as columns.
+def descent_directions(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    """Up to `count` of a dual matrix's singular values, largest first, and its right vectors as columns.
 
     Those above 1 are the heads that would lower the objective.
     """
-    values, vectors = np.linalg.eigh(matrix.T @ matrix)
+    width = matrix.shape[1]
+    leading = (max(0, width - count), width - 1)
+    values, vectors = linalg.eigh(
+        matrix.T @ matrix, subset_by_index=leading, driver="evx", check_finite=False
+    )
     return np.sqrt(np.maximum(values[::-1], 0.0)), vectors[:, ::-1]

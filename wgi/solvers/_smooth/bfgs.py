@@ -40,7 +40,10 @@ def minimize(
             break
         if count:
             triangle = sy[:count, :count]
-            scale = 1.0 if precondition else triangle[-1, -1] / yy[count - 1, count - 1]
+            scale = triangle[-1, -1] / yy[count - 1, count - 1]
+            if precondition:
+                # The guess is trusted, unless the last step met far more curvature than it foresaw.
+                scale = min(1.0, 2 * scale)
             inner = blas.dtrsv(triangle, steps[:count] @ gradient)
             middle = scale * (yy[:count, :count] @ inner - changes[:count] @ gradient)
             outer = blas.dtrsv(triangle, triangle.diagonal() * inner + middle, trans=1)

@@ -16,17 +16,18 @@ from wgi.solvers._smooth.bfgs import Preconditioner, gauss_newton, minimize
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
 
-_STEPS_A_ROUND = 20
+# A kink's multipliers want frequent updates.
+_STEPS_A_ROUND, _SMOOTH_STEPS_A_ROUND = 20, 30
 # Margins this near to mattering count in the preconditioner.
 _BAND = 0.1
-# So do the scores of a smooth loss whose curvature is this share of the greatest.
-_LEAST_CURVATURE = 1e-2
+# Of a smooth loss, it leaves out the flattest scores, which together hold this share of the curvature.
+_NEGLECTED_CURVATURE = 0.05
 
 
 def spare_values(problem: JointProblem, n_heads: int) -> float:
     """How many numbers the preconditioner may hold. Refuses a smooth phase that would not fit without it."""
     L, m, products = problem.n_scores, problem.n_features, problem.products
-    search = (2 * _STEPS_A_ROUND + 12) * (L + 1) * m * n_heads
+    search = (2 * _SMOOTH_STEPS_A_ROUND + 12) * (L + 1) * m * n_heads
     needed = products.working_values(L, n_heads) + search + (4 * L + 6) * (m + 1) ** 2
     require_memory(
         needed,
@@ -60,6 +61,7 @@ class Landscape:
         distances = np.square(pooled - np.median(pooled, axis=0)).sum(axis=(1, 2))
         typical = np.quantile(distances, 0.7) or distances.max() or 1.0
         weights = np.where(problem.sample_weight > 0, problem.sample_weight, 1.0)
+        self.leverage = (distances / typical + 0.1)[:, None]
         self.softness = (weights * np.maximum(distances / typical, 0.3) ** -0.8)[:, None]
 
     def start_at(self, r: Floats) -> Point:
@@ -97,7 +99,8 @@ class SmoothPhase:
         self.best, self.objective = point, np.inf
         self.primal_error = 0.0 if self.is_smooth else 1.0
 
-    def round(self, accuracy: float, n_steps: int = _STEPS_A_ROUND) -> None:
+    def round(self, accuracy: float, n_steps: int | None = None) -> None:
+        n_steps = n_steps or (_SMOOTH_STEPS_A_ROUND if self.is_smooth else _STEPS_A_ROUND)
         problem, (w, r, b) = self.problem, self.point
         loss, y, costs, products, ridge = (
             problem.loss,
@@ -115,7 +118,8 @@ class SmoothPhase:
         def smoothed(scores: Floats) -> tuple[float, Floats]:
             """The loss, and minus its gradient."""
             if self.is_smooth:
-                return problem.total(loss.value(y, scores)), -costs * loss.gradient(y, scores)
+                values, slopes = loss._value_and_gradient(y, scores)
+                return problem.total(values), -costs * slopes
             return loss._envelope(y, scores, costs, theta, rho)
 
         def objective(x: Floats) -> tuple[float, Floats]:
@@ -135,7 +139,12 @@ class SmoothPhase:
         scores, reach = problem.scores(w, r, b), _BAND * problem.score_unit
         if self.is_smooth:
             curvature = costs * loss._curvature(y, scores, reach)
-            in_play = curvature > _LEAST_CURVATURE * curvature.max()
+            stiffening = curvature * self.landscape.leverage
+            ordered = np.sort(stiffening, axis=None)
+            totals = np.cumsum(ordered)
+            in_play = stiffening > ordered[np.searchsorted(totals, _NEGLECTED_CURVATURE * totals[-1])] * (
+                1 - 1e-9
+            )
         else:
             curvature, in_play = (
                 rho,

@@ -90,23 +90,25 @@ def logistic_problem(data: wgi.Dataset) -> JointProblem:
 
 
 def race(data: wgi.Dataset, time_limit: float) -> tuple[dict[str, Any], dict[str, float]]:
-    problem, times = logistic_problem(data), []
+    problem = logistic_problem(data)
+    times: list[float] = []
     while len(times) < 3 and sum(times) < 5:
         started = time.perf_counter()
         ours = solve(problem, "lagrangian", tol=GAP)
         times.append(time.perf_counter() - started)
     theirs = solve(problem, fista, tol=GAP, time_limit=time_limit)
-    near = [record.seconds for record in theirs.history if record.objective <= ours.lower_bound * (1 + GAP)]
+    near = [record.seconds for record in theirs.history if record.objective <= ours.objective * (1 + GAP)]
     seconds = {
         "FISTA": theirs.seconds,
         "FISTA, unproved": min(near, default=theirs.seconds),
         "SCS": scs_seconds(data, ours.objective, time_limit),
     }
     ratios = {name: value / min(times) for name, value in seconds.items() if np.isfinite(value)}
+    if ours.status is not Status.CONVERGED:
+        raise RuntimeError(f"lagrangian did not prove the gap on {data.name}")
     row = {"Problem": data.name, "Proved gap": f"{ours.gap:.0e}", "Heads": ours.n_heads}
     row |= {"lagrangian, s": f"{min(times):.2f}"}
     row |= {name: f"{ratio:.1f}" + "+" * (seconds[name] >= time_limit) for name, ratio in ratios.items()}
-    assert ours.status is Status.CONVERGED
     print(row, file=sys.stderr)
     return row, ratios
 

@@ -36,7 +36,7 @@ def w_step(problem: JointProblem, r: Floats, *, proximal: float = 0.0, previous:
     objective = cp.sum_squares(flat) / 2 + np.square(r).sum() / 2
     if problem.ridge:
         by_head = cp.reshape(flat, (-1, r.shape[1]), order="C")
-        objective += problem.ridge / 2 * cp.sum_squares(by_head @ np.linalg.qr(r, mode="r").T)
+        objective += problem.ridge / 2 * cp.sum_squares(by_head @ np.linalg.qr(r).R.T)
     if proximal:
         objective += (
             proximal / 2 * cp.sum_squares(flat - np.broadcast_to(previous, w.shape).reshape(flat.shape))
@@ -51,9 +51,7 @@ def r_step(problem: JointProblem, w: Floats, *, proximal: float = 0.0, previous:
     scores = cp.reshape(features @ cp.vec(r, order="C"), problem.y.shape, order="C")
     objective = cp.sum_squares(r) / 2 + np.square(w).sum() / 2
     if problem.ridge:
-        objective += (
-            problem.ridge / 2 * cp.sum_squares(r @ np.linalg.qr(w.reshape(-1, w.shape[2]), mode="r").T)
-        )
+        objective += problem.ridge / 2 * cp.sum_squares(r @ np.linalg.qr(w.reshape(-1, w.shape[2])).R.T)
     if proximal:
         objective += proximal / 2 * cp.sum_squares(r - previous)
     limits = []

@@ -134,7 +134,7 @@ class SmoothPhase:
                 w_slope, r_slope = w_slope + w_now @ (ridge * r_gram), r_slope + r_now @ (ridge * w_gram)
             gradient = np.concatenate([w_slope.ravel(), r_slope.ravel(), pulls.sum(axis=0)])
             gradient[:n_factors] += factors
-            return value + factors @ factors / 2, gradient
+            return value + float(factors @ factors) / 2, gradient
 
         scores, reach = problem.scores(w, r, b), _BAND * problem.score_unit
         if self.is_smooth:

@@ -14,6 +14,12 @@ from wgi.methods.named import METHODS
 pytestmark = pytest.mark.filterwarnings("error")
 
 
+@pytest.fixture(autouse=True)
+def two_inner_folds(monkeypatch):
+    """Halves the time of `auto`, for tests that do not judge its accuracy."""
+    monkeypatch.setattr("wgi.methods.auto._FOLDS", (2, 2))
+
+
 def centred(seed, n=40):
     """Classes that differ in spread, in bags whose means are zero to rounding."""
     bags, y = random_bags(seed, n=n, sizes=(8, 14))

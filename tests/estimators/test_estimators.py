@@ -25,9 +25,15 @@ CLASSIFIERS = ["least-squares", "fisher", "perceptron", "svm", "logistic"]
 pytestmark = pytest.mark.filterwarnings("error")
 
 
+@pytest.fixture
+def two_inner_folds(monkeypatch):
+    """Halves the time of `auto`, for tests that do not judge its accuracy."""
+    monkeypatch.setattr("wgi.methods.auto._FOLDS", (2, 2))
+
+
 @pytest.mark.parametrize("case", awkward_cases())
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method_fits_awkward_data(method, case):
+def test_every_method_fits_awkward_data(method, case, two_inner_folds):
     bags, y = awkward_cases()[case]
     predicted = wgi.make_method(method).fit(bags, y).predict(bags)
     assert predicted.dtype == y.dtype and np.mean(predicted == y) > 0.9
@@ -57,7 +63,7 @@ def test_weighting_beats_the_plain_mean_when_few_instances_matter(method):
 
 
 @pytest.mark.parametrize("method", ["mean-cov", "auto"])
-def test_order_is_seen_only_when_asked_for(method, rng):
+def test_order_is_seen_only_when_asked_for(method, rng, two_inner_folds):
     y = np.arange(60) % 2
     bags = [np.sort(rng.standard_normal((12, 1)), axis=0)[:: 1 - 2 * label] for label in y]
     blind, seeing = (wgi.make_method(method, ordered=flag).fit(bags[:30], y[:30]) for flag in (False, True))
@@ -70,7 +76,7 @@ def test_position_terms_follow_the_formula():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_methods_clone_pickle_and_check_new_bags(method):
+def test_methods_clone_pickle_and_check_new_bags(method, two_inner_folds):
     bags, y = generated(30)
     model = clone(wgi.make_method(method)).fit(bags, y)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(list(bags)), model.predict(bags))
@@ -172,7 +178,7 @@ def test_the_joint_svm_scores_as_its_result_does():
 
 
 @pytest.mark.parametrize("method", ["mean", "joint", "softmax", "auto"])
-def test_a_class_weight_moves_decisions_to_that_class(method):
+def test_a_class_weight_moves_decisions_to_that_class(method, two_inner_folds):
     bags, y = generated(200, separation=1.2)
     plain, tilted = (
         wgi.make_method(method, class_weight=w).fit(bags, y).predict(bags) for w in (None, {1: 3})
@@ -309,7 +315,7 @@ def test_a_target_false_positive_rate_holds_on_new_bags():
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("method", METHODS)
-def test_shares_and_bias_add_up_to_the_score(method, n_classes):
+def test_shares_and_bias_add_up_to_the_score(method, n_classes, two_inner_folds):
     bags, y = generated(45, n_classes=n_classes, bag_size=(1, 12))
     model = wgi.make_method(method, ordered=True, **({"n_heads": 2} if method in ("lda", "softmax") else {}))
     found = wgi.explain(model.fit(bags, y), bags)

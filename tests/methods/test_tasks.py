@@ -108,6 +108,12 @@ def test_what_has_no_meaning_is_refused(tmp_path):
         ("mean", {"task": "regression", "classifier": LogisticRegression()}, numbers, "cannot serve"),
         ("mean", {"task": "classification"}, labels, "one label a bag"),
         ("mean", {"task": "multilabel"}, labels[:, 0], "0/1 matrix"),
+        (
+            "mean",
+            {"task": "regression", "weighting": wgi.JointSVM()},
+            numbers[:, 0],
+            "look like measurements",
+        ),
         ("softmax", {}, 2 * labels, "holds 0 and 1"),
         ("joint", {"task": "regression", "loss": "logistic"}, numbers, "logistic"),
         ("convex", {"loss": "huber"}, labels[:, 0], "huber"),

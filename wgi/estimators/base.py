@@ -35,7 +35,8 @@ def checks_labels(fit: Fit) -> Fit:
             return fit(self, X, y, *args, **options)
         if not _labels_checked.get():
             _judge_labels(self, y)
-        token = _labels_checked.set(True)
+        # A classifier inside a regressor, as its weighting, must not take measurements for classes.
+        token = _labels_checked.set(not gives_numbers(self))
         try:
             return fit(self, X, y, *args, **options)
         finally:

@@ -46,6 +46,8 @@ from wgi.methods.blending import blend, constant_scores
 
 LOG_COV_FEATURES = 24
 _FEW_BAGS = 1000
+# Inner folds for up to that many bags, and for more.
+_FOLDS = (5, 3)
 # Each path runs from the most regularised setting, so that each fit starts from the one before.
 _LINEAR_PATH = ({"C": 0.01}, {"C": 0.1}, {"C": 1.0})
 _SOFTMAX_PATH = ({"C": 0.03, "anchor": 1.0}, {"C": 0.3, "anchor": 3.0})
@@ -130,7 +132,7 @@ class _Auto(Scoring, BagEstimator):
     def _fit_parts(self, data: Training, groups: Array | None) -> dict[str, _Part]:
         """Each part by name. They learn `data.targets`, whose numbers are standardised."""
         bags, weights, seed = data.X, data.weights, self.random_state
-        folds = inner_folds(data.targets, groups, 5 if len(bags) <= _FEW_BAGS else 3, seed)
+        folds = inner_folds(data.targets, groups, _FOLDS[len(bags) > _FEW_BAGS], seed)
 
         def kernel_part(pool: Any, *before: Any) -> _Part:
             inputs = make_pipeline(*before).transform(bags) if before else bags

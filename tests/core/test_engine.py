@@ -36,6 +36,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(passes, "BLOCK_VALUES", 128)
     monkeypatch.setattr(lazy, "EAGER_VALUES", 20_000)
     monkeypatch.setattr(bags_module, "EAGER_VALUES", 20_000)
+    monkeypatch.setattr(bags_module, "_BLOCK_VALUES", 10_000)
 
 
 @pytest.fixture

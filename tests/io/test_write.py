@@ -68,6 +68,7 @@ def assert_same(found, expected, as_text=False):
             assert getattr(found, name).tolist() == (values.astype(str) if as_text else values).tolist()
 
 
+@pytest.mark.filterwarnings("ignore:Labels such as")
 @pytest.mark.parametrize("name", TARGETS)
 @given(data=datasets())
 def test_what_is_written_reads_back_exactly(tmp_path_factory, name, data):
@@ -223,7 +224,7 @@ def spoil(path):
 
 
 def make_newer(path):
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 3}))
 
 
 @pytest.mark.parametrize(

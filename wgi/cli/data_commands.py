@@ -1,7 +1,7 @@
 """`wgi info`, `wgi convert` and `wgi verify`."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -25,14 +25,25 @@ def info(data: Data, as_json: Json = False, *, reading: ReadOptions) -> None:
         "instances": f"{facts['instances']:,}",
         "features": _counted(facts["features"], facts["feature_names"] or []),
         "constant": _counted(len(constant), constant) if constant else "none",
-        "classes": _counted(facts["classes"], _pairs(facts["class_sizes"]))
-        if facts["classes"]
-        else "no labels",
     }
+    lines |= _label_lines(facts)
     lines |= {"parts": ", ".join(_pairs(facts["split"]))} if facts["split"] else {}
     lines |= {"groups": f"{facts['groups']:,}"} if facts["groups"] else {}
     for name, text in lines.items():
         show(f"{name + ':':<11}{text}")
+
+
+def _label_lines(facts: dict[str, Any]) -> dict[str, str]:
+    lines = {"task": facts["task"]} if facts["task"] else {}
+    if sizes := facts.get("label_sizes"):
+        each = "{min} to {max} labels (mean {mean:.3g})".format(**facts["labels_a_bag"])
+        return lines | {"labels": _counted(len(sizes), _pairs(sizes)), "each bag": each}
+    if targets := facts.get("targets"):
+        summary = " ({min:g} to {max:g}, mean {mean:g}, standard deviation {std:g})"
+        described = [name + summary.format(**figures) for name, figures in targets.items()]
+        return lines | {"targets": _counted(len(targets), described)}
+    sizes = facts["class_sizes"]
+    return lines | {"classes": _counted(len(sizes), _pairs(sizes)) if sizes else "no labels"}
 
 
 def _pairs(counts: dict[str, int]) -> list[str]:
@@ -61,8 +72,9 @@ def convert(
 def verify(data: Data = "digits", as_json: Json = False, *, reading: ReadOptions) -> None:
     """Check the method's identities on the data. The exit status is 1 if one fails."""
     dataset = wgi.read(data, **reading)
-    has_classes = dataset.labels is not None and (dataset.labels != dataset.labels[0]).any()
-    found = wgi.verify(dataset.bags, dataset.labels if has_classes else None)
+    classes = None if dataset.label_names else dataset.labels
+    has_classes = classes is not None and (classes != classes[0]).any()
+    found = wgi.verify(dataset.bags, classes if has_classes else None)
     if as_json:
         print_json({"passed": found.passed} | asdict(found))
     else:

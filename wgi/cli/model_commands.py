@@ -38,7 +38,6 @@ def fit(
     ordered: Ordered = False,
     classifier: Classifier = None,
     settings: Settings = None,
-    task: options.Task = None,
     bias: Bias = None,
     target_fpr: TargetRate = None,
     positive: Positive = None,
@@ -55,7 +54,7 @@ def fit(
     from wgi.experiments.tables import number
 
     options.check_output(output, reading, data)
-    params = {"ordered": ordered, "random_state": seed, "task": task} | options.method_params(
+    params = {"ordered": ordered, "random_state": seed, "task": reading.get("task")} | options.method_params(
         settings, classifier
     )
     model = wgi.make_method(method, **params)

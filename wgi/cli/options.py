@@ -23,10 +23,6 @@ Settings = Annotated[
 Classifier = Annotated[
     str | None, typer.Option(help="least-squares, fisher, perceptron, svm or logistic (the default).")
 ]
-Task = Annotated[
-    str | None,
-    typer.Option(help="classification: the labels are classes, even if they look like measurements."),
-]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
 ]
@@ -36,7 +32,8 @@ METHOD_HELP = "vote, mean, mean-var, mean-cov, lda, joint, convex, softmax, log-
 
 _READ_OPTIONS: dict[str, tuple[Any, list[str], str]] = {
     "bag_column": (str, [], "The column of bag ids: a name, or a position from 0."),
-    "label_column": (str, [], "The column of labels."),
+    "label_column": (list[str], [], "The column of labels; repeat it for several labels or targets."),
+    "task": (str, [], "classification, multilabel or regression, where the data do not say."),
     "split_column": (str, [], "The column that says train or test."),
     "group_column": (str, [], "The column of groups, which folds keep together."),
     "drop_columns": (list[str], ["--drop-column", "--drop"], "A column to leave out; may be repeated."),
@@ -105,7 +102,8 @@ def for_second_source(
     reading: ReadOptions, first: str, second: str, labels: str | None = None
 ) -> ReadOptions:
     """The options that describe `first`, for `second` if it is of the same kind. A labels file is its own."""
-    shared = reading if Path(first).suffix.lower() == Path(second).suffix.lower() else {}
+    is_alike = Path(first).suffix.lower() == Path(second).suffix.lower()
+    shared = reading if is_alike else {"task": reading.get("task")}
     return {name: value for name, value in (shared | {"labels": labels}).items() if value is not None}
 
 

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from wgi.core.bags import Bags
+from wgi.core.labels import TASKS
 from wgi.core.scaling import instance_spread
+from wgi.core.targets import Targets
 from wgi.core.types import Array
 
 
@@ -19,6 +21,10 @@ class Dataset:
     `split` holds `train` or `test`. Bags of one group are never divided between training and testing.
     `roles` says how the source was understood, such as which column held the labels.
     `informative` marks, in generated data, the instances that carry the label.
+
+    `task` is None where neither the source nor the user said; the labels are then classes. For `multilabel`
+    they are a 0/1 matrix (bags, labels), and for `regression` numbers, (bags,) or (bags, targets).
+    `label_names` names the columns of those two.
     """
 
     bags: Bags
@@ -30,9 +36,12 @@ class Dataset:
     name: str = "data"
     roles: dict[str, str] = field(default_factory=dict)
     informative: Array | None = None
+    task: str | None = field(default=None, kw_only=True)
+    label_names: list[str] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bags", self.bags if isinstance(self.bags, Bags) else Bags(self.bags))
+        self._settle_task()
         for name, values in self._by_bag().items():
             object.__setattr__(self, name, _exact(values))
             if len(values) != len(self.bags):
@@ -41,6 +50,21 @@ class Dataset:
             raise ValueError(
                 f"there are {self.bags.n_features} features but {len(self.feature_names)} feature names"
             )
+
+    def _settle_task(self) -> None:
+        if self.task is not None and self.task not in TASKS:
+            raise ValueError(f"unknown task {self.task!r}: choose from {', '.join(TASKS)}")
+        given, names = np.asarray(self.labels), None
+        if self.task is None and given.ndim == 2 and given.shape[1] > 1 and np.isin(given, (0, 1)).all():
+            object.__setattr__(self, "task", "multilabel")
+        if self.labels is not None and self.task not in (None, "classification"):
+            names = ["target"] if self.label_names is None and given.ndim == 1 else self.label_names
+            targets = Targets.of(self.labels, len(self.bags), self.task, names)
+            names = [str(name) for name in targets.names]
+            if len(set(names)) < len(names):
+                raise ValueError(f"two label columns are called {max(names, key=names.count)!r}")
+            object.__setattr__(self, "labels", targets.values)
+        object.__setattr__(self, "label_names", names)
 
     def _by_bag(self) -> dict[str, Array]:
         columns = {"labels": self.labels, "ids": self.ids, "split": self.split, "groups": self.groups}
@@ -73,7 +97,7 @@ def _exact(values: Array) -> Array:
 
 
 def describe(data: Dataset) -> dict[str, Any]:
-    sizes, class_sizes = data.bags.sizes, _counts(data.labels)
+    sizes, class_sizes = data.bags.sizes, _counts(None if data.label_names else data.labels)
     with np.errstate(over="ignore", invalid="ignore"):
         constant = np.flatnonzero(instance_spread(data.bags).squares == 0).tolist()
     return {
@@ -81,6 +105,8 @@ def describe(data: Dataset) -> dict[str, Any]:
         "bags": len(data.bags),
         "instances": data.bags.n_instances,
         "features": data.bags.n_features,
+        "task": data.task,
+        **_label_facts(data),
         "classes": len(class_sizes),
         "class_sizes": class_sizes,
         "bag_sizes": {"min": int(sizes.min()), "median": float(np.median(sizes)), "max": int(sizes.max())},
@@ -89,6 +115,28 @@ def describe(data: Dataset) -> dict[str, Any]:
         "split": _counts(data.split),
         "groups": len(_counts(data.groups)),
         "roles": data.roles,
+    }
+
+
+def _label_facts(data: Dataset) -> dict[str, Any]:
+    if data.labels is None or data.label_names is None:
+        return {}
+    columns = dict(zip(data.label_names, data.labels.reshape(len(data.bags), -1).T, strict=True))
+    if data.task == "multilabel":
+        counts = data.labels.sum(axis=1)
+        return {
+            "label_sizes": {name: int(column.sum()) for name, column in columns.items()},
+            "labels_a_bag": {
+                "min": int(counts.min()),
+                "mean": float(counts.mean()),
+                "max": int(counts.max()),
+            },
+        }
+    figures = ("min", "mean", "max", "std")
+    return {
+        "targets": {
+            name: {f: float(getattr(values, f)()) for f in figures} for name, values in columns.items()
+        }
     }
 
 

@@ -39,12 +39,17 @@ def as_number(cell: object, decimal: str = ".") -> float:
         return math.nan
 
 
-def why_not_a_number(cell: object) -> str:
+def why_not_a_number(cell: object, decimal: str | None = None) -> str:
     text = "" if cell is None else str(cell).strip()
     if looks_missing(text):
         return "the value is missing" + (f" ({text!r})" if text and isinstance(cell, str) else "")
-    if math.isinf(as_number(cell)):
+    if math.isinf(as_number(cell, decimal or ".")):
         return f"{quoted(text)} is not finite"
+    if decimal and isinstance(cell, str) and looks_numeric(text):
+        return (
+            f"{quoted(cell)} is not a number with the decimal mark {decimal!r}: "
+            f"remove thousands separators, or set the mark of a text file with {flag('decimal')}"
+        )
     return f"{quoted(text)} is not a number"
 
 
@@ -70,12 +75,9 @@ def frame_numbers(frame: pd.DataFrame, decimal: str, place: Callable[[int, int],
         return values
     row, column = np.argwhere(~np.isfinite(values))[0]
     cell = frame.iloc[row, column]
-    reason = why_not_a_number(cell)
-    if isinstance(cell, str) and looks_numeric(cell.strip()) and math.isnan(values[row, column]):
-        reason = (
-            f"{quoted(cell)} is not a number with the decimal mark {decimal!r}: "
-            f"remove thousands separators, or set the mark of a text file with {flag('decimal')}"
-        )
-    elif not np.isfinite(values[:, column]).any():
+    reason = why_not_a_number(cell, decimal)
+    if not np.isfinite(values[:, column]).any() and not (
+        isinstance(cell, str) and looks_numeric(cell.strip())
+    ):
         reason += f"; if the column is not a feature, leave it out with {flag('drop_columns')}"
     raise ValueError(f"{place(frame.index[row], frame.columns[column])}: {reason}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from wgi.io.faults import flag, listed, quoted
 from wgi.io.options import Column, Options
+from wgi.io.tasks import require_one_class
 
 # Names are compared in lower case, without spaces and punctuation.
 SYNONYMS = {
@@ -16,6 +17,8 @@ SYNONYMS = {
     "split": {"split"},
     "group": {"group", "groups"},
 }
+# A column headed `label:owl` or `target:mass` says its task, and then its name.
+MARKS = {"multilabel": "label:", "regression": "target:"}
 _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 
 
@@ -29,12 +32,20 @@ class Heading:
 
     width: int
     names: list[str] | None = None
-    fixed: Mapping[str, int] | None = None
+    fixed: Mapping[str, int | list[int]] | None = None
     extras: Collection[int] = ()
 
     def title(self, position: int) -> str:
         name = self.names[position] if self.names else ""
         return f"column {quoted(name)}" if name else f"column {position} (from 0)"
+
+    def marked_task(self, position: int) -> str | None:
+        name = self.names[position].lower() if self.names else ""
+        return next((task for task, mark in MARKS.items() if name.startswith(mark) and name != mark), None)
+
+    def label_name(self, position: int) -> str:
+        name = self.names[position] if self.names else ""
+        return (name.partition(":")[2] if self.marked_task(position) else name) or str(position)
 
     def matches(self, column: Column) -> list[int]:
         """The positions that a user's name or position could mean."""
@@ -64,14 +75,28 @@ class Heading:
 
 @dataclass(frozen=True)
 class Columns:
-    """Positions in a table."""
+    """Positions in a table. `roles` has the first label column, and `labels` all of them."""
 
     roles: dict[str, int]
     features: list[int]
     dropped: list[int] = field(default_factory=list)
+    labels: list[int] = field(default_factory=list)
+    task: str | None = None
+
+    @property
+    def keys(self) -> list[int]:
+        """All that have a role."""
+        return sorted({*self.roles.values(), *self.labels})
+
+    @property
+    def numeric_labels(self) -> list[int]:
+        """The label columns that surely hold numbers. A lone one of the multilabel task may hold tags."""
+        return self.labels if self.task == "regression" or len(self.labels) > 1 else []
 
     def notes(self, heading: Heading) -> dict[str, str]:
         notes = {role: heading.title(self.roles[role]) for role in SYNONYMS if role in self.roles}
+        if self.labels:
+            notes["label"] = ", ".join(map(heading.title, self.labels))
         if self.dropped:
             notes["dropped"] = ", ".join(map(heading.title, self.dropped))
         return notes
@@ -97,35 +122,57 @@ def names_a_role(cells: Iterable[str], options: Options) -> bool:
 def find_roles(heading: Heading, options: Options) -> Columns:
     """Give roles by the options, then by the format or the usual names; the rest are features."""
     dropped = {heading.locate(column, "drop_columns") for column in options.drop_columns}
-    roles: dict[str, int] = {}
+    given: dict[str, list[int]] = {}
     for role in SYNONYMS:
-        if (column := options.column(role)) is not None:
+        for column in options.columns(role):
             position = heading.locate(column, f"{role}_column")
             if position in dropped:
                 raise ValueError(f"{heading.title(position)} cannot be both the {role} column and dropped")
             # Grouping by bag is harmless, but any other shared column is a slip.
-            if (other := next((r for r in roles if roles[r] == position), None)) and role != "group":
-                raise ValueError(f"{heading.title(position)} cannot be both the {other} and {role} column")
-            roles[role] = position
+            if (other := next((r for r in given if position in given[r]), None)) and role != "group":
+                fault = "is named twice" if other == role else f"cannot be both the {other} and {role} column"
+                raise ValueError(f"{heading.title(position)} {fault}")
+            given.setdefault(role, []).append(position)
     for role in SYNONYMS:
-        if role not in roles:
-            found = candidates(heading, role, {*dropped, *roles.values()}, options)
-            if len(found) > 1:
+        if role not in given and (
+            found := candidates(heading, role, dropped.union(*given.values()), options)
+        ):
+            if len(found) > 1 and heading.fixed is None and not all(map(heading.marked_task, found)):
                 raise ValueError(
                     f"{' and '.join(map(heading.title, found))} could each be the {role} column: choose with "
                     f"{flag(role + '_column')}, and leave out what is no feature with {flag('drop_columns')}"
                 )
-            roles.update(dict.fromkeys([role], found[0]) if found else {})
-    dropped |= {*heading.extras, *index_columns(heading)} - set(roles.values())
-    taken = {*dropped, *roles.values()}
-    return Columns(roles, [i for i in range(heading.width) if i not in taken], sorted(dropped))
+            given[role] = found
+    labels, keys = given.get("label", []), set().union(*given.values())
+    marked = [i for i in range(heading.width) if heading.marked_task(i)]
+    # Where some marked columns are chosen, the others would give them away.
+    dropped |= {
+        *heading.extras,
+        *index_columns(heading),
+        *(marked if set(marked) & set(labels) else ()),
+    } - keys
+    features = [i for i in range(heading.width) if i not in dropped and i not in keys]
+    roles = {role: positions[0] for role, positions in given.items()}
+    return Columns(roles, features, sorted(dropped), labels, _task(heading, labels, options))
+
+
+def _task(heading: Heading, labels: list[int], options: Options) -> str | None:
+    """The user's, else the one that the header marks; several label columns are otherwise multilabel."""
+    marked = set(map(heading.marked_task, labels)) - {None}
+    if options.task is None and len(marked) > 1:
+        raise ValueError(f"it has both labels and targets: choose the columns with {flag('label_column')}")
+    require_one_class(len(labels), options.task)
+    return options.task or next(iter(marked), "multilabel" if len(labels) > 1 else None)
 
 
 def candidates(heading: Heading, role: str, taken: set[int], options: Options) -> list[int]:
     if heading.fixed is not None:
-        return [heading.fixed[role]] if role in heading.fixed and heading.fixed[role] not in taken else []
+        fixed = heading.fixed.get(role, [])
+        return [i for i in (fixed if isinstance(fixed, list) else [fixed]) if i not in taken]
     free = {i: plain(name) for i, name in enumerate(heading.names or []) if i not in taken}
-    found = [i for i, name in free.items() if name in SYNONYMS[role]]
+    found = [i for i, name in free.items() if name in SYNONYMS[role] and not heading.marked_task(i)]
+    if role == "label" and not found:
+        found = [i for i in free if heading.marked_task(i)]
     # Beside `x`, or when the labels are elsewhere, `y` is a coordinate.
     if role == "label" and not found and options.labels is None and "x" not in free.values():
         return [i for i, name in free.items() if name == "y"]

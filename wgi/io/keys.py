@@ -1,18 +1,25 @@
-"""Ids, labels, splits and groups: given row by row, kept bag by bag."""
+"""Tables to bags. Ids, labels, splits and groups are given row by row, and kept bag by bag."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from wgi.core.bags import Bags
 from wgi.core.types import Array, Ints
-from wgi.io.faults import flag, quoted
+from wgi.datasets.dataset import Dataset
+from wgi.io.columns import MARKS, SYNONYMS, Columns, feature_names, find_roles, plain, require_bag_column
+from wgi.io.faults import flag, naming, quoted
+from wgi.io.options import Options
+from wgi.io.stream import Piece, Stream
+from wgi.io.table import Table
+from wgi.io.tasks import label_fields, label_numbers, warn_of_other_labels
 from wgi.text import from_spreadsheet
 
+FIELDS = {"label": "labels", "split": "split", "group": "groups"}
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_NOUNS = {"bag": "bag id", "label": "label", "split": "split", "group": "group"}
 _MISSING = -1
 
 
@@ -42,64 +49,110 @@ class _Numbering(dict[Hashable, int]):
         return np.array([*map(self.__getitem__, cells.tolist()), _MISSING], dtype=np.int64)[codes]
 
 
+def stream_table(table: Table, options: Options) -> Stream:
+    columns = find_roles(table.heading, options)
+    require_bag_column(table.heading, columns)
+    names = feature_names(table.heading, columns)
+    keys = BagKeys(table, columns)
+
+    def pieces() -> Iterator[Piece]:
+        with naming(table.source):
+            for chunk in table.rows(columns):
+                values = table.numbers(chunk, columns)
+                yield keys.add(chunk), values
+
+    def describe(bags: Bags) -> Dataset:
+        roles = {"format": table.notes["format"]} | columns.notes(table.heading) | table.notes
+        with naming(table.source):
+            data = Dataset(bags, feature_names=names, roles=roles, **keys.fields())
+        # A column that is called `label` or `class` has no siblings.
+        if not {plain(table.heading.label_name(i)) for i in columns.labels} & SYNONYMS["label"]:
+            warn_of_other_labels(data)
+        return data
+
+    return Stream(table.source, pieces(), describe, table.n_rows * len(columns.features))
+
+
 class BagKeys:
-    """Follows a table's role columns chunk by chunk, and checks that a bag's rows agree.
+    """Follows a table's role columns chunk by chunk, and checks that a bag's rows agree."""
 
-    `place(row, column)` names a cell. `from_text` undoes the padding and escaping of text files.
-    """
-
-    def __init__(self, roles: Mapping[str, int], place: Callable[[int, int], str], from_text: bool) -> None:
-        self._roles, self._place = roles, place
-        clean = (lambda cell: from_spreadsheet(cell.strip())) if from_text else str
-        self._numberings = {role: _Numbering(_part if role == "split" else clean) for role in roles}
-        self._by_bag = {role: np.empty(0, dtype=np.int64) for role in roles if role != "bag"}
+    def __init__(self, table: Table, columns: Columns) -> None:
+        self._table, self._columns = table, columns
+        clean = (lambda cell: from_spreadsheet(cell.strip())) if table.from_text else str
+        self._bag = ("bag", columns.roles["bag"])
+        others = [("label", position) for position in columns.labels]
+        others += [key for key in columns.roles.items() if key[0] not in ("bag", "label")]
+        self._numberings = {
+            key: _Numbering(_part if key[0] == "split" else clean) for key in (self._bag, *others)
+        }
+        self._by_bag = {key: np.empty(0, dtype=np.int64) for key in others}
+        self._first_rows: list[Array] = []
         self.n_bags = 0
 
     def add(self, chunk: pd.DataFrame) -> Ints:
         """The number of each row's bag."""
-        owners = self._encode(chunk, "bag")
-        known, self.n_bags = self.n_bags, len(self._numberings["bag"].distinct)
+        owners, ids = self._encode(chunk, *self._bag), self._numberings[self._bag].distinct
+        known, self.n_bags = self.n_bags, len(ids)
         # Bags are numbered as they appear, so the running maximum rises at each new bag's first row.
         first_rows = np.searchsorted(np.maximum.accumulate(owners), np.arange(known, self.n_bags))
-        for role, by_bag in self._by_bag.items():
-            codes = self._encode(chunk, role)
+        self._first_rows.append(chunk.index[first_rows].to_numpy())
+        for (role, position), by_bag in self._by_bag.items():
+            codes, cells = self._encode(chunk, role, position), self._numberings[role, position].distinct
             if len(by_bag) < self.n_bags:
-                by_bag = self._by_bag[role] = np.resize(by_bag, 2 * self.n_bags)
+                by_bag = self._by_bag[role, position] = np.resize(by_bag, 2 * self.n_bags)
             by_bag[known : self.n_bags] = codes[first_rows]
-            if (differs := by_bag[owners] != codes).any():
+            differs = by_bag[owners] != codes
+            if differs.any() and role == "label" and (task := self._columns.task) in MARKS:
+                # 6 and 6.0 are two classes, but one number.
+                numbers = label_numbers(cells, task, self._table.decimal)
+                differs &= numbers[by_bag[owners]] != numbers[codes]
+            if differs.any():
                 row = int(np.argmax(differs))
-                bag, values = self._numberings["bag"].distinct[owners[row]], self._numberings[role].distinct
+                place, both = self._table.place(chunk.index[row], position), (by_bag[owners[row]], codes[row])
                 raise ValueError(
-                    f"{self._place(chunk.index[row], self._roles[role])}: bag {quoted(bag)} has two {role}s, "
-                    f"{quoted(values[by_bag[owners[row]]])} and {quoted(values[codes[row]])}"
+                    f"{place}: bag {quoted(ids[owners[row]])} has two {self._noun(role)}s, "
+                    + " and ".join(quoted(cells[code]) for code in both)
                 )
         return owners
 
-    def _encode(self, chunk: pd.DataFrame, role: str) -> Ints:
-        position, numbering = self._roles[role], self._numberings[role]
+    def _noun(self, role: str) -> str:
+        if role == "label" and self._columns.task == "regression":
+            return "target"
+        return "bag id" if role == "bag" else role
+
+    def _encode(self, chunk: pd.DataFrame, role: str, position: int) -> Ints:
+        numbering, place = self._numberings[role, position], self._table.place
         try:
             codes = numbering.encode(chunk[position])
         except (TypeError, NotImplementedError):
-            raise ValueError(
-                f"{self._place(chunk.index[0], position)}: a list is no {_NOUNS[role]}"
-            ) from None
+            raise ValueError(f"{place(chunk.index[0], position)}: a list is no {self._noun(role)}") from None
         if (missing := codes == _MISSING).any():
             hint = f"; leave out an empty column with {flag('drop_columns')}" if missing.all() else ""
-            place = self._place(chunk.index[np.argmax(missing)], position)
-            raise ValueError(f"{place}: the {_NOUNS[role]} is missing{hint}")
+            row = chunk.index[np.argmax(missing)]
+            raise ValueError(f"{place(row, position)}: the {self._noun(role)} is missing{hint}")
         if role == "split":
             for code, part in enumerate(numbering.distinct):
                 if part not in _PARTS:
-                    place = self._place(chunk.index[np.argmax(codes == code)], position)
-                    raise ValueError(f"{place}: {_not_a_part(part)}")
+                    row = chunk.index[np.argmax(codes == code)]
+                    raise ValueError(f"{place(row, position)}: {_not_a_part(part)}")
         return codes
 
     def fields(self) -> dict[str, Any]:
-        """`Dataset`'s ids, labels, split and groups."""
-        names = {"label": "labels", "split": "split", "group": "groups"}
-        values = {role: plain_array(numbering.distinct) for role, numbering in self._numberings.items()}
-        by_bag = {names[role]: values[role][codes[: self.n_bags]] for role, codes in self._by_bag.items()}
-        return {"ids": values["bag"], **by_bag}
+        """`Dataset`'s ids, split and groups, and its labels with their task and names."""
+        table, positions = self._table, self._columns.labels
+        cells = {key: plain_array(numbering.distinct) for key, numbering in self._numberings.items()}
+        by_bag = {key: cells[key][codes[: self.n_bags]] for key, codes in self._by_bag.items()}
+        fields = {FIELDS[role]: values for (role, _), values in by_bag.items() if role != "label"}
+        if positions:
+            rows = np.concatenate(self._first_rows)
+            fields |= label_fields(
+                [by_bag["label", position] for position in positions],
+                [table.heading.label_name(position) for position in positions],
+                self._columns.task,
+                lambda bag, column: table.place(rows[bag], positions[column]),
+                table.decimal,
+            )
+        return {"ids": cells[self._bag], **fields}
 
 
 def plain_array(values: Any) -> Array:

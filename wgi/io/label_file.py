@@ -9,11 +9,9 @@ import pandas as pd
 from wgi.datasets.dataset import Dataset
 from wgi.io.columns import Columns, Heading, find_roles
 from wgi.io.faults import counted, flag, naming, quoted
-from wgi.io.keys import BagKeys
+from wgi.io.keys import FIELDS, BagKeys
 from wgi.io.options import Options
 from wgi.io.table import Table
-
-_FIELDS = {"label": "labels", "split": "split", "group": "groups"}
 
 
 class LabelFile:
@@ -22,15 +20,12 @@ class LabelFile:
     def __init__(self, table: Table, options: Options) -> None:
         self.source = table.source
         columns = _find_columns(table.heading, options)
-        keys = BagKeys(columns.roles, table.place, table.from_text)
+        keys = BagKeys(table, columns)
         for chunk in table.rows(columns):
             keys.add(chunk)
         self._fields = keys.fields()
-        self._notes = {
-            role: f"{table.heading.title(position)} of {table.source}"
-            for role, position in columns.roles.items()
-            if role != "bag"
-        }
+        notes = columns.notes(table.heading)
+        self._notes = {role: f"{title} of {table.source}" for role, title in notes.items() if role != "bag"}
 
     def attach(self, data: Dataset) -> Dataset:
         """Match by id, or by position from 0 where the data have no ids."""
@@ -43,7 +38,7 @@ class LabelFile:
         rows = pd.Index(own_ids).get_indexer(ids)
         with naming(self.source):
             for role in self._notes:
-                if getattr(data, _FIELDS[role]) is not None:
+                if getattr(data, FIELDS[role]) is not None:
                     raise ValueError(
                         f"it gives each bag's {role}, but so do the data "
                         f"({data.roles.get(role, data.name)}): "
@@ -53,7 +48,8 @@ class LabelFile:
                 raise ValueError(f"it has no label for bag {_first_of(ids[missing])}")
             if len(own_ids) > len(ids):
                 raise ValueError(f"it labels a bag that the data lack: {_first_of(np.delete(own_ids, rows))}")
-        fields = {_FIELDS[role]: self._fields[_FIELDS[role]][rows] for role in self._notes}
+        fields = {FIELDS[role]: self._fields[FIELDS[role]][rows] for role in self._notes}
+        fields |= {name: self._fields[name] for name in ("task", "label_names")}
         return replace(data, roles=data.roles | self._notes, **fields)
 
 
@@ -74,6 +70,8 @@ def _find_columns(heading: Heading, options: Options) -> Columns:
     roles, spare = dict(found.roles), list(found.features)
     if heading.names is None and heading.width == 2 and not roles:
         roles["bag"] = spare.pop(0)
+    if options.task == "multilabel" and "bag" in roles and "label" not in roles and spare:
+        return Columns(roles | {"label": spare[0]}, [], labels=spare, task=options.task)
     lacking = [role for role in ("bag", "label") if role not in roles]
     if len(lacking) == 1 and (
         len(spare) == 1 or (lacking == ["bag"] and heading.names is None and 0 in spare)
@@ -84,4 +82,4 @@ def _find_columns(heading: Heading, options: Options) -> Columns:
             f"its {lacking[0]} column is not clear: head the columns 'bag' and 'label', "
             f"or name them with {flag('bag_column')} and {flag('label_column')}"
         )
-    return Columns(roles, [])
+    return Columns(roles, [], labels=found.labels or [roles["label"]], task=found.task)

@@ -1,10 +1,11 @@
 """The options of `read`, and the check that a format uses each one given."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
 import pandas as pd
 
+from wgi.core.labels import TASKS
 from wgi.files import AnyPath
 from wgi.io.faults import flag
 
@@ -18,7 +19,7 @@ SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 @dataclass(kw_only=True)
 class Options:
     bag_column: Column | None = None
-    label_column: Column | None = None
+    label_column: Column | Sequence[Column] | None = None
     split_column: Column | None = None
     group_column: Column | None = None
     drop_columns: Sequence[Column] = ()
@@ -29,10 +30,13 @@ class Options:
     encoding: str = "utf-8"
     sheet: str | int | None = None
     features_first: bool = False
+    task: str | None = None
 
     def __post_init__(self) -> None:
-        dropped = self.drop_columns
-        self.drop_columns = (dropped,) if isinstance(dropped, str | int) else tuple(dropped)
+        self.drop_columns = _several(self.drop_columns)
+        self.label_column = _several(self.label_column) or None
+        if self.task is not None and self.task not in TASKS:
+            raise ValueError(f"unknown task {self.task!r}: choose from {', '.join(TASKS)}")
         if self.separator is not None:
             self.separator = SEPARATOR_NAMES.get(self.separator, self.separator)
             if len(self.separator.encode()) != 1 or self.separator in '"\r\n':
@@ -44,17 +48,28 @@ class Options:
         if self.header not in (None, True, False) or type(self.header) is int:
             raise ValueError(f"header must be True or False, not {self.header!r}")
 
-    def column(self, role: str) -> Column | None:
-        return getattr(self, f"{role}_column")
+    def columns(self, role: str) -> tuple[Column, ...]:
+        """The columns named for `role`. Only labels may have several."""
+        given = getattr(self, f"{role}_column")
+        return _several(given) if role == "label" or given is None else (given,)
 
     def named_columns(self) -> list[Column]:
-        columns = [self.bag_column, self.label_column, self.split_column, self.group_column]
-        return [column for column in [*columns, *self.drop_columns] if column is not None]
+        named = (column for role in ("bag", "label", "split", "group") for column in self.columns(role))
+        return [*named, *self.drop_columns]
 
     def allow_only(self, kind: str, *accepted: str) -> None:
         """Raise if an option other than `accepted` is set."""
         # The encoding is also that of the file of labels, which any format may have.
         always = ("labels", "encoding") if self.labels is not None else ()
         for option in fields(self):
-            if option.name not in (*accepted, *always) and getattr(self, option.name) != option.default:
+            if (
+                option.name not in (*accepted, *always, "task")
+                and getattr(self, option.name) != option.default
+            ):
                 raise ValueError(f"{flag(option.name)} does not apply to {kind}")
+
+
+def _several(given: Column | Sequence[Column] | None) -> tuple[Column, ...]:
+    if given is None:
+        return ()
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)

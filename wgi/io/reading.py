@@ -23,10 +23,12 @@ from wgi.io.formats.frames import open_frame, open_parquet
 from wgi.io.formats.matlab import open_matlab
 from wgi.io.formats.series import read_series
 from wgi.io.formats.shards import is_shard_folder, read_shards
+from wgi.io.keys import stream_table
 from wgi.io.label_file import LabelFile
 from wgi.io.options import COLUMN_OPTIONS, TEXT_OPTIONS, Column, Options
 from wgi.io.stream import Stream
-from wgi.io.table import Table, stream_table
+from wgi.io.table import Table
+from wgi.io.tasks import warn_of_tags, with_task
 from wgi.text import for_terminal
 
 Source: TypeAlias = AnyPath | pd.DataFrame
@@ -45,7 +47,7 @@ _FORMATS: dict[tuple[str, ...], tuple[str, tuple[str, ...], Callable[[Path, Opti
     (".arff",): ("an ARFF file", (*COLUMN_OPTIONS, "encoding"), open_arff),
     (".ts",): ("a .ts file", ("encoding",), read_series),
     (".mat",): ("a MATLAB file", (), lambda path, _: open_matlab(path)),
-    (".npz",): ("an .npz file", (), lambda path, _: read_npz(path)),
+    (".npz",): ("an .npz file", (), read_npz),
 }
 
 
@@ -53,7 +55,7 @@ def read(
     source: Source,
     *,
     bag_column: Column | None = None,
-    label_column: Column | None = None,
+    label_column: Column | Sequence[Column] | None = None,
     split_column: Column | None = None,
     group_column: Column | None = None,
     drop_columns: Sequence[Column] = (),
@@ -64,6 +66,7 @@ def read(
     encoding: str = "utf-8",
     sheet: str | int | None = None,
     features_first: bool = False,
+    task: str | None = None,
 ) -> Dataset:
     """Read bags from a file, a folder, a DataFrame or a built-in data set; docs/formats.md has the formats.
 
@@ -72,6 +75,8 @@ def read(
     `labels` is a second table with a row a bag, and `label_column` then names a column of that.
     `header`, `separator` and `decimal` override what is found in a text table.
     `features_first` is for a folder of (features, time) arrays, as librosa gives them.
+    `task` is classification, multilabel or regression, for a source that does not say. The last two may have
+    a list as `label_column`, and multilabel also reads one column of tags such as `owl;frog`.
 
     A fault in the source, or an option that does not apply to it, raises a ValueError that names the place.
     """
@@ -111,7 +116,12 @@ def open_source(source: Source, options: Options) -> Stream | Dataset:
     def finish(data: Dataset) -> Dataset:
         if not isinstance(source, pd.DataFrame) and (path := Path(source)).exists():
             data = replace(data, name=Path(os.path.abspath(path)).stem)
-        return label_file.attach(data) if label_file else data
+        with naming(_title(source)):
+            data = label_file.attach(data) if label_file else data
+            if options.task not in (None, data.task):
+                data = with_task(data, data.labels, options.task)
+        warn_of_tags(data)
+        return data
 
     if isinstance(opened, Dataset):
         return finish(opened)
@@ -130,8 +140,9 @@ def _share_options(options: Options) -> tuple[Options, Options]:
         split_column=options.split_column,
         group_column=options.group_column,
         encoding=options.encoding,
+        task=options.task,
     )
-    return replace(options, label_column=None, split_column=None, group_column=None), for_labels
+    return replace(options, label_column=None, split_column=None, group_column=None, task=None), for_labels
 
 
 def _title(source: Source) -> str:

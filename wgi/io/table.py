@@ -1,4 +1,4 @@
-"""`Table`: a row an instance. Every tabular format becomes bags here, with the same checks."""
+"""`Table`: a row an instance. Every tabular format is read as one, and written with the same columns."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,24 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from wgi.core.bags import Bags
 from wgi.core.types import Array, Floats
 from wgi.datasets.dataset import Dataset
 from wgi.io.cells import frame_numbers
 from wgi.io.columns import (
+    MARKS,
     SYNONYMS,
     Columns,
     Heading,
     candidates,
     feature_names,
-    find_roles,
     index_columns,
-    require_bag_column,
 )
-from wgi.io.faults import naming, quoted
-from wgi.io.keys import BagKeys
+from wgi.io.faults import quoted
 from wgi.io.options import Options
-from wgi.io.stream import Piece, Stream
 
 KEPT_ELSEWHERE = "an .npz file or a shard folder keeps it"
 
@@ -62,29 +58,16 @@ class Table:
         return frame_numbers(chunk[columns.features], self.decimal, self.place)
 
 
-def stream_table(table: Table, options: Options) -> Stream:
-    columns = find_roles(table.heading, options)
-    require_bag_column(table.heading, columns)
-    names = feature_names(table.heading, columns)
-    keys = BagKeys(columns.roles, table.place, table.from_text)
-
-    def pieces() -> Iterator[Piece]:
-        with naming(table.source):
-            for chunk in table.rows(columns):
-                values = table.numbers(chunk, columns)
-                yield keys.add(chunk), values
-
-    def describe(bags: Bags) -> Dataset:
-        roles = {"format": table.notes["format"]} | columns.notes(table.heading) | table.notes
-        return Dataset(bags, feature_names=names, roles=roles, **keys.fields())
-
-    return Stream(table.source, pieces(), describe, table.n_rows * len(columns.features))
-
-
 def written_columns(data: Dataset) -> tuple[dict[str, Array], list[str]]:
     """The role columns by bag, and a header that reads back with the same roles."""
     ids = np.arange(len(data.bags)) if data.ids is None else data.ids
-    present = {"bag": ids, "label": data.labels, "split": data.split, "group": data.groups}
+    labels = {"label": data.labels}
+    if data.labels is not None and data.label_names and data.task:
+        if "" in data.label_names:
+            raise ValueError(f"a label has an empty name; {KEPT_ELSEWHERE}")
+        marked = [MARKS[data.task] + name for name in data.label_names]
+        labels = dict(zip(marked, data.labels.reshape(len(ids), -1).T, strict=True))
+    present = {"bag": ids, **labels, "split": data.split, "group": data.groups}
     keys = {role: values for role, values in present.items() if values is not None}
     for role, values in keys.items():
         if values.dtype.kind == "U" and (empty := values == "").any():

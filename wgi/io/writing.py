@@ -34,7 +34,9 @@ def write(data: Dataset, path: AnyPath, *, dtype: DTypeLike | None = None) -> No
     """
     writer = _file_writer(path, dtype)
     with naming(_cannot_write(path)):
-        data = replace(data, **checked_fields({f: getattr(data, f) for f in BAG_FIELDS}, len(data.bags)))
+        # The labels that have names were checked when `data` was made.
+        fields = {f: getattr(data, f) for f in BAG_FIELDS if f != "labels" or not data.label_names}
+        data = replace(data, **checked_fields(fields, len(data.bags)))
     with atomic_path(path) as scratch, naming(_cannot_write(path)):
         if writer:
             writer(data, scratch)

@@ -111,24 +111,29 @@ def open_arff(path: Path, options: Options) -> Table:
 
     if any(attribute.relational for attribute in attributes):
         return _Relational(attributes, records).table(path, options, unknown)
-    return _plain_table(path, attributes, records, options, len(attributes) - 1 in unknown)
+    return _plain_table(path, attributes, records, options, unknown)
 
 
 def _plain_table(
-    path: Path, attributes: list[Attribute], records: list[Record], options: Options, last_is_unknown: bool
+    path: Path, attributes: list[Attribute], records: list[Record], options: Options, unknown: set[int]
 ) -> Table:
     names, notes = [attribute.name for attribute in attributes], {"format": "ARFF table"}
-    last, fixed = len(names) - 1, None
-    is_label = plain(names[last]) in SYNONYMS["label"]
-    if options.labels is None and options.label_column is None and attributes[last].kind in _CLASS_KINDS:
+    last, labels = len(names) - 1, []
+    fixed: dict[str, int | list[int]] | None = None
+    kind = attributes[last]
+    may_be_label = kind.kind in _CLASS_KINDS or (kind.numeric and options.task == "regression")
+    if options.labels is None and options.label_column is None and may_be_label:
         found = find_roles(Heading(len(names), names), options)
         # A column called `y` is only a guess at the label, and the format's own rule is a better one.
-        if last in found.features and (
-            "label" not in found.roles or plain(names[found.roles["label"]]) == "y"
-        ):
-            is_label, fixed = True, found.roles | {"label": last}
-    if is_label and last_is_unknown:
-        notes["skipped"] = f"column {quoted(names.pop())}, which is unknown in every row"
+        if last in found.features and (not found.labels or plain(names[found.labels[0]]) == "y"):
+            binary = {i for i in found.features if attributes[i].values == {"0", "1"}}
+            labels = [last]
+            while options.task == "multilabel" and {last, labels[0] - 1} <= binary:
+                labels.insert(0, labels[0] - 1)
+            fixed = {**found.roles, "label": labels}
+    if (labels or plain(names[last]) in SYNONYMS["label"]) and unknown.issuperset(labels or [last]):
+        names, skipped = names[: min(labels, default=last)], names[min(labels, default=last) :]
+        notes["skipped"] = f"column {listed(skipped)}, which is unknown in every row"
         fixed = fixed and {role: position for role, position in fixed.items() if role != "label"}
     chunk = _frame(records)
     table = Table(str(path), Heading(len(names), names, fixed), lambda _: iter([chunk]), len(chunk), notes)
@@ -146,7 +151,7 @@ def _as_declared(table: Table, attributes: list[Attribute]) -> Table:
                     f"leave it out with {flag('drop_columns')}"
                 )
         spellings: dict[int, dict[Decimal, str]] = {
-            i: {} for i in columns.roles.values() if i < len(attributes) and attributes[i].numeric
+            i: {} for i in columns.keys if i < len(attributes) and attributes[i].numeric
         }
         for chunk in table.chunks(columns):
             for position, first_spelling in spellings.items():
@@ -233,7 +238,7 @@ class _Relational:
         names = [attribute.name for attribute in unfolded]
         # Where each outer attribute lands among the columns.
         positions = {i: i + (self.n_features - 1) * (i > self.at) for i in range(len(outer)) if i != self.at}
-        fixed = {"bag": len(names) if self.transposed else 0}
+        fixed: dict[str, int | list[int]] = {"bag": len(names) if self.transposed else 0}
         if self.transposed:
             self.notes["bag"] = "one a line, numbered from 0"
         heading = Heading(len(names), names)
@@ -243,13 +248,15 @@ class _Relational:
             if role := next((r for r in ("split", "group") if plain(outer[i]) in SYNONYMS[r]), None):
                 fixed[role] = spare.pop(i)
         if options.label_column is None:
-            if len(spare) > 1:
+            is_binary = all(values[i] in ("0", "1", "") for _, values in self.records for i in spare)
+            takes_all = is_binary if options.task is None else options.task != "classification"
+            if len(spare) > 1 and not takes_all:
                 raise ValueError(
                     f"it has the label columns {listed([outer[i] for i in spare])}: "
-                    f"choose one with {flag('label_column')}"
+                    f"choose one with {flag('label_column')}, or read them all with {flag('task')}"
                 )
-            if known := [at for i, at in spare.items() if i not in unknown]:
-                fixed["label"] = known[0]
+            if not unknown.issuperset(spare):
+                fixed["label"] = list(spare.values())
         names += ["line"] * self.transposed
         heading = Heading(len(names), names, fixed, extras=list(positions.values()))
         n_rows = sum(values[self.at].count(",") + 1 for _, values in self.records) / max(1, self.n_features)

@@ -1,6 +1,8 @@
 """NumPy's files, never unpickled: .npz with `offsets` or hmmlearn's `lengths`, and single .npy arrays."""
 
 import zipfile
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -8,11 +10,14 @@ import numpy as np
 from numpy.lib import format as npy
 
 from wgi.core.bags import Bags, offsets_of
+from wgi.core.labels import TASKS
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import decoding, listed, quoted
 from wgi.io.keys import checked_fields, plain_array
+from wgi.io.options import Options
 from wgi.io.stream import pieces_of, require_room
+from wgi.io.tasks import with_task
 
 BAG_FIELDS = ("labels", "ids", "split", "groups")
 _SPELLINGS = {"instances": ("instances", "X"), "cuts": ("offsets", "lengths"), "labels": ("labels", "y")}
@@ -36,14 +41,22 @@ def _refuse_pickle(file: IO[bytes], name: str) -> None:
         )
 
 
-def read_npz(path: Path) -> Dataset:
+def read_npz(path: Path, options: Options) -> Dataset:
     with decoding("an .npz file"):
         archive = zipfile.ZipFile(path)
     with archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-        keys = _keys(list(members))
+        stated = _stated_task(archive, members)
+        task = options.task or stated
+        keys = _keys(list(members), task) | ({"task": "task"} if stated else {})
         require_room(members[keys["instances"]].file_size / 8, path)
         arrays = {role: _load_member(archive, members[key]) for role, key in keys.items()}
+        labels = arrays.get("labels")
+        is_matrix = labels is not None and labels.ndim == 2 and labels.shape[1] > 1
+        # Beside classes, `label_names` is the user's own.
+        if "label_names" in members and (is_matrix or task not in (None, "classification")):
+            keys["label_names"] = "label_names"
+            arrays["label_names"] = _load_member(archive, members["label_names"])
     require_room(arrays["instances"].size, path)
 
     cuts = arrays["cuts"]
@@ -56,7 +69,11 @@ def read_npz(path: Path) -> Dataset:
                 f"lengths add up to {cuts[-1]}, but {keys['instances']} has shape {arrays['instances'].shape}"
             )
     bags = Bags.from_offsets(arrays["instances"], cuts)
-    fields = checked_fields({name: arrays.get(name) for name in BAG_FIELDS}, len(bags))
+    has_rows = is_matrix and len(arrays["labels"]) == len(bags)
+    fields = checked_fields(
+        {f: arrays.get(f) for f in BAG_FIELDS if f != "labels" or not has_rows}, len(bags)
+    )
+    labels = fields.pop("labels", labels)
     names = None
     if "feature_names" in arrays:
         names = [str(name) for name in plain_array(arrays["feature_names"].ravel())]
@@ -65,10 +82,21 @@ def read_npz(path: Path) -> Dataset:
     roles = {"format": "NumPy .npz"} | {words[r]: f"array {quoted(keys[r])}" for r in words if r in keys}
     if unused := [key for key in members if key not in keys.values()]:
         roles["dropped"] = f"arrays {listed(unused)}"
-    return Dataset(bags, feature_names=names, roles=roles, **fields)
+    data = with_task(Dataset(bags, feature_names=names, roles=roles, **fields), labels, task)
+    if "label_names" not in arrays:
+        return data
+    return replace(data, label_names=[str(name) for name in plain_array(arrays["label_names"].ravel())])
 
 
-def _keys(present: list[str]) -> dict[str, str]:
+def _stated_task(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]) -> str | None:
+    """An array called `task` that names none is the user's own, and is left alone."""
+    with suppress(KeyError, ValueError):
+        if (task := str(_load_member(archive, members["task"]))) in TASKS:
+            return task
+    return None
+
+
+def _keys(present: list[str], task: str | None) -> dict[str, str]:
     """The name under which the archive holds each array that is read."""
     keys = {name: name for name in (*BAG_FIELDS, "feature_names") if name in present}
     for role, spellings in _SPELLINGS.items():
@@ -81,6 +109,8 @@ def _keys(present: list[str]) -> dict[str, str]:
             raise ValueError(
                 f"it needs an array {spellings[0]!r} or {spellings[1]!r}, but has {listed(present) or 'none'}"
             )
+    if task and "targets" in present:
+        keys.setdefault("labels", "targets")
     return keys
 
 
@@ -97,7 +127,12 @@ def _load_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
 def write_npz(data: Dataset, path: Path) -> None:
     """As `numpy.savez`, but the instances go in block by block."""
     bags = data.bags
-    arrays = {"offsets": bags.offsets} | {f: getattr(data, f) for f in (*BAG_FIELDS, "feature_names")}
+    arrays = {"offsets": bags.offsets} | {
+        f: getattr(data, f) for f in (*BAG_FIELDS, "feature_names", "task", "label_names")
+    }
+    if data.label_names:
+        # A wgi that knows only classes would take `labels` for those.
+        arrays["targets"] = arrays.pop("labels")
     with zipfile.ZipFile(path, "w") as archive:
         with archive.open("instances.npy", "w", force_zip64=True) as file:
             shape = (bags.n_instances, int(bags.n_features))

@@ -55,7 +55,9 @@ def open_delimited(
     first_line = sample[0][0]
 
     def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
-        cells = (row[i] for _, row in sample for i in columns.features if i < len(row))
+        cells = (
+            row[i] for _, row in sample for i in (*columns.features, *columns.numeric_labels) if i < len(row)
+        )
         table.decimal = options.decimal or find_decimal(cells, separator)
         if notes["format"] == "CSV":
             notes["format"] += f", separator {separator!r}" + ", decimal comma" * (table.decimal == ",")

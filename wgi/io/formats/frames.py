@@ -55,7 +55,7 @@ def open_parquet(path: Path) -> Table:
         return values[first_row : first_row + len(batch)].to_numpy()
 
     def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
-        wanted = sorted({*columns.roles.values(), *columns.features})
+        wanted = sorted({*columns.keys, *columns.features})
         start = 0
         # Without pre-buffering, memory does not grow with the size of the file or of its row groups.
         with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:

@@ -12,20 +12,22 @@ from wgi.io.cells import parse_numbers
 from wgi.io.faults import content_lines, counted, listed, open_text, quoted
 from wgi.io.options import Options
 from wgi.io.stream import require_room
+from wgi.io.tasks import label_fields
 
 
 def read_series(path: Path, options: Options) -> Dataset:
     require_room(path.stat().st_size / 4, path)
     bags: list[Floats] = []
-    labels = []
+    labels: dict[int, str] = {}
     with open_text(path, options.encoding) as file:
         lines = content_lines(file, ("#", "%"))
         tags = _read_tags(lines)
         if _is_set(tags, "timestamps"):
             raise ValueError("series with time stamps are not read: save them without")
-        if _is_set(tags, "targetlabel"):
-            raise ValueError("it holds regression targets (@targetLabel), not classes")
+        numeric = _is_set(tags, "targetlabel")
         labelled, classes = _is_set(tags, "classlabel"), tags.get("classlabel", [])[1:]
+        if numeric and labelled:
+            raise ValueError("both @classLabel and @targetLabel are true")
         # aeon writes the declared classes in lower case, and the labels as they are.
         declared = {label.lower() for label in classes}
         n_features = 1 if _is_set(tags, "univariate") else _count(tags, "dimensions")
@@ -34,12 +36,12 @@ def read_series(path: Path, options: Options) -> Dataset:
 
         for number, line in lines:
             features = line.split(":")
-            if labelled:
-                labels.append(features.pop().strip())
-                if not features or not labels[-1] or (declared and labels[-1].lower() not in declared):
+            if labelled or numeric:
+                label = labels[number] = features.pop().strip()
+                if not features or not label or (declared and label.lower() not in declared):
+                    wanted = "a target" if numeric else f"one of the classes {listed(classes)}"
                     raise ValueError(
-                        f"line {number} ends in {quoted(labels[-1])}, not in one of the classes "
-                        f"{listed(classes)}: is it truncated?"
+                        f"line {number} ends in {quoted(label)}, not in {wanted}: is it truncated?"
                     )
             n_features = n_features or len(features)
             if len(features) != n_features:
@@ -49,9 +51,15 @@ def read_series(path: Path, options: Options) -> Dataset:
     if not bags:
         raise ValueError("there are no rows of data")
     roles = {"format": "aeon/sktime .ts", "bag": "one a line"}
-    if not labelled:
+    if not labels:
         return Dataset(Bags(bags), roles=roles)
-    return Dataset(Bags(bags), np.array(labels), roles=roles | {"label": "the last value of each line"})
+    fields = label_fields(
+        [np.array(list(labels.values()))],
+        ["target"],
+        options.task or ("regression" if numeric else None),
+        lambda bag, _: f"line {list(labels)[bag]}, last value",
+    )
+    return Dataset(Bags(bags), roles=roles | {"label": "the last value of each line"}, **fields)
 
 
 def _read_tags(lines: Iterator[tuple[int, str]]) -> dict[str, list[str]]:

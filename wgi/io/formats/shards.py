@@ -16,6 +16,8 @@ from numpy.typing import DTypeLike
 
 from wgi.core._engine.lazy import ShardedArray, fingerprint_of, stamp_of
 from wgi.core.bags import StoredBags, checked_offsets, offsets_of
+from wgi.core.labels import TASKS
+from wgi.core.targets import Targets
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset
 from wgi.io.cells import why_not_a_number
@@ -26,7 +28,8 @@ from wgi.io.stream import Piece, Stream, pieces_of, sorted_by_bag
 
 MANIFEST = "manifest.json"
 FORMAT = "wgi-shards"
-VERSION = 1
+# Version 2 has labels that are not classes. Other folders stay version 1, which every wgi reads.
+VERSION = 2
 DTYPES = ("float32", "float64")
 
 _OWN_FILE = re.compile(rf"manifest\.json|(instances-\d+|offsets|{'|'.join(BAG_FIELDS)})\.npy")
@@ -57,10 +60,15 @@ def read_shards(folder: Path) -> Dataset:
     shard_rows, n_features = manifest["shard_rows"], manifest["n_features"]
     with naming(folder / "offsets.npy"):
         offsets = checked_offsets(load_npy(folder / "offsets.npy"), sum(shard_rows))
-    fields: dict[str, Any] = {}
+    task, label_names = manifest.get("task"), manifest.get("label_names")
+    fields: dict[str, Any] = {"task": task, "label_names": label_names}
     for name in manifest["fields"]:
         with naming(folder / f"{name}.npy"):
-            fields |= checked_fields({name: load_npy(folder / f"{name}.npy")}, len(offsets) - 1)
+            values = load_npy(folder / f"{name}.npy")
+            if name == "labels" and manifest["version"] == 2:
+                fields[name] = Targets.of(values, len(offsets) - 1, task, label_names).values
+            else:
+                fields |= checked_fields({name: values}, len(offsets) - 1)
 
     paths = [folder / shard_name(number) for number in range(len(shard_rows))]
     first_row, fingerprints = 0, []
@@ -92,17 +100,23 @@ def _read_manifest(path: Path) -> dict[str, Any]:
     if isinstance(version, int) and version > VERSION:
         raise ValueError(f"a newer wgi wrote it (version {version}; this one reads {VERSION}): upgrade wgi")
     valid = {
-        "version": version == VERSION,
+        "version": version in (1, VERSION),
+        "task": manifest.get("task") in (("multilabel", "regression") if version == 2 else (None, *TASKS)),
+        "label_names": version != 2 or _are_names(manifest.get("label_names")),
         "dtype": manifest.get("dtype") in DTYPES,
         "n_features": _is_count(manifest.get("n_features")),
         "shard_rows": isinstance(rows, list) and len(rows) > 0 and all(map(_is_count, rows)),
         "fields": isinstance(fields, list) and all(name in BAG_FIELDS for name in fields),
-        "feature_names": names is None or (isinstance(names, list) and all(type(n) is str for n in names)),
+        "feature_names": names is None or _are_names(names),
     }
     for key, is_valid in valid.items():
         if not is_valid:
             raise ValueError(f"its entry {key!r} is missing or damaged")
     return manifest
+
+
+def _are_names(value: object) -> bool:
+    return isinstance(value, list) and all(type(name) is str for name in value)
 
 
 def _is_count(value: object) -> bool:
@@ -165,12 +179,14 @@ def write_shards(stream: Stream, folder: Path, dtype: str) -> None:
         np.save(folder / f"{name}.npy", getattr(data, name), allow_pickle=False)
     manifest = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": VERSION if data.label_names else 1,
         "dtype": dtype,
         "n_features": storage.shape[1],
         "shard_rows": np.diff(storage.boundaries).tolist(),
         "fields": fields,
         "feature_names": data.feature_names,
+        "task": data.task,
+        "label_names": data.label_names,
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
 

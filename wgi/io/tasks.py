@@ -1,0 +1,139 @@
+"""The cells of label columns as what a task learns: classes, several labels a bag, or numbers."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wgi.core.types import Array, Floats
+from wgi.datasets.dataset import Dataset
+from wgi.io.cells import as_number, why_not_a_number
+from wgi.io.faults import counted, flag, listed, quoted
+from wgi.io.stream import pieces_of
+
+_BETWEEN_TAGS = re.compile(r"[;,|]")
+_TRUTHS = {"true": 1.0, "false": 0.0}
+
+
+def label_fields(
+    columns: Sequence[Array],
+    names: list[str] | None,
+    task: str | None,
+    place: Callable[[int, int], str],
+    decimal: str = ".",
+) -> dict[str, Any]:
+    """`Dataset`'s labels, task and label names, from columns with a cell a bag.
+
+    Without a `task`, several columns are several labels. `place(bag, column)` names a cell.
+    """
+    if len(columns) == 1 and task in (None, "classification"):
+        return {"labels": columns[0], "task": task, "label_names": None}
+    require_one_class(len(columns), task)
+    task = task or "multilabel"
+    cells = [column.tolist() for column in columns]
+    values = np.column_stack([label_numbers(column, task, decimal) for column in cells])
+    bad = ~np.isfinite(values) if task == "regression" else (values != 0) & (values != 1)
+    if task == "multilabel" and len(cells) == 1 and _are_tags(cells[0], values[:, 0]):
+        return _tag_fields(cells[0])
+    if bad.any():
+        bag, column = np.argwhere(bad)[0]
+        cell = cells[column][bag]
+        reason = f"a label is 0 or 1, not {quoted(cell)}"
+        if task == "regression":
+            reason = f"a target is a finite number, but {why_not_a_number(cell, decimal)}"
+        elif np.isfinite(values).all():
+            reason += f"; if the columns are numeric targets, give regression as {flag('task')}"
+        raise ValueError(f"{place(bag, column)}: {reason}")
+    is_one_target = task == "regression" and len(cells) == 1
+    return {"labels": values[:, 0] if is_one_target else values, "task": task, "label_names": names}
+
+
+def require_one_class(n_columns: int, task: str | None) -> None:
+    if task == "classification" and n_columns > 1:
+        raise ValueError(
+            f"classification takes one class a bag, not {counted(n_columns, 'label column')}: "
+            f"choose one, or another {flag('task')}"
+        )
+
+
+def label_numbers(cells: list[Any], task: str, decimal: str) -> Floats:
+    """NaN for a cell that is no number. A label may also be true or false."""
+    truths = _TRUTHS if task == "multilabel" else {}
+    return np.array([truths.get(str(cell).lower(), as_number(cell, decimal)) for cell in cells])
+
+
+def _are_tags(cells: list[Any], numbers: Floats) -> bool:
+    """A column that is mostly numbers is one 0/1 label, and a stray cell in it a slip."""
+    texts = [str(cell) for cell, is_text in zip(cells, np.isnan(numbers), strict=True) if is_text]
+    return 2 * len(texts) > len(cells) or any(map(_BETWEEN_TAGS.search, texts))
+
+
+def _tags(cell: object) -> set[str]:
+    text, padding = str(cell), None
+    if text.startswith("[") and text.endswith("]"):
+        # As pandas writes a column of lists.
+        text, padding = text[1:-1], " '\""
+    return {tag.strip(padding) for tag in _BETWEEN_TAGS.split(text)} - {""}
+
+
+def _tag_fields(cells: list[Any]) -> dict[str, Any]:
+    by_bag = list(map(_tags, cells))
+    if not (names := sorted(set().union(*by_bag))):
+        raise ValueError("no bag has a tag")
+    labels = np.array([[name in tags for name in names] for tags in by_bag])
+    return {"labels": labels, "task": "multilabel", "label_names": names}
+
+
+def with_task(data: Dataset, labels: Array | None, task: str | None) -> Dataset:
+    """`data` with `labels`, an array with a cell or a row for each bag, read for `task`."""
+    if labels is None:
+        return replace(data, task=task)
+    columns = list(labels.reshape(len(labels), -1).T)
+
+    def place(bag: int, column: int) -> str:
+        which = f"bag {bag} (from 0)" if data.ids is None else f"bag {quoted(data.ids[bag])}"
+        return which + f", label column {column} (from 0)" * (len(columns) > 1)
+
+    return replace(data, **label_fields(columns, data.label_names, task, place))
+
+
+def warn_of_tags(data: Dataset) -> None:
+    """Each set of tags would pass for a class of its own."""
+    if data.task is not None or data.labels is None or data.labels.dtype.kind != "U":
+        return
+    classes = {label: _tags(label) for label in np.unique(data.labels).tolist()}
+    uses = Counter(tag for tags in classes.values() for tag in tags)
+    if joined := [
+        label for label, tags in classes.items() if len(tags) > 1 and any(uses[t] > 1 for t in tags)
+    ]:
+        warnings.warn(
+            f"Labels such as {quoted(joined[0])} are each read as one class. If they are lists of tags, "
+            f"give multilabel as {flag('task')}; if not, classification.",
+            stacklevel=1,
+        )
+
+
+def warn_of_other_labels(data: Dataset) -> None:
+    """Beside a 0/1 label, a feature that is 0 or 1 throughout each bag may be another, and give it away."""
+    if data.labels is None or data.task == "regression" or data.bags.n_instances == len(data.bags):
+        return
+    if set(label_numbers(np.unique(data.labels).tolist(), "multilabel", ".")) != {0, 1}:
+        return
+    suspects, ones = np.arange(data.bags.n_features), np.zeros(data.bags.n_features)
+    for owners, block in pieces_of(data.bags):
+        firsts = block[np.ix_(np.searchsorted(owners, owners), suspects)]
+        suspects = suspects[((block[:, suspects] == firsts) & np.isin(firsts, (0, 1))).all(axis=0)]
+        if not len(suspects):
+            return
+        ones[suspects] += block[:, suspects].sum(axis=0)
+    if found := [i for i in suspects.tolist() if 0 < ones[i] < data.bags.n_instances]:
+        warnings.warn(
+            "These features are 0/1 and constant in every bag, as labels are: "
+            f"{listed([data.feature_names[i] for i in found] if data.feature_names else found)}. If they are "
+            f"labels, name each with {flag('label_column')}, or leave it out with {flag('drop_columns')}.",
+            stacklevel=1,
+        )

@@ -149,6 +149,7 @@ def test_npz_gives_each_task_and_leaves_the_users_own_arrays_alone(tmp_path):
         ("csv", MASSES.replace("1e9", "inf"), MASS, "line 5, column 'mass'.*not finite"),
         ("csv", MASSES.replace("1e9", '"1,000"'), MASS, "line 5, column 'mass'.*thousands"),
         ("csv", MASSES.replace("3,4,6", "3,4,7"), MASS, "line 3, column 'mass'.*two targets"),
+        ("csv", MASSES + "Total,16.5,21,1e9\n", MASS, "line 7, column 'bag'.*row of totals"),
         ("csv", COLUMNS.replace("8,1,1", "8,1,2"), BOTH, "line 4, column 'owl'.*0 or 1, not '2'.*--task"),
         ("csv", COLUMNS.replace("8,1,1", "8,1,"), BOTH, "line 4, column 'owl'.*missing"),
         ("csv", table("label", 0, "x", 1), MULTILABEL, "line 4, column 'label'.*0 or 1, not 'x'"),
@@ -172,6 +173,8 @@ def test_labels_that_may_be_misread_get_a_note(read):
         assert read("csv", tags).labels.tolist() == ["frog", "owl;frog", "none"]
     with pytest.warns(UserWarning, match="0/1 and constant in every bag.*'frog'"):
         read("csv", COLUMNS, label_column="owl")
+    with pytest.warns(UserWarning, match="'Frog' and 'frog'"):
+        read("csv", tags.replace("owl;frog", "owl;Frog"), **MULTILABEL)
     with warnings.catch_warnings(action="error"):
         read("csv", tags, task="classification")
         read("csv", COLUMNS.replace("3,4,1,0", "3,4,0,0"), label_column="owl")

@@ -20,6 +20,7 @@ from wgi.text import from_spreadsheet
 
 FIELDS = {"label": "labels", "split": "split", "group": "groups"}
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 _MISSING = -1
 
 
@@ -87,7 +88,7 @@ class BagKeys:
         }
         self._by_bag = {key: np.empty(0, dtype=np.int64) for key in others}
         self._first_rows: list[Array] = []
-        self.n_bags = 0
+        self.n_bags = self._last_row = 0
 
     def add(self, chunk: pd.DataFrame) -> Ints:
         """The number of each row's bag."""
@@ -96,6 +97,7 @@ class BagKeys:
         # Bags are numbered as they appear, so the running maximum rises at each new bag's first row.
         first_rows = np.searchsorted(np.maximum.accumulate(owners), np.arange(known, self.n_bags))
         self._first_rows.append(chunk.index[first_rows].to_numpy())
+        self._last_row = chunk.index[-1]
         for (role, position), by_bag in self._by_bag.items():
             codes, cells = self._encode(chunk, role, position), self._numberings[role, position].distinct
             if len(by_bag) < self.n_bags:
@@ -145,6 +147,17 @@ class BagKeys:
         fields = {FIELDS[role]: values for (role, _), values in by_bag.items() if role != "label"}
         if positions:
             rows = np.concatenate(self._first_rows)
+            last = cells[self._bag][-1]
+            # A spreadsheet's row of totals has no class, but it does have a number where the target is.
+            if (
+                self._columns.task == "regression"
+                and rows[-1] == self._last_row
+                and plain(str(last)) in _TOTALS
+            ):
+                raise ValueError(
+                    f"{table.place(rows[-1], self._bag[1])}: {quoted(last)} looks like a row of totals: "
+                    "remove it, or rename the bag"
+                )
             fields |= label_fields(
                 [by_bag["label", position] for position in positions],
                 [table.heading.label_name(position) for position in positions],

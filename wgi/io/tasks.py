@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from wgi.core.labels import warn_of_lookalikes
 from wgi.core.types import Array, Floats
 from wgi.datasets.dataset import Dataset
 from wgi.io.cells import as_number, why_not_a_number
@@ -84,6 +85,7 @@ def _tag_fields(cells: list[Any]) -> dict[str, Any]:
     by_bag = list(map(_tags, cells))
     if not (names := sorted(set().union(*by_bag))):
         raise ValueError("no bag has a tag")
+    warn_of_lookalikes(names)
     labels = np.array([[name in tags for name in names] for tags in by_bag])
     return {"labels": labels, "task": "multilabel", "label_names": names}
 

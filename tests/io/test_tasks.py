@@ -114,6 +114,9 @@ def test_a_second_file_gives_each_task_in_the_order_of_the_bags(read, tmp_path):
     assert_holds(
         read("csv", bare, labels=labels, **BOTH, **REGRESSION), "regression", MATRIX, ["frog", "owl"]
     )
+    labels.write_text("bag;mass\n0;1.234\n1;2\n2;3\n")
+    frame = pd.DataFrame({"bag": [0, 1, 2], "f": 0.5})
+    assert wgi.read(frame, labels=labels, decimal=".", **REGRESSION).labels.tolist() == [1.234, 2, 3]
     labels.write_text("bag\tmass\n2\t1e9\n0\t6\n1\t-0,25\n")
     assert_holds(read("csv", bare, labels=labels, **REGRESSION), "regression", TARGETS, ["mass"])
 
@@ -144,6 +147,7 @@ def test_npz_gives_each_task_and_leaves_the_users_own_arrays_alone(tmp_path):
     ("suffix", "text", "options", "message"),
     [
         ("csv", MASSES.replace("-0.25", "NaN"), MASS, "line 4, column 'mass'.*missing"),
+        ("csv", MASSES.replace("1.5,2,6", "1.5,2,NaN"), MASS, "line 2, column 'mass'.*missing"),
         ("csv", MASSES.replace("-0.25", ""), MASS, "line 4, column 'mass': the target is missing"),
         ("csv", MASSES.replace("1e9", "<5"), MASS, "line 5, column 'mass'.*'<5' is not a number"),
         ("csv", MASSES.replace("1e9", "inf"), MASS, "line 5, column 'mass'.*not finite"),

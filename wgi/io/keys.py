@@ -15,7 +15,7 @@ from wgi.io.faults import flag, naming, quoted
 from wgi.io.options import Options
 from wgi.io.stream import Piece, Stream
 from wgi.io.table import Table
-from wgi.io.tasks import label_fields, label_numbers, warn_of_other_labels
+from wgi.io.tasks import checked_numbers, label_fields, label_numbers, warn_of_other_labels
 from wgi.text import from_spreadsheet
 
 FIELDS = {"label": "labels", "split": "split", "group": "groups"}
@@ -124,6 +124,7 @@ class BagKeys:
 
     def _encode(self, chunk: pd.DataFrame, role: str, position: int) -> Ints:
         numbering, place = self._numberings[role, position], self._table.place
+        known = len(numbering.distinct)
         try:
             codes = numbering.encode(chunk[position])
         except (TypeError, NotImplementedError):
@@ -132,6 +133,13 @@ class BagKeys:
             hint = f"; leave out an empty column with {flag('drop_columns')}" if missing.all() else ""
             row = chunk.index[np.argmax(missing)]
             raise ValueError(f"{place(row, position)}: the {self._noun(role)} is missing{hint}")
+        if role == "label" and position in self._columns.numeric_labels and (task := self._columns.task):
+            checked_numbers(
+                numbering.distinct[known:],
+                task,
+                lambda new: place(chunk.index[np.argmax(codes == known + new)], position),
+                self._table.decimal,
+            )
         if role == "split":
             for code, part in enumerate(numbering.distinct):
                 if part not in _PARTS:
@@ -162,7 +170,7 @@ class BagKeys:
                 [by_bag["label", position] for position in positions],
                 [table.heading.label_name(position) for position in positions],
                 self._columns.task,
-                lambda bag, column: table.place(rows[bag], positions[column]),
+                lambda column, bag: table.place(rows[bag], positions[column]),
                 table.decimal,
             )
         return {"ids": cells[self._bag], **fields}

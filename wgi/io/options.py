@@ -59,8 +59,9 @@ class Options:
 
     def allow_only(self, kind: str, *accepted: str) -> None:
         """Raise if an option other than `accepted` is set."""
-        # The encoding is also that of the file of labels, which any format may have.
-        always = ("labels", "encoding") if self.labels is not None else ()
+        # The encoding, and the decimal mark of targets, are also those of the file of labels.
+        always = ["labels", "encoding"] if self.labels is not None else []
+        always += ["decimal"] if always and self.task == "regression" else []
         for option in fields(self):
             if (
                 option.name not in (*accepted, *always, "task")

@@ -141,8 +141,9 @@ def _share_options(options: Options) -> tuple[Options, Options]:
         group_column=options.group_column,
         encoding=options.encoding,
         task=options.task,
+        decimal=options.decimal if options.task == "regression" else None,
     )
-    return replace(options, label_column=None, split_column=None, group_column=None, task=None), for_labels
+    return replace(options, label_column=None, split_column=None, group_column=None), for_labels
 
 
 def _title(source: Source) -> str:

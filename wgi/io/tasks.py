@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,26 +30,18 @@ def label_fields(
 ) -> dict[str, Any]:
     """`Dataset`'s labels, task and label names, from columns with a cell a bag.
 
-    Without a `task`, several columns are several labels. `place(bag, column)` names a cell.
+    Without a `task`, several columns are several labels. `place(column, bag)` names a cell.
     """
     if len(columns) == 1 and task in (None, "classification"):
         return {"labels": columns[0], "task": task, "label_names": None}
     require_one_class(len(columns), task)
     task = task or "multilabel"
     cells = [column.tolist() for column in columns]
-    values = np.column_stack([label_numbers(column, task, decimal) for column in cells])
-    bad = ~np.isfinite(values) if task == "regression" else (values != 0) & (values != 1)
-    if task == "multilabel" and len(cells) == 1 and _are_tags(cells[0], values[:, 0]):
+    if task == "multilabel" and len(cells) == 1 and _are_tags(cells[0], decimal):
         return _tag_fields(cells[0])
-    if bad.any():
-        bag, column = np.argwhere(bad)[0]
-        cell = cells[column][bag]
-        reason = f"a label is 0 or 1, not {quoted(cell)}"
-        if task == "regression":
-            reason = f"a target is a finite number, but {why_not_a_number(cell, decimal)}"
-        elif np.isfinite(values).all():
-            reason += f"; if the columns are numeric targets, give regression as {flag('task')}"
-        raise ValueError(f"{place(bag, column)}: {reason}")
+    values = np.column_stack(
+        [checked_numbers(column, task, partial(place, i), decimal) for i, column in enumerate(cells)]
+    )
     is_one_target = task == "regression" and len(cells) == 1
     return {"labels": values[:, 0] if is_one_target else values, "task": task, "label_names": names}
 
@@ -67,8 +60,24 @@ def label_numbers(cells: list[Any], task: str, decimal: str) -> Floats:
     return np.array([truths.get(str(cell).lower(), as_number(cell, decimal)) for cell in cells])
 
 
-def _are_tags(cells: list[Any], numbers: Floats) -> bool:
+def checked_numbers(cells: list[Any], task: str, place: Callable[[int], str], decimal: str) -> Floats:
+    """Finite targets, or labels of 0 and 1; `place(i)` says where cell i stands."""
+    values = label_numbers(cells, task, decimal)
+    bad = ~np.isfinite(values) if task == "regression" else (values != 0) & (values != 1)
+    if not bad.any():
+        return values
+    first = int(np.argmax(bad))
+    reason = f"a label is 0 or 1, not {quoted(cells[first])}"
+    if task == "regression":
+        reason = f"a target is a finite number, but {why_not_a_number(cells[first], decimal)}"
+    elif np.isfinite(values).all():
+        reason += f"; for numeric targets, give regression as {flag('task')}"
+    raise ValueError(f"{place(first)}: {reason}")
+
+
+def _are_tags(cells: list[Any], decimal: str) -> bool:
     """A column that is mostly numbers is one 0/1 label, and a stray cell in it a slip."""
+    numbers = label_numbers(cells, "multilabel", decimal)
     texts = [str(cell) for cell, is_text in zip(cells, np.isnan(numbers), strict=True) if is_text]
     return 2 * len(texts) > len(cells) or any(map(_BETWEEN_TAGS.search, texts))
 
@@ -96,7 +105,7 @@ def with_task(data: Dataset, labels: Array | None, task: str | None) -> Dataset:
         return replace(data, task=task)
     columns = list(labels.reshape(len(labels), -1).T)
 
-    def place(bag: int, column: int) -> str:
+    def place(column: int, bag: int) -> str:
         which = f"bag {bag} (from 0)" if data.ids is None else f"bag {quoted(data.ids[bag])}"
         return which + f", label column {column} (from 0)" * (len(columns) > 1)
 

@@ -57,7 +57,7 @@ def read_series(path: Path, options: Options) -> Dataset:
         [np.array(list(labels.values()))],
         ["target"],
         options.task or ("regression" if numeric else None),
-        lambda bag, _: f"line {list(labels)[bag]}, last value",
+        lambda _, bag: f"line {list(labels)[bag]}, last value",
     )
     return Dataset(Bags(bags), roles=roles | {"label": "the last value of each line"}, **fields)
 

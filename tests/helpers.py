@@ -64,3 +64,12 @@ def spread_only(n=40):
     rng, y = np.random.default_rng(0), np.arange(n) % 2
     halves = [(1 + 2 * label) * rng.standard_normal((10, 3)) for label in y]
     return [np.vstack([half, -half]) for half in halves], y
+
+
+def with_task(task, n=60):
+    """Two labels or numbers a bag, each told by the spread of one feature."""
+    rng = np.random.default_rng(0)
+    spreads = rng.uniform(0.5, 3, (n, 2))
+    bags = spreads[:, None] * rng.standard_normal((n, 30, 2))
+    labels = spreads if task == "regression" else (spreads > 1.8).astype(int)
+    return wgi.Dataset(bags, labels, task=task, label_names=["owl", r"$\frog_"])

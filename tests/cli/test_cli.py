@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import wgi
+from helpers import with_task
 from wgi.cli import run
 from wgi.solvers.result import Status
 from wgi.text import for_latex, for_markdown, for_plot
@@ -281,3 +282,45 @@ def test_a_bug_is_one_line_that_does_not_blame_the_user(cli, monkeypatch, line, 
     assert (outcome.status, outcome.err.count("\n")) == (1, 1)
     assert "unexpected" in outcome.err and "--traceback" in outcome.err
     assert "in <lambda>" in cli(f"{line} --traceback").err
+
+
+@pytest.mark.parametrize(("task", "plot"), [("multilabel", "roc"), ("regression", "predicted")])
+def test_each_task_has_a_report_that_can_be_redrawn(cli, tmp_path, monkeypatch, task, plot):
+    monkeypatch.setattr("wgi.experiments.report_parts.save_figure", lambda figure, path, **_: path.touch())
+    wgi.write(with_task(task), "task.npz")
+    outcome = cli("evaluate task.npz --folds 2 --set joint.tol=0.01 --out o")
+    assert outcome.status == 0 and ("\nlda" in outcome.out) == (task == "multilabel")
+    assert json.loads((tmp_path / "o/comparison.json").read_text())["format"] == 2
+    drawn = {path: path.read_bytes() for path in (tmp_path / "o").iterdir() if path.suffix != ".json"}
+    assert {path.stem for path in drawn if path.suffix == ".png"} == {plot, "differences"}
+    for path in drawn:
+        path.unlink()
+    assert cli("report o").status == 0 and {path: path.read_bytes() for path in drawn} == drawn
+
+
+@pytest.mark.parametrize(
+    ("task", "settings"), [("multilabel", "loss=logistic --set ridge=0.1"), ("regression", "penalty=l1:0.1")]
+)
+def test_fit_predict_and_explain_carry_each_task(cli, task, settings):
+    data = with_task(task)
+    wgi.write(data, "task.npz")
+    wgi.write(replace(data, labels=data.labels[:, ::-1], label_names=data.label_names[::-1]), "swapped.npz")
+    wgi.write(replace(data, label_names=["cat", "dog"]), "other.npz")
+    wgi.write(wgi.Dataset(data.bags), "bare.npz")
+    assert cli(f"fit task.npz -m joint --set n_heads=2 --set {settings} -o model").status == 0
+    outcome = cli("predict model task.npz")
+    predicted = outcome.table[[f"prediction_{name}" for name in data.label_names]].to_numpy()
+    np.testing.assert_allclose(predicted, wgi.load("model").predict(data.bags))
+    errors = np.abs(predicted - data.labels).mean()
+    assert (f"MAE {errors:.4g}" if task == "regression" else f"Hamming loss {errors:.4f}") in outcome.err
+    assert cli("predict model swapped.npz") == outcome
+    assert cli("predict model bare.npz") == outcome._replace(err="")
+    other = cli("predict model other.npz")
+    assert other.out == outcome.out and "not scored" in other.err
+
+    by_bag = cli("explain model task.npz").table.groupby("bag", sort=False)
+    score = outcome.table["prediction_owl" if task == "regression" else "score_owl"]
+    np.testing.assert_allclose(by_bag["share_owl"].sum() + by_bag["bias_owl"].first(), score, atol=1e-9)
+    for line in ("fit task.npz --bias 1 -o m", "predict model task.npz --bias 1"):
+        assert f"two classes, but the task is {task}" in cli(line).err
+    assert f"fitted for {task}" in cli("predict model task.npz --task classification").err

@@ -2,6 +2,7 @@ import io
 import subprocess
 import sys
 from itertools import combinations
+from types import SimpleNamespace
 
 import matplotlib as mpl
 import numpy as np
@@ -24,7 +25,15 @@ SUMMARY = pd.DataFrame(
     }
 )
 POINTS = np.array([[0.0, 0.0], [1.0, 0.5], [3.0, 2.0], [4.0, 3.0]])
+
+
+def results_with(*heads):
+    return [SimpleNamespace(r=np.array(r, float), n_heads=len(r[0])) for r in heads]
+
+
 CALLS = {
+    "predicted": lambda **ax: plots.predicted([1.0], [1.0], **ax),
+    "path": lambda **ax: plots.path([1], results_with([[1], [2], [1]]), feature_names=AWKWARD, **ax),
     "roc": lambda **ax: plots.roc([0, 1], [0.0, 1.0], label=AWKWARD[0], **ax),
     "det": lambda **ax: plots.det([0, 1], [0.0, 1.0], label=AWKWARD[0], **ax),
     "confusion": lambda **ax: plots.confusion(AWKWARD, AWKWARD, **ax),
@@ -127,6 +136,35 @@ def test_differences_are_in_points_and_filled_only_beyond_their_interval(ax):
     assert [point.get_markerfacecolor() != "white" for point in points] == [False, True, False, False]
 
 
+def test_a_lower_rmse_has_the_colour_of_a_higher_accuracy(ax):
+    higher = plots.differences(SUMMARY, ax=Figure().subplots()).lines[4]
+    summary = SUMMARY.assign(rmse=1.0, difference=-2.0, difference_low=-3.0, difference_high=-1.0)
+    lower = plots.differences(summary, ax=ax).lines[4]
+    assert lower.get_color() == higher.get_color() and list(lower.get_xdata()) == [-2]
+
+
+def test_predictions_are_drawn_against_the_truth_on_equal_axes(ax):
+    plots.predicted([1e9, 3e9], [2e9, 2.5e9], ax=ax)
+    np.testing.assert_array_equal(ax.lines[0].get_xydata(), [[1e9, 2e9], [3e9, 2.5e9]])
+    assert ax.get_xlim() == pytest.approx(ax.get_ylim())
+
+
+def test_a_path_tells_exact_zeros_from_small_values_and_ignores_the_sign_of_a_head(ax):
+    results = results_with([[0], [0], [0], [1]], [[-1e-9], [0], [0], [-1]], [[2], [-3], [0], [1]])
+    plots.path([10, 1, 0.1], results, feature_names="abc", ax=ax)
+    a, a_zeros, b, b_zeros = ax.lines[:4]
+    np.testing.assert_array_equal(a.get_xydata(), [[0.1, 2], [1, 1e-9], [10, 0]])
+    np.testing.assert_array_equal(b.get_ydata(), [-3, 0, np.nan])
+    assert (list(a_zeros.get_xdata()), list(b_zeros.get_xdata())) == ([10], [1])
+    assert legend_of(ax) == ["a", "b"] and ax.get_xscale() == "log"
+    assert [text.get_text() for text in ax.child_axes[0].get_xticklabels()] == ["2", "1", "0"]
+
+
+def test_a_path_with_several_heads_shows_their_norm(ax):
+    plots.path([1, 2], results_with([[3, -4], [9, 9]], [[-2], [9]]), ax=ax)
+    assert list(ax.lines[0].get_ydata()) == [5, 2]
+
+
 def test_suboptimality_skips_unusable_rows_and_keeps_the_best_run_in_view(ax):
     run = [(0, 0.0, np.inf, None), (1, 0.1, 6.0, None), (2, 0.2, np.nan, 1.0), (3, 0.3, 4.0, 1.0)]
     plots.suboptimality({"empty": [], "best": run, "one row": [(1, 0.5, 5.0, None)]}, ax=ax)
@@ -201,6 +239,9 @@ def test_each_point_lies_in_the_region_of_its_predicted_class(ax):
     [
         (lambda ax: plots.roc([0, 1, 2], [0, 1, 2], ax=ax), "two classes"),
         (lambda ax: plots.confusion([0, 1], [0], ax=ax), "a prediction for each label"),
+        (lambda ax: plots.predicted([0, 1], [0, np.nan], ax=ax), "bag 1"),
+        (lambda ax: plots.path([0], results_with([[1], [1]]), ax=ax), "log axis"),
+        (lambda ax: plots.path([1, 2], results_with([[1], [1]]), ax=ax), "a value for each"),
         (lambda ax: plots.differences(SUMMARY[["method"]], ax=ax), "no column 'difference'"),
         (lambda ax: plots.performance_profile(pd.DataFrame({"a": [-1]}), ax=ax), "'a' has a negative time"),
         (lambda ax: plots.bags([POINTS], features=(0, 2), ax=ax), "from 0 to 1"),

@@ -46,7 +46,9 @@ def evaluate(
     _check_folder(out, COMPARISON_FILES, options.input_files(reading, data, test, test_labels))
     dataset, tested = wgi.read(data, **reading), None
     if test is not None:
-        tested = wgi.read(test, **options.for_second_source(reading, data, test, test_labels))
+        tested = wgi.read(
+            test, **options.for_second_source(reading | {"task": dataset.task}, data, test, test_labels)
+        )
     elif test_labels is not None:
         raise ValueError("--test-labels needs --test")
     with progress_bar(f"Evaluating {dataset.name}") as progress:
@@ -59,7 +61,6 @@ def evaluate(
             repeats=repeats,
             seed=seed,
             ordered=ordered,
-            task=dataset.task,
             params=params,
             jobs=_default_jobs(dataset, tested is None) if jobs is None else jobs,
             client=scheduler,
@@ -87,8 +88,8 @@ def _print_comparison(comparison: Any, dataset: Any) -> None:
         f"{n_folds} folds" if n_folds > 1 else f"{first.n_train:,} to train and {first.n_test:,} to test"
     )
     show(f"{dataset.name}: {size}; {protocol}")
-    print_table(summary_table(summary))
-    if sentence := verdict(summary):
+    print_table(summary_table(summary, comparison.task))
+    if sentence := verdict(summary, comparison.task):
         show(sentence)
 
 

@@ -48,44 +48,32 @@ def fit(
     reading: ReadOptions,
 ) -> None:
     """Train a model and save it. Data with a split of its own is trained on its training part."""
-    import pandas as pd
-
     from wgi.estimators.biased import fit_with_groups
-    from wgi.experiments.tables import number
+    from wgi.methods.alignment import as_y, targets_of
+    from wgi.methods.named import checked_method_name
 
     options.check_output(output, reading, data)
-    params = {"ordered": ordered, "random_state": seed, "task": reading.get("task")} | options.method_params(
-        settings, classifier
-    )
-    model = wgi.make_method(method, **params)
+    checked_method_name(method)
+    params = options.method_params(settings, classifier)
     dataset = _training_data(data, reading)
-    if biasing := _bias_options(bias, target_fpr, positive, dataset.require_labels()):
+    targets = targets_of(dataset, params.pop("task", None))
+    model = wgi.make_method(method, task=targets.task, **{"ordered": ordered, "random_state": seed} | params)
+    if biasing := _bias_options(bias, target_fpr, positive, targets.task, targets.names):
         model = wgi.BiasedClassifier(model, random_state=seed, **biasing)
     with wgi.distribute(scheduler), progress_bar(f"Fitting {method}"):
-        fit_with_groups(model, dataset.bags, dataset.require_labels(), dataset.groups)
+        fit_with_groups(model, dataset.bags, as_y(targets), dataset.groups)
     _require_solved(model, output)
-    wgi.save(model, output, feature_names=dataset.feature_names)
+    has_classes = targets.task == "classification"
+    label_names = None if has_classes else dataset.label_names
+    wgi.save(model, output, feature_names=dataset.feature_names, label_names=label_names)
 
     choices = getattr(getattr(model, "estimator_", model), "choices_", None)
-    facts = {
-        "model": str(output),
-        "method": method,
-        "bags": len(dataset.bags),
-        "classes": model.classes_.tolist(),
-    }
+    facts = {"model": str(output), "method": method, "bags": len(dataset.bags), "task": targets.task}
+    facts["classes" if has_classes else "label_names"] = targets.names.tolist()
     if as_json:
         return print_json(facts | {"bias": getattr(model, "bias_", 0.0), "choices": choices})
     if choices:
-        lines = [
-            (
-                c["part"],
-                number(c["share"], ".0f", 100),
-                number(c["held_out_accuracy"], ".1f", 100),
-                _settings(c),
-            )
-            for c in choices
-        ]
-        print_table(pd.DataFrame(lines, columns=["part", "share %", "held-out accuracy %", "settings"]))
+        _print_choices(choices)
     _sign_note(model)
     note(f"fitted {method} on {len(dataset.bags):,} bags, and wrote {output}")
 
@@ -105,17 +93,20 @@ def predict(
     *,
     reading: ReadOptions,
 ) -> None:
-    """Write CSV with a row a bag: its id, prediction and scores. With labels, also report the accuracy."""
-    from wgi.methods.prediction import accuracies, for_model, prediction_table, with_bias
+    """Write CSV with a row a bag: its id, prediction and scores. With labels, also say how good they are."""
+    from wgi.estimators.base import task_of
+    from wgi.methods.prediction import for_model, prediction_table, with_bias
 
     options.check_table_output(output)
     options.check_output(output, reading, model_file, data, train)
     if (target_fpr is None) != (train is None):
         raise ValueError("--target-fpr and --train DATA go together here; or give --target-fpr to wgi fit")
     model = wgi.load(model_file)
-    dataset = for_model(wgi.read(data, **reading), model)
+    dataset = _data_for(model, data, reading)
     with wgi.distribute(scheduler):
-        if biasing := _bias_options(bias, target_fpr, positive, model.classes_):
+        if biasing := _bias_options(
+            bias, target_fpr, positive, task_of(model), getattr(model, "classes_", None)
+        ):
             training = None
             if train is not None:
                 training = for_model(
@@ -125,27 +116,97 @@ def predict(
         table = prediction_table(model, dataset)
     emit_rows([table], output, as_json)
     _sign_note(model)
-    for part, (right, total) in accuracies(table["prediction"].to_numpy(), dataset, model.classes_).items():
-        note(f"accuracy{part and f' on the {part} part'}: {right / total:.1%} ({right:,} of {total:,} bags)")
+    if dataset.labels is not None:
+        (_note_accuracy if task_of(model) == "classification" else _note_metrics)(model, dataset, table)
 
 
 def explain(
     model_file: Model, data: Data, output: Output = None, as_json: Json = False, *, reading: ReadOptions
 ) -> None:
     """Write CSV with a row an instance: its weight and, where the score is a sum, its share of the score."""
-    from wgi.methods.prediction import explanation_tables, for_model
+    from wgi.methods.prediction import explanation_tables
 
     options.check_table_output(output)
     options.check_output(output, reading, model_file, data)
     model = wgi.load(model_file)
-    emit_rows(explanation_tables(model, for_model(wgi.read(data, **reading), model)), output, as_json)
+    emit_rows(explanation_tables(model, _data_for(model, data, reading)), output, as_json)
+
+
+def _data_for(model: Any, source: str, reading: ReadOptions) -> Any:
+    """`source`, with its labels read for the model's task."""
+    from wgi.estimators.base import task_of
+    from wgi.methods.prediction import for_model
+
+    task = task_of(model)
+    if reading.get("task", task) != task:
+        raise ValueError(f"the model was fitted for {task}, so --task cannot be {reading['task']}")
+    return for_model(
+        wgi.read(source, **reading | ({} if task == "classification" else {"task": task})), model
+    )
+
+
+def _note_accuracy(model: Any, dataset: Any, table: Any) -> None:
+    from wgi.methods.alignment import spelled_like
+    from wgi.methods.prediction import parts_of
+
+    if dataset.labels.size > len(table):
+        return note(
+            f"{dataset.name} has several labels a bag and the model one class, so they are not scored"
+        )
+    is_right = spelled_like(dataset.labels.ravel(), model.classes_, dataset.name) == table[
+        "prediction"
+    ].to_numpy(str)
+    for part, chosen in parts_of(dataset).items():
+        right, total = is_right[chosen].sum(), chosen.sum()
+        note(f"accuracy{part and f' on the {part} part'}: {right / total:.1%} ({right:,} of {total:,} bags)")
+
+
+def _note_metrics(model: Any, dataset: Any, table: Any) -> None:
+    from wgi.estimators.base import n_outputs, task_of
+    from wgi.experiments.evaluate.metrics import METRICS, column_metrics
+    from wgi.experiments.tables import number
+    from wgi.methods.alignment import columns_like
+    from wgi.methods.prediction import parts_of
+
+    task = task_of(model)
+    try:
+        truth = columns_like(dataset, task, getattr(model, "label_names_", None), n_outputs(model))
+    except ValueError as error:
+        # The predictions stand without the labels.
+        return note(f"warning: the predictions are not scored, since {error}")
+    table = table.assign(**{f"label_{position}": column for position, column in enumerate(truth.T)})
+    for part, chosen in parts_of(dataset).items():
+        found = column_metrics(task, table[chosen])
+        figures = ", ".join(
+            f"{metric.title} {number(found[metric.name], metric.form)}" for metric in METRICS[task]
+        )
+        note(f"{figures} on {chosen.sum():,} bags{part and f' of the {part} part'}")
+
+
+def _print_choices(choices: list[dict[str, Any]]) -> None:
+    import pandas as pd
+
+    from wgi.experiments.tables import number
+
+    shown = {
+        "share": ("share %", ".0f", 100),
+        "held_out_accuracy": ("held-out accuracy %", ".1f", 100),
+        "held_out_r2": ("held-out R²", ".3f", 1),
+    }
+    table = {"part": [choice["part"] for choice in choices]}
+    for key, (title, form, scale) in shown.items():
+        if choices[0].get(key) is not None:
+            table[title] = [number(choice[key], form, scale) for choice in choices]
+    print_table(pd.DataFrame(table | {"settings": list(map(_settings, choices))}))
 
 
 def _bias_options(
-    bias: float | None, rate: float | None, positive: str | None, labels: Any
+    bias: float | None, rate: float | None, positive: str | None, task: str, labels: Any
 ) -> dict[str, Any]:
     from wgi.methods.alignment import usual_positive
 
+    if task != "classification" and (bias, rate, positive) != (None, None, None):
+        raise ValueError(f"--bias, --target-fpr and --positive need two classes, but the task is {task}")
     if bias is not None and rate is not None:
         raise ValueError("give --bias or --target-fpr, not both")
     if rate is not None:
@@ -165,7 +226,9 @@ def _require_solved(model: Any, output: Path) -> None:
 
 
 def _sign_note(model: Any) -> None:
-    if len(model.classes_) == 2:
+    from wgi.estimators.base import task_of
+
+    if task_of(model) == "classification" and len(model.classes_) == 2:
         note(f"a score of 0 or more means {model.classes_.tolist()[1]!r}")
     if getattr(model, "false_positive_rate", None) is not None:
         note(f"bias {model.bias_:.6g}, with {model.positive!r} as the positive class")

@@ -10,7 +10,7 @@ from typing import Any
 from wgi.files import atomic_path
 from wgi.text import for_terminal
 
-_PLAIN_SIGNS = {"–": "-", "±": "+/-"}
+_PLAIN_SIGNS = {"–": "-", "±": "+/-", "²": "2"}
 
 
 def note(message: str) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from wgi.experiments.bench.report import draw_bench
+from wgi.experiments.evaluate.metrics import METRICS
 from wgi.experiments.evaluate.report import draw_comparison
 from wgi.experiments.evaluate.rows import Comparison
 from wgi.experiments.row_store import (
@@ -48,7 +49,12 @@ def report(folder: AnyPath) -> list[Path]:
 def write_comparison(comparison: Comparison, folder: AnyPath) -> None:
     """Store `comparison` in `folder`, with its tables and plots."""
     tables = {name: getattr(comparison, name).to_dict("list") for name in ("folds", "predictions")}
-    stored = {"format": FORMAT_VERSION, "refused": comparison.refused} | plain(tables)
+    kind = (
+        {"format": 1}
+        if comparison.task == "classification"
+        else {"format": FORMAT_VERSION, "task": comparison.task}
+    )
+    stored = kind | {"refused": comparison.refused} | plain(tables)
     with staged_files(Path(folder)) as scratch:
         (scratch / COMPARISON_ROWS).write_text(json.dumps(stored), encoding="utf-8")
         draw_comparison(comparison, scratch)
@@ -62,5 +68,6 @@ def _redraw_bench(path: Path, folder: Path) -> None:
 
 def _redraw_comparison(path: Path, folder: Path) -> None:
     stored = checked_version(json.loads(path.read_bytes()), str(path))
-    folds = pd.DataFrame(stored["folds"]).astype({"auc": float})
-    draw_comparison(Comparison(folds, pd.DataFrame(stored["predictions"]), stored["refused"]), folder)
+    task = stored.get("task", "classification")
+    folds = pd.DataFrame(stored["folds"]).astype({metric.name: float for metric in METRICS[task]})
+    draw_comparison(Comparison(folds, pd.DataFrame(stored["predictions"]), stored["refused"], task), folder)

@@ -12,7 +12,8 @@ from wgi.files import naming_output
 
 BENCH_ROWS = "runs.jsonl"
 COMPARISON_ROWS = "comparison.json"
-FORMAT_VERSION = 1
+# Version 2 is for what the first release would misread: any task but classes, any loss but the hinge.
+FORMAT_VERSION = 2
 
 
 def plain(value: Any) -> Any:
@@ -31,7 +32,8 @@ def append_row(path: Path, row: dict[str, Any]) -> None:
         # A run that was killed may have left half a line, which must not spoil this one.
         file.seek(max(0, file.tell() - 1))
         start = b"" if file.read(1) in (b"", b"\n") else b"\n"
-        file.write(start + json.dumps({"format": FORMAT_VERSION} | plain(row)).encode() + b"\n")
+        version = 1 if row.get("loss", "hinge") == "hinge" else FORMAT_VERSION
+        file.write(start + json.dumps({"format": version} | plain(row)).encode() + b"\n")
 
 
 def read_rows(path: Path) -> list[dict[str, Any]]:

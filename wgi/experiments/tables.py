@@ -9,7 +9,7 @@ import pandas as pd
 from wgi.text import for_latex, for_markdown, for_spreadsheet, for_terminal
 
 MISSING = "–"
-_SYMBOLS = {"±": r"$\pm$", MISSING: "--"}
+_SYMBOLS = {"±": r"$\pm$", "²": "$^2$", MISSING: "--"}
 
 
 def number(value: Any, form: str, scale: float = 1.0) -> str:

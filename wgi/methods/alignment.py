@@ -6,11 +6,30 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from wgi.core._engine.lazy import map_instances
 from wgi.core.bags import Bags
+from wgi.core.labels import check_task
+from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
 from wgi.datasets import Dataset
+
+
+def targets_of(data: Dataset, task: str | None = None) -> Targets:
+    """What there is to learn from `data`, for `task` or else its own."""
+    task = task or data.task
+    check_task(data.require_labels(), task)
+    return Targets.of(data.labels, len(data.bags), task, data.label_names)
+
+
+def as_y(targets: Targets) -> Array | pd.DataFrame:
+    """`targets` as any estimator takes them. Several labels keep their names, for the model's warnings."""
+    return (
+        pd.DataFrame(targets.values, columns=targets.names)
+        if targets.task == "multilabel"
+        else targets.labels
+    )
 
 
 def with_features(data: Dataset, names: Sequence[str] | None, n_features: int) -> Dataset:
@@ -40,6 +59,35 @@ def _columns(positions: list[int], block: Bags) -> Floats:
 
 def _some(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:4])) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+
+
+def columns_like(data: Dataset, task: str, names: Sequence[str] | None, width: int) -> Array:
+    """The labels or numbers of `data` as the `width` training columns, by name where both have names."""
+    found = targets_of(data, task).values.reshape(len(data.bags), -1)
+    own = data.label_names
+    if names is None or own is None or list(names) == own or _one_is_unnamed(names, own):
+        if found.shape[1] != width:
+            raise ValueError(f"{data.name} has {found.shape[1]} label columns, but the model has {width}")
+        return found
+    missing = [name for name in names if name not in own]
+    if task == "regression" and width == len(own) == 1:
+        warnings.warn(f"The target {own[0]!r} of {data.name} is taken for {names[0]!r}.", stacklevel=2)
+        return found
+    if len(missing) == width or (missing and task == "regression"):
+        raise ValueError(f"{data.name} lacks the model's label {_some(missing)}; it has {_some(own)}")
+    if len(set(own)) < len(own) or len(set(names)) < len(names):
+        raise ValueError(f"the labels of {data.name} cannot be matched by name, since some names repeat")
+    if missing:
+        warnings.warn(f"{data.name} never names {_some(missing)}, so that counts as absent.", stacklevel=2)
+    if extra := [name for name in own if name not in names]:
+        warnings.warn(f"The model has not learned {_some(extra)} of {data.name}: not scored.", stacklevel=2)
+    return pd.DataFrame(found, columns=own).reindex(columns=names, fill_value=0).to_numpy()
+
+
+def _one_is_unnamed(first: Sequence[str], second: Sequence[str]) -> bool:
+    """A `Dataset` makes up names where it has none. Numbers may be real names too, if both sides use them."""
+    is_made_up = any(list(side) in (["target"], list(map(str, range(len(side))))) for side in (first, second))
+    return is_made_up and not set(first) & set(second)
 
 
 def spelled_like(labels: Array, classes: Array, source: str) -> Array:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wgi.core.types import Array, Floats
+from wgi.core.types import Array
 from wgi.datasets import Dataset
 from wgi.estimators import BiasedClassifier
-from wgi.estimators.base import class_scores, decide
+from wgi.estimators.base import class_scores, decide, gives_numbers, n_outputs, task_of
 from wgi.methods.alignment import spelled_like, with_features
 from wgi.methods.explanation import explain
 
@@ -18,8 +18,8 @@ _INSTANCES_A_TABLE = 200_000
 
 
 def for_model(data: Dataset, model: Any) -> Dataset:
-    if not hasattr(model, "classes_"):
-        raise ValueError(f"the model is a {type(model).__name__}, which does not classify")
+    if not (hasattr(model, "classes_") or gives_numbers(model)):
+        raise ValueError(f"the model is a {type(model).__name__}, which does not predict")
     return with_features(data, getattr(model, "feature_names_", None), model.n_features_in_)
 
 
@@ -41,50 +41,55 @@ def with_bias(model: Any, training: Dataset | None, **options: Any) -> Any:
 
 
 def prediction_table(model: Any, data: Dataset) -> pd.DataFrame:
-    scores = class_scores(model, data.bags)
-    columns = {"bag": _ids(data), "prediction": model.classes_[decide(scores)]}
-    columns |= _named("score", scores, model.classes_)
+    scores, names, task = class_scores(model, data.bags), _score_names(model), task_of(model)
+    columns = {"bag": _ids(data)}
+    if task == "regression":
+        return pd.DataFrame(columns | named_columns("prediction", scores, names))
+    predicted = (
+        model.classes_[decide(scores), None] if task == "classification" else (scores >= 0).astype(int)
+    )
+    columns |= named_columns("prediction", predicted, names) | named_columns("score", scores, names)
     if hasattr(model, "predict_proba"):
-        columns |= _named("probability", model.predict_proba(data.bags), model.classes_)
+        columns |= named_columns("probability", model.predict_proba(data.bags), names)
     return pd.DataFrame(columns)
 
 
-def accuracies(predicted: Array, data: Dataset, classes: Array) -> dict[str, tuple[int, int]]:
-    """The right and all predictions, for each part of the data's split or, under "", for the whole."""
-    if data.labels is None:
-        return {}
-    is_right = spelled_like(data.labels, classes, data.name) == predicted.astype(str)
-    parts = np.full(len(is_right), "") if data.split is None else data.split
-    return {
-        str(part): (int(is_right[parts == part].sum()), int((parts == part).sum()))
-        for part in np.unique(parts)
-    }
+def _score_names(model: Any) -> Array:
+    names = getattr(model, "label_names_", None) or getattr(model, "classes_", range(n_outputs(model)))
+    return np.asarray(names)
+
+
+def parts_of(data: Dataset) -> dict[str, Array]:
+    """The bags of each part of the data's split or, under "", all of them."""
+    parts = np.full(len(data.bags), "") if data.split is None else data.split
+    return {str(part): parts == part for part in np.unique(parts)}
 
 
 def explanation_tables(model: Any, data: Dataset) -> Iterator[pd.DataFrame]:
     """A row an instance, a run of bags at a time."""
-    n, ids = len(data.bags), _ids(data)
+    n, ids, names = len(data.bags), _ids(data), _score_names(model)
     step = max(1, _INSTANCES_A_TABLE * n // data.bags.n_instances)
     for start in range(0, n, step):
         bags = data.bags[start : start + step]
         found, owners = explain(model, bags), np.repeat(np.arange(len(bags)), bags.sizes)
         columns = {"bag": ids[start + owners], "instance": np.arange(len(owners)) - bags.offsets[owners]}
-        columns |= _named("weight", found.weights, np.arange(1, found.weights.shape[1] + 1))
+        columns |= named_columns("weight", found.weights, np.arange(1, found.weights.shape[1] + 1))
         if found.shares is not None and found.bias is not None:
-            columns |= _named("share", found.shares, model.classes_)
-            columns |= _named("bias", np.tile(found.bias, (len(owners), 1)), model.classes_)
+            columns |= named_columns("share", found.shares, names)
+            columns |= named_columns("bias", np.tile(found.bias, (len(owners), 1)), names)
         elif start == 0:
             warnings.warn(
                 "This model's score is not a sum over instances, so there are no shares.", stacklevel=2
             )
-        yield pd.DataFrame(columns | _named("score", found.scores[owners], model.classes_))
+        yield pd.DataFrame(columns | named_columns("score", found.scores[owners], names))
 
 
 def _ids(data: Dataset) -> Array:
     return np.arange(len(data.bags)) if data.ids is None else data.ids
 
 
-def _named(prefix: str, values: Floats, names: Array) -> dict[str, Array]:
+def named_columns(prefix: str, values: Array, names: Array) -> dict[str, Array]:
+    """One column called `prefix`, or else a `prefix_<name>` for each."""
     if values.shape[1] == 1:
         return {prefix: values[:, 0]}
     return {f"{prefix}_{name}": column for name, column in zip(names, values.T, strict=True)}

@@ -1,8 +1,8 @@
 """Plots for your own data. Each draws on `ax`, or else on a new pyplot figure, and returns the Axes."""
 
-from wgi.plots.classifiers import confusion, det, differences, roc
+from wgi.plots.classifiers import confusion, det, differences, predicted, roc
 from wgi.plots.geometry import bags, decision_regions, hyperplane, weights
-from wgi.plots.solvers import performance_profile, suboptimality
+from wgi.plots.solvers import path, performance_profile, suboptimality
 from wgi.plots.theme import style
 
 __all__ = [
@@ -12,7 +12,9 @@ __all__ = [
     "det",
     "differences",
     "hyperplane",
+    "path",
     "performance_profile",
+    "predicted",
     "roc",
     "style",
     "suboptimality",

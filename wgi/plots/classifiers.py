@@ -1,4 +1,4 @@
-"""How well a classifier does: ROC and DET curves, confusion tables, and differences between methods."""
+"""How well a model does: ROC and DET curves, confusion tables, predicted numbers, and methods compared."""
 
 from typing import Any
 
@@ -18,6 +18,7 @@ from wgi.text import for_plot
 _DET_TICKS = (1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99)
 _MOST_COUNTED_CLASSES = 30
 _LONGEST_NAME = 24
+_MOST_VECTOR_POINTS = 2000
 
 
 def roc(
@@ -109,22 +110,47 @@ def _short(name: Any) -> str:
     return for_plot(text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}")
 
 
+def predicted(y_true: ArrayLike, y_predicted: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """One numeric target's predictions against its true values, with the line on which they agree."""
+    truth, found = np.asarray(y_true, dtype=np.float64), np.asarray(y_predicted, dtype=np.float64)
+    if truth.ndim != 1 or truth.shape != found.shape or not truth.size:
+        raise ValueError(f"expected a prediction for each number, not shapes {truth.shape} and {found.shape}")
+    if (bad := ~(np.isfinite(truth) & np.isfinite(found))).any():
+        raise ValueError(f"the target or prediction of bag {np.argmax(bad)} is NaN or infinite")
+    ax = axes_or_new(ax)
+    opacity = float(np.clip(8 / np.sqrt(len(truth)), 0.1, 0.8))
+    ax.plot(truth, found, "o", alpha=opacity, markeredgewidth=0, rasterized=len(truth) > _MOST_VECTOR_POINTS)
+    ends = [min(truth.min(), found.min()), max(truth.max(), found.max())]
+    ax.update_datalim(np.column_stack([ends, ends]))
+    ax.axline((ends[0], ends[0]), slope=1, **GUIDE)
+    ax.autoscale_view()
+    ax.set(xlabel="True", ylabel="Predicted", box_aspect=1)
+    return ax
+
+
 def differences(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Each method's accuracy minus `mean-var`'s, with its interval, from the table of `wgi.evaluate`.
+    """Each method's accuracy, macro AUC or RMSE minus `mean-var`'s, from the table of `wgi.evaluate`.
 
     A point is filled where its interval excludes zero.
     """
     columns = ["difference", "difference_low", "difference_high"]
     if missing := [name for name in ["method", *columns] if name not in summary]:
         raise ValueError(f"the summary has no column {missing[0]!r}: pass the table that wgi.evaluate gives")
+    scale, title, above, below = 100, "Accuracy minus mean-var's (points)", colour(0), colour(2)
+    if "rmse" in summary:
+        scale, title, above, below = 1, "RMSE minus mean-var's (lower is better)", below, above
+    elif "hamming_loss" in summary:
+        scale, title = 1, "Macro AUC minus mean-var's"
     ax = axes_or_new(ax)
     ax.axvline(0, color="0.3", linewidth=0.7, zorder=1)
-    for row, (middle, low, high) in enumerate(100 * summary[columns].to_numpy(dtype=float, na_value=np.nan)):
-        ink = colour(0) if low > 0 else colour(2) if high < 0 else "0.35"
+    for row, (middle, low, high) in enumerate(
+        scale * summary[columns].to_numpy(dtype=float, na_value=np.nan)
+    ):
+        ink = above if low > 0 else below if high < 0 else "0.35"
         ax.plot([low, high], [row, row], color=ink, solid_capstyle="butt")
         ax.plot(middle, row, "o", color=ink, markerfacecolor=ink if low > 0 or high < 0 else "white")
         if np.isnan(middle):
             ax.annotate("no result", (0, row), (3, 0), textcoords="offset points", va="center", size="small")
     ax.set_yticks(range(len(summary)), [for_plot(name) for name in summary["method"]])
-    ax.set(xlabel="Accuracy minus mean-var's (points)", ylim=(max(len(summary), 1) - 0.5, -0.5))
+    ax.set(xlabel=title, ylim=(max(len(summary), 1) - 0.5, -0.5))
     return ax

@@ -1,18 +1,22 @@
-"""Solvers compared: on one problem over time, and over many problems."""
+"""Solvers at work: on one problem over time, over many problems, and along a path of settings."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullLocator
+from numpy.typing import ArrayLike
 
 from wgi.core.types import Floats
-from wgi.plots.theme import axes_or_new, legend_beside, line, say_empty
+from wgi.plots.theme import GUIDE, axes_or_new, legend_beside, line, say_empty
+from wgi.solvers.result import Result
 from wgi.text import for_plot
 
 _FLOOR = 1e-8
+_MOST_NAMED_FEATURES = 10
 # A clock can read zero, which has no place on a log axis and no ratio.
 _SHORTEST_SECONDS = 1e-6
 
@@ -87,3 +91,64 @@ def performance_profile(seconds: pd.DataFrame, *, ax: Axes | None = None) -> Axe
     ax.set(xlim=(1, end), ylim=(-0.02, 1.02))
     legend_beside(ax)
     return ax
+
+
+def path(
+    values: ArrayLike,
+    results: Sequence[Result],
+    *,
+    ax: Axes | None = None,
+    feature_names: Sequence[Any] | None = None,
+    xlabel: str = "Strength or C",
+) -> Axes:
+    """Each feature's q against the strengths or Cs of a `solve_path`; with several heads, its norm over them.
+
+    A dot marks a value that is not zero, and a cross the last exact zero beside one. The top axis counts
+    the features in use. The ten that last longest, or else grow largest, are named.
+    """
+    x = np.asarray(values, dtype=np.float64)
+    if x.shape != (len(results),) or not x.size:
+        raise ValueError(f"expected a value for each of the {len(results)} results, not shape {x.shape}")
+    if (bad := ~(np.isfinite(x) & (x > 0))).any():
+        raise ValueError(f"a log axis needs positive, finite values, not {x[bad][0]:g}")
+    q = _coefficients(results)[np.argsort(x)]
+    x, is_used = np.sort(x), q != 0
+    names = [f"x{i}" for i in range(q.shape[1])] if feature_names is None else list(feature_names)
+    if len(names) != q.shape[1]:
+        raise ValueError(f"there are {q.shape[1]} features but {len(names)} feature names")
+
+    ax = axes_or_new(ax)
+    for rank, feature in enumerate(np.lexsort((-np.abs(q).max(axis=0), -is_used.sum(axis=0)))):
+        used = is_used[:, feature]
+        look: dict[str, Any] = {"color": "0.8", "linewidth": 0.7, "zorder": 1.5}
+        if rank < _MOST_NAMED_FEATURES and used.any():
+            look = line(rank) | {"label": for_plot(names[feature])}
+        # Only the zeros next to a value are drawn, so that a line ends where its feature leaves.
+        is_near = np.convolve(used, np.ones(3))[1:-1] > 0
+        (curve,) = ax.plot(x, np.where(is_near, q[:, feature], np.nan), marker=".", markevery=used, **look)
+        ends = x[is_near & ~used]
+        ax.plot(ends, np.zeros(len(ends)), "x", color=curve.get_color(), zorder=curve.get_zorder())
+    ax.axhline(0, **GUIDE)
+    if not is_used.any():
+        say_empty(ax, "Every q is zero")
+    has_one_head = all(result.n_heads <= 1 for result in results)
+    ax.set(xscale="log", xlabel=xlabel, ylabel="q" if has_one_head else "Norm of q over the heads")
+    ax.update_datalim(np.column_stack([x, np.zeros(len(x))]))
+    ax.autoscale_view()
+    top, shown = ax.secondary_xaxis("top"), slice(None, None, -(-len(x) // 10))
+    top.set_xticks(x[shown], [str(count) for count in is_used.sum(axis=1)[shown]])
+    top.xaxis.set_minor_locator(NullLocator())
+    top.set_xlabel("Features with q ≠ 0")
+    legend_beside(ax)
+    return ax
+
+
+def _coefficients(results: Sequence[Result]) -> Floats:
+    """(results, features)."""
+    if any(result.n_heads > 1 for result in results):
+        return np.array([np.linalg.norm(result.r[:-1], axis=1) for result in results])
+    heads = np.array([result.r.sum(axis=1) for result in results])
+    # (w, r) and (−w, −r) are one model, so each head takes the sign that is nearer the one before it.
+    for before, head in pairwise(heads):
+        head *= -1 if before @ head < 0 else 1
+    return heads[:, :-1]

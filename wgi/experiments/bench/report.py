@@ -10,7 +10,7 @@ from wgi.experiments.report_parts import panels, write_tables
 from wgi.experiments.tables import csv_table, number
 from wgi.text import for_plot
 
-_PROBLEM = ["data", "C", "heads"]
+_PROBLEM = ["data", "loss", "C", "heads"]
 # In the performance profile a run has solved its problem once it is this near the best objective found.
 _SOLVED_WITHIN = 0.01
 _PANELS_A_FIGURE = 12
@@ -19,14 +19,14 @@ _PANELS_A_FIGURE = 12
 def bench_table(rows: pd.DataFrame) -> pd.DataFrame:
     """A line for each problem and solver, with medians over the seeds."""
     lines = []
-    for (data, C, heads), problem in _numeric(rows).groupby(_PROBLEM, sort=False):
+    for (data, loss, C, heads), problem in _numeric(rows).groupby(_PROBLEM, sort=False):
         best = problem["objective"].min()
         for solver, runs in problem.groupby("solver", sort=False):
             objective, bound, seconds = (
                 _median(runs[name]) for name in ("objective", "lower_bound", "seconds")
             )
             lines.append(
-                {"data": data, "C": f"{C:g}", "heads": str(heads), "solver": solver}
+                {"data": data, "loss": loss, "C": f"{C:g}", "heads": str(heads), "solver": solver}
                 | {
                     "objective": number(objective, ".6g"),
                     "over best %": number(objective / best - 1, ".2f", 100),
@@ -34,7 +34,8 @@ def bench_table(rows: pd.DataFrame) -> pd.DataFrame:
                 | {"bound": number(bound, ".6g"), "seconds": number(seconds, ".3f")}
                 | {"status": ", ".join(runs["status"].unique())}
             )
-    return pd.DataFrame(lines)
+    table = pd.DataFrame(lines)
+    return table.drop(columns="loss") if (table["loss"] == "hinge").all() else table
 
 
 def _median(values: pd.Series) -> float:
@@ -42,6 +43,8 @@ def _median(values: pd.Series) -> float:
 
 
 def _numeric(rows: pd.DataFrame) -> pd.DataFrame:
+    # The first release's rows name no loss.
+    rows = rows.assign(loss=rows["loss"].fillna("hinge") if "loss" in rows else "hinge")
     return rows.astype(dict.fromkeys(["C", "objective", "lower_bound", "seconds"], float) | {"heads": str})
 
 
@@ -58,10 +61,10 @@ def draw_bench(rows: pd.DataFrame, folder: Path) -> None:
     for page, first in enumerate(range(0, len(problems), _PANELS_A_FIGURE), start=1):
         shown = problems[first : first + _PANELS_A_FIGURE]
         with panels(folder / ("suboptimality" + f"-{page}" * (page > 1)), len(shown), (3.6, 3.0), 2) as axes:
-            for ax, ((data, C, heads), runs) in zip(axes, shown, strict=True):
+            for ax, ((data, loss, C, heads), runs) in zip(axes, shown, strict=True):
                 histories = {run.solver: _history(run) for run in runs.drop_duplicates("solver").itertuples()}
                 plots.suboptimality(histories, ax=ax).set_title(
-                    for_plot(f"{data}, C = {C:g}, heads: {heads}")
+                    for_plot(f"{data}, C = {C:g}, heads: {heads}" + f", {loss} loss" * (loss != "hinge"))
                 )
 
     best = rows.groupby(_PROBLEM)["objective"].transform("min")
@@ -71,7 +74,7 @@ def draw_bench(rows: pd.DataFrame, folder: Path) -> None:
     families = list(rows.groupby("heads", sort=False))
     with panels(folder / "profile", len(families), (3.6, 3.0), 2) as axes:
         for ax, (heads, runs) in zip(axes, families, strict=True):
-            seconds = runs.pivot(index=["data", "C", "seed"], columns="solver", values="solved")
+            seconds = runs.pivot(index=["data", "loss", "C", "seed"], columns="solver", values="solved")
             plots.performance_profile(seconds[runs["solver"].unique()], ax=ax)
             ax.set_title(f"heads: {heads}; to within {_SOLVED_WITHIN:.0%} of the best")
 

@@ -28,7 +28,7 @@ from wgi import __version__
 from wgi.core._engine.limits import TooLargeError
 from wgi.core._engine.process_state import blas_threads
 from wgi.core.bags import Bags
-from wgi.core.types import Array
+from wgi.core.targets import Targets
 from wgi.experiments.children import POLL_SECONDS, end_with_parent
 from wgi.solvers import JointProblem, Result, Run, Status, UnsupportedProblemError, solve
 from wgi.solvers.result import InvalidPointError
@@ -70,7 +70,7 @@ class SolverFile:
 class Job:
     data: str
     bags: Bags
-    labels: Array
+    targets: Targets
     name: str
     solver: Any
     C: float
@@ -81,7 +81,11 @@ class Job:
     options: dict[str, Any]
 
     def problem(self) -> JointProblem:
-        return JointProblem(self.bags, self.labels, self.C, self.heads)
+        return JointProblem(self.bags, self.targets, self.C, self.heads, loss=loss_for(self.targets))
+
+
+def loss_for(targets: Targets) -> str:
+    return "squared" if targets.task == "regression" else "hinge"
 
 
 class Runner:
@@ -104,6 +108,7 @@ class Runner:
         row = {
             "data": job.data,
             "solver": job.name,
+            "loss": loss_for(job.targets),
             "C": job.C,
             "heads": job.heads or "free",
             "seed": job.seed,

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wgi.core.bags import Bags
 from wgi.core.checks import check_count, check_number
 from wgi.core.scaling import standardized
+from wgi.core.targets import Targets
 from wgi.datasets import Dataset, load_digits, make_bags
-from wgi.experiments.bench.rows import Job, Row, Runner, SolverFile, measure_alone
+from wgi.experiments.bench.rows import Job, Row, Runner, SolverFile, loss_for, measure_alone
 from wgi.experiments.children import Progress, results
 from wgi.experiments.evaluate.run import as_dataset
 from wgi.experiments.row_store import BENCH_ROWS, append_row
@@ -23,7 +25,10 @@ from wgi.files import AnyPath
 from wgi.solvers import Alternating, JointProblem, Lagrangian, Nuclear
 from wgi.solvers.driver import named_solver, solver_name
 
-_FIXED_HEAD_SOLVERS = ("alternating:native", "alternating:osqp", "alternating:clarabel", "multistart")
+_FIXED_HEAD_SOLVERS = {
+    "hinge": ("alternating:native", "alternating:osqp", "alternating:clarabel", "multistart"),
+    "squared": ("lagrangian", "proximal", "alternating:clarabel", "multistart"),
+}
 _FREE_HEAD_SOLVERS = ("lagrangian", "nuclear:scs")
 
 
@@ -56,6 +61,7 @@ def benchmark(
 
     `datasets` (a list, or a dict by name) are `Dataset`s or anything that `read` takes; None is a built-in
     suite. `solvers` (likewise) are names, `file.py:function`, or functions; None is all of ours.
+    The loss is the hinge, or for numeric targets the squared error.
     `heads` are numbers or `free`; by default `lagrangian` and `nuclear` get free heads and the rest one.
     `seconds` is the median of up to `repeats` solves, after a warm-up. A solver that crashes, hangs or
     returns nonsense gets a row with that status. Rows are appended to `out`/runs.jsonl as they finish.
@@ -68,20 +74,19 @@ def benchmark(
         "tol": tol if tol is None else check_number("tol", tol, allow_zero=True),
         "max_iter": max_iter if max_iter is None else check_count("max_iter", max_iter),
     }
-    entries = _entries(solvers, None if heads is None else [_checked_heads(k) for k in _listed(heads)])
+    head_list = None if heads is None else [_checked_heads(k) for k in _listed(heads)]
+    named = None if solvers is None else _by_name(solvers, _solver, _solver_title)
     jobs = [
-        Job(
-            title, data.bags, data.require_labels(), name, solver, cost, k, seed, repeats, time_limit, options
-        )
-        for title, data in _prepared(datasets).items()
-        for cost, (name, solver, k), seed in product(costs, entries, seed_list)
+        Job(title, bags, targets, name, solver, cost, k, seed, repeats, time_limit, options)
+        for title, (bags, targets) in _prepared(datasets).items()
+        for cost, (name, solver, k), seed in product(costs, _entries(named, head_list, targets), seed_list)
     ]
     if not jobs:
         raise ValueError("there is nothing to run: a list of data sets, solvers, C, heads or seeds is empty")
 
     rows: dict[int, Row] = {}
     with closing(Runner()) as runner:
-        for file in {solver for _, solver, _ in entries if isinstance(solver, SolverFile)}:
+        for file in {job.solver for job in jobs if isinstance(job.solver, SolverFile)}:
             runner.check(file)
         work = [partial(runner.measure if client is None else measure_alone, job) for job in jobs]
         if out is not None:
@@ -119,29 +124,35 @@ def _by_name(items: Any, convert: Callable[[Any], Any], name_of: Callable[[Any, 
     return named
 
 
-def _prepared(datasets: Any) -> dict[str, Dataset]:
-    def prepare(source: Any) -> Dataset:
-        data = as_dataset(source).training_part()
+def _prepared(datasets: Any) -> dict[str, tuple[Bags, Targets]]:
+    def prepare(data: Dataset) -> tuple[Bags, Targets]:
         try:
-            JointProblem(data.bags, data.require_labels())
+            targets = Targets.of(data.require_labels(), len(data.bags), data.task)
+            JointProblem(data.bags, targets, loss=loss_for(targets))
         except ValueError as error:
             raise type(error)(f"{data.name}: {error}") from None
-        return replace(data, bags=standardized(data.bags))
+        return standardized(data.bags), targets
 
-    return _by_name(built_in_suite() if datasets is None else datasets, prepare, lambda _, data: data.name)
+    named = _by_name(
+        built_in_suite() if datasets is None else datasets, as_dataset, lambda _, data: data.name
+    )
+    return {title: prepare(data.training_part()) for title, data in named.items()}
 
 
-def _entries(solvers: Any, heads: Sequence[int | None] | None) -> list[tuple[str, Any, int | None]]:
+def _solver_title(given: Any, solver: Any) -> str:
+    return given if isinstance(given, str) else solver_name(solver)
+
+
+def _entries(
+    named: dict[str, Any] | None, heads: Sequence[int | None] | None, targets: Targets
+) -> list[tuple[str, Any, int | None]]:
     """Each solver's name, the solver, and a number of heads to run it with."""
-    if solvers is None:
+    if named is None:
         return [
             (name, name, k)
             for k in ([1, None] if heads is None else heads)
-            for name in (_FIXED_HEAD_SOLVERS if k else _FREE_HEAD_SOLVERS)
+            for name in (_FIXED_HEAD_SOLVERS[loss_for(targets)] if k else _FREE_HEAD_SOLVERS)
         ]
-    named = _by_name(
-        solvers, _solver, lambda given, solver: given if isinstance(given, str) else solver_name(solver)
-    )
     return [
         (name, solver, k)
         for name, solver in named.items()

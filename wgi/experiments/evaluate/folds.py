@@ -1,14 +1,18 @@
 """The train and test parts that every method in a comparison shares."""
 
 import warnings
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
-from wgi.core.labels import encode_labels
+from wgi.core.targets import Targets
 from wgi.core.types import Array, Ints
 from wgi.datasets import Dataset
 from wgi.estimators.validation import most_folds, stratified_folds
+
+_MOST_RANK_BINS = 10
 
 
 class Fold(NamedTuple):
@@ -22,22 +26,27 @@ def make_folds(data: Dataset, *, folds: int = 10, repeats: int = 1, seed: int = 
     """The data's own split if it has a test part, else repeated stratified folds that keep groups whole."""
     if data.has_split:
         return [Fold(0, 0, np.flatnonzero(data.split == "train"), np.flatnonzero(data.split == "test"))]
-    return cross_validation_folds(data.require_labels(), data.groups, folds=folds, repeats=repeats, seed=seed)
+    targets = Targets.of(data.require_labels(), len(data.bags), data.task)
+    return cross_validation_folds(targets, data.groups, folds=folds, repeats=repeats, seed=seed)
 
 
 def cross_validation_folds(
-    labels: Array, groups: Array | None, *, folds: int, repeats: int = 1, seed: int = 0
+    labels: Array | Targets, groups: Array | None, *, folds: int, repeats: int = 1, seed: int = 0
 ) -> list[Fold]:
     if folds < 2 or repeats < 1:
         raise ValueError(f"folds must be at least 2 and repeats at least 1, not {folds} and {repeats}")
-    classes, codes = encode_labels(labels, len(labels))
-    counts = np.bincount(codes)
-    if counts.min() < 2:
-        raise ValueError(
-            f"class {classes.tolist()[counts.argmin()]!r} has only bag {np.argmin(counts[codes])}: "
-            "cross-validation needs at least two of each class"
-        )
-    most = most_folds(codes, groups)
+    targets = Targets.of(labels, len(labels))
+    if targets.task == "classification":
+        codes, counts = targets.values, np.bincount(targets.values)
+        if counts.min() < 2:
+            raise ValueError(
+                f"class {targets.names.tolist()[counts.argmin()]!r} has only bag {np.argmin(counts[codes])}: "
+                "cross-validation needs at least two of each class"
+            )
+        most, split = most_folds(codes, groups), partial(stratified_folds, codes, groups)
+    else:
+        units = np.arange(len(targets)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        most, split = int(units.max()) + 1, partial(_spread_folds, _marks(targets, folds), units)
     if most < 2:
         raise ValueError("all bags are in one group, so none can be held out")
     if most < folds:
@@ -45,6 +54,35 @@ def cross_validation_folds(
     return [
         Fold(repeat, fold, train, test)
         for repeat, state in enumerate(np.random.SeedSequence(seed).generate_state(repeats))
-        for fold, (train, test) in enumerate(stratified_folds(codes, groups, min(folds, most), int(state)))
+        for fold, (train, test) in enumerate(split(min(folds, most), int(state)))
         if len(test)
+    ]
+
+
+def _marks(targets: Targets, n_folds: int) -> Array:
+    """What to spread over the folds, a column each: the labels, or the bins of each target's ranks."""
+    if targets.task == "multilabel":
+        return targets.values
+    n_bins = np.clip(len(targets) // n_folds, 1, _MOST_RANK_BINS)
+    bins = (rankdata(targets.matrix, "min", axis=0) - 1) * n_bins // len(targets)
+    return (bins[:, :, None] == np.arange(n_bins)).reshape(len(targets), -1)
+
+
+def _spread_folds(marks: Array, units: Ints, n_folds: int, seed: int) -> list[tuple[Ints, Ints]]:
+    """Deal out the units (bags or groups), those with the rarest marks first.
+
+    Each goes to the fold that so far has the least share of its marks, and of the bags.
+    """
+    shares = np.zeros((units.max() + 1, marks.shape[1] + 1))
+    np.add.at(shares, units, np.column_stack([marks, np.ones(len(marks))]))
+    shares /= np.maximum(shares.sum(axis=0), 1)
+    # Even sizes count as much as all the marks together.
+    shares[:, -1] *= np.sqrt(marks.shape[1])
+    order = np.random.default_rng(seed).permutation(len(shares))
+    held, fold_of = np.zeros((n_folds, shares.shape[1])), np.empty(len(shares), dtype=int)
+    for unit in order[np.argsort(-shares[order].max(axis=1), kind="stable")]:
+        fold_of[unit] = np.argmin(held @ shares[unit])
+        held[fold_of[unit]] += shares[unit]
+    return [
+        (np.flatnonzero(fold_of[units] != f), np.flatnonzero(fold_of[units] == f)) for f in range(n_folds)
     ]

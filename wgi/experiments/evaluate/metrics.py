@@ -1,15 +1,41 @@
-"""Scores of a classifier on held-out bags, and the uncertainty of a difference between two."""
+"""Scores of a model on held-out bags, and the uncertainty of a difference between two."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
-from sklearn.metrics import accuracy_score, recall_score, roc_auc_score
+from sklearn import metrics
 
 from wgi.core.roc import sweep_columns
 from wgi.core.types import Array, Floats
+
+
+class Metric(NamedTuple):
+    """A column of results, and how it is shown."""
+
+    name: str
+    title: str
+    form: str
+    scale: float = 1.0
+
+
+# Methods are compared by the first of each task's.
+METRICS = {
+    "classification": (
+        Metric("accuracy", "accuracy %", ".1f", 100),
+        Metric("balanced_accuracy", "balanced %", ".1f", 100),
+        Metric("auc", "AUC", ".3f"),
+    ),
+    "multilabel": (
+        Metric("auc", "macro AUC", ".3f"),
+        Metric("average_precision", "average precision", ".3f"),
+        Metric("hamming_loss", "Hamming loss", ".4f"),
+    ),
+    "regression": (Metric("rmse", "RMSE", ".4g"), Metric("mae", "MAE", ".4g"), Metric("r2", "R²", ".3f")),
+}
 
 
 def bias_sweep(
@@ -25,27 +51,90 @@ def bias_sweep(
 
 def fold_metrics(labels: Array, predicted: Array, scores: Floats, classes: Array) -> dict[str, float]:
     """Accuracy, balanced accuracy, and AUC (for many classes, the mean of each against the rest)."""
-    columns = zip(classes[-scores.shape[1] :], scores.T, strict=True)
-    areas = [roc_auc_score(labels == c, column) for c, column in columns if 0 < np.mean(labels == c) < 1]
     return {
-        "accuracy": accuracy_score(labels, predicted),
-        "balanced_accuracy": recall_score(labels, predicted, labels=np.unique(labels), average="macro"),
-        "auc": float(np.mean(areas)) if areas else np.nan,
+        "accuracy": metrics.accuracy_score(labels, predicted),
+        "balanced_accuracy": metrics.recall_score(
+            labels, predicted, labels=np.unique(labels), average="macro"
+        ),
+        "auc": _macro(metrics.roc_auc_score, labels[:, None] == classes[-scores.shape[1] :], _ranks(scores)),
     }
 
 
+def column_metrics(task: str, table: pd.DataFrame) -> dict[str, float]:
+    """The metrics of several labels or of numbers, from a table of predictions: means over the columns."""
+    truth, predicted, scores = columns_of(table)
+    if task == "regression":
+        return {
+            "rmse": metrics.root_mean_squared_error(truth, predicted),
+            "mae": metrics.mean_absolute_error(truth, predicted),
+            "r2": _macro(metrics.r2_score, truth, predicted),
+        }
+    return {
+        "auc": _macro(metrics.roc_auc_score, truth, _ranks(scores)),
+        "average_precision": _macro(metrics.average_precision_score, truth, _ranks(scores)),
+        "hamming_loss": metrics.hamming_loss(truth.ravel(), predicted.ravel()),
+    }
+
+
+def columns_of(table: pd.DataFrame) -> list[Floats]:
+    """The labels, predictions and scores in a table of several labels or of numbers, each (n, columns)."""
+    return [table.filter(regex=f"^{kind}").to_numpy(dtype=float) for kind in ("label", "prediction", "score")]
+
+
+def _ranks(scores: Floats) -> Floats:
+    """scikit-learn refuses infinite scores, though some of its classifiers give them."""
+    return stats.rankdata(scores, axis=0)
+
+
+def _macro(metric: Callable[[Array, Floats], float], truth: Array, found: Floats) -> float:
+    """The mean over the columns whose truth varies, since for the others the metric is not defined."""
+    values = [
+        np.nan if np.isnan(own).any() else metric(column, own)
+        for column, own in zip(truth.T, found.T, strict=True)
+        if column.min() < column.max()
+    ]
+    return float(np.mean(values)) if values else np.nan
+
+
+def terms_by_bag(task: str, table: pd.DataFrame) -> Floats:
+    """A term for each bag of a table of predictions, whose mean is the task's main metric.
+
+    They are the metric's linear approximation, so that its variance is that of their mean. For AUC this
+    is DeLong's variance.
+    """
+    if task == "classification":
+        return (table["label"] == table["prediction"]).to_numpy(dtype=float)
+    truth, predicted, scores = columns_of(table)
+    if task == "regression":
+        squares = (truth - predicted) ** 2
+        rmse = np.sqrt(squares.mean(axis=0))
+        return (rmse + squares / np.where(rmse > 0, rmse, 1)).mean(axis=1) / 2
+    terms = [_auc_terms(y == 1, own) for y, own in zip(truth.T, scores.T, strict=True) if y.min() < y.max()]
+    return np.mean(terms, axis=0) if terms else np.full(len(table), np.nan)
+
+
+def _auc_terms(is_positive: Array, scores: Floats) -> Floats:
+    terms = np.empty(len(scores))
+    for side, signed in ((is_positive, scores), (~is_positive, -scores)):
+        # The share of the other side that each bag is rightly ordered against.
+        right = (_ranks(signed)[side] - _ranks(signed[side])) / np.sum(~side)
+        terms[side] = right.mean() + (right - right.mean()) / side.mean()
+    return terms
+
+
 def paired_interval(
-    differences: Floats, overlap: float, resolution: float = 0.0
+    differences: Floats, overlap: float, resolution: float = 0.0, largest: float = 1.0
 ) -> tuple[float, float, float]:
-    """The mean of paired differences of accuracy, and its 95% interval.
+    """The mean of paired differences, and its 95% interval, cut at the `largest` that there can be.
 
     Folds share training bags, so their differences are correlated. `overlap`, the ratio of test to
     training bags, widens the interval as Nadeau and Bengio prescribe; it is 0 for independent pairs.
     A few folds can agree by chance, so their spread counts as at least `resolution`, one bag's worth.
     """
-    n, mean = len(differences), float(np.mean(differences))
+    n = len(differences)
+    mean = float(np.mean(differences)) if n else np.nan
     if n < 2:
         return mean, np.nan, np.nan
     spread = max(float(np.std(differences, ddof=1)), resolution * bool(differences.any()))
     half = float(stats.t.ppf(0.975, n - 1) * np.sqrt(1 / n + overlap) * spread)
-    return mean, max(mean - half, -1.0), min(mean + half, 1.0)
+    return mean, max(mean - half, -largest), min(mean + half, largest)

@@ -30,7 +30,7 @@ from wgi.estimators.base import BagEstimator, fit_weighted
 _STREAMED = (StandardScaler, MinMaxScaler, MaxAbsScaler, IncrementalPCA)
 
 
-class _BagTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class BagTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     def __init_subclass__(cls, **options: Any) -> None:
         # scikit-learn would otherwise try to put the bags in a DataFrame.
         super().__init_subclass__(**options | {"auto_wrap_output_keys": None})
@@ -45,7 +45,7 @@ class _BagTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=None
         return bags
 
 
-class PerInstance(_BagTransformer):
+class PerInstance(BagTransformer):
     """Apply any scikit-learn `transformer` (a scaler, PCA, Nystroem) to the instances.
 
     A supervised transformer sees each instance with its bag's target. Bags on disk are streamed to
@@ -117,7 +117,7 @@ def _transformed(transformer: Any, block: Bags) -> Floats:
     return np.ascontiguousarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
 
 
-class Standardize(_BagTransformer):
+class Standardize(BagTransformer):
     """Give each feature zero mean and unit variance over the training instances, in one streaming pass.
 
     It warns where outliers hold most of a feature's variance. `robust` takes a second pass, and first clips
@@ -193,7 +193,7 @@ def _projected(mean: Floats, components: Floats, block: Bags) -> Floats:
     return (block.instances - mean) @ components.T
 
 
-class AppendPosition(_BagTransformer):
+class AppendPosition(BagTransformer):
     """Append cos(jπ(t + ½)/η), j = 1..`n_terms`, to instance t, so that pooling can see the order."""
 
     def __init__(self, n_terms: int = 3) -> None:

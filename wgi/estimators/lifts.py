@@ -1,0 +1,187 @@
+"""Lifts: maps of the instances after which two moments describe a bag that is not Gaussian.
+
+They go from bags to bags, so the problem after them keeps its certificate and its exact shares.
+Both are fitted on a sample, and transform large or on-disk bags block by block.
+"""
+
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wgi.core._engine.lazy import map_instances
+from wgi.core._engine.limits import require_memory
+from wgi.core._engine.passes import accumulate
+from wgi.core._engine.segments import equal_size_batches
+from wgi.core.bags import Bags, BagsLike, offsets_of
+from wgi.core.checks import check_count, check_number
+from wgi.core.kernels import gaussian_kernel
+from wgi.core.labels import checked_weights, without_weightless
+from wgi.core.types import Array, Floats
+from wgi.estimators.base import require_moderate
+from wgi.estimators.preprocessing import BagTransformer
+
+_SAMPLED_INSTANCES = 2048
+_SAMPLED_BAGS, _SAMPLED_VALUES = 256, 1 << 22
+# A direction with less than this share of the leading one's variance is rounding.
+_LEAST_SHARE = 1e-10
+
+
+class KernelLift(BagTransformer):
+    """Nyström features of the kernel exp(−gamma ‖a − z‖² / v), where v is the instances' total variance.
+
+    It draws `n_landmarks` instances z evenly across the bags, and keeps up to `n_components` leading
+    directions. The features are centred, and scaled to a mean squared norm of 1. Standardise first.
+    """
+
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+
+    def __init__(
+        self,
+        *,
+        gamma: float = 0.25,
+        n_components: int = 64,
+        n_landmarks: int = 256,
+        random_state: int | None = 0,
+    ) -> None:
+        self.gamma, self.n_components = gamma, n_components
+        self.n_landmarks, self.random_state = n_landmarks, random_state
+
+    def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        bags = self._fit_bags(X)
+        gamma, n_landmarks = check_number("gamma", self.gamma), check_count("n_landmarks", self.n_landmarks)
+        n_components, n_sampled = check_count("n_components", self.n_components), max(_SAMPLED_INSTANCES, n_landmarks)
+        require_memory(
+            4.0 * min(n_sampled, bags.n_instances) * (min(n_landmarks, bags.n_instances) + bags.n_features),
+            f"A kernel lift on {n_landmarks:,} landmarks",
+            "Use fewer landmarks.",
+        )
+        weights, bags = without_weightless(checked_weights(sample_weight, len(bags)), bags)
+        sample, claims = _drawn_instances(bags, weights, n_sampled, np.random.default_rng(self.random_state))
+        self.centre_ = sample[0] + claims @ (sample - sample[0])
+        sample -= self.centre_
+        self.landmarks_ = sample[:n_landmarks].copy()
+        self.gamma_ = gamma / (float(claims @ np.square(sample).sum(axis=1)) or 1.0)
+
+        values, vectors = np.linalg.eigh(gaussian_kernel(self.landmarks_, self.landmarks_, self.gamma_))
+        kept = values > _LEAST_SHARE * values[-1]
+        whitening = vectors[:, kept] / np.sqrt(values[kept])
+        kernel = gaussian_kernel(sample, self.landmarks_, self.gamma_)
+        self.mean_ = claims @ kernel
+        features = (kernel - self.mean_) @ whitening * np.sqrt(claims)[:, None]
+        variances, directions = np.linalg.eigh(features.T @ features)
+        count = np.clip(np.count_nonzero(variances > _LEAST_SHARE * variances[-1]), 1, n_components)
+        total = variances[-count:].sum()
+        # Instances that are all alike lift to zero.
+        components = (whitening @ directions[:, ::-1][:, :count]).T / (np.sqrt(total) if total > 1e-20 else np.inf)
+        signs = np.where(components.max(axis=1) >= -components.min(axis=1), 1.0, -1.0)
+        self.components_ = np.ascontiguousarray(components * signs[:, None])
+        return self
+
+    def transform(self, X: BagsLike) -> Bags:
+        bags = self._new_bags(X)
+        require_moderate(bags)
+        lift = partial(_kernel_features, self.centre_, self.landmarks_, self.gamma_, self.mean_, self.components_)
+        return self._named(map_instances(bags, lift, len(self.components_)))
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        self._input_names(input_features)
+        return np.array([f"kernel{index}" for index in range(len(self.components_))], dtype=object)
+
+
+def _drawn_instances(bags: Bags, weights: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Up to `count` distinct instances, first drawn first, and the share of the bags' weight that each bears.
+
+    A bag's claim is its weight, whatever its size. Only a few evenly spaced instances of each compete.
+    """
+    entered = np.minimum(bags.sizes, 1 + 2 * count // len(bags))
+    owners = np.repeat(np.arange(len(bags)), entered)
+    steps = np.arange(len(owners)) - offsets_of(entered)[owners] + rng.random(len(bags))[owners]
+    places = (steps * (bags.sizes / entered)[owners]).astype(np.int64)
+    drawn = np.argsort(rng.exponential(size=len(owners)) * (entered / weights)[owners])[:count]
+    used, positions = np.unique(owners[drawn], return_inverse=True)
+    source = bags[used]
+    rows = source.offsets[positions] + places[drawn]
+    sample = accumulate(partial(_rows_in_block, np.sort(rows)), _stacked, source, by_bag=source.offsets[:-1])
+    claims = weights[used][positions] / np.bincount(positions)[positions]
+    return sample[np.argsort(np.argsort(rows))], claims / claims.sum()
+
+
+def _rows_in_block(rows: Array, block: Bags, starts: Array) -> Floats:
+    first, last = np.searchsorted(rows, [starts[0], starts[0] + block.n_instances])
+    return block.instances[rows[first:last] - starts[0]]
+
+
+def _stacked(first: Floats, second: Floats) -> Floats:
+    return np.vstack([first, second])
+
+
+def _kernel_features(
+    centre: Floats, landmarks: Floats, gamma: float, mean: Floats, components: Floats, block: Bags
+) -> Floats:
+    features = np.empty((block.n_instances, len(components)))
+    for start in range(0, len(features), 1024):
+        kernel = gaussian_kernel(block.instances[start : start + 1024] - centre, landmarks, gamma)
+        kernel -= mean
+        np.matmul(kernel, components.T, out=features[start : start + 1024])
+    return features
+
+
+class HalfWhiten(BagTransformer):
+    """Replace ã = [a; constant] by (M + epsilon I)^(−1/4) ã, where M is the mean of ã ãᵀ over its own bag.
+
+    The bag's moments become about the square root of M, so repeated instances count for less and rare ones
+    for more. All are then scaled so that the median bag's moments lie at distance 1 from the mean's.
+    `constant` and `epsilon` are in units of the instances' root mean squared norm, and of its square.
+    """
+
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+
+    def __init__(self, *, constant: float = 0.3, epsilon: float = 1e-4) -> None:
+        self.constant, self.epsilon = constant, epsilon
+
+    def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        bags = self._fit_bags(X)
+        constant = check_number("constant", self.constant, allow_zero=True)
+        require_memory(4.0 * bags.n_features**2, f"Whitening {bags.n_features:,} features", "Use KernelLift first.")
+        weights, bags = without_weightless(checked_weights(sample_weight, len(bags)), bags)
+        affordable = _SAMPLED_VALUES * len(bags) // (bags.n_instances * bags.n_features)
+        chosen = np.linspace(0, len(bags) - 1, min(len(bags), _SAMPLED_BAGS, max(8, affordable))).astype(np.int64)
+        sample, shares = bags[chosen].load(), weights[chosen] / weights[chosen].sum()
+        require_moderate(sample)
+        starts, claims = sample.offsets[:-1], np.repeat(shares / sample.sizes, sample.sizes)
+        unit = float(claims @ np.square(sample.instances).sum(axis=1)) or 1.0
+        self.constant_, self.epsilon_ = constant * np.sqrt(unit), check_number("epsilon", self.epsilon) * unit
+
+        rows = _half_whitened(self.constant_, self.epsilon_, 1.0, sample)
+        mean = (rows * claims[:, None]).T @ rows
+        own = [np.square(bag @ bag.T if len(bag) < len(mean) else bag.T @ bag).sum() for bag in np.split(rows, starts[1:])]
+        shared = np.add.reduceat(np.einsum("ij,ij->i", rows @ mean, rows), starts)
+        squares = (own / sample.sizes - 2 * shared) / sample.sizes + np.vdot(mean, mean)
+        # Where most bags are alike, the median is rounding, and the farthest bag sets the scale instead.
+        median = np.quantile(squares, 0.5, weights=shares, method="inverted_cdf")
+        usable = [size for size in (median, squares.max()) if size > 1e-12 * np.vdot(mean, mean)]
+        self.scale_ = float(usable[0] ** -0.25) if usable else 1.0
+        return self
+
+    def transform(self, X: BagsLike) -> Bags:
+        bags = self._new_bags(X)
+        whiten = partial(_half_whitened, self.constant_, self.epsilon_, self.scale_)
+        return self._named(map_instances(bags, whiten, bags.n_features + 1))
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        return np.array([*self._input_names(input_features), "constant"], dtype=object)
+
+
+def _half_whitened(constant: float, epsilon: float, scale: float, block: Bags) -> Floats:
+    out = np.empty((block.n_instances, block.n_features + 1))
+    for _, rows in equal_size_batches(block):
+        batch = np.full((*rows.shape, out.shape[1]), constant)
+        batch[:, :, :-1] = block.instances.take(rows, axis=0)
+        # X f(XᵀX) = f(XXᵀ) X, so the smaller Gram matrix serves.
+        is_small = rows.shape[1] <= out.shape[1]
+        values, vectors = np.linalg.eigh((batch @ batch.mT if is_small else batch.mT @ batch) / rows.shape[1])
+        root = vectors * (scale * (np.maximum(values, 0.0) + epsilon) ** -0.25)[:, None, :] @ vectors.mT
+        out[rows] = root @ batch if is_small else batch @ root
+    return out

@@ -4,12 +4,12 @@
 
 `lagrangian` is timed until it has proved the gap, its certificates included. The peers' certificates are
 not timed. A peer that reaches the time limit counts as taking that long, and is marked with a plus.
+FISTA is `proximal`: restarted, with singular-value thresholding, centred moments and an adaptive step.
 """
 
 import sys
 import time
 import warnings
-from itertools import count
 from statistics import geometric_mean
 from typing import Any
 
@@ -18,58 +18,9 @@ import numpy as np
 import wgi
 from benchmarks.convex import PUBLIC
 from benchmarks.measure import generated, parser_for, problem_of, public_data, show, target
-from wgi.core.types import Floats
-from wgi.solvers import JointProblem, Run, SolverWarning, Status, solve
+from wgi.solvers import JointProblem, SolverWarning, Status, solve
 
 GAP = 1e-4
-
-
-def fista(problem: JointProblem, run: Run) -> tuple[Floats, Floats, Floats]:
-    """Accelerated proximal gradient on W with singular-value thresholding, made as fast as we could.
-
-    It has centred moments, a step of its own for the bias, a line search whose step also grows, adaptive
-    restarts, one product each way a step, and thresholding through the smaller Gram matrix.
-    """
-    y, costs, loss, products = problem.y, problem.costs, problem.loss, problem.products
-    n_scores, m = problem.n_scores, problem.n_features
-    mean = products.combine(np.full((problem.n_bags, 1), 1 / problem.n_bags))[0]
-    spread = np.square(problem.pool(np.eye(m + 1)[:, -1]) - mean[:, -1:]).sum() / problem.n_bags
-
-    def thresholded(stacked: Floats, amount: float) -> tuple[Floats, Floats]:
-        squares, vectors = np.linalg.eigh(stacked.T @ stacked)
-        kept = squares >= min(amount**2, squares[-1])
-        values = np.sqrt(np.maximum(squares[kept], 1e-300))
-        r = vectors[:, kept] * np.sqrt(np.maximum(values - amount, 0.0))
-        return (stacked @ r / values).reshape(n_scores, m, -1), r
-
-    now = before = (np.zeros((n_scores, m, m + 1)), np.zeros(n_scores), np.zeros_like(y))
-    step, momentum, look = 1.0, 1.0, 1.0
-    for iteration in count(1):
-        following = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
-        W, b, f = (
-            new + (momentum - 1) / following * (new - old) for new, old in zip(now, before, strict=True)
-        )
-        values, slopes = loss._value_and_gradient(y, f)
-        value, slopes = problem.total(values), costs * slopes
-        gradient = products.combine(slopes) - slopes.sum(axis=0)[:, None, None] * mean
-        step *= 1.1
-        while True:
-            w, r = thresholded((W - step * gradient).reshape(-1, m + 1), step)
-            new_W, new_b = w @ r.T, b + step * spread * slopes.sum(axis=0)
-            bias = new_b + np.tensordot(new_W, mean)
-            new_f = problem.scores(w, r, bias)
-            distance = np.square(new_W - W).sum() + np.square(new_b - b).sum() / spread
-            excess = problem.total(loss.value(y, new_f)) - value - np.vdot(slopes, new_f - f)
-            if excess <= distance / (2 * step) + 1e-14 * value:
-                break
-            step /= 2
-        momentum = 1.0 if np.vdot(W - new_W, new_W - now[0]) > 0 else following
-        before, now = now, (new_W, new_b, new_f)
-        if iteration >= look or run.is_late():
-            look = 1.03 * iteration
-            if run.record(w, r, bias):
-                break
-    return w, r, bias
 
 
 def scs_seconds(data: wgi.Dataset, optimum: float, time_limit: float) -> float:
@@ -96,7 +47,7 @@ def race(data: wgi.Dataset, time_limit: float) -> tuple[dict[str, Any], dict[str
         started = time.perf_counter()
         ours = solve(problem, "lagrangian", tol=GAP)
         times.append(time.perf_counter() - started)
-    theirs = solve(problem, fista, tol=GAP, time_limit=time_limit)
+    theirs = solve(problem, "proximal", tol=GAP, max_iter=10**6, time_limit=time_limit)
     near = [record.seconds for record in theirs.history if record.objective <= ours.objective * (1 + GAP)]
     seconds = {
         "FISTA": theirs.seconds,

@@ -136,6 +136,11 @@ def test_our_bound_and_objective_bracket_clarabels_optimum(name, ridge):
     )
     assert ours.lower_bound <= optimum <= ours.objective * (1 + 1e-7)
     assert ours.lower_bound == pytest.approx(literal_dual(name, bags, y, 2 * WEIGHTS, ridge, ours.dual))
+    if name != "hinge":
+        other = solve(problem, "proximal", tol=1e-5)
+        assert (
+            other.converged and never_rises(other) and other.lower_bound <= optimum <= other.objective + 1e-5
+        )
 
 
 @given(

@@ -44,7 +44,9 @@ def test_a_path_over_the_strength_goes_from_no_features_to_the_telling_one_and_o
     assert np.count_nonzero(path[2].r[:-1]) > 4 and path[3].n_iter == 1 < path[2].n_iter
 
 
-@pytest.mark.parametrize("options", [{"loss": "hinge"}, {"n_heads": None}, {"nonnegative": True}])
+@pytest.mark.parametrize(
+    "options", [{"loss": "hinge"}, {"n_heads": None, "anchor": 1}, {"nonnegative": True}]
+)
 def test_proximal_refuses_what_it_cannot_honour(options):
     with pytest.raises(UnsupportedProblemError, match="proximal needs"):
         solve(JointProblem(*generated(20), **{"loss": "logistic"} | options), "proximal")

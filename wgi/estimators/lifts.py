@@ -51,7 +51,10 @@ class KernelLift(BagTransformer):
     def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
         gamma, n_landmarks = check_number("gamma", self.gamma), check_count("n_landmarks", self.n_landmarks)
-        n_components, n_sampled = check_count("n_components", self.n_components), max(_SAMPLED_INSTANCES, n_landmarks)
+        n_components, n_sampled = (
+            check_count("n_components", self.n_components),
+            max(_SAMPLED_INSTANCES, n_landmarks),
+        )
         require_memory(
             4.0 * min(n_sampled, bags.n_instances) * (min(n_landmarks, bags.n_instances) + bags.n_features),
             f"A kernel lift on {n_landmarks:,} landmarks",
@@ -74,7 +77,9 @@ class KernelLift(BagTransformer):
         count = np.clip(np.count_nonzero(variances > _LEAST_SHARE * variances[-1]), 1, n_components)
         total = variances[-count:].sum()
         # Instances that are all alike lift to zero.
-        components = (whitening @ directions[:, ::-1][:, :count]).T / (np.sqrt(total) if total > 1e-20 else np.inf)
+        components = (whitening @ directions[:, ::-1][:, :count]).T / (
+            np.sqrt(total) if total > 1e-20 else np.inf
+        )
         signs = np.where(components.max(axis=1) >= -components.min(axis=1), 1.0, -1.0)
         self.components_ = np.ascontiguousarray(components * signs[:, None])
         return self
@@ -82,7 +87,9 @@ class KernelLift(BagTransformer):
     def transform(self, X: BagsLike) -> Bags:
         bags = self._new_bags(X)
         require_moderate(bags)
-        lift = partial(_kernel_features, self.centre_, self.landmarks_, self.gamma_, self.mean_, self.components_)
+        lift = partial(
+            _kernel_features, self.centre_, self.landmarks_, self.gamma_, self.mean_, self.components_
+        )
         return self._named(map_instances(bags, lift, len(self.components_)))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
@@ -90,7 +97,9 @@ class KernelLift(BagTransformer):
         return np.array([f"kernel{index}" for index in range(len(self.components_))], dtype=object)
 
 
-def _drawn_instances(bags: Bags, weights: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _drawn_instances(
+    bags: Bags, weights: Floats, count: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     """Up to `count` distinct instances, first drawn first, and the share of the bags' weight that each bears.
 
     A bag's claim is its weight, whatever its size. Only a few evenly spaced instances of each compete.
@@ -144,10 +153,14 @@ class HalfWhiten(BagTransformer):
     def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
         constant = check_number("constant", self.constant, allow_zero=True)
-        require_memory(4.0 * bags.n_features**2, f"Whitening {bags.n_features:,} features", "Use KernelLift first.")
+        require_memory(
+            4.0 * bags.n_features**2, f"Whitening {bags.n_features:,} features", "Use KernelLift first."
+        )
         weights, bags = without_weightless(checked_weights(sample_weight, len(bags)), bags)
         affordable = _SAMPLED_VALUES * len(bags) // (bags.n_instances * bags.n_features)
-        chosen = np.linspace(0, len(bags) - 1, min(len(bags), _SAMPLED_BAGS, max(8, affordable))).astype(np.int64)
+        chosen = np.linspace(0, len(bags) - 1, min(len(bags), _SAMPLED_BAGS, max(8, affordable))).astype(
+            np.int64
+        )
         sample, shares = bags[chosen].load(), weights[chosen] / weights[chosen].sum()
         require_moderate(sample)
         starts, claims = sample.offsets[:-1], np.repeat(shares / sample.sizes, sample.sizes)
@@ -156,7 +169,10 @@ class HalfWhiten(BagTransformer):
 
         rows = _half_whitened(self.constant_, self.epsilon_, 1.0, sample)
         mean = (rows * claims[:, None]).T @ rows
-        own = [np.square(bag @ bag.T if len(bag) < len(mean) else bag.T @ bag).sum() for bag in np.split(rows, starts[1:])]
+        own = [
+            np.square(bag @ bag.T if len(bag) < len(mean) else bag.T @ bag).sum()
+            for bag in np.split(rows, starts[1:])
+        ]
         shared = np.add.reduceat(np.einsum("ij,ij->i", rows @ mean, rows), starts)
         squares = (own / sample.sizes - 2 * shared) / sample.sizes + np.vdot(mean, mean)
         # Where most bags are alike, the median is rounding, and the farthest bag sets the scale instead.

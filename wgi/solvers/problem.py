@@ -74,17 +74,17 @@ class JointProblem:
         self.bags = as_bags(bags)
         self.n_bags, self.n_features = len(self.bags), self.bags.n_features
         self.loss, self.targets = _suited(named_loss(loss), y, self.n_bags)
-        self.sample_weight = self.targets.checked_weights(sample_weight).copy()
         self.n_scores = self.targets.n_scores
         if constraints is not None and not callable(constraints):
             raise ValueError("constraints must be a function of (w, r), written in cvxpy")
         self.nonnegative, self.constraints = bool(nonnegative), constraints
         self.anchor = check_number("anchor", anchor, allow_zero=True)
-        self._set(C, n_heads, ridge, penalty)
+        self._set(C, n_heads, ridge, penalty, sample_weight)
         if type(self.loss) not in map(type, LOSSES.values()):
             check_consistent(self.loss, self.y)
 
-    def _set(self, C: float, n_heads: int | None, ridge: float, penalty: Any) -> None:
+    def _set(self, C: float, n_heads: int | None, ridge: float, penalty: Any, sample_weight: Any) -> None:
+        self.sample_weight = self.targets.checked_weights(sample_weight).copy()
         self.C = check_number("C", C, allow_infinite=True)
         if self.is_hard_margin and not self.is_hinge:
             raise ValueError(f"C=inf is the hinge's hard margin: the {self.loss.name} loss needs a finite C")
@@ -123,11 +123,19 @@ class JointProblem:
         n_heads: int | None = _UNCHANGED,
         ridge: float = _UNCHANGED,
         penalty: Any = _UNCHANGED,
+        sample_weight: Any = _UNCHANGED,
     ) -> JointProblem:
         """The same problem with other settings. The two share their moments."""
         changed = copy.copy(self)
         vars(changed).update(products=self.products, _is_frozen=False)
-        given = {"C": C, "n_heads": n_heads, "ridge": ridge, "penalty": penalty}
+        vars(changed).pop("score_unit", None)
+        given = {
+            "C": C,
+            "n_heads": n_heads,
+            "ridge": ridge,
+            "penalty": penalty,
+            "sample_weight": sample_weight,
+        }
         changed._set(*(getattr(self, name) if new is _UNCHANGED else new for name, new in given.items()))
         return changed
 
@@ -164,7 +172,9 @@ class JointProblem:
 
     @cached_property
     def products(self) -> Products:
-        return choose_products(self.bags, self.n_scores * (self.n_heads or _FREE_HEADS_GUESS))
+        # A ridge spreads a free W over many heads.
+        n_heads = self.n_heads or (self.n_features if self.ridge else _FREE_HEADS_GUESS)
+        return choose_products(self.bags, self.n_scores * n_heads)
 
     @property
     def is_hard_margin(self) -> bool:

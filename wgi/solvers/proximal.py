@@ -1,4 +1,8 @@
-"""Sparse weightings: the alternation, with each step taken by accelerated proximal gradient."""
+"""Accelerated proximal gradient, for smooth losses.
+
+With fixed heads it takes the steps of the alternation, and soft thresholding gives sparse weightings.
+With free heads it works on W itself, and thresholds its singular values.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +11,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from wgi.core._engine.limits import require_memory
 from wgi.core.types import Floats
+from wgi.core.weights import unweighted_head
 from wgi.solvers._common.algorithm import Algorithm, require_of_loss
 from wgi.solvers._common.duality import block_curvature, block_errors, block_pull, multipliers_at
 from wgi.solvers._common.factors import with_best_bias
@@ -24,25 +30,91 @@ _STRIDE, _FIRST_LIMIT, _LAST_LIMIT = 10, 200, 20_000
 
 @dataclass(frozen=True)
 class Proximal(Algorithm):
-    """A partial optimum for fixed heads and a smooth loss. With `L1` or `GroupL1`, q has exact zeros."""
+    """For a smooth loss. With fixed heads it ends at a partial optimum, where `L1` or `GroupL1` leave exact
+    zeros in q. With free heads it proves a gap of `tol`, and suits a ridge, whose optimum has many heads.
+    """
 
     name: ClassVar[str] = "proximal"
     default_tol: ClassVar[float] = Alternating.default_tol
-    default_max_iter: ClassVar[int] = 2000
+    default_max_iter: ClassVar[int] = 5000
 
     def check(self, problem: JointProblem) -> None:
         super().check(problem)
         require_of_loss(self.name, problem, "gradient", "conjugate")
         is_known = problem.penalty is None or isinstance(problem.penalty, Sparsity)
-        if problem.n_heads is None or problem.nonnegative or problem.constraints is not None or not is_known:
+        if problem.nonnegative or problem.constraints is not None or not is_known:
             raise UnsupportedProblemError(
-                "proximal needs a number of heads, no constraints, and no penalty but L1 or GroupL1: "
-                "use lagrangian for free heads, and alternating:clarabel for the rest"
+                "proximal needs no constraints, and no penalty but L1 or GroupL1: use alternating:clarabel"
+            )
+        if problem.n_heads is None and not problem.is_plain:
+            raise UnsupportedProblemError("proximal needs a number of heads for a penalty or an anchor")
+        if problem.n_heads is None:
+            require_memory(
+                (12 * problem.n_scores + 6) * (problem.n_features + 1) ** 2,
+                f"Holding W for {problem.n_features:,} features",
+                "Use lagrangian.",
             )
 
     def _solve(self, problem: JointProblem, run: Run) -> Point:
         start = run.init if run.init.w.any() else with_best_bias(problem, run.init)
+        if problem.n_heads is None:
+            return _threshold_singular_values(problem, run, start)
         return alternate(problem, run, start, ProximalSteps(problem, run.tol, run.is_late))
+
+
+def _threshold_singular_values(problem: JointProblem, run: Run, start: Point) -> Point:
+    """FISTA on W, with centred moments, a line search whose step also grows, and adaptive restarts."""
+    y, costs, loss, products = problem.y, problem.costs, problem.loss, problem.products
+    shares = costs[:, :1] / costs[:, 0].sum()
+    mean = products.combine(shares)[0]
+    # The bias steps as a feature of this squared size would.
+    means = problem.pool(unweighted_head(problem.n_features))[:, :, 0]
+    spread = float(shares[:, 0] @ np.square(means - mean[:, -1]).sum(axis=1)) or 1.0
+
+    W = start.w @ start.r.T
+    now = before = (W, start.b - np.tensordot(W, mean), problem.scores(*start))
+    step, momentum, next_look = 4 / (spread * costs[:, 0].sum()), 1.0, 2.0
+    best, least = start, problem.objective(*start)
+    for iteration in count(1):
+        following = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
+        W, b, f = (
+            new + (momentum - 1) / following * (new - old) for new, old in zip(now, before, strict=True)
+        )
+        values, slopes = loss._value_and_gradient(y, f)
+        value, slopes = problem.total(values), costs * slopes
+        gradient = products.combine(slopes) - slopes.sum(axis=0)[:, None, None] * mean
+        while True:
+            w, r = _shrunk_factors(W - step * gradient, step, problem.ridge)
+            new_W, new_b = w @ r.T, b + step * spread * slopes.sum(axis=0)
+            point = Point(w, r, new_b + np.tensordot(new_W, mean))
+            new_f = problem.scores(*point)
+            new_value = problem.total(loss.value(y, new_f))
+            allowed = (np.square(new_W - W).sum() + np.square(new_b - b).sum() / spread) / (2 * step)
+            excess = new_value - value - np.vdot(slopes, new_f - f)
+            if not excess > allowed + 1e-14 * abs(value):
+                break
+            step /= 2
+        step *= 2.0 if excess < allowed / 8 else 1.1
+        momentum = 1.0 if np.vdot(W - new_W, new_W - now[0]) > 0 else following
+        before, now = now, (new_W, new_b, new_f)
+        if (objective := new_value + problem.regularizer(w, r)) <= least:
+            best, least = point, objective
+        # A certificate costs as much as an iteration, so they come ever more rarely.
+        if iteration >= min(next_look, run.max_iter) or run.is_late():
+            run.n_iter, next_look = iteration - 1, 1.05 * iteration + 1.8
+            if run.record(*best, multipliers_at(problem, new_f)):
+                break
+    return best
+
+
+def _shrunk_factors(W: Floats, step: float, ridge: float) -> tuple[Floats, Floats]:
+    """w and r of the proximal map of step · (‖W‖_* + ½ ridge ‖W‖²), with one zero head if none survives."""
+    stacked = W.reshape(-1, W.shape[2])
+    squares, vectors = np.linalg.eigh(stacked.T @ stacked)
+    kept = np.flatnonzero(squares >= min(max(step**2, 1e-15 * squares[-1]), squares[-1]))[::-1]
+    values = np.sqrt(np.maximum(squares[kept], np.finfo(float).tiny))
+    r = vectors[:, kept] * np.sqrt(np.maximum(values - step, 0.0) / (1 + step * ridge))
+    return (stacked @ r / values).reshape(*W.shape[:2], -1), r
 
 
 class ProximalSteps:

@@ -41,10 +41,10 @@ def _named_start(problem: JointProblem, name: str, rng: np.random.Generator) -> 
     if name == "unweighted":
         return problem.initial_point()
     if name == "lda":
-        if problem.targets.task != "classification":
-            raise ValueError(f"the lda start needs classes, but the task is {problem.targets.task}")
+        if problem.targets.task == "regression":
+            raise ValueError("the lda start separates classes, so it cannot serve regression")
         weights = problem.sample_weight
-        found = solve_lda(problem.bags, problem.codes, min(k, width), _LDA_SHRINKAGE, sample_weight=weights)
+        found = solve_lda(problem.bags, problem.targets, min(k, width), _LDA_SHRINKAGE, sample_weight=weights)
         return problem.point_at(found.r)
     if name == "random":
         heads = rng.standard_normal((width, k))

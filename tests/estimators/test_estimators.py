@@ -28,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 @pytest.fixture
 def two_inner_folds(monkeypatch):
     """Halves the time of `auto`, for tests that do not judge its accuracy."""
-    monkeypatch.setattr("wgi.methods.auto._FOLDS", (2, 2))
+    monkeypatch.setattr("wgi.estimators.validation._TUNING_FOLDS", 2)
 
 
 @pytest.mark.parametrize("case", awkward_cases())

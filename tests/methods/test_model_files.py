@@ -53,8 +53,15 @@ def test_a_loaded_model_predicts_identically(method, params, tmp_path):
     assert (tmp_path / "again").read_bytes() == (tmp_path / "model").read_bytes()
 
 
-@pytest.mark.parametrize("name", [*METHODS, "biased"])
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [
+        (v, name)
+        for v in range(1, FORMAT_VERSION + 1)
+        for name in (*METHODS, "biased")
+        if (v, name) != (1, "lifted")
+    ],
+)
 def test_every_released_format_still_opens(version, name):
     folder = STORED / f"format-{version}"
     expected = json.loads((folder / "expected.json").read_text())

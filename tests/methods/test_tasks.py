@@ -43,8 +43,10 @@ def test_every_method_learns_explains_and_saves_each_task(method, task, tmp_path
     np.testing.assert_array_equal(model.predict(new), fitted.predict(new))
     assert (task_of(model), model.label_names_) == (task, ["owl", "frog"])
     assert is_regressor(model) == (task == "regression") != hasattr(model, "classes_")
-    # The logarithm bends a bag's mean, in which these numbers are linear.
-    assert model.score(new, truth) > (0.4 if (method, task) == ("log-cov", "regression") else 0.85)
+    # The logarithm and the lifts bend a bag's mean, in which these numbers are linear.
+    assert model.score(new, truth) > (
+        0.4 if method in ("log-cov", "lifted") and task == "regression" else 0.85
+    )
     assert model.predict(new).dtype == truth.dtype
     why = wgi.explain(model, new)
     np.testing.assert_array_equal(why.scores, getattr(model, "decision_function", model.predict)(new))

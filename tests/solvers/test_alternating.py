@@ -24,11 +24,12 @@ def clarabel_optimum(problem, block, point, proximal=0.0):
 
 
 @pytest.mark.parametrize("form", ["stored", "instances"])
-def test_products_equal_the_literal_moments(form, rng):
-    bags, _ = generated(20, bag_size=(1, 5))
+@pytest.mark.parametrize("m", [4, 14])
+def test_products_equal_the_literal_moments(form, m, rng):
+    bags, _ = generated(20, m, bag_size=(1, 5))
     moments = literal_moments(bags)
     products = StoredMoments(moments) if form == "stored" else InstanceProducts(bags)
-    w, r, pull = rng.standard_normal((3, 4, 2)), rng.standard_normal((5, 2)), rng.standard_normal((20, 3))
+    w, r, pull = rng.standard_normal((3, m, 2)), rng.standard_normal((m + 1, 2)), rng.standard_normal((20, 3))
     scores, pullback = products.scores(w, r)
     pairs = [
         (products.pool(r), moments @ r),

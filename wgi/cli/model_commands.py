@@ -70,8 +70,12 @@ def fit(
     choices = getattr(getattr(model, "estimator_", model), "choices_", None)
     facts = {"model": str(output), "method": method, "bags": len(dataset.bags), "task": targets.task}
     facts["classes" if has_classes else "label_names"] = targets.names.tolist()
+    solved = _solve_facts(model)
     if as_json:
-        return print_json(facts | {"bias": getattr(model, "bias_", 0.0), "choices": choices})
+        return print_json(facts | solved | {"bias": getattr(model, "bias_", 0.0), "choices": choices})
+    if solved:
+        shown = (f"{name} {value:.3g}" for name, value in solved.items() if isinstance(value, int | float))
+        note(f"{solved['status']}: {', '.join(shown)}")
     if choices:
         _print_choices(choices)
     _sign_note(model)
@@ -217,12 +221,19 @@ def _bias_options(
 
 
 def _require_solved(model: Any, output: Path) -> None:
-    from wgi.solvers.result import Status
+    if (status := _solve_facts(model).get("status")) in ("failed", "infeasible", "no_feasible_point"):
+        raise ValueError(f"the solver ended with the status {status}, so {output} was not written")
 
-    inner = getattr(model, "estimator_", model)
-    result = getattr(inner.steps[-1][1] if hasattr(inner, "steps") else inner, "result_", None)
-    if result is not None and result.status in (Status.FAILED, Status.INFEASIBLE, Status.NO_FEASIBLE_POINT):
-        raise ValueError(f"the solver ended with the status {result.status}, so {output} was not written")
+
+def _solve_facts(model: Any) -> dict[str, Any]:
+    """How the joint problem was solved, and at which settings if the model chose them."""
+    from wgi.estimators.base import final_step
+
+    last = final_step(getattr(model, "estimator_", model))
+    if (result := getattr(last, "result_", None)) is None:
+        return {}
+    chosen = {"C": last.C_, "ridge": last.ridge_, "path": last.path_} if hasattr(last, "path_") else {}
+    return chosen | {"status": result.status.value, "heads": result.n_heads, "gap": result.gap}
 
 
 def _sign_note(model: Any) -> None:

@@ -28,7 +28,7 @@ Scheduler = Annotated[
 ]
 ReadOptions = dict[str, Any]
 
-METHOD_HELP = "vote, mean, mean-var, mean-cov, lda, joint, convex, softmax, log-cov or auto."
+METHOD_HELP = "vote, mean, mean-var, mean-cov, lda, joint, convex, softmax, log-cov, lifted or auto."
 
 _READ_OPTIONS: dict[str, tuple[Any, list[str], str]] = {
     "bag_column": (str, [], "The column of bag ids: a name, or a position from 0."),

@@ -14,10 +14,12 @@ def squared_distances(rows: Floats, landmarks: Floats) -> Floats:
 
 
 def gaussian_kernel(rows: Floats, landmarks: Floats, gamma: float) -> Floats:
-    return np.exp(-gamma * squared_distances(rows, landmarks))
+    kernel = squared_distances(rows, landmarks)
+    kernel *= -gamma
+    return np.exp(kernel, out=kernel)
 
 
 def inverse_root(kernel: Floats) -> Floats:
     """T with Tᵀ (kernel + a little) T = I."""
     factor = linalg.cholesky(kernel + 1e-6 * np.eye(len(kernel)))
-    return np.ascontiguousarray(linalg.solve_triangular(factor, np.eye(len(kernel))))
+    return np.ascontiguousarray(linalg.lapack.dtrtri(factor)[0])

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -47,6 +47,8 @@ def fill_moments(block: Bags, out: Floats) -> None:
 Pullback = Callable[[Floats], tuple[Floats, Floats]]
 
 _COMBINED_VALUES = 8 * BLOCK_VALUES
+# With fewer features, folding W in half costs more than it saves.
+_LEAST_HALVED = 13
 
 
 class Products(Protocol):
@@ -89,6 +91,18 @@ def choose_products(bags: Bags, n_columns: int) -> Products:
     return StoredMoments(augmented_moments(bags)) if is_cheaper and fits else InstanceProducts(bags.load())
 
 
+class _Half(NamedTuple):
+    """Ā's square part is symmetric, so products read only the `values` at its `upper` entries.
+
+    `lower` are their mirror images, and `places` says where each entry of Ā is among them.
+    """
+
+    values: Floats
+    upper: Ints
+    lower: Ints
+    places: Ints
+
+
 class StoredMoments:
     """O(m²) a bag, whatever its size."""
 
@@ -102,8 +116,20 @@ class StoredMoments:
     def sizes(self) -> Floats:
         return np.sqrt(np.einsum("iaa->ia", self.moments[:, :, :-1]))
 
+    @cached_property
+    def _half(self) -> _Half | None:
+        m = self.moments.shape[1]
+        if m < _LEAST_HALVED:
+            return None
+        rows, columns = np.triu_indices(m, m=m + 1)
+        upper = rows * (m + 1) + columns
+        lower = np.where(columns < m, columns * (m + 1) + rows, upper)
+        places = np.empty(m * (m + 1), dtype=np.int64)
+        places[upper] = places[lower] = np.arange(len(upper))
+        return _Half(self._flat.take(upper, axis=1), upper, lower, places)
+
     def working_values(self, n_scores: int, n_heads: int) -> float:
-        return self.n_values + 8.0 * len(self.moments) * (n_scores + self.moments.shape[1])
+        return 1.5 * self.n_values + 8.0 * len(self.moments) * (n_scores + self.moments.shape[1])
 
     def pool(self, r: Floats) -> Floats:
         n, m, width = self.moments.shape
@@ -122,10 +148,22 @@ class StoredMoments:
             combined = self.combine(coefficients)
             return combined @ r, combined.reshape(-1, len(r)).T @ w.reshape(-1, w.shape[2])
 
-        return self._flat @ (w @ r.T).reshape(len(w), -1).T, pullback
+        by_entry = (w.reshape(-1, w.shape[2]) @ r.T).reshape(len(w), -1)
+        if (half := self._half) is None:
+            return (by_entry @ self._flat.T).T, pullback
+        folded = by_entry.take(half.upper, axis=1) + by_entry.take(half.lower, axis=1) * (
+            half.upper != half.lower
+        )
+        return (folded @ half.values.T).T, pullback
 
     def combine(self, coefficients: Floats) -> Floats:
-        return (coefficients.T @ self._flat).reshape(-1, *self.moments.shape[1:])
+        half = self._half
+        sums = (
+            coefficients.T @ self._flat
+            if half is None
+            else (coefficients.T @ half.values).take(half.places, axis=1)
+        )
+        return sums.reshape(-1, *self.moments.shape[1:])
 
     def subset(self, indices: Ints) -> Products:
         return StoredMoments(self.moments[indices])

@@ -4,6 +4,7 @@ from wgi.estimators.biased import BiasedClassifier
 from wgi.estimators.integrator import GaussianIntegrator, LDAWeighting, LinearWeighting
 from wgi.estimators.joint_svm import JointRegressor, JointSVM
 from wgi.estimators.least_squares import LeastSquaresClassifier
+from wgi.estimators.lifts import HalfWhiten, KernelLift
 from wgi.estimators.linear import LinearClassifier
 from wgi.estimators.pooling import PoolingClassifier
 from wgi.estimators.preprocessing import AppendPosition, PerInstance, Standardize
@@ -13,9 +14,11 @@ __all__ = [
     "AppendPosition",
     "BiasedClassifier",
     "GaussianIntegrator",
+    "HalfWhiten",
     "InstanceVoting",
     "JointRegressor",
     "JointSVM",
+    "KernelLift",
     "LDAWeighting",
     "LeastSquaresClassifier",
     "LinearClassifier",

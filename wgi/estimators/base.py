@@ -217,8 +217,7 @@ class ScoringClassifier(Scoring, ClassifierMixin):
         return (scores >= 0).astype(np.int64) if self.task_ == "multilabel" else self.classes_[decide(scores)]
 
     def _logistic_probabilities(self, X: Any) -> Floats:
-        scores = self._finite_scores(X)
-        return expit(scores) if self.task_ == "multilabel" else probabilities(scores)
+        return likely_labels(self._finite_scores(X), self.task_)
 
 
 class ScoringRegressor(Scoring, RegressorMixin):
@@ -234,6 +233,11 @@ class ScoringRegressor(Scoring, RegressorMixin):
     def predict(self, X: Any) -> Floats:
         """(n,) or (n, targets), as y was."""
         return self._finite_scores(X).reshape(-1, *self.target_shape_)
+
+
+def likely_labels(log_odds: Floats, task: str) -> Floats:
+    """Probabilities: (n, classes) or (n, labels)."""
+    return expit(log_odds) if task == "multilabel" else probabilities(log_odds)
 
 
 def without_overflow(compute: Callable[[Any], Floats], X: Any) -> Floats:

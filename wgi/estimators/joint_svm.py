@@ -11,15 +11,52 @@ from wgi.core._engine.passes import collect
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.integration import integrate
 from wgi.core.types import Floats
-from wgi.core.weights import canonical_heads, linear_weights
-from wgi.estimators.base import BagEstimator, Scoring, ScoringClassifier, ScoringRegressor, checks_labels
+from wgi.core.weights import canonical_heads, linear_weights, unweighted_head
+from wgi.estimators.base import (
+    BagEstimator,
+    Scoring,
+    ScoringClassifier,
+    ScoringRegressor,
+    Training,
+    checks_labels,
+)
 from wgi.estimators.integrator import fill_with
 from wgi.solvers import JointProblem, Loss, Result, Status, solve
 from wgi.solvers.losses import named_loss
 from wgi.solvers.penalties import Terms
 
 
-class _Joint(Scoring, BagEstimator):
+class JointModel(Scoring, BagEstimator):
+    """The scores, weights and shares of a solution of the joint problem."""
+
+    def _keep(self, data: Training, problem: JointProblem, result: Result) -> None:
+        if not all(np.isfinite(part).all() for part in result.point):
+            raise ValueError(f"the solver {result.solver} {Status.FAILED}: its point holds NaN or infinity")
+
+        means = problem.pool(unweighted_head(problem.n_features))[:, :, 0]
+        heads = canonical_heads(result.r, np.average(means, 0, data.weights))
+        self.q_, self.c_ = heads[:-1], heads[-1]
+        w = result.w * np.einsum("ij,ij->j", result.r, heads)
+        self.w_, self.intercept_ = data.units.restored(w, -result.b)
+        self.result_, self.n_iter_ = result, result.n_iter
+
+    def instance_weights(self, X: BagsLike) -> Floats:
+        """Each head's weights: (N, k)."""
+        return linear_weights(self._new_bags(X), self.q_, self.c_)
+
+    def instance_contributions(self, X: BagsLike) -> Floats:
+        """Each instance's share of each score: (N, scores). A bag's shares and `intercept_` add up to it."""
+        bags = self._new_bags(X)
+        kernel = partial(fill_with, partial(_shares, self.w_, self.q_, self.c_))
+        return collect(kernel, bags, (len(self.w_),), row_an_instance=True)
+
+    def _scores(self, X: BagsLike) -> Floats:
+        bags = self._new_bags(X)
+        kernel = partial(fill_with, partial(_totals, self.w_, self.q_, self.c_))
+        return collect(kernel, bags, (len(self.w_),)) + self.intercept_
+
+
+class _Joint(JointModel):
     # The subclasses' parameters.
     C: float
     n_heads: int | None
@@ -60,30 +97,8 @@ class _Joint(Scoring, BagEstimator):
         result: Result = solve(
             problem, self.solver, self.tol, self.max_iter, init, self.random_state, self.time_limit
         )
-        if not all(np.isfinite(part).all() for part in result.point):
-            raise ValueError(f"the solver {result.solver} {Status.FAILED}: its point holds NaN or infinity")
-
-        heads = canonical_heads(result.r, np.average(integrate(data.X, "mean"), 0, data.weights))
-        self.q_, self.c_ = heads[:-1], heads[-1]
-        w = result.w * np.einsum("ij,ij->j", result.r, heads)
-        self.w_, self.intercept_ = data.units.restored(w, -result.b)
-        self.result_, self.n_iter_ = result, result.n_iter
+        self._keep(data, problem, result)
         return self
-
-    def instance_weights(self, X: BagsLike) -> Floats:
-        """Each head's weights: (N, k)."""
-        return linear_weights(self._new_bags(X), self.q_, self.c_)
-
-    def instance_contributions(self, X: BagsLike) -> Floats:
-        """Each instance's share of each score: (N, scores). A bag's shares and `intercept_` add up to it."""
-        bags = self._new_bags(X)
-        kernel = partial(fill_with, partial(_shares, self.w_, self.q_, self.c_))
-        return collect(kernel, bags, (len(self.w_),), row_an_instance=True)
-
-    def _scores(self, X: BagsLike) -> Floats:
-        bags = self._new_bags(X)
-        kernel = partial(fill_with, partial(_totals, self.w_, self.q_, self.c_))
-        return collect(kernel, bags, (len(self.w_),)) + self.intercept_
 
 
 class JointSVM(ScoringClassifier, _Joint):
@@ -179,4 +194,7 @@ def _shares(w: Floats, q: Floats, c: Floats, block: Bags) -> Floats:
 
 
 def _totals(w: Floats, q: Floats, c: Floats, block: Bags) -> Floats:
+    if w.shape[2] > len(w):
+        # With more heads than scores, adding up the shares is less work than pooling each head.
+        return np.add.reduceat(_shares(w, q, c, block), block.offsets[:-1])
     return integrate(block, "mean", linear_weights(block, q, c)) @ w.transpose(2, 1, 0).reshape(-1, len(w))

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import linalg
 
 from wgi.core._engine.lazy import map_instances
 from wgi.core._engine.limits import require_memory
@@ -16,7 +17,7 @@ from wgi.core._engine.passes import accumulate
 from wgi.core._engine.segments import equal_size_batches
 from wgi.core.bags import Bags, BagsLike, offsets_of
 from wgi.core.checks import check_count, check_number
-from wgi.core.kernels import gaussian_kernel
+from wgi.core.kernels import gaussian_kernel, inverse_root
 from wgi.core.labels import checked_weights, without_weightless
 from wgi.core.types import Array, Floats
 from wgi.estimators.base import require_moderate
@@ -25,7 +26,7 @@ from wgi.estimators.preprocessing import BagTransformer
 _SAMPLED_INSTANCES = 2048
 _SAMPLED_BAGS, _SAMPLED_VALUES = 256, 1 << 22
 # A direction with less than this share of the leading one's variance is rounding.
-_LEAST_SHARE = 1e-10
+_LEAST_SHARE = 1e-8
 
 
 class KernelLift(BagTransformer):
@@ -33,6 +34,7 @@ class KernelLift(BagTransformer):
 
     It draws `n_landmarks` instances z evenly across the bags, and keeps up to `n_components` leading
     directions. The features are centred, and scaled to a mean squared norm of 1. Standardise first.
+    `gamma` is 12/m unless given, within 0.05 and 1.
     """
 
     __metadata_request__fit: ClassVar = {"sample_weight": True}
@@ -40,9 +42,9 @@ class KernelLift(BagTransformer):
     def __init__(
         self,
         *,
-        gamma: float = 0.25,
-        n_components: int = 64,
-        n_landmarks: int = 256,
+        gamma: float | None = None,
+        n_components: int = 48,
+        n_landmarks: int = 512,
         random_state: int | None = 0,
     ) -> None:
         self.gamma, self.n_components = gamma, n_components
@@ -50,7 +52,9 @@ class KernelLift(BagTransformer):
 
     def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
-        gamma, n_landmarks = check_number("gamma", self.gamma), check_count("n_landmarks", self.n_landmarks)
+        # Distances between wide instances are much alike, and a narrow kernel would see none as near.
+        gamma = float(np.clip(12 / bags.n_features, 0.05, 1.0)) if self.gamma is None else self.gamma
+        gamma, n_landmarks = check_number("gamma", gamma), check_count("n_landmarks", self.n_landmarks)
         n_components, n_sampled = (
             check_count("n_components", self.n_components),
             max(_SAMPLED_INSTANCES, n_landmarks),
@@ -67,14 +71,16 @@ class KernelLift(BagTransformer):
         self.landmarks_ = sample[:n_landmarks].copy()
         self.gamma_ = gamma / (float(claims @ np.square(sample).sum(axis=1)) or 1.0)
 
-        values, vectors = np.linalg.eigh(gaussian_kernel(self.landmarks_, self.landmarks_, self.gamma_))
-        kept = values > _LEAST_SHARE * values[-1]
-        whitening = vectors[:, kept] / np.sqrt(values[kept])
+        whitening = inverse_root(gaussian_kernel(self.landmarks_, self.landmarks_, self.gamma_))
         kernel = gaussian_kernel(sample, self.landmarks_, self.gamma_)
         self.mean_ = claims @ kernel
-        features = (kernel - self.mean_) @ whitening * np.sqrt(claims)[:, None]
-        variances, directions = np.linalg.eigh(features.T @ features)
-        count = np.clip(np.count_nonzero(variances > _LEAST_SHARE * variances[-1]), 1, n_components)
+        kernel -= self.mean_
+        kernel *= np.sqrt(claims)[:, None]
+        leading = (max(0, len(whitening) - n_components), len(whitening) - 1)
+        variances, directions = linalg.eigh(
+            whitening.T @ (kernel.T @ kernel) @ whitening, subset_by_index=leading, driver="evx"
+        )
+        count = max(1, np.count_nonzero(variances > _LEAST_SHARE * variances[-1]))
         total = variances[-count:].sum()
         # Instances that are all alike lift to zero.
         components = (whitening @ directions[:, ::-1][:, :count]).T / (
@@ -147,7 +153,7 @@ class HalfWhiten(BagTransformer):
 
     __metadata_request__fit: ClassVar = {"sample_weight": True}
 
-    def __init__(self, *, constant: float = 0.3, epsilon: float = 1e-4) -> None:
+    def __init__(self, *, constant: float = 0.6, epsilon: float = 1e-4) -> None:
         self.constant, self.epsilon = constant, epsilon
 
     def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:

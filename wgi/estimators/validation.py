@@ -7,6 +7,8 @@ from wgi.core._engine.process_state import ignoring_warnings
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Ints
 
+_TUNING_FOLDS, _ENOUGH_HELD_OUT = 4, 250
+
 
 def most_folds(codes: Ints, groups: Array | None) -> int:
     largest_class = int(np.bincount(codes).max())
@@ -43,3 +45,9 @@ def inner_folds(
         if can_leave.any() and targets[inside].varying.any():
             folds.append((inside, test[can_leave]))
     return folds
+
+
+def tuning_folds(targets: Targets, groups: Array | None, seed: int | None) -> list[tuple[Ints, Ints]]:
+    """Of a few `inner_folds`, as many as hold out enough bags to rank a few settings or models."""
+    folds = inner_folds(targets, groups, _TUNING_FOLDS, seed)
+    return folds[: 1 + np.searchsorted(np.cumsum([len(test) for _, test in folds]), _ENOUGH_HELD_OUT)]

@@ -1,12 +1,10 @@
-"""`auto`: several views of a bag, each tuned and then blended by validation inside the training data."""
+"""`auto`: several views of a bag, blended by validation inside the training data."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
 from sklearn import config_context
 from sklearn.pipeline import Pipeline, make_pipeline
 
@@ -15,13 +13,13 @@ from wgi.core._engine.process_state import blas_threads, ignoring_warnings
 from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.labels import checked_weights, without_weightless
-from wgi.core.logistic import probabilities
 from wgi.core.targets import CONSTANT_LABELS, Targets
-from wgi.core.types import Array, Floats, Ints
+from wgi.core.types import Array, Floats
 from wgi.estimators import (
     AppendPosition,
     GaussianIntegrator,
-    LinearClassifier,
+    HalfWhiten,
+    KernelLift,
     PoolingClassifier,
     Standardize,
 )
@@ -39,18 +37,18 @@ from wgi.estimators.base import (
 )
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
 from wgi.estimators.landmarks import KernelMean, NearestInstance
-from wgi.estimators.linear import LinearRegressor
 from wgi.estimators.pooling import PoolingRegressor
-from wgi.estimators.validation import inner_folds
+from wgi.estimators.tuned_joint import TunedJointRegressor, TunedJointSVM
+from wgi.estimators.validation import tuning_folds
 from wgi.methods.blending import blend, constant_scores
 
 LOG_COV_FEATURES = 24
-_FEW_BAGS = 1000
-# Inner folds for up to that many bags, and for more.
-_FOLDS = (5, 3)
-# Each path runs from the most regularised setting, so that each fit starts from the one before.
-_LINEAR_PATH = ({"C": 0.01}, {"C": 0.1}, {"C": 1.0})
-_SOFTMAX_PATH = ({"C": 0.03, "anchor": 1.0}, {"C": 0.3, "anchor": 3.0})
+_KERNEL_CENTRES = 1000
+# The blend sets each part's scale, so one middling setting does as well as a search, in half the time.
+_LIFTED_SETTINGS = {"C": 3.0, "ridge": 2.0}
+_SOFTMAX_SETTINGS = {"C": 0.03, "anchor": 1.0}
+# The parts whose scores are sums over the instances.
+_ADDITIVE_PARTS = ("lifted", "softmax")
 
 
 class _Part(NamedTuple):
@@ -132,7 +130,6 @@ class _Auto(Scoring, BagEstimator):
     def _fit_parts(self, data: Training, groups: Array | None) -> dict[str, _Part]:
         """Each part by name. They learn `data.targets`, whose numbers are standardised."""
         bags, weights, seed = data.X, data.weights, self.random_state
-        folds = inner_folds(data.targets, groups, _FOLDS[len(bags) > _FEW_BAGS], seed)
 
         def kernel_part(pool: Any, *before: Any) -> _Part:
             inputs = make_pipeline(*before).transform(bags) if before else bags
@@ -142,13 +139,29 @@ class _Auto(Scoring, BagEstimator):
             settings = {"gamma": model.gamma_, "ridge": model.ridge_}
             return _Part(whole, model.held_out_scores_, settings, _varies(rows))
 
-        pool = GaussianIntegrator("mean_var").fit(bags, sample_weight=weights)
-        linear = _tuned(self._MODELS["linear"], _LINEAR_PATH, data._replace(X=pool.transform(bags)), folds)
-        softmax = partial(self._MODELS["pooling"], "mean", tol=1e-4, warm_start=True)
+        def lifted_part() -> _Part:
+            lifts, lifted = make_pipeline(KernelLift(random_state=seed), HalfWhiten()), bags
+            for lift in lifts:
+                lifted = fit_weighted(lift, lifted, None, weights).transform(lifted)
+            model = self._MODELS["lifted"](random_state=seed, **_LIFTED_SETTINGS)
+            with ignoring_warnings(".*w = 0"):
+                model.fit(lifted, data.targets, groups, weights)
+            whole = Pipeline([*lifts.steps, ("classify", model)])
+            return _Part(whole, model._held_out, dict(_LIFTED_SETTINGS), bool(model.w_.any()))
+
+        def softmax_part() -> _Part:
+            make = partial(self._MODELS["pooling"], "mean", tol=1e-4, **_SOFTMAX_SETTINGS)
+            held_out = np.full((len(bags), data.targets.n_scores), np.nan)
+            for train, test in tuning_folds(data.targets, groups, seed):
+                with ignoring_warnings(CONSTANT_LABELS):
+                    model = make().fit(bags[train], data.targets[train], weights[train])
+                held_out[test] = class_scores(model, bags[test])
+            model = make().fit(bags, data.targets, weights)
+            return _Part(model, held_out, dict(_SOFTMAX_SETTINGS), _varies(class_scores(model, bags)))
+
         return {
-            "mean-var": linear._replace(model=make_pipeline(pool, linear.model)),
-            "softmax": _tuned(softmax, _SOFTMAX_PATH, data, folds),
-            "mean, kernel": kernel_part(GaussianIntegrator("mean")),
+            "lifted": lifted_part(),
+            "softmax": softmax_part(),
             "log-cov, kernel": kernel_part(
                 GaussianIntegrator("log_cov"),
                 Standardize(max_features=LOG_COV_FEATURES)._fit_quietly(bags, weights),
@@ -173,6 +186,21 @@ class _Auto(Scoring, BagEstimator):
                     scores += own if self.mixing_ is None else own @ self.mixing_.T
         return scores
 
+    def instance_importance(self, X: BagsLike) -> Floats:
+        """Each instance's share of the part of each score that `lifted` and `softmax` supply: (N, scores).
+
+        Where the blend leaves both out, it is the sum of their own shares.
+        """
+        bags, weights = self._prepared(X), dict(zip(self.parts_, self.blend_, strict=True))
+        additive = [name for name in _ADDITIVE_PARTS if name in weights]
+        is_used = any(weights[name] for name in additive)
+        with config_context(transform_output="default"):
+            shares = np.sum(
+                [(weights[name] if is_used else 1.0) * _shares(self.parts_[name], bags) for name in additive],
+                axis=0,
+            )
+        return shares if self.mixing_ is None else shares @ self.mixing_.T
+
     def instance_weights(self, X: BagsLike) -> Floats:
         """The softmax part's weights, (N, 1); uniform if the blend leaves that part out."""
         bags = self._prepared(X)
@@ -181,10 +209,10 @@ class _Auto(Scoring, BagEstimator):
 
 
 class AutoClassifier(ScoringClassifier, _Auto):
-    """A blend of six classifiers, with nothing to tune. What it chooses may improve between releases.
+    """A blend of five classifiers, with nothing to tune. What it chooses may improve between releases.
 
-    The parts are logistic regression on the mean and variance, softmax pooling, and a Gaussian-kernel
-    classifier on each of the mean, the log-covariance, the kernel mean and the nearest-instance distances.
+    The parts are the `lifted` model, softmax pooling, and a Gaussian-kernel classifier on each of the
+    log-covariance, the kernel mean and the nearest-instance distances.
     Their held-out scores set the blend, which stays near a plain average unless the evidence favours some.
     Set `ordered` where a bag is a sequence. `class_weight` weighs the blend's loss.
     `robust` is `Standardize`'s.
@@ -193,7 +221,7 @@ class AutoClassifier(ScoringClassifier, _Auto):
     """
 
     _MODELS: ClassVar = {
-        "linear": LinearClassifier,
+        "lifted": TunedJointSVM,
         "pooling": PoolingClassifier,
         "kernel": KernelRidgeClassifier,
     }
@@ -206,35 +234,16 @@ class AutoRegressor(ScoringRegressor, _Auto):
     """`AutoClassifier` for numbers: the same parts under the squared loss, each with its `held_out_r2`."""
 
     _MODELS: ClassVar = {
-        "linear": LinearRegressor,
+        "lifted": TunedJointRegressor,
         "pooling": PoolingRegressor,
         "kernel": KernelRidgeRegressor,
     }
 
 
-def _tuned(
-    make: Callable[[], Any], path: Sequence[dict[str, float]], data: Training, folds: list[tuple[Ints, Ints]]
-) -> _Part:
-    """The model refitted at the setting on `path` with the least squared error on the held-out bags."""
-    X, targets, weights = data.X, data.targets, data.weights
-    held_out = np.full((len(path), len(targets), targets.n_scores), np.nan)
-    for train, test in folds:
-        model, inside, outside = make(), X[train], X[test]
-        for scores, settings in zip(held_out, path, strict=True):
-            with ignoring_warnings(CONSTANT_LABELS):
-                model.set_params(**settings).fit(inside, targets[train], weights[train])
-            scores[test] = class_scores(model, outside)
-    losses = [np.nansum(weights[:, None] * np.square(_errors(scores, targets))) for scores in held_out]
-    best = int(np.argmin(losses))
-    model = make().set_params(**path[best]).fit(X, targets, weights)
-    return _Part(model, held_out[best].copy(), dict(path[best]), _varies(class_scores(model, X)))
-
-
-def _errors(scores: Floats, targets: Targets) -> Floats:
-    """Of the predicted numbers, or of the probabilities, whose squares are the Brier score."""
-    if targets.task == "classification":
-        return probabilities(scores) - np.eye(len(targets.names))[targets.values]
-    return (expit(scores) if targets.task == "multilabel" else scores) - targets.values
+def _shares(part: Any, bags: Bags) -> Floats:
+    if isinstance(part, Pipeline):
+        part, bags = part[-1], part[:-1].transform(bags)
+    return part.instance_contributions(bags)
 
 
 def _varies(rows: Floats) -> bool:
@@ -245,14 +254,16 @@ def _varies(rows: Floats) -> bool:
 def _peak_values(bags: Bags, n_classes: int) -> float:
     """Copies of the instances, kernel matrices and their inputs, and scores and coefficients."""
     n, m = len(bags), bags.n_features + 3
-    kernels = n * (8.0 * min(n, _FEW_BAGS) + 1600)
-    return 7.0 * bags.n_instances * m + kernels + n_classes * (28.0 * n + 80.0 * m)
+    kernels = n * (8.0 * min(n, _KERNEL_CENTRES) + 1600)
+    # 50 lifted features an instance, and their moments in full and by half.
+    lifted = 100.0 * min(bags.n_instances, 200_000) + 3900.0 * n + 30_000.0 * n_classes
+    return 7.0 * bags.n_instances * m + max(kernels, lifted) + n_classes * (28.0 * n + 80.0 * m)
 
 
 def _held_out_quality(scores: Floats, targets: Targets) -> dict[str, float | None]:
     """The share of right classes or labels, or R²; None where no bag could be held out."""
     if targets.task == "regression":
-        r2 = float(1 - np.square(_errors(scores, targets)).mean()) if len(targets) else None
+        r2 = float(1 - np.square(scores - targets.matrix).mean()) if len(targets) else None
         return {"held_out_accuracy": None, "held_out_r2": r2}
     if not len(targets):
         return {"held_out_accuracy": None}

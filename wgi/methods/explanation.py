@@ -14,6 +14,12 @@ from wgi.core.types import Floats
 from wgi.estimators import BiasedClassifier, GaussianIntegrator
 from wgi.estimators.base import class_scores, n_outputs
 
+_WHOLE_SCORE = "An instance's importance is its share: a bag's shares and the bias add up to its score."
+_PART_OF_SCORE = (
+    "auto's score is not a sum over instances, so there are no shares. An instance's importance is its exact "
+    "share of the part of the score that the lifted and softmax models supply."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
@@ -21,12 +27,16 @@ class Explanation:
 
     Where the score is a sum over instances, a bag's `shares` (N, scores) and the `bias` (scores,) add up
     to it; otherwise both are None. Weights say where the model looked, and shares what it found there.
+    `importance` (N, scores) ranks the instances: the shares, or for `auto` the shares of a part of its
+    score. `meaning` says which.
     """
 
     weights: Floats
     scores: Floats
     shares: Floats | None = None
     bias: Floats | None = None
+    importance: Floats | None = None
+    meaning: str = "This model's score is not a sum over instances, so there are no shares."
 
 
 def explain(model: Any, bags: BagsLike) -> Explanation:
@@ -51,11 +61,14 @@ def explain(model: Any, bags: BagsLike) -> Explanation:
         first.instance_weights(bags) if hasattr(first, "instance_weights") else uniform_weights(bags)[:, None]
     )
     shares = _shares(steps, bags, weights)
+    if hasattr(first, "instance_importance"):
+        return Explanation(
+            weights, scores, importance=first.instance_importance(bags), meaning=_PART_OF_SCORE
+        )
     if shares is None:
         return Explanation(weights, scores)
-    return Explanation(
-        weights, scores, shares, np.zeros(scores.shape[1]) + getattr(steps[-1], "intercept_", 0.0)
-    )
+    bias = np.zeros(scores.shape[1]) + getattr(steps[-1], "intercept_", 0.0)
+    return Explanation(weights, scores, shares, bias, shares, _WHOLE_SCORE)
 
 
 def _shares(steps: list[Any], bags: Bags, weights: Floats) -> Floats | None:

@@ -26,6 +26,7 @@ from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegres
 from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.estimators.linear import LinearRegressor
 from wgi.estimators.pooling import PoolingRegressor
+from wgi.estimators.tuned_joint import TunedJointRegressor, TunedJointSVM
 from wgi.estimators.voting import InstanceAveraging
 from wgi.files import AnyPath, atomic_path
 from wgi.methods.auto import AutoClassifier, AutoRegressor
@@ -123,6 +124,7 @@ _CLASSES: dict[str, Any] = {name: getattr(estimators, name) for name in estimato
         *(AutoRegressor, InstanceAveraging, KernelRidgeRegressor, LinearRegressor, PoolingRegressor),
         *(solvers.GroupL1, solvers.L1, solvers.Proximal, *map(type, LOSSES.values())),
         *(solvers.Alternating, solvers.Lagrangian, solvers.Multistart, solvers.Nuclear, solvers.Result),
+        *(TunedJointRegressor, TunedJointSVM),
         *(Point, Record, Status),
     )
 }

@@ -13,9 +13,11 @@ from wgi.core.labels import check_task
 from wgi.estimators import (
     AppendPosition,
     GaussianIntegrator,
+    HalfWhiten,
     InstanceVoting,
     JointRegressor,
     JointSVM,
+    KernelLift,
     LDAWeighting,
     LinearClassifier,
     PoolingClassifier,
@@ -24,6 +26,7 @@ from wgi.estimators import (
 from wgi.estimators.base import Scoring, final_step, gives_numbers
 from wgi.estimators.linear import LinearRegressor
 from wgi.estimators.pooling import PoolingRegressor
+from wgi.estimators.tuned_joint import TunedJointRegressor, TunedJointSVM
 from wgi.estimators.voting import InstanceAveraging
 from wgi.methods.auto import LOG_COV_FEATURES, AutoClassifier, AutoRegressor
 from wgi.methods.pipeline import MethodPipeline
@@ -63,14 +66,29 @@ _SELF_CONTAINED: dict[str, tuple[Any, Any, dict[str, Any]]] = {
     # This skips the long tail of rounds that gain almost nothing.
     "joint": (JointSVM, _STANDARDIZED_JOINT, {"tol": 3e-4}),
     "convex": (JointSVM, _STANDARDIZED_JOINT, {"n_heads": None}),
+    "lifted": (TunedJointSVM, TunedJointRegressor, {}),
     "softmax": (PoolingClassifier, PoolingRegressor, {}),
 }
-METHODS = ("vote", "mean", "mean-var", "mean-cov", "lda", "joint", "convex", "softmax", "log-cov", "auto")
+METHODS = (
+    "vote",
+    "mean",
+    "mean-var",
+    "mean-cov",
+    "lda",
+    "joint",
+    "convex",
+    "softmax",
+    "log-cov",
+    "lifted",
+    "auto",
+)
 DEFAULT_METHODS = METHODS[:6]
 
 
 def make_method(name: str, **params: Any) -> Any:
     """A scikit-learn model on bags: for all but `auto`, a `Pipeline` of `scale`, `pool`, `classify`.
+
+    `lifted` has `lift` and `whiten` in place of `pool`.
 
     `ordered=True` first appends each instance's position. `classifier=` (`least-squares`, `fisher`,
     `perceptron`, `svm`, `logistic`, or an estimator) is for methods that end in a separate classifier.
@@ -98,8 +116,9 @@ def make_method(name: str, **params: Any) -> Any:
     paths = _paths(model)
     if "n_terms" in params and not ordered:
         raise ValueError("n_terms needs ordered=True")
-    if "random_state" not in paths:
-        params.pop("random_state", None)
+    if "random_state" in params:
+        seed = params.pop("random_state")
+        params = {path: seed for path in model.get_params() if path.endswith("random_state")} | params
     params, defaults = {paths.get(key, key): value for key, value in params.items()}, model.get_params()
     for path, value in params.items():
         _check_type(path.rpartition("__")[2], value, defaults.get(path))
@@ -140,7 +159,8 @@ def _build(name: str, task: str | None, ordered: bool, classifier: Any) -> Any:
         return (AutoRegressor if is_numeric else AutoClassifier)(ordered=ordered)
     if name in _SELF_CONTAINED:
         for_labels, for_numbers, params = _SELF_CONTAINED[name]
-        own = {"classify": (for_numbers if is_numeric else for_labels)(**params)}
+        own = {"lift": KernelLift(), "whiten": HalfWhiten()} if name == "lifted" else {}
+        own["classify"] = (for_numbers if is_numeric else for_labels)(**params)
     else:
         if not hasattr(classifier, "fit"):
             linear = LinearRegressor if is_numeric else LinearClassifier

@@ -28,14 +28,26 @@ class MethodPipeline(Pipeline):
         self.task = task
 
     @checks_labels
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None, **params: Any) -> Self:
-        """`sample_weight`, also spelled `classify__sample_weight`, goes to each step that takes it."""
-        last = f"{self.steps[-1][0]}__sample_weight"
-        weights = params.get(last) if sample_weight is None else sample_weight
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
+        """`sample_weight`, also spelled `classify__sample_weight`, goes to each step that takes it.
+
+        `groups` go to a last step that validates within its training data.
+        """
+        name, last = self.steps[-1]
+        is_routed = get_config()["enable_metadata_routing"]
+        if groups is not None and has_fit_parameter(last, "groups"):
+            params["groups" if is_routed else f"{name}__groups"] = groups
+        weights = params.get(f"{name}__sample_weight") if sample_weight is None else sample_weight
         if weights is None:
             return super().fit(X, y, **params)
-        if get_config()["enable_metadata_routing"]:
+        if is_routed:
             return super().fit(X, y, sample_weight=weights, **params)
-        takers = [name for name, step in self.steps if has_fit_parameter(step, "sample_weight")]
-        routed = {f"{name}__sample_weight": weights for name in takers}
-        return super().fit(X, y, **(routed | {last: weights} | params))
+        takers = [name, *(taker for taker, step in self.steps if has_fit_parameter(step, "sample_weight"))]
+        return super().fit(X, y, **({f"{taker}__sample_weight": weights for taker in takers} | params))

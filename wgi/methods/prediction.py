@@ -77,10 +77,10 @@ def explanation_tables(model: Any, data: Dataset) -> Iterator[pd.DataFrame]:
         if found.shares is not None and found.bias is not None:
             columns |= named_columns("share", found.shares, names)
             columns |= named_columns("bias", np.tile(found.bias, (len(owners), 1)), names)
-        elif start == 0:
-            warnings.warn(
-                "This model's score is not a sum over instances, so there are no shares.", stacklevel=2
-            )
+        elif found.importance is not None:
+            columns |= named_columns("importance", found.importance, names)
+        if found.shares is None and start == 0:
+            warnings.warn(found.meaning, stacklevel=2)
         yield pd.DataFrame(columns | named_columns("score", found.scores[owners], names))
 
 

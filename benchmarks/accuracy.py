@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 import wgi
 from benchmarks.measure import parser_for
 from wgi.datasets import Dataset, load_digits, make_bags
+from wgi.estimators.base import final_step
 from wgi.estimators.biased import fit_with_groups
 from wgi.experiments.evaluate.folds import Fold, make_folds
 from wgi.experiments.tables import markdown_table
@@ -80,6 +81,8 @@ def run_fold(method: str, name: str, data: Dataset, fold: Fold) -> Row:
             return row | {"limit": str(error)}
         times = {"fit_seconds": time.perf_counter() - clock, "fit_cpu_seconds": time.process_time() - cpu}
         accuracy = float(np.mean(model.predict(test.bags) == test.labels))
+    if (result := getattr(final_step(model), "result_", None)) is not None:
+        row |= {"gap": result.gap, "heads": result.n_heads}
     return row | {"accuracy": accuracy} | times | ({"chosen": model.chosen_} if method in PEERS else {})
 
 
@@ -128,6 +131,10 @@ def accuracy_table(rows: list[Row]) -> str:
             classic = f"{fmean(means[name] for name in CLASSIC):.1f}" + (
                 "†" if short.keys() & CLASSIC else ""
             )
+        if method == "lifted":
+            notes.append(
+                f"- The largest gap that `lifted` proved is {max(row.get('gap', 0) for row in rows if row['method'] == method):.2g}."
+            )
         if short:
             notes.append(f"- † `{method}` has fewer folds than the protocol: {', '.join(short.values())}.")
         lines.append([method, *(cells.get(name, "–") for name in names), classic])
@@ -135,18 +142,20 @@ def accuracy_table(rows: list[Row]) -> str:
     return "\n".join([markdown_table(table), *notes]).rstrip()
 
 
-def timing_table(datasets: dict[str, Dataset]) -> str:
-    """The time to fit `auto` over the time to fit `attention`, searches included, on each first fold."""
-    ratios = {}
+def timing_table(datasets: dict[str, Dataset], methods: list[str]) -> str:
+    """Each method's CPU time over `attention`'s, searches included, on each first fold."""
+    ratios: dict[str, list[float]] = {}
     for name, data in datasets.items():
         fold = make_folds(data, folds=10, seed=0)[0]
-        ours, theirs = (run_fold(method, name, data, fold) for method in ("auto", "attention"))
-        ratios[name] = [ours[key] / theirs[key] for key in ("fit_seconds", "fit_cpu_seconds")]
-        print(json.dumps(ours), json.dumps(theirs), sep="\n", file=sys.stderr)
+        theirs, *ours = (
+            run_fold(method, name, data, fold)["fit_cpu_seconds"] for method in ("attention", *methods)
+        )
+        ratios[name] = [theirs, *(seconds / theirs for seconds in ours)]
+        print(name, ratios[name], file=sys.stderr)
     ratios["Geometric mean"] = [geometric_mean(column) for column in zip(*ratios.values(), strict=True)]
-    lines = [[name, *(f"{ratio:.2f}" for ratio in pair)] for name, pair in ratios.items()]
+    lines = [[name, *(f"{ratio:.2f}" for ratio in row)] for name, row in ratios.items()]
     return markdown_table(
-        pd.DataFrame(lines, columns=["Data", "auto / attention, clock", "auto / attention, CPU"])
+        pd.DataFrame(lines, columns=["Data", "attention, s", *(f"{name} / attention" for name in methods)])
     )
 
 
@@ -162,21 +171,21 @@ def main() -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--table", action="store_true", help="print the table of stored rows and fit nothing")
     mode.add_argument(
-        "--timing", action="store_true", help="time auto against attention, one fold a data set"
+        "--timing", action="store_true", help="time the methods against attention, one fold a data set"
     )
     args = parser.parse_args()
     if args.out is None and not args.timing:
         parser.error("--out is required, except with --timing")
     if not args.table:
-        methods = ["auto", "attention"] if args.timing else args.method or ["auto", "mean-var", *PEERS]
+        methods = args.method or ["auto", "lifted", *([] if args.timing else ["mean-var", *PEERS])]
         try:
             datasets = {name: load(args.folder, name) for name in args.data or PROTOCOLS}
-            for method in methods:
+            for method in methods + ["attention"] * args.timing:
                 warm_up(method)
         except (ValueError, OSError) as error:
             parser.error(str(error))
         if args.timing:
-            print(timing_table(datasets))
+            print(timing_table(datasets, methods))
             return
         run(datasets, methods, args.repeats, args.out)
     rows = list(read_rows(args.out).values())

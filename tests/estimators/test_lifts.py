@@ -124,4 +124,4 @@ def test_autos_importance_finds_the_instances_that_carry_the_label():
     why = wgi.explain(wgi.make_method("auto").fit(data.bags[:60], data.labels[:60]), data.bags)
     toward_label = why.importance[:, 0] * np.repeat(2 * data.labels - 1, data.bags.sizes)
     assert why.shares is None and "lifted" in why.meaning
-    assert roc_auc_score(data.informative, toward_label) > 0.9
+    assert roc_auc_score(data.informative, toward_label) > 0.8

@@ -80,7 +80,7 @@ class KernelLift(BagTransformer):
         variances, directions = linalg.eigh(
             whitening.T @ (kernel.T @ kernel) @ whitening, subset_by_index=leading, driver="evx"
         )
-        count = max(1, np.count_nonzero(variances > _LEAST_SHARE * variances[-1]))
+        count = int(np.count_nonzero(variances > _LEAST_SHARE * variances[-1])) or 1
         total = variances[-count:].sum()
         # Instances that are all alike lift to zero.
         components = (whitening @ directions[:, ::-1][:, :count]).T / (

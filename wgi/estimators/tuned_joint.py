@@ -13,7 +13,7 @@ from wgi.core.targets import Targets
 from wgi.core.types import Floats, Ints
 from wgi.estimators.base import ScoringClassifier, ScoringRegressor, checks_labels, likely_labels
 from wgi.estimators.joint_svm import JointModel
-from wgi.estimators.validation import tuning_folds
+from wgi.estimators.validation import kept_groups, tuning_folds
 from wgi.solvers import JointProblem, Loss, Result, solve
 from wgi.solvers.pooling import Likelihood
 
@@ -52,9 +52,7 @@ class _TunedJoint(JointModel):
     ) -> Self:
         bags = self._fit_bags(X)
         data = self._training(bags, y, sample_weight)
-        if groups is not None and len(groups := np.asarray(groups)) != len(bags):
-            raise ValueError(f"there are {len(bags)} bags but {len(groups)} groups entries")
-        folds = tuning_folds(data.targets, None if groups is None else groups[data.kept], self.random_state)
+        folds = tuning_folds(data.targets, kept_groups(groups, data.kept), self.random_state)
         loss = self.loss or ("squared" if self.task_ == "regression" else "squared_hinge")
         settings = self._settings()
         problem = JointProblem(

@@ -1,6 +1,7 @@
 """Folds inside the training data, for estimators that tune themselves."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from wgi.core._engine.process_state import ignoring_warnings
@@ -51,3 +52,12 @@ def tuning_folds(targets: Targets, groups: Array | None, seed: int | None) -> li
     """Of a few `inner_folds`, as many as hold out enough bags to rank a few settings or models."""
     folds = inner_folds(targets, groups, _TUNING_FOLDS, seed)
     return folds[: 1 + np.searchsorted(np.cumsum([len(test) for _, test in folds]), _ENOUGH_HELD_OUT)]
+
+
+def kept_groups(groups: ArrayLike | None, kept: Array) -> Array | None:
+    """The groups of the bags that `kept` marks, among all that were given."""
+    if groups is None:
+        return None
+    if len(given := np.asarray(groups)) != len(kept):
+        raise ValueError(f"there are {len(kept)} bags but {len(given)} groups entries")
+    return given[kept]

@@ -39,7 +39,7 @@ from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegres
 from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.estimators.pooling import PoolingRegressor
 from wgi.estimators.tuned_joint import TunedJointRegressor, TunedJointSVM
-from wgi.estimators.validation import tuning_folds
+from wgi.estimators.validation import kept_groups, tuning_folds
 from wgi.methods.blending import blend, constant_scores
 
 LOG_COV_FEATURES = 24
@@ -90,9 +90,7 @@ class _Auto(Scoring, BagEstimator):
         bags = self._fit_bags(X)
         data = self._training(bags, y, sample_weight)
         weights = checked_weights(sample_weight, len(bags))
-        groups = None if groups is None else np.asarray(groups)
-        if groups is not None and len(groups) != len(bags):
-            raise ValueError(f"there are {len(bags)} bags but {len(groups)} groups entries")
+        groups = kept_groups(groups, data.kept)
         require_memory(
             _peak_values(bags, len(data.targets.names)),
             f"The auto method on {len(bags):,} bags of {bags.n_instances:,} instances in all",
@@ -103,7 +101,7 @@ class _Auto(Scoring, BagEstimator):
         with blas_threads(len(bags) ** 2), config_context(transform_output="default"):
             for step in self.prepare_:
                 bags = fit_weighted(step, bags, None, weights).transform(bags)
-            _, bags, groups = without_weightless(weights, bags, groups)
+            _, bags = without_weightless(weights, bags)
             parts = self._fit_parts(data._replace(X=bags.load()), groups)
         self._fit_blend(parts, data)
         return self

@@ -102,8 +102,7 @@ def _settle(phase: SmoothPhase, best: Point, run: Run) -> Point:
             best, objective, alpha = phase.best, phase.objective, phase.alpha
         else:
             alpha = multipliers_at(problem, problem.scores(*best)) if phase.is_smooth else phase.alpha
-        errors = block_errors(problem, best, alpha)
-        error = max(errors["w"], errors["r"]) / abs(objective)
+        error = float(np.max([*block_errors(problem, best, alpha).values()])) / abs(objective)
         idle = idle + 1 if abs(before - phase.objective) <= goal * abs(objective) else 0
         if error <= goal or (idle and error <= max(run.tol, STEP_ACCURACY)):
             run.status = Status.CONVERGED

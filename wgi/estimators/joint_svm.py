@@ -1,16 +1,17 @@
 """The linear models that learn their weighting: the joint problem as estimators."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from wgi.core._engine.passes import collect
+from wgi.core._engine.process_state import recording_warnings
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.integration import integrate
-from wgi.core.types import Floats
+from wgi.core.types import Array, Floats
 from wgi.core.weights import canonical_heads, linear_weights, unweighted_head
 from wgi.estimators.base import (
     BagEstimator,
@@ -21,9 +22,17 @@ from wgi.estimators.base import (
     checks_labels,
 )
 from wgi.estimators.integrator import fill_with
+from wgi.estimators.validation import tuning_folds
 from wgi.solvers import JointProblem, Loss, Result, Status, solve
 from wgi.solvers.losses import named_loss
 from wgi.solvers.penalties import Terms
+
+# A head has 2m unknowns, which can separate about 4m bags by noise alone. Beyond that, starts agree.
+_MOST_BAGS_A_FEATURE = 4
+# In smaller bags no instance is rare enough to vanish from the mean.
+_LEAST_BAG_SIZE = 50
+# The LDA start costs m³ a bag.
+_MOST_FEATURES = 1024
 
 
 class JointModel(Scoring, BagEstimator):
@@ -74,9 +83,13 @@ class _Joint(JointModel):
     warm_start: bool
     random_state: int | None
     standardize_targets: bool = False
+    start_: str | None = None
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     @checks_labels
-    def fit(self, X: BagsLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: BagsLike, y: Any, sample_weight: ArrayLike | None = None, *, groups: ArrayLike | None = None
+    ) -> Self:
         data = self._training(self._fit_bags(X), y, sample_weight, self.standardize_targets)
         problem = JointProblem(
             data.X,
@@ -94,11 +107,52 @@ class _Joint(JointModel):
         previous = getattr(self, "result_", None) if self.warm_start else None
         fits = previous is not None and previous.w.shape[:2] == (problem.n_scores, problem.n_features)
         init = previous if fits else self.init
+        self.start_ = None
+        if isinstance(init, str) and init == "validated":
+            if groups is not None and len(groups := np.asarray(groups)) != len(data.kept):
+                raise ValueError(f"there are {len(data.kept)} bags but {len(groups)} groups entries")
+            init = self.start_ = self._validated_start(problem, None if groups is None else groups[data.kept])
         result: Result = solve(
             problem, self.solver, self.tol, self.max_iter, init, self.random_state, self.time_limit
         )
         self._keep(data, problem, result)
         return self
+
+    def _validated_start(self, problem: JointProblem, groups: Array | None) -> str | None:
+        """The start with the least held-out loss, or None to leave it to the solver.
+
+        The objective cannot choose: on wide bags the lower one is often the closer fit to noise.
+        """
+        if self.solver is not None or self.time_limit is not None or not _start_matters(problem):
+            return None
+        losses = {"unweighted": 0.0, "lda": 0.0}
+        folds = tuning_folds(problem.targets, groups, self.random_state)
+        for _, test in folds:
+            # A weight of 0 leaves a bag out, and lets every fold share the moments.
+            weights = problem.sample_weight.copy()
+            weights[test] = 0.0
+            inside = problem.replace(sample_weight=weights)
+            for start in losses:
+                try:
+                    # Only the final solve's troubles concern the user.
+                    with recording_warnings():
+                        result = solve(inside, None, self.tol, self.max_iter, start, self.random_state)
+                except ValueError:
+                    # The heuristic is undefined on some bags. Any other fault recurs in the final solve.
+                    return None
+                held_out = problem.loss.value(problem.y, problem.scores(*result.point))[test]
+                losses[start] += float((problem.sample_weight[test] @ held_out).sum())
+        return min(losses, key=losses.__getitem__) if folds else None
+
+
+def _start_matters(problem: JointProblem) -> bool:
+    """True for few, wide, large bags, whose means can hold more noise than signal."""
+    return (
+        problem.n_heads is not None
+        and problem.targets.task != "regression"
+        and problem.n_bags / _MOST_BAGS_A_FEATURE <= problem.n_features <= _MOST_FEATURES
+        and bool(np.median(problem.bags.sizes) >= _LEAST_BAG_SIZE)
+    )
 
 
 class JointSVM(ScoringClassifier, _Joint):
@@ -106,6 +160,8 @@ class JointSVM(ScoringClassifier, _Joint):
 
     It uses the bags as given, so standardise them first. `n_heads=None` leaves the heads free.
     `loss` is `hinge`, `squared_hinge`, `logistic`, `multinomial` or a `Loss`. y may be a 0/1 matrix.
+    `init` is `solve`'s, or `validated`: on few, wide, large bags, and with no `solver` or `time_limit` given,
+    the better of `unweighted` and `lda` on inner folds that keep `groups` whole. `start_` is that choice.
     Fitted: `result_`, the solver's own, which leaves out any constant label; and the same model with each
     head at unit length and positive mean weight, as `q_` (m, k), `c_` (k,), `w_` (scores, m, k) and
     `intercept_` (scores,), which is −b.

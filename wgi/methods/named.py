@@ -64,7 +64,7 @@ _STANDARDIZED_JOINT = partial(JointRegressor, standardize_targets=True)
 # A classifier, a regressor, and the parameters of both.
 _SELF_CONTAINED: dict[str, tuple[Any, Any, dict[str, Any]]] = {
     # This skips the long tail of rounds that gain almost nothing.
-    "joint": (JointSVM, _STANDARDIZED_JOINT, {"tol": 3e-4}),
+    "joint": (partial(JointSVM, init="validated"), _STANDARDIZED_JOINT, {"tol": 3e-4}),
     "convex": (JointSVM, _STANDARDIZED_JOINT, {"n_heads": None}),
     "lifted": (TunedJointSVM, TunedJointRegressor, {}),
     "softmax": (PoolingClassifier, PoolingRegressor, {}),

@@ -132,9 +132,8 @@ def accuracy_table(rows: list[Row]) -> str:
                 "†" if short.keys() & CLASSIC else ""
             )
         if method == "lifted":
-            notes.append(
-                f"- The largest gap that `lifted` proved is {max(row.get('gap', 0) for row in rows if row['method'] == method):.2g}."
-            )
+            gap = max(row.get("gap", 0) for row in rows if row["method"] == method)
+            notes.append(f"- The largest gap that `lifted` proved is {gap:.3g}.")
         if short:
             notes.append(f"- † `{method}` has fewer folds than the protocol: {', '.join(short.values())}.")
         lines.append([method, *(cells.get(name, "–") for name in names), classic])

@@ -18,10 +18,10 @@ from wgi.solvers import JointProblem, Loss, Result, solve
 from wgi.solvers.pooling import Likelihood
 
 # (C, ridge) from the most regularised on, for moments that lie about 1 from their mean. Both the nuclear
-# norm's weight, 1/C, and the ridge's, ridge/C, fall along it.
-PATH = ((0.5, 1.0), (1.5, 1.5), (5.0, 2.5), (20.0, 4.0), (100.0, 5.0))
+# norm's weight, 1/C, and the ridge's, ridge/C, fall along it. A longer path chose no better.
+PATH = ((2.0, 2.0), (8.0, 3.0), (32.0, 4.0))
 # Held-out scores settle long before the gap closes.
-_SEARCH_TOL = 0.1
+_SEARCH_TOL = 0.15
 # Less regularisation must lower the held-out loss by this share, since it costs time and heads.
 _LEAST_GAIN = 0.01
 # What we expect before validating: that a score on the margin has a probability of 0.88.

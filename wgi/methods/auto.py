@@ -141,7 +141,7 @@ class _Auto(Scoring, BagEstimator):
             lifts, lifted = make_pipeline(KernelLift(random_state=seed), HalfWhiten()), bags
             for lift in lifts:
                 lifted = fit_weighted(lift, lifted, None, weights).transform(lifted)
-            model = self._MODELS["lifted"](random_state=seed, **_LIFTED_SETTINGS)
+            model = self._MODELS["lifted"](tol=5e-2, random_state=seed, **_LIFTED_SETTINGS)
             with ignoring_warnings(".*w = 0"):
                 model.fit(lifted, data.targets, groups, weights)
             whole = Pipeline([*lifts.steps, ("classify", model)])

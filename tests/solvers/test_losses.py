@@ -280,3 +280,12 @@ def test_huge_targets_are_solved_or_say_what_to_do(heads, recwarn):
 def test_a_loss_that_does_not_suit_the_targets_is_named(y, options, cause):
     with pytest.raises(ValueError, match=cause):
         JointProblem(generated(20)[0], y, **options)
+
+
+def test_with_many_classes_and_one_head_the_multinomial_loss_leaves_no_class_to_rounding():
+    bags, y = generated(120, m=3, n_classes=8, separation=8)
+    least = {}
+    for loss in ("hinge", "multinomial"):
+        problem = JointProblem(bags, y, loss=loss)
+        least[loss] = problem.scores(*solve(problem, tol=1e-3).point).std(axis=0).min()
+    assert least["hinge"] < 1e-4 and least["multinomial"] > 0.1

@@ -7,7 +7,7 @@ from pathlib import Path
 from paper_figures import output
 from paper_figures.common import Settings
 from paper_figures.gallery import write_gallery
-from wgi.text import for_terminal
+from wgi.io.text import for_terminal
 
 
 def main(arguments: list[str] | None = None) -> int:

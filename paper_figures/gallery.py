@@ -8,7 +8,7 @@ from types import ModuleType
 from PIL import Image
 
 from paper_figures.output import read_tables
-from wgi.files import staged_files
+from wgi.io.files import staged_files
 
 _INTRODUCTION = """\
 # Figures

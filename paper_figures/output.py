@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import wgi
 from paper_figures.common import Settings, Tables
 from wgi.experiments.report_parts import save_figure
-from wgi.files import staged_files
+from wgi.io.files import staged_files
 
 
 def find_scripts() -> dict[str, ModuleType]:

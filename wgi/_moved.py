@@ -14,6 +14,8 @@ _MOVED = {
     "wgi.experiments.alignment": ["wgi.methods.alignment"],
     "wgi.experiments.comparison": ["wgi.experiments.evaluate.rows"],
     "wgi.experiments.folds": ["wgi.experiments.evaluate.folds"],
+    "wgi.files": ["wgi.io.files"],
+    "wgi.text": ["wgi.io.text"],
     "wgi.readers": ["wgi.io.reading"],
     "wgi.writers": ["wgi.io.writing"],
     "wgi.solvers.hinge_qp": ["wgi.solvers._qp.hinge_qp"],

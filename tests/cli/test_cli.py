@@ -13,8 +13,8 @@ import pytest
 import wgi
 from helpers import with_task
 from wgi.cli import run
+from wgi.io.text import for_latex, for_markdown, for_plot
 from wgi.solvers.result import Status
-from wgi.text import for_latex, for_markdown, for_plot
 
 
 class Outcome(NamedTuple):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from wgi.cli import run
-from wgi.files import atomic_path, staged_files
+from wgi.io.files import atomic_path, staged_files
 
 resource = pytest.importorskip("resource", reason="needs POSIX processes")
 
@@ -30,8 +30,8 @@ def write(path):
 def test_the_next_write_clears_a_killed_writers_scratch_but_not_a_live_ones(tmp_path):
     (tmp_path / ".wgi-mine").mkdir()
     code = """
-import sys, wgi.files
-with wgi.files.atomic_path(sys.argv[1]) as scratch:
+import sys, wgi.io.files
+with wgi.io.files.atomic_path(sys.argv[1]) as scratch:
     scratch.write_text("half")
     print(scratch, flush=True)
     sys.stdin.read()
@@ -50,9 +50,9 @@ with wgi.files.atomic_path(sys.argv[1]) as scratch:
 def test_a_folder_that_had_stepped_aside_for_a_killed_writer_comes_back(tmp_path):
     (tmp_path / "shards" / "kept").mkdir(parents=True)
     code = """
-import os, pathlib, sys, wgi.files
+import os, pathlib, sys, wgi.io.files
 pathlib.Path.replace = lambda *paths: os._exit(9)
-with wgi.files.atomic_path(sys.argv[1]) as scratch:
+with wgi.io.files.atomic_path(sys.argv[1]) as scratch:
     scratch.mkdir()
 """
     with python(code, tmp_path / "shards") as writer:

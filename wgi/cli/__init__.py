@@ -14,7 +14,7 @@ from wgi import __version__
 from wgi.cli import data_commands, experiment_commands, model_commands
 from wgi.cli.options import with_read_options
 from wgi.cli.output import note
-from wgi.mistakes import is_mistake
+from wgi.core._engine.mistakes import is_mistake
 
 _TRACEBACK = "--traceback"
 

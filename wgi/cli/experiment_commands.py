@@ -160,7 +160,7 @@ def _default_jobs(dataset: Any, without_test: bool) -> int:
 
 
 def _check_folder(out: Path | None, names: tuple[str, ...], inputs: list[Path]) -> None:
-    from wgi.files import refuse_overwriting, require_writable
+    from wgi.io.files import refuse_overwriting, require_writable
 
     if out is not None:
         if any(path.is_file() for path in (out, *out.parents)):

@@ -114,7 +114,7 @@ def check_table_output(output: Path | None) -> None:
 
 def check_output(output: Path | None, reading: ReadOptions, *inputs: str | Path | None) -> None:
     """Refuse, before any work, an output file that would overwrite an input or cannot be written."""
-    from wgi.files import refuse_overwriting, require_writable
+    from wgi.io.files import refuse_overwriting, require_writable
 
     if output is not None:
         refuse_overwriting(output, *input_files(reading, *inputs))

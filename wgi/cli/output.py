@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from wgi.files import atomic_path
-from wgi.text import for_terminal
+from wgi.io.files import atomic_path
+from wgi.io.text import for_terminal
 
 _PLAIN_SIGNS = {"–": "-", "±": "+/-", "²": "2"}
 

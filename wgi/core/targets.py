@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 
 from wgi.core.labels import TASKS, checked_sample_weight, checked_weights, encode_labels, one_against_rest
 from wgi.core.scaling import Spread
@@ -175,3 +176,11 @@ def _indicators(values: Floats) -> Array:
             "Numbers need the regression task, whose losses are squared and huber"
         )
     return values.astype(np.int64)
+
+
+def probabilities(scores: Floats) -> Floats:
+    """(n, classes) from (n, scores). Two classes have one score, for the later class."""
+    if scores.shape[1] == 1:
+        return expit(np.hstack([-scores, scores]))
+    raised = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return raised / raised.sum(axis=1, keepdims=True)

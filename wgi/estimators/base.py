@@ -15,8 +15,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from wgi.core.bags import Bags, BagsLike, as_bags
 from wgi.core.integration import integrate
 from wgi.core.labels import TASKS, check_task, warn_of_lookalikes, without_weightless
-from wgi.core.logistic import probabilities
-from wgi.core.targets import Targets, Units
+from wgi.core.targets import Targets, Units, probabilities
 from wgi.core.types import Array, Floats, Ints
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])

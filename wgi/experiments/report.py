@@ -18,7 +18,7 @@ from wgi.experiments.row_store import (
     plain,
     read_rows,
 )
-from wgi.files import AnyPath, staged_files
+from wgi.io.files import AnyPath, staged_files
 
 # The files of each report that could be mistaken for data, and so must not replace an input.
 COMPARISON_FILES = ("summary.csv", "folds.csv", "predictions.csv")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wgi.files import naming_output
+from wgi.io.files import naming_output
 
 BENCH_ROWS = "runs.jsonl"
 COMPARISON_ROWS = "comparison.json"

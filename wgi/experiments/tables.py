@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from wgi.text import for_latex, for_markdown, for_spreadsheet, for_terminal
+from wgi.io.text import for_latex, for_markdown, for_spreadsheet, for_terminal
 
 MISSING = "–"
 _SYMBOLS = {"±": r"$\pm$", "²": "$^2$", MISSING: "--"}

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 from wgi.core._engine.limits import TooLargeError
 from wgi.core._engine.process_state import recording_warnings
-from wgi.text import for_terminal
+from wgi.io.text import for_terminal
 
 
 class SourceError(ValueError):

@@ -16,7 +16,7 @@ from wgi.io.options import Options
 from wgi.io.stream import Piece, Stream
 from wgi.io.table import Table
 from wgi.io.tasks import checked_numbers, label_fields, label_numbers, warn_of_other_labels
-from wgi.text import from_spreadsheet
+from wgi.io.text import from_spreadsheet
 
 FIELDS = {"label": "labels", "split": "split", "group": "groups"}
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}

@@ -8,7 +8,7 @@ from wgi.io.cells import as_number, looks_missing, looks_numeric
 from wgi.io.columns import Heading, is_position, names_a_role
 from wgi.io.faults import counted
 from wgi.io.options import Options
-from wgi.text import from_spreadsheet
+from wgi.io.text import from_spreadsheet
 
 SAMPLE_ROWS = 50
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 import pandas as pd
 
 from wgi.core.labels import TASKS
-from wgi.files import AnyPath
 from wgi.io.faults import flag
+from wgi.io.files import AnyPath
 
 Column = str | int
 

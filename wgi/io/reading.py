@@ -10,9 +10,9 @@ import pandas as pd
 
 from wgi.datasets.builtin import BUILT_IN
 from wgi.datasets.dataset import Dataset
-from wgi.files import AnyPath
 from wgi.io.columns import is_position
 from wgi.io.faults import naming
+from wgi.io.files import AnyPath
 from wgi.io.formats.arff import open_arff
 from wgi.io.formats.arrays import read_npz
 from wgi.io.formats.c45 import companion, open_c45, open_lone_data
@@ -29,7 +29,7 @@ from wgi.io.options import COLUMN_OPTIONS, TEXT_OPTIONS, Column, Options
 from wgi.io.stream import Stream
 from wgi.io.table import Table
 from wgi.io.tasks import warn_of_tags, with_task
-from wgi.text import for_terminal
+from wgi.io.text import for_terminal
 
 Source: TypeAlias = AnyPath | pd.DataFrame
 Opened = Table | Stream | Dataset

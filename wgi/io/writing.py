@@ -9,8 +9,8 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from wgi.datasets.dataset import Dataset
-from wgi.files import AnyPath, atomic_path, refuse_overwriting, require_writable
 from wgi.io.faults import flag, naming
+from wgi.io.files import AnyPath, atomic_path, refuse_overwriting, require_writable
 from wgi.io.formats.arrays import BAG_FIELDS, write_npz
 from wgi.io.formats.delimited import write_delimited
 from wgi.io.formats.frames import write_parquet

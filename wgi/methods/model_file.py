@@ -28,7 +28,7 @@ from wgi.estimators.linear import LinearRegressor
 from wgi.estimators.pooling import PoolingRegressor
 from wgi.estimators.tuned_joint import TunedJointRegressor, TunedJointSVM
 from wgi.estimators.voting import InstanceAveraging
-from wgi.files import AnyPath, atomic_path
+from wgi.io.files import AnyPath, atomic_path
 from wgi.methods.auto import AutoClassifier, AutoRegressor
 from wgi.methods.pipeline import MethodPipeline
 from wgi.solvers.losses import LOSSES

@@ -12,8 +12,8 @@ from scipy.special import ndtr, ndtri
 
 from wgi.core.roc import sweep_columns
 from wgi.core.types import Array
+from wgi.io.text import for_plot
 from wgi.plots.theme import GUIDE, axes_or_new, colour
-from wgi.text import for_plot
 
 _DET_TICKS = (1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99)
 _MOST_COUNTED_CLASSES = 30

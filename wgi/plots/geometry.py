@@ -13,8 +13,8 @@ from wgi.core.bags import Bags, BagsLike, as_bags
 from wgi.core.checks import check_count, check_number
 from wgi.core.integration import integrate
 from wgi.core.types import Array, Floats, Ints
+from wgi.io.text import for_plot
 from wgi.plots.theme import axes_or_new, colour, marker
-from wgi.text import for_plot
 
 _MEAN_AREA, _LEAST_AREA = 9.0, 0.6
 

@@ -11,9 +11,9 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 from numpy.typing import ArrayLike
 
 from wgi.core.types import Floats
+from wgi.io.text import for_plot
 from wgi.plots.theme import GUIDE, axes_or_new, legend_beside, line, say_empty
 from wgi.solvers.result import Result
-from wgi.text import for_plot
 
 _FLOOR = 1e-8
 _MOST_NAMED_FEATURES = 10

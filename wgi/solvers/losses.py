@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import entr, expit
 
 from wgi.core.checks import check_number
-from wgi.core.logistic import probabilities
+from wgi.core.targets import probabilities
 from wgi.core.types import Floats
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from wgi.experiments.report_parts import panels, write_tables
 from wgi.experiments.tables import csv_table, number
-from wgi.text import for_plot
+from wgi.io.text import for_plot
 
 _PROBLEM = ["data", "loss", "C", "heads"]
 # In the performance profile a run has solved its problem once it is this near the best objective found.

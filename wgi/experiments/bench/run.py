@@ -21,7 +21,7 @@ from wgi.experiments.bench.rows import Job, Row, Runner, SolverFile, loss_for, m
 from wgi.experiments.children import Progress, results
 from wgi.experiments.evaluate.run import as_dataset
 from wgi.experiments.row_store import BENCH_ROWS, append_row
-from wgi.files import AnyPath
+from wgi.io.files import AnyPath
 from wgi.solvers import Alternating, JointProblem, Lagrangian, Nuclear
 from wgi.solvers.driver import named_solver, solver_name
 

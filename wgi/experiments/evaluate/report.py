@@ -11,7 +11,7 @@ from wgi.experiments.evaluate.metrics import METRICS, Metric, columns_of
 from wgi.experiments.evaluate.rows import BASELINE, Comparison
 from wgi.experiments.report_parts import panels, write_tables
 from wgi.experiments.tables import MISSING, csv_table, number
-from wgi.text import for_markdown, for_plot
+from wgi.io.text import for_markdown, for_plot
 
 _MOST_PLOTTED_TARGETS = 6
 

@@ -14,6 +14,7 @@ from sklearn.base import clone
 
 from wgi.core._engine.lazy import map_checksum, require_same_map
 from wgi.core._engine.limits import TooLargeError
+from wgi.core._engine.mistakes import placed
 from wgi.core._engine.process_state import Warned, recording_warnings
 from wgi.core.bags import Bags
 from wgi.core.targets import Targets
@@ -29,7 +30,6 @@ from wgi.io.reading import read
 from wgi.methods.alignment import as_y, columns_like, spelled_like, targets_of, with_features
 from wgi.methods.named import DEFAULT_METHODS, checked_method_name, make_method, method_parameters
 from wgi.methods.prediction import named_columns
-from wgi.mistakes import placed
 
 Methods = str | Iterable[str] | Mapping[str, Any] | None
 _Tested = tuple[dict[str, float], dict[str, Array]]

@@ -23,7 +23,7 @@ from wgi.io.layout import SAMPLE_ROWS, extent, find_layout, usual
 from wgi.io.options import Options
 from wgi.io.stream import pieces_of
 from wgi.io.table import KEPT_ELSEWHERE, Table, written_columns
-from wgi.text import for_spreadsheet
+from wgi.io.text import for_spreadsheet
 
 CHUNK_CHARACTERS = 1 << 23
 _LINES_A_CELL = 1000

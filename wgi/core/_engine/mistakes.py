@@ -3,7 +3,7 @@
 import traceback
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[2]
 
 
 def is_mistake(error: ValueError) -> bool:

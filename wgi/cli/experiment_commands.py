@@ -9,6 +9,7 @@ import wgi
 from wgi.cli import options
 from wgi.cli.options import Classifier, Data, Json, Ordered, ReadOptions, Scheduler, Seed, Settings
 from wgi.cli.output import note, print_json, print_table, progress_bar, show
+from wgi.io.files import refuse_overwriting, require_writable
 
 Out = Annotated[
     Path | None, typer.Option("--out", "-o", metavar="DIR", help="A folder for rows, tables and plots.")
@@ -160,8 +161,6 @@ def _default_jobs(dataset: Any, without_test: bool) -> int:
 
 
 def _check_folder(out: Path | None, names: tuple[str, ...], inputs: list[Path]) -> None:
-    from wgi.io.files import refuse_overwriting, require_writable
-
     if out is not None:
         if any(path.is_file() for path in (out, *out.parents)):
             raise ValueError(f"--out must be a folder, but {out} is a file or lies in one")

@@ -62,7 +62,9 @@ def fit(
         model = wgi.BiasedClassifier(model, random_state=seed, **biasing)
     with wgi.distribute(scheduler), progress_bar(f"Fitting {method}"):
         fit_with_groups(model, dataset.bags, as_y(targets), dataset.groups)
-    _require_solved(model, output)
+    solved = _solve_facts(model)
+    if solved.get("status") in ("failed", "infeasible", "no_feasible_point"):
+        raise ValueError(f"the solver ended with the status {solved['status']}, so {output} was not written")
     has_classes = targets.task == "classification"
     label_names = None if has_classes else dataset.label_names
     wgi.save(model, output, feature_names=dataset.feature_names, label_names=label_names)
@@ -70,7 +72,6 @@ def fit(
     choices = getattr(getattr(model, "estimator_", model), "choices_", None)
     facts = {"model": str(output), "method": method, "bags": len(dataset.bags), "task": targets.task}
     facts["classes" if has_classes else "label_names"] = targets.names.tolist()
-    solved = _solve_facts(model)
     if as_json:
         return print_json(facts | solved | {"bias": getattr(model, "bias_", 0.0), "choices": choices})
     if solved:
@@ -101,8 +102,7 @@ def predict(
     from wgi.estimators.base import task_of
     from wgi.methods.prediction import for_model, prediction_table, with_bias
 
-    options.check_table_output(output)
-    options.check_output(output, reading, model_file, data, train)
+    options.check_table_output(output, reading, model_file, data, train)
     if (target_fpr is None) != (train is None):
         raise ValueError("--target-fpr and --train DATA go together here; or give --target-fpr to wgi fit")
     model = wgi.load(model_file)
@@ -130,8 +130,7 @@ def explain(
     """Write CSV with a row an instance: its weight and, where the score is a sum, its share of the score."""
     from wgi.methods.prediction import explanation_tables
 
-    options.check_table_output(output)
-    options.check_output(output, reading, model_file, data)
+    options.check_table_output(output, reading, model_file, data)
     model = wgi.load(model_file)
     emit_rows(explanation_tables(model, _data_for(model, data, reading)), output, as_json)
 
@@ -157,9 +156,8 @@ def _note_accuracy(model: Any, dataset: Any, table: Any) -> None:
         return note(
             f"{dataset.name} has several labels a bag and the model one class, so they are not scored"
         )
-    is_right = spelled_like(dataset.labels.ravel(), model.classes_, dataset.name) == table[
-        "prediction"
-    ].to_numpy(str)
+    truth = spelled_like(dataset.labels.ravel(), model.classes_, dataset.name)
+    is_right = truth == table["prediction"].to_numpy(str)
     for part, chosen in parts_of(dataset).items():
         right, total = is_right[chosen].sum(), chosen.sum()
         note(f"accuracy{part and f' on the {part} part'}: {right / total:.1%} ({right:,} of {total:,} bags)")
@@ -201,7 +199,10 @@ def _print_choices(choices: list[dict[str, Any]]) -> None:
     for key, (title, form, scale) in shown.items():
         if choices[0].get(key) is not None:
             table[title] = [number(choice[key], form, scale) for choice in choices]
-    print_table(pd.DataFrame(table | {"settings": list(map(_settings, choices))}))
+    table["settings"] = [
+        ", ".join(f"{name} {value:.3g}" for name, value in choice["settings"].items()) for choice in choices
+    ]
+    print_table(pd.DataFrame(table))
 
 
 def _bias_options(
@@ -218,11 +219,6 @@ def _bias_options(
     if positive is not None:
         raise ValueError("--positive needs --target-fpr")
     return {} if bias is None else {"bias": bias}
-
-
-def _require_solved(model: Any, output: Path) -> None:
-    if (status := _solve_facts(model).get("status")) in ("failed", "infeasible", "no_feasible_point"):
-        raise ValueError(f"the solver ended with the status {status}, so {output} was not written")
 
 
 def _solve_facts(model: Any) -> dict[str, Any]:
@@ -251,7 +247,3 @@ def _training_data(source: str, reading: ReadOptions) -> Any:
     if part is not whole:
         note(f"using the {len(part.bags):,} training bags of {whole.name}, without its test part")
     return part
-
-
-def _settings(choice: dict[str, Any]) -> str:
-    return ", ".join(f"{name} {value:.3g}" for name, value in choice["settings"].items())

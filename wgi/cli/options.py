@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+from wgi.io.files import refuse_overwriting, require_writable
+
 Data = Annotated[
     str, typer.Argument(metavar="DATA", help="A file, a folder, or the built-in digits or synthetic.")
 ]
@@ -107,15 +109,14 @@ def for_second_source(
     return {name: value for name, value in (shared | {"labels": labels}).items() if value is not None}
 
 
-def check_table_output(output: Path | None) -> None:
+def check_table_output(output: Path | None, reading: ReadOptions, *inputs: str | Path | None) -> None:
     if output is not None and output.suffix.lower() in (".parquet", ".xlsx", ".npz", ".tsv"):
         raise ValueError(f"cannot write {output}: this command writes CSV, or JSON with --json")
+    check_output(output, reading, *inputs)
 
 
 def check_output(output: Path | None, reading: ReadOptions, *inputs: str | Path | None) -> None:
     """Refuse, before any work, an output file that would overwrite an input or cannot be written."""
-    from wgi.io.files import refuse_overwriting, require_writable
-
     if output is not None:
         refuse_overwriting(output, *input_files(reading, *inputs))
         if output.is_dir():
@@ -128,9 +129,5 @@ def check_output(output: Path | None, reading: ReadOptions, *inputs: str | Path 
 def input_files(reading: ReadOptions, *inputs: str | Path | None) -> list[Path]:
     from wgi.io.reading import source_files
 
-    return [
-        file
-        for given in (*inputs, reading.get("labels"))
-        if given is not None
-        for file in source_files(given)
-    ]
+    given = [path for path in (*inputs, reading.get("labels")) if path is not None]
+    return [file for path in given for file in source_files(path)]

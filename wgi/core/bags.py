@@ -98,11 +98,10 @@ class Bags:
             return self
         return unchecked_bags(np.asarray(self._instances, dtype=np.float64), self.offsets)
 
-    def _blocks(self) -> Iterator[tuple[int, Bags]]:
-        """Runs of a few bags, each with the position of its first."""
-        firsts = np.searchsorted(
-            self.offsets, range(0, self.n_instances, 1 + _BLOCK_VALUES // self.n_features)
-        )
+    def _blocks(self, n_values: int | None = None) -> Iterator[tuple[int, Bags]]:
+        """Runs of bags that hold about `n_values` numbers, each with the position of its first."""
+        step = max(1, (n_values or _BLOCK_VALUES) // self.n_features)
+        firsts = np.searchsorted(self.offsets, np.arange(0, self.n_instances, step))
         for start, stop in pairwise(np.unique([*firsts, len(self)]).tolist()):
             yield start, self[start:stop]
 

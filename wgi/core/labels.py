@@ -14,29 +14,29 @@ TASKS = ("classification", "multilabel", "regression")
 _FEW_WHOLE_LABELS, _FEW_FRACTIONAL_LABELS = 20, 10
 
 
-def encode_labels(y: ArrayLike | None, n_bags: int, item: str = "bag") -> tuple[Array, Ints]:
+def encode_labels(y: ArrayLike | None, n_bags: int) -> tuple[Array, Ints]:
     """The sorted classes, and each bag's position among them."""
     if y is None:
-        raise ValueError(f"labels are needed: y should be a 1d array with a label for each {item}")
+        raise ValueError("labels are needed: y should be a 1d array with a label for each bag")
     labels = np.asarray(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
-        raise ValueError(f"y must hold one label a {item}, but has shape {labels.shape}")
+        raise ValueError(f"y must hold one label a bag, but has shape {labels.shape}")
     if len(labels) != n_bags:
-        place = f": {item} {len(labels)} has none" if len(labels) < n_bags else ""
-        raise ValueError(f"there are {n_bags} {item}s but {len(labels)} labels{place}")
+        place = f": bag {len(labels)} has none" if len(labels) < n_bags else ""
+        raise ValueError(f"there are {n_bags} bags but {len(labels)} labels{place}")
     # NumPy turns a NaN in a list of strings into the string "nan".
     as_given = np.array(y, dtype=object).ravel() if isinstance(y, list | tuple) else labels
     if (missing := _missing(as_given)).any():
-        raise ValueError(f"the label of {item} {np.argmax(missing)} is missing, NaN or infinite")
+        raise ValueError(f"the label of bag {np.argmax(missing)} is missing, NaN or infinite")
     try:
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError:
         raise ValueError("the labels mix types that cannot be sorted, such as text and numbers") from None
     if len(classes) < 2:
         raise ValueError(
-            f"every {item} has the label {classes.tolist()[0]!r}: that is one class, "
+            f"every bag has the label {classes.tolist()[0]!r}: that is one class, "
             "and at least two classes are needed"
         )
     return classes, codes
@@ -110,17 +110,3 @@ def without_weightless(weights: Floats, *by_bag: Any) -> tuple[Any, ...]:
     if weights.all():
         return weights, *by_bag
     return tuple(None if values is None else values[weights > 0] for values in (weights, *by_bag))
-
-
-def checked_sample_weight(sample_weight: ArrayLike | None, codes: Ints, classes: Array) -> Floats:
-    """`checked_weights`, with some weight in every class."""
-    weights = checked_weights(sample_weight, len(codes))
-    if (empty := np.bincount(codes, weights) == 0).any():
-        raise ValueError(f"every bag of class {classes.tolist()[np.argmax(empty)]!r} has zero weight")
-    return weights
-
-
-def one_against_rest(codes: Ints, n_classes: int) -> Floats:
-    """±1 targets, (n, scores): one score for two classes (+1 is the later class), else one a class."""
-    signs = np.where(codes[:, None] == np.arange(n_classes), 1.0, -1.0)
-    return signs[:, 1:].copy() if n_classes == 2 else signs

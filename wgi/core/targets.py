@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from wgi.core.labels import TASKS, checked_sample_weight, checked_weights, encode_labels, one_against_rest
+from wgi.core.labels import check_task, checked_weights, encode_labels
 from wgi.core.scaling import Spread
 from wgi.core.types import Array, Floats
 
@@ -44,8 +44,7 @@ class Targets:
         if task == "classification":
             classes, codes = encode_labels(y, n_bags)
             return Targets(task, codes, classes)
-        if task not in TASKS:
-            raise ValueError(f"unknown task {task!r}: choose from {', '.join(TASKS)}")
+        check_task(None, task)
         values = _numbers(y, n_bags, task)
         if task == "multilabel":
             values = _indicators(values)
@@ -79,15 +78,17 @@ class Targets:
     def matrix(self) -> Floats:
         """What each score aims at, (n, scores): ±1, or the numbers."""
         if self.task == "classification":
-            return one_against_rest(self.values, len(self.names))
+            # Each class against the rest. The one score of two classes is the later one's.
+            return np.where(self.values[:, None] == np.arange(len(self.names))[-self.n_scores :], 1.0, -1.0)
         columns = self.values.reshape(len(self), -1).astype(np.float64)
         return 2 * columns - 1 if self.task == "multilabel" else columns
 
     def checked_weights(self, sample_weight: ArrayLike | None) -> Floats:
         """A weight a bag, with some weight in every class."""
-        if self.task == "classification":
-            return checked_sample_weight(sample_weight, self.values, self.names)
-        return checked_weights(sample_weight, len(self))
+        weights = checked_weights(sample_weight, len(self))
+        if self.task == "classification" and (empty := np.bincount(self.values, weights) == 0).any():
+            raise ValueError(f"every bag of class {self.names.tolist()[np.argmax(empty)]!r} has zero weight")
+        return weights
 
     @property
     def varying(self) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wgi.core.bags import Bags
-from wgi.core.labels import TASKS
+from wgi.core.labels import check_task
 from wgi.core.scaling import instance_spread
 from wgi.core.targets import Targets
 from wgi.core.types import Array
@@ -52,8 +52,7 @@ class Dataset:
             )
 
     def _settle_task(self) -> None:
-        if self.task is not None and self.task not in TASKS:
-            raise ValueError(f"unknown task {self.task!r}: choose from {', '.join(TASKS)}")
+        check_task(None, self.task)
         given, names = np.asarray(self.labels), None
         if self.task is None and given.ndim == 2 and given.shape[1] > 1 and np.isin(given, (0, 1)).all():
             object.__setattr__(self, "task", "multilabel")
@@ -87,6 +86,11 @@ class Dataset:
         if self.labels is None:
             raise ValueError(f"{self.name} has no labels: name their column or give a file of labels")
         return self.labels
+
+
+def ids_of(data: Dataset) -> Array:
+    """Bags without ids are numbered from 0."""
+    return np.arange(len(data.bags)) if data.ids is None else data.ids
 
 
 def _exact(values: Array) -> Array:

@@ -49,11 +49,8 @@ def report(folder: AnyPath) -> list[Path]:
 def write_comparison(comparison: Comparison, folder: AnyPath) -> None:
     """Store `comparison` in `folder`, with its tables and plots."""
     tables = {name: getattr(comparison, name).to_dict("list") for name in ("folds", "predictions")}
-    kind = (
-        {"format": 1}
-        if comparison.task == "classification"
-        else {"format": FORMAT_VERSION, "task": comparison.task}
-    )
+    task = comparison.task
+    kind = {"format": 1} if task == "classification" else {"format": FORMAT_VERSION, "task": task}
     stored = kind | {"refused": comparison.refused} | plain(tables)
     with staged_files(Path(folder)) as scratch:
         (scratch / COMPARISON_ROWS).write_text(json.dumps(stored), encoding="utf-8")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from wgi.datasets.dataset import Dataset
+from wgi.datasets.dataset import Dataset, ids_of
 from wgi.io.columns import Columns, Heading, find_roles
 from wgi.io.faults import counted, flag, naming, quoted
 from wgi.io.keys import FIELDS, BagKeys
@@ -29,7 +29,7 @@ class LabelFile:
 
     def attach(self, data: Dataset) -> Dataset:
         """Match by id, or by position from 0 where the data have no ids."""
-        ids = np.arange(len(data.bags)) if data.ids is None else data.ids
+        ids = ids_of(data)
         own_ids = self._fields["ids"]
         if ids.dtype.kind == "U" or own_ids.dtype.kind == "U":
             ids, own_ids = ids.astype(str), own_ids.astype(str)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import pandas as pd
 
-from wgi.core.labels import TASKS
+from wgi.core.labels import check_task
 from wgi.io.faults import flag
 from wgi.io.files import AnyPath
 
@@ -35,8 +35,7 @@ class Options:
     def __post_init__(self) -> None:
         self.drop_columns = _several(self.drop_columns)
         self.label_column = _several(self.label_column) or None
-        if self.task is not None and self.task not in TASKS:
-            raise ValueError(f"unknown task {self.task!r}: choose from {', '.join(TASKS)}")
+        check_task(None, self.task)
         if self.separator is not None:
             self.separator = SEPARATOR_NAMES.get(self.separator, self.separator)
             if len(self.separator.encode()) != 1 or self.separator in '"\r\n':

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -61,8 +60,5 @@ def require_room(n_values: float, source: object) -> None:
 
 def pieces_of(bags: Bags) -> Iterator[Piece]:
     """Blocks of instances, with the number of each one's bag."""
-    first_rows = np.arange(0, bags.n_instances, max(1, BLOCK_VALUES // bags.n_features))
-    cuts = np.unique(np.append(np.searchsorted(bags.offsets, first_rows), len(bags)))
-    for start, stop in pairwise(cuts.tolist()):
-        block = bags[start:stop].load()
-        yield np.repeat(np.arange(start, stop), block.sizes), block.instances
+    for start, block in bags._blocks(BLOCK_VALUES):
+        yield np.repeat(start + np.arange(len(block)), block.sizes), block.load().instances

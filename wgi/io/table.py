@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wgi.core.types import Array, Floats
-from wgi.datasets.dataset import Dataset
+from wgi.datasets.dataset import Dataset, ids_of
 from wgi.io.cells import frame_numbers
 from wgi.io.columns import (
     MARKS,
@@ -60,7 +60,7 @@ class Table:
 
 def written_columns(data: Dataset) -> tuple[dict[str, Array], list[str]]:
     """The role columns by bag, and a header that reads back with the same roles."""
-    ids = np.arange(len(data.bags)) if data.ids is None else data.ids
+    ids = ids_of(data)
     labels = {"label": data.labels}
     if data.labels is not None and data.label_names and data.task:
         if "" in data.label_names:

@@ -25,11 +25,9 @@ def targets_of(data: Dataset, task: str | None = None) -> Targets:
 
 def as_y(targets: Targets) -> Array | pd.DataFrame:
     """`targets` as any estimator takes them. Several labels keep their names, for the model's warnings."""
-    return (
-        pd.DataFrame(targets.values, columns=targets.names)
-        if targets.task == "multilabel"
-        else targets.labels
-    )
+    if targets.task == "multilabel":
+        return pd.DataFrame(targets.values, columns=targets.names)
+    return targets.labels
 
 
 def with_features(data: Dataset, names: Sequence[str] | None, n_features: int) -> Dataset:

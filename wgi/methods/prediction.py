@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wgi.core.types import Array
-from wgi.datasets import Dataset
+from wgi.datasets.dataset import Dataset, ids_of
 from wgi.estimators import BiasedClassifier
 from wgi.estimators.base import class_scores, decide, gives_numbers, n_outputs, task_of
 from wgi.methods.alignment import spelled_like, with_features
@@ -29,10 +29,8 @@ def with_bias(model: Any, training: Dataset | None, **options: Any) -> Any:
     biased = BiasedClassifier(inner, **options)
     if training is None:
         return biased.around_fitted()
-    names, labels = (
-        inner.classes_.astype(str),
-        spelled_like(training.require_labels(), inner.classes_, training.name),
-    )
+    names = inner.classes_.astype(str)
+    labels = spelled_like(training.require_labels(), inner.classes_, training.name)
     if not np.isin(labels, names).all():
         raise ValueError(f"{training.name} is not the model's training data: its classes differ")
     return biased.around_fitted(
@@ -42,7 +40,7 @@ def with_bias(model: Any, training: Dataset | None, **options: Any) -> Any:
 
 def prediction_table(model: Any, data: Dataset) -> pd.DataFrame:
     scores, names, task = class_scores(model, data.bags), _score_names(model), task_of(model)
-    columns = {"bag": _ids(data)}
+    columns = {"bag": ids_of(data)}
     if task == "regression":
         return pd.DataFrame(columns | named_columns("prediction", scores, names))
     predicted = (
@@ -67,7 +65,7 @@ def parts_of(data: Dataset) -> dict[str, Array]:
 
 def explanation_tables(model: Any, data: Dataset) -> Iterator[pd.DataFrame]:
     """A row an instance, a run of bags at a time."""
-    n, ids, names = len(data.bags), _ids(data), _score_names(model)
+    n, ids, names = len(data.bags), ids_of(data), _score_names(model)
     step = max(1, _INSTANCES_A_TABLE * n // data.bags.n_instances)
     for start in range(0, n, step):
         bags = data.bags[start : start + step]
@@ -82,10 +80,6 @@ def explanation_tables(model: Any, data: Dataset) -> Iterator[pd.DataFrame]:
         if found.shares is None and start == 0:
             warnings.warn(found.meaning, stacklevel=2)
         yield pd.DataFrame(columns | named_columns("score", found.scores[owners], names))
-
-
-def _ids(data: Dataset) -> Array:
-    return np.arange(len(data.bags)) if data.ids is None else data.ids
 
 
 def named_columns(prefix: str, values: Array, names: Array) -> dict[str, Array]:

@@ -167,13 +167,9 @@ def _solver(given: Any) -> Any:
             raise ValueError(f"a solver in a file is written file.py:function, not {given!r}")
         return SolverFile(Path(file).resolve(), function, Path(file).read_bytes())
     solver = named_solver(given)
-    back_end = (
-        solver.qp
-        if isinstance(solver, Alternating)
-        else solver.back_end
-        if isinstance(solver, Nuclear)
-        else None
-    )
+    back_end = solver.qp if isinstance(solver, Alternating) else None
+    if isinstance(solver, Nuclear):
+        back_end = solver.back_end
     if isinstance(back_end, str) and back_end.lower() != "native":
         from wgi.solvers._qp.cvxpy_backend import installed_solver
 

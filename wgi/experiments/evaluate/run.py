@@ -19,7 +19,7 @@ from wgi.core._engine.process_state import Warned, recording_warnings
 from wgi.core.bags import Bags
 from wgi.core.targets import Targets
 from wgi.core.types import Array
-from wgi.datasets import Dataset
+from wgi.datasets.dataset import Dataset, ids_of
 from wgi.estimators.base import ScoringClassifier, class_scores, decide, final_step, gives_numbers
 from wgi.estimators.biased import fit_with_groups
 from wgi.experiments.children import Progress, results
@@ -201,7 +201,7 @@ def _run_fold(
             raise placed(error, f"{name}, in fold {fold.fold}") from error
     place = {"method": name, "repeat": fold.repeat, "fold": fold.fold}
     row = place | {"n_train": len(fold.train), "n_test": len(fold.test)} | measured | {"fit_seconds": seconds}
-    ids = (fold.test if tested.ids is None else tested.ids[fold.test]).astype(str)
+    ids = ids_of(tested)[fold.test].astype(str)
     return _Outcome(row, pd.DataFrame(place | {"bag": ids} | columns), warned)
 
 

@@ -62,17 +62,15 @@ def _require_values(rows: Rows, positions: Container[int], place: Callable[[int,
 def _read_sheets(path: Path) -> dict[str, Rows]:
     openpyxl = import_extra("openpyxl", "excel")
     with decoding("an Excel workbook"), ExitStack() as stack:
-        # openpyxl gives a cell's stored value or its formula, never both.
-        values, formulas = (
-            stack.enter_context(
-                closing(
-                    openpyxl.load_workbook(
-                        stack.enter_context(path.open("rb")), read_only=True, data_only=stored
-                    )
-                )
+
+        def workbook(stored: bool) -> Any:
+            file = stack.enter_context(path.open("rb"))
+            return stack.enter_context(
+                closing(openpyxl.load_workbook(file, read_only=True, data_only=stored))
             )
-            for stored in (True, False)
-        )
+
+        # openpyxl gives a cell's stored value or its formula, never both.
+        values, formulas = workbook(stored=True), workbook(stored=False)
         return {sheet.title: _filled_rows(sheet, formulas[sheet.title]) for sheet in values.worksheets}
 
 

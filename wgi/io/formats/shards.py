@@ -49,10 +49,6 @@ def is_shard_folder(folder: Path) -> bool:
     return (folder / shard_name(0)).exists() or all((folder / n).exists() for n in (MANIFEST, "offsets.npy"))
 
 
-def is_own_file(name: str) -> bool:
-    return _OWN_FILE.fullmatch(name) is not None
-
-
 def read_shards(folder: Path) -> Dataset:
     with naming(folder / MANIFEST):
         opened = stamp_of(folder / MANIFEST)
@@ -150,7 +146,7 @@ def refuse_other_folder(target: Path) -> None:
     names = sorted(entry.name for entry in target.iterdir()) if target.is_dir() else []
     if names and not is_shard_folder(target):
         raise ValueError("it is a folder with other files in it: choose a new or an empty one")
-    if others := [name for name in names if not is_own_file(name) and name != ".DS_Store"]:
+    if others := [name for name in names if not _OWN_FILE.fullmatch(name) and name != ".DS_Store"]:
         raise ValueError(f"replacing this shard folder would delete {others[0]}: move that out first")
 
 

@@ -324,3 +324,30 @@ def test_fit_predict_and_explain_carry_each_task(cli, task, settings):
     for line in ("fit task.npz --bias 1 -o m", "predict model task.npz --bias 1"):
         assert f"two classes, but the task is {task}" in cli(line).err
     assert f"fitted for {task}" in cli("predict model task.npz --task classification").err
+
+
+@pytest.mark.parametrize("task", ["multilabel", "regression"])
+def test_predict_finds_the_label_columns_that_the_model_knows(cli, task):
+    data = replace(with_task(task), feature_names=["pitch", "energy"])
+    wgi.write(data, "marked.csv")
+    table = pd.read_csv("marked.csv").rename(columns=lambda name: name.rpartition(":")[2])
+    table.to_csv("plain.csv", index=False)
+    columns = " ".join(f"--label-column {name}" for name in data.label_names)
+    assert cli(f"fit plain.csv -m mean --task {task} {columns} -o model").status == 0
+    named = cli(f"predict model plain.csv {columns}")
+    assert ("RMSE" if task == "regression" else "macro AUC") in named.err and "warning" not in named.err
+    assert cli("predict model plain.csv") == named
+
+    table.assign(owl=table.index).to_csv("faulty.csv", index=False)
+    faulty = cli("predict model faulty.csv")
+    assert (faulty.status, faulty.out) == (0, named.out)
+    assert "not read as labels" in faulty.err and "column 'owl'" in faulty.err
+
+
+@pytest.mark.parametrize("names", [None, ["owl", "frog"]])
+def test_predict_takes_no_feature_for_a_label_of_the_same_name(cli, names):
+    data = replace(with_task("regression"), label_names=["owl", "frog"], feature_names=names)
+    wgi.write(data, "task.npz")
+    wgi.write(wgi.Dataset(data.bags, feature_names=["owl", "frog"]), "bare.csv")
+    assert cli("fit task.npz -m mean -o model").status == 0
+    assert cli("predict model bare.csv") == cli("predict model task.npz")._replace(err="")

@@ -136,16 +136,26 @@ def explain(
 
 
 def _data_for(model: Any, source: str, reading: ReadOptions) -> Any:
-    """`source`, with its labels read for the model's task."""
+    """`source`, with its labels read for the model's task. Spare columns with its label names are labels."""
     from wgi.estimators.base import task_of
     from wgi.methods.prediction import for_model
 
     task = task_of(model)
     if reading.get("task", task) != task:
         raise ValueError(f"the model was fitted for {task}, so --task cannot be {reading['task']}")
-    return for_model(
-        wgi.read(source, **reading | ({} if task == "classification" else {"task": task})), model
-    )
+    if task == "classification":
+        return for_model(wgi.read(source, **reading), model)
+    reading = reading | {"task": task}
+    dataset, names = wgi.read(source, **reading), getattr(model, "label_names_", None)
+    unused = set(dataset.feature_names or ()) - set(getattr(model, "feature_names_", None) or ())
+    has_spare = dataset.bags.n_features > model.n_features_in_
+    if dataset.labels is None and names and has_spare and unused.issuperset(names):
+        try:
+            dataset = wgi.read(source, **reading, label_column=names)
+        except ValueError as error:
+            # The columns may hold placeholders, and the predictions stand without them.
+            note(f"warning: the model's label columns are not read as labels, since {error}")
+    return for_model(dataset, model)
 
 
 def _note_accuracy(model: Any, dataset: Any, table: Any) -> None:

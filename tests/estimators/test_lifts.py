@@ -125,3 +125,19 @@ def test_autos_importance_finds_the_instances_that_carry_the_label():
     toward_label = why.importance[:, 0] * np.repeat(2 * data.labels - 1, data.bags.sizes)
     assert why.shares is None and "lifted" in why.meaning
     assert roc_auc_score(data.informative, toward_label) > 0.8
+
+
+def test_a_label_of_one_bag_leaves_the_other_labels_probabilities_alone():
+    bags, y = generated(40, m=3, separation=4)
+    model = wgi.make_method("lifted", n_components=8).fit(bags, np.column_stack([y, np.arange(40) == 3]))
+    common, rare = model.predict_proba(bags).T
+    assert np.abs(common - y).mean() < 0.15 and rare.mean() < 0.15
+
+
+def test_lifts_before_a_named_method_keep_its_shares_and_name_an_overflowing_bag():
+    bags, y = generated(20, m=3)
+    model = make_pipeline(wgi.HalfWhiten(), wgi.make_method("joint")).fit(bags, y)
+    why = wgi.explain(model, bags)
+    np.testing.assert_allclose(np.add.reduceat(why.shares, bags.offsets[:-1]) + why.bias, why.scores)
+    with pytest.raises(ValueError, match="bag 1 has values too large"):
+        model.predict([bags[0], 1e200 * bags[1]])

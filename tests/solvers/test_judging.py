@@ -108,11 +108,20 @@ def test_the_dual_allows_for_rounding():
     assert np.linalg.norm(matrix, 2) <= 1
 
 
-def test_a_problem_cannot_be_changed_behind_the_solvers_back():
-    problem = JointProblem(*generated(20))
-    for name in ("C", "costs", "objective", "anchor"):
-        with pytest.raises(AttributeError, match="replace"):
-            setattr(problem, name, 100)
+def test_a_changed_setting_is_honoured_but_never_behind_the_judges_back():
+    problem, fresh = JointProblem(*generated(20)), JointProblem(*generated(20), 100, 2, nonnegative=True)
+    problem.C, problem.n_heads, problem.nonnegative = 100, 2, True
+    assert solve(problem, tol=1e-2).objective == solve(fresh, tol=1e-2).objective
+
+    def cheapens(problem, run):
+        problem.C = 1e-9
+        run.record(*run.init)
+        return run.init
+
+    result = solve(problem, cheapens)
+    assert result.objective == result.history[0].objective == fresh.objective(*result.point)
+    with pytest.raises(AttributeError, match="cannot be changed"):
+        problem.objective = lambda *point: 0.0
     for array in (problem.sample_weight, problem.costs, problem.products.moments):
         with pytest.raises(ValueError, match="read-only"):
             array[0] = 0
@@ -241,3 +250,11 @@ def test_free_heads_keep_to_the_memory_limit_or_are_refused_at_once(monkeypatch)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 12e6
+
+
+def test_neither_the_origin_nor_a_damped_step_passes_for_a_partial_optimum():
+    problem = JointProblem(*generated(30))
+    w, r, b = problem.initial_point()
+    assert solve(problem, claiming(Status.CONVERGED, (w, 0 * r, b))).status == Status.FINISHED
+    assert solve(problem, Alternating(proximal=1e8)).status == Status.FINISHED
+    assert solve(problem, Alternating(proximal=0.1), tol=1e-3).converged

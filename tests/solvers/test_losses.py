@@ -289,3 +289,42 @@ def test_with_many_classes_and_one_head_the_multinomial_loss_leaves_no_class_to_
         problem = JointProblem(bags, y, loss=loss)
         least[loss] = problem.scores(*solve(problem, tol=1e-3).point).std(axis=0).min()
     assert least["hinge"] < 1e-4 and least["multinomial"] > 0.1
+
+
+@pytest.mark.parametrize("solver", ["lagrangian", "proximal", "nuclear:clarabel"])
+def test_a_loss_with_a_negative_objective_is_certified(solver):
+    class Poisson(Loss):
+        task = "regression"
+
+        def value(self, y, f):
+            return np.exp(f) - y * f
+
+        def gradient(self, y, f):
+            return np.exp(f) - y
+
+        def conjugate(self, y, slope):
+            return -entr(slope + y) - slope - y
+
+        def cvxpy(self, y, f):
+            return cp.exp(f) - cp.multiply(y, f)
+
+    bags, y = generated(30, m=3)
+    result = solve(JointProblem(bags, 4 + 5 * y, n_heads=None, loss=Poisson()), solver, tol=1e-4)
+    assert result.converged and result.objective < 0 and -1e-9 <= result.gap <= 1e-4
+
+
+def test_a_conjugate_that_forgets_its_domain_is_refused():
+    class Unbounded(Pinball):
+        def conjugate(self, y, slope):
+            return slope * y
+
+    with pytest.raises(ValueError, match="Unbounded disagree"):
+        JointProblem(*data_for("squared")[:2], loss=Unbounded())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_warm_start_puts_a_further_head_to_use(seed):
+    one = JointProblem(*generated(24, m=3, n_classes=3, seed=seed), 100, loss="multinomial")
+    first = solve(one)
+    grown = solve(one.replace(n_heads=2), init=first)
+    assert grown.converged and grown.objective < 0.99 * first.objective and grown.w.any(axis=(0, 1)).all()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from wgi.core._engine.lazy import map_instances
+from wgi.core._engine.lazy import MappedBags, map_instances
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.passes import accumulate
 from wgi.core._engine.segments import equal_size_batches
@@ -189,6 +189,9 @@ class HalfWhiten(BagTransformer):
 
     def transform(self, X: BagsLike) -> Bags:
         bags = self._new_bags(X)
+        if not isinstance(bags, MappedBags):
+            # For bags that are computed on demand, this pass would compute them twice.
+            require_moderate(bags)
         whiten = partial(_half_whitened, self.constant_, self.epsilon_, self.scale_)
         return self._named(map_instances(bags, whiten, bags.n_features + 1))
 

@@ -33,7 +33,7 @@ def inner_folds(
 ) -> list[tuple[Ints, Ints]]:
     """Up to `n_folds` folds whose training parts have something to learn, and hold every class.
 
-    So a class of one bag is never held out.
+    So a class or label of one bag is never held out.
     """
     codes = targets.values if targets.task == "classification" else np.zeros(len(targets), dtype=np.int64)
     if groups is not None and len(groups) != len(codes):
@@ -42,6 +42,9 @@ def inner_folds(
     folds = []
     for train, test in stratified_folds(codes, groups, n_folds, seed) if n_folds > 1 else []:
         can_leave = np.isin(codes[test], codes[train])
+        if targets.task == "multilabel":
+            is_lacking = ~targets[train].varying
+            can_leave = (targets.values[test] == targets.values[train[0]])[:, is_lacking].all(axis=1)
         inside = np.union1d(train, test[~can_leave])
         if can_leave.any() and targets[inside].varying.any():
             folds.append((inside, test[can_leave]))

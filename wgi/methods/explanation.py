@@ -17,7 +17,8 @@ from wgi.estimators.base import class_scores, n_outputs
 _WHOLE_SCORE = "An instance's importance is its share: a bag's shares and the bias add up to its score."
 _PART_OF_SCORE = (
     "auto's score is not a sum over instances, so there are no shares. An instance's importance is its exact "
-    "share of the part of the score that the lifted and softmax models supply."
+    "share of what auto's additive parts (lifted, softmax) supply to the score, or of their own scores if "
+    "the blend leaves them out."
 )
 
 
@@ -51,9 +52,7 @@ def explain(model: Any, bags: BagsLike) -> Explanation:
         inner = explain(model.estimator_, bags)
         bias = None if inner.bias is None else inner.bias + model.bias_
         return replace(inner, scores=inner.scores + model.bias_, bias=bias)
-    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
-    steps = [step for step in steps if step not in (None, "passthrough")]
-    scores = class_scores(model, bags)
+    steps, scores = _steps(model), class_scores(model, bags)
     while len(steps) > 1 and not isinstance(steps[0], GaussianIntegrator):
         bags = as_bags(steps.pop(0).transform(bags))
     first = steps[0]
@@ -69,6 +68,13 @@ def explain(model: Any, bags: BagsLike) -> Explanation:
         return Explanation(weights, scores)
     bias = np.zeros(scores.shape[1]) + getattr(steps[-1], "intercept_", 0.0)
     return Explanation(weights, scores, shares, bias, shares, _WHOLE_SCORE)
+
+
+def _steps(model: Any) -> list[Any]:
+    """The estimators in order, through any nested pipelines."""
+    if isinstance(model, Pipeline):
+        return [inner for _, step in model.steps for inner in _steps(step)]
+    return [] if model in (None, "passthrough") else [model]
 
 
 def _shares(steps: list[Any], bags: Bags, weights: Floats) -> Floats | None:

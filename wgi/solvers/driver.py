@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -60,6 +61,8 @@ def solve(
         chosen.check(problem)
     rng = np.random.default_rng(random_state)
     with blas_threads(problem.products.n_values):
+        # What the solver does to its problem must not change the one that judges it.
+        problem, its_own = copy(problem), problem
         run = Run(
             problem,
             tol=tol,
@@ -68,7 +71,8 @@ def solve(
             rng=rng,
             time_limit=check_number("time_limit", time_limit, allow_infinite=True),
         )
-        answer = chosen(problem, run)
+        run.problem = its_own
+        answer = chosen(its_own, run)
         point = problem.checked_point(answer.point if isinstance(answer, Result) else answer)
         result, warning = judge(problem, point, run, tol, chosen, name)
     if warning:

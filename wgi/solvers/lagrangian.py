@@ -58,16 +58,16 @@ class Lagrangian(Algorithm):
 def _close_gap(phase: SmoothPhase, best: Point, run: Run) -> Point:
     """Free heads: take a round, bound the optimum, and add the heads that the dual matrix asks for."""
     problem, objective, idle = phase.problem, phase.problem.objective(*best), 0
-    bound = run.lower_bound or 0.0
+    bound = -np.inf if run.lower_bound is None else run.lower_bound
     while run.status is None:
-        phase.round(0.1 * relative_gap(objective, bound))
+        phase.round(0.1 * min(relative_gap(objective, bound), 1.0))
         found, latest = run._steer_by(phase.alpha)
         recorded, idle = objective, 0 if latest > bound or phase.objective < objective else idle + 1
         bound = max(bound, latest)
         if phase.objective < objective:
             best, objective = phase.best, phase.objective
         if relative_gap(objective, bound) <= run.tol:
-            best = _fewest_heads(problem, best, min(recorded, bound * (1 + run.tol)))
+            best = _fewest_heads(problem, best, min(recorded, bound + run.tol * abs(bound) / (1 + run.tol)))
         if not run.record(*best):
             phase.point = _grown(problem, phase.point, found.matrix, found.values[0], run.tol)
             phase.rebalance(relative_gap(phase.objective, latest) - phase.primal_error)
@@ -104,7 +104,8 @@ def _settle(phase: SmoothPhase, best: Point, run: Run) -> Point:
             alpha = multipliers_at(problem, problem.scores(*best)) if phase.is_smooth else phase.alpha
         error = float(np.max([*block_errors(problem, best, alpha).values()])) / abs(objective)
         idle = idle + 1 if abs(before - phase.objective) <= goal * abs(objective) else 0
-        if error <= goal or (idle and error <= max(run.tol, STEP_ACCURACY)):
+        # A warm start with a zero head passes both blocks' tests, so it must also outlast the new rounds.
+        if (error <= goal and best is phase.best) or (idle and error <= max(run.tol, STEP_ACCURACY)):
             run.status = Status.CONVERGED
         elif idle == _IDLE_ROUNDS:
             run.status = Status.INEXACT
@@ -121,7 +122,14 @@ def _first_point(landscape: Landscape, run: Run) -> Point:
     if run.warm and r.any():
         # A head with a zero factor has no gradient, so it would stay at zero.
         is_live = w.any(axis=(0, 1)) & r.any(axis=0)
-        return run.init if is_live.all() else landscape.start_at(problem.point_at(r[:, r.any(axis=0)]).r)
+        if is_live.all():
+            return run.init
+        fresh = landscape.start_at(problem.point_at(r[:, r.any(axis=0)]).r)
+        if not is_live.any() or problem.n_heads is None:
+            return fresh
+        n_live = int(is_live.sum())
+        w = np.concatenate([w[:, :, is_live], fresh.w[:, :, n_live:] / 3], axis=2)
+        return Point(w, np.hstack([r[:, is_live], fresh.r[:, n_live:] / 3]), run.init.b)
     k = problem.n_heads or min(_FIRST_HEADS, problem.n_scores * problem.n_features)
     return landscape.start_at(problem.point_at(descent_directions(landscape.slope_at_zero, k)[1]).r)
 

@@ -344,13 +344,17 @@ def check_consistent(loss: Loss, y: Floats) -> None:
     else:
         nearer = loss.prox(y, f, np.ones((len(y), 1)))
         source, slope, f = "prox", f - nearer, nearer
-    slope = slope * (1 - 1e-9)
-    terms = [
-        np.reshape(part, (len(y), -1)).sum(axis=1)
-        for part in (loss.value(y, f), loss.conjugate(y, slope), -slope * f)
-    ]
-    if not np.all(np.isfinite(terms)) or np.any(np.abs(sum(terms)) > 1e-6 * (1 + np.abs(terms).sum(axis=0))):
+
+    def excess(f: Floats, slope: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            parts = (loss.value(y, f), loss.conjugate(y, slope), -slope * f)
+            terms = np.array([np.reshape(part, (len(y), -1)).sum(axis=1) for part in parts])
+            return terms.sum(axis=0) / (1 + np.abs(terms).sum(axis=0))
+
+    # Far scores and steep slopes show a conjugate that is finite where it should not be.
+    others = [excess(far * f, steep * slope) for far in (1, 1e3, -1e3) for steep in (-1, 0.5, 1.1, 10)]
+    if not np.all(np.abs(excess(f, slope * (1 - 1e-9))) <= 1e-6) or np.any(np.array(others) < -1e-6):
         raise ValueError(
-            f"the value, {source} and conjugate of the loss {loss.name} disagree: "
-            "value(f) + conjugate(slope) must equal slope · f at the loss's slope"
+            f"the value, {source} and conjugate of the loss {loss.name} disagree: value(f) + "
+            "conjugate(slope) must be at least slope · f, and equal to it at the loss's own slope"
         )

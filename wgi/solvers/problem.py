@@ -25,15 +25,13 @@ from wgi.solvers.result import InvalidPointError, Point
 FEASIBILITY_TOL = 1e-6
 _UNCHANGED: Final[Any] = object()
 _FREE_HEADS_GUESS = 4
-# The methods that say what is solved, and the attributes.
+# The methods that say what is solved, what cannot be assigned, and the settings from which the rest follows.
 _DEFINITION = (
     *("objective", "regularizer", "violation", "margins", "scores", "pool", "adjoint", "total"),
     *("dual_matrix", "balanced", "certificate", "feasible_dual", "dual_bound"),
 )
-_FIELDS = (
-    *("bags", "targets", "y", "sample_weight", "n_bags", "n_features", "n_scores", "costs", "products"),
-    *("C", "n_heads", "loss", "ridge", "nonnegative", "penalty", "constraints", "anchor"),
-)
+_FIXED = (*_DEFINITION, "bags", "targets", "y", "n_bags", "n_features", "n_scores", "loss")
+_SETTINGS = ("C", "n_heads", "ridge", "penalty", "sample_weight")
 
 
 class JointProblem:
@@ -50,11 +48,9 @@ class JointProblem:
     `penalty`: `L1`, `GroupL1`, or a function of (w, r) that gives a cvxpy expression to add.
     `constraints(w, r)`: a list of cvxpy constraints. Both must be convex in each of w and r alone.
     `anchor`: add ½ anchor ‖r[:,j] − [0; 1]‖² for each head, which shrinks it toward no weighting.
-
-    A problem cannot be changed: `replace` makes another.
     """
 
-    _is_frozen = False
+    _is_built = False
 
     def __init__(
         self,
@@ -100,21 +96,23 @@ class JointProblem:
         self.costs = np.repeat(costs[:, None], self.n_scores, axis=1)
         # The objective that judges a solver must not be the solver's to change.
         self.y.flags.writeable = self.costs.flags.writeable = self.sample_weight.flags.writeable = False
-        self._is_frozen = True
+        self._is_built = True
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if self._is_frozen and name in (*_DEFINITION, *_FIELDS):
-            raise AttributeError(
-                f"a problem's {name} cannot be changed: use problem.replace, or make a new one"
-            )
-        super().__setattr__(name, value)
+        if self._is_built and name in _FIXED:
+            raise AttributeError(f"a problem's {name} cannot be changed: make a new problem")
+        if self._is_built and name in _SETTINGS:
+            vars(self).pop("score_unit", None)
+            vars(self).update(vars(self.replace(**{name: value})))
+        else:
+            super().__setattr__(name, value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "loss" not in state:
             # The first release's pickles are of the hinge loss on classes.
             targets = Targets("classification", state.pop("codes"), state.pop("classes"))
             state |= {"targets": targets, "y": state.pop("signs"), "loss": Hinge(), "ridge": 0.0}
-        vars(self).update(state, _is_frozen=True)
+        vars(self).update(state, _is_built=True)
 
     def replace(
         self,
@@ -127,15 +125,9 @@ class JointProblem:
     ) -> JointProblem:
         """The same problem with other settings. The two share their moments."""
         changed = copy.copy(self)
-        vars(changed).update(products=self.products, _is_frozen=False)
+        vars(changed).update(products=self.products, _is_built=False)
         vars(changed).pop("score_unit", None)
-        given = {
-            "C": C,
-            "n_heads": n_heads,
-            "ridge": ridge,
-            "penalty": penalty,
-            "sample_weight": sample_weight,
-        }
+        given = dict(zip(_SETTINGS, (C, n_heads, ridge, penalty, sample_weight), strict=True))
         changed._set(*(getattr(self, name) if new is _UNCHANGED else new for name, new in given.items()))
         return changed
 
@@ -255,7 +247,9 @@ class JointProblem:
 
     def total(self, losses: Floats) -> float:
         """Σᵢ C sᵢ lossesᵢ, for a loss a score or a loss a bag."""
-        return float((self.costs[:, 0] @ losses).sum())
+        return float(
+            np.vdot(self.costs if np.shape(losses) == self.costs.shape else self.costs[:, 0], losses)
+        )
 
     def regularizer(self, w: Floats, r: Floats) -> float:
         """Every term of the objective but the loss."""

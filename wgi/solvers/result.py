@@ -108,11 +108,11 @@ class Result:
 
     @property
     def gap(self) -> float | None:
-        """(objective − lower_bound) / objective."""
+        """(objective − lower_bound) / |objective|."""
         return None if self.lower_bound is None else relative_gap(self.objective, self.lower_bound)
 
 
 def relative_gap(objective: float, bound: float) -> float:
-    if objective == bound == 0:
-        return 0.0
-    return (objective - bound) / objective if 0 < objective < np.inf else np.inf
+    if objective == 0 or not np.isfinite(objective):
+        return 0.0 if objective == bound == 0 else np.inf
+    return (objective - bound) / abs(objective)

@@ -55,7 +55,7 @@ def multipliers_at(problem: JointProblem, scores: Floats) -> Floats:
 
 def _slopes(problem: JointProblem, alpha: Floats) -> Floats:
     """−θ/u, within the conjugate's domain."""
-    costs = problem.costs[:, :1]
+    costs = problem.costs
     return problem.loss._within_domain(
         problem.y, -alpha * problem.dual_signs / np.where(costs > 0, costs, 1.0)
     )

@@ -6,6 +6,7 @@ from wgi.core._engine.limits import TooLargeError
 from wgi.core.weights import unweighted_head
 from wgi.solvers._common.algorithm import ample_cost, first_that_honours
 from wgi.solvers._common.duality import multipliers_at, rounding_error
+from wgi.solvers._common.factors import zero_heads
 from wgi.solvers.alternating import STEP_ACCURACY, Alternating
 from wgi.solvers.lagrangian import Lagrangian
 from wgi.solvers.multistart import Multistart
@@ -23,7 +24,8 @@ from wgi.solvers.result import (
 )
 from wgi.solvers.run import Run
 
-# These have measured both steps' errors by duality before they claim a partial optimum.
+# These have measured both steps' errors by duality before they claim a partial optimum, unless
+# a proximal term damped the steps.
 _SELF_CHECKING = (Alternating, Lagrangian, Multistart, Proximal)
 # A round that gained `tol` can be followed by a step that gains somewhat more.
 _GAIN_ALLOWANCE = 3.0
@@ -46,6 +48,10 @@ def judge(
         run.certify(multipliers_at(problem, problem.scores(*point)))
     bound, dual = run.lower_bound, run.dual
     gap = np.inf if bound is None else relative_gap(objective, bound)
+    if gap < -STEP_ACCURACY and violation <= FEASIBILITY_TOL:
+        raise ValueError(
+            f"the conjugate of {problem.loss.name} is wrong: its bound {bound:g} exceeds the objective"
+        )
     claim = Status(run.status or Status.FINISHED)
     stopped = claim if claim in (Status.MAX_ITER, Status.TIME_LIMIT, Status.INEXACT, Status.FAILED) else None
 
@@ -88,8 +94,11 @@ def _bears_out(problem: JointProblem, point: Point, tol: float, gap: float, solv
     """Whether a claim of convergence holds although the gap is open."""
     if problem.n_heads is None:
         return type(solver) is Nuclear and gap <= TRUSTED_GAP
-    if type(solver) in _SELF_CHECKING:
+    if type(solver) in _SELF_CHECKING and not getattr(solver, "proximal", 0.0):
         return True
+    if zero_heads(problem, point).all():
+        # Neither step alone can leave the origin, however much a restart would gain.
+        return False
     try:
         method = first_that_honours(problem, Alternating(), Proximal(), Alternating("clarabel"))
     except (UnsupportedProblemError, TooLargeError):

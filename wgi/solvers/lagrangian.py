@@ -138,7 +138,7 @@ def _grown(problem: JointProblem, point: Point, matrix: Floats, norm: float, tol
     """`point` with a small new head for each large singular value of `matrix` that its heads leave out."""
     w, r, b = refactored(point, cutoff=1e-7)
     # At the optimum, the largest singular value is 1 + ridge times that of W. What is above that is noise.
-    threshold = 1 + max(tol, norm / (1 + problem.ridge * r[:, 0] @ r[:, 0]) - 1) / 2
+    threshold = 1 + max(tol, norm / (1 + problem.ridge * float(r[:, 0] @ r[:, 0])) - 1) / 2
     left, right = np.linalg.qr(w.reshape(len(matrix), -1))[0], np.linalg.qr(r)[0]
     rest = matrix - matrix @ right @ right.T
     rest -= left @ (left.T @ rest)

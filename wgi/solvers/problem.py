@@ -127,8 +127,10 @@ class JointProblem:
         changed = copy.copy(self)
         vars(changed).update(products=self.products, _is_built=False)
         vars(changed).pop("score_unit", None)
-        given = dict(zip(_SETTINGS, (C, n_heads, ridge, penalty, sample_weight), strict=True))
-        changed._set(*(getattr(self, name) if new is _UNCHANGED else new for name, new in given.items()))
+        given: dict[str, Any] = dict(zip(_SETTINGS, (C, n_heads, ridge, penalty, sample_weight), strict=True))
+        changed._set(
+            **{name: getattr(self, name) if new is _UNCHANGED else new for name, new in given.items()}
+        )
         return changed
 
     @property

@@ -48,10 +48,6 @@ def judge(
         run.certify(multipliers_at(problem, problem.scores(*point)))
     bound, dual = run.lower_bound, run.dual
     gap = np.inf if bound is None else relative_gap(objective, bound)
-    if gap < -STEP_ACCURACY and violation <= FEASIBILITY_TOL:
-        raise ValueError(
-            f"the conjugate of {problem.loss.name} is wrong: its bound {bound:g} exceeds the objective"
-        )
     claim = Status(run.status or Status.FINISHED)
     stopped = claim if claim in (Status.MAX_ITER, Status.TIME_LIMIT, Status.INEXACT, Status.FAILED) else None
 
@@ -75,6 +71,10 @@ def judge(
         status, bound, dual = Status.INEXACT if warning is None else status, None, None
         warning = (
             f"lost precision: {loss}. It claims neither convergence nor a bound. Standardise the features."
+        )
+    elif gap < -STEP_ACCURACY and violation <= FEASIBILITY_TOL:
+        raise ValueError(
+            f"the conjugate of {problem.loss.name} is wrong: its bound {bound:g} exceeds the objective"
         )
     elif (
         status is Status.CONVERGED

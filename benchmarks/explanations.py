@@ -56,7 +56,7 @@ def explained(method: str, data: Dataset, fold: Fold) -> Row:
     train, test = data.subset(fold.train), data.subset(fold.test)
     model = wgi.make_method(method).fit(train.bags, train.labels)
     found, sizes = wgi.explain(model, test.bags), test.bags.sizes
-    truth = np.split(data.informative, data.bags.offsets[1:-1])
+    truth = np.split(np.asarray(data.informative), data.bags.offsets[1:-1])
     # Relative to no weighting, so that bags of different sizes compare.
     weights = found.weights * np.repeat(sizes, sizes)[:, None]
     if weights.shape[1] > 1:
@@ -84,7 +84,7 @@ def aucs(rows: list[Row], kind: str) -> str:
 def lines(path: Path, name: str, parts: Parts) -> Iterator[Row]:
     stored = {(row["data"], row["method"], row["fold"]): row for row in read_rows(path)}
     for method in METHODS:
-        rows = []
+        rows: list[Row] = []
         for data, fold in parts:
             if (row := stored.get((name, method, fold.fold))) is None:
                 row = {"data": name, "method": method, "fold": fold.fold} | explained(method, data, fold)

@@ -39,7 +39,7 @@ GRIDS = dict.fromkeys(["joint", "mean", "convex"], (0.003, 0.03, 0.3, 3.0)) | {
 }
 # The same ridge/C, beside which the nuclear norm is negligible.
 RIDGE_PATH = [(1000 * C, 1000 * ridge) for C, ridge in PATH]
-STARTS = {
+STARTS: dict[str, dict[str, Any]] = {
     "unweighted, one round": {"init": "unweighted", "max_iter": 1},
     "unweighted": {"init": "unweighted"},
     "lda, one round": {"init": "lda", "max_iter": 1},
@@ -54,7 +54,7 @@ def tuned(method: str, train: Dataset) -> Any:
     ordered = train.name in PROTOCOLS and PROTOCOLS[train.name].ordered
     if method not in GRIDS:
         model = wgi.make_method("lifted", ordered=ordered, path=RIDGE_PATH if method == "ridge" else PATH)
-        return fit_with_groups(model, train.bags, train.labels, train.groups)
+        return fit_with_groups(model, train.bags, train.require_labels(), train.groups)
     # With the controls' loss, which for two classes is the logistic.
     model = wgi.make_method(method, ordered=ordered, **({"loss": "multinomial"} if method in PAIRS else {}))
     folds = inner_folds(Targets.of(train.labels, len(train.bags)), train.groups, 3, 0)

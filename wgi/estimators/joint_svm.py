@@ -27,7 +27,7 @@ from wgi.solvers import JointProblem, Loss, Result, Status, solve
 from wgi.solvers.losses import named_loss
 from wgi.solvers.penalties import Terms
 
-# A head has 2m unknowns, which can separate about 4m bags by noise alone. Beyond that, starts agree.
+# A head has 2m unknowns, which can separate about 4m bags by noise alone.
 _MOST_BAGS_A_FEATURE = 4
 # In smaller bags no instance is rare enough to vanish from the mean.
 _LEAST_BAG_SIZE = 50
@@ -109,7 +109,8 @@ class _Joint(JointModel):
         init = previous if fits else self.init
         self.start_ = None
         if isinstance(init, str) and init == "validated":
-            if groups is not None and len(groups := np.asarray(groups)) != len(data.kept):
+            groups = None if groups is None else np.asarray(groups)
+            if groups is not None and len(groups) != len(data.kept):
                 raise ValueError(f"there are {len(data.kept)} bags but {len(groups)} groups entries")
             init = self.start_ = self._validated_start(problem, None if groups is None else groups[data.kept])
         result: Result = solve(

@@ -11,10 +11,21 @@ from sklearn.model_selection import train_test_split
 
 import wgi
 from paper_figures.common import Settings, Tables, digits, listed, panels, stack, standing, title
-from wgi.methods.named import METHODS as NAMED
 
 CLAIM = "On real data, the learned one-head weights (lda, joint) beat the unweighted mean and variance."
-METHODS = list(NAMED)
+METHODS = [
+    "vote",
+    "mean",
+    "mean-var",
+    "mean-cov",
+    "lda",
+    "joint",
+    "convex",
+    "softmax",
+    "log-cov",
+    "lifted",
+    "auto",
+]
 ONE_HEAD = ["lda", "joint"]
 
 

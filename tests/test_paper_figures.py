@@ -128,8 +128,8 @@ def test_the_model_relies_on_the_pixels_it_names_and_finds_the_informative_insta
 def test_every_method_meets_every_data_set_and_the_latex_table_has_their_numbers(folder, table):
     results = table("real_data.results")
     assert results.groupby(["data", "protocol"]).size().to_dict() == {
-        ("digits", "2-fold"): 10,
-        ("_a_b_", "own split"): 10,
+        ("digits", "2-fold"): 11,
+        ("_a_b_", "own split"): 11,
     }
     digits = results.query("data == 'digits'").set_index("method")["accuracy"]
     assert min(digits["auto"], digits["log-cov"], digits["softmax"]) > digits["vote"]

@@ -44,7 +44,7 @@ def test_a_zero_weight_equals_leaving_out(method):
 def test_a_whole_weight_equals_repeating(method, rng):
     (bags, y), counts = generated(30), rng.integers(1, 4, 30)
     repeated = np.repeat(np.arange(30), counts)
-    model = wgi.make_method(method, max_features=3)
+    model = wgi.make_method(method, max_features=3, **({"tol": 1e-6} if method == "convex" else {}))
     expected = model.fit(bags[repeated], y[repeated]).decision_function(bags)
     np.testing.assert_allclose(model.fit(bags, y, counts).decision_function(bags), expected, atol=0.01)
 

@@ -22,7 +22,7 @@ from wgi.estimators.base import (
     checks_labels,
 )
 from wgi.estimators.integrator import fill_with
-from wgi.estimators.validation import tuning_folds
+from wgi.estimators.validation import kept_groups, tuning_folds
 from wgi.solvers import JointProblem, Loss, Result, Status, solve
 from wgi.solvers.losses import named_loss
 from wgi.solvers.penalties import Terms
@@ -109,10 +109,7 @@ class _Joint(JointModel):
         init = previous if fits else self.init
         self.start_ = None
         if isinstance(init, str) and init == "validated":
-            groups = None if groups is None else np.asarray(groups)
-            if groups is not None and len(groups) != len(data.kept):
-                raise ValueError(f"there are {len(data.kept)} bags but {len(groups)} groups entries")
-            init = self.start_ = self._validated_start(problem, None if groups is None else groups[data.kept])
+            init = self.start_ = self._validated_start(problem, kept_groups(groups, data.kept))
         result: Result = solve(
             problem, self.solver, self.tol, self.max_iter, init, self.random_state, self.time_limit
         )

@@ -159,7 +159,7 @@ class SetKernel(Peer):
             raise TooLargeError(
                 f"the kernel compares all pairs of instances, so it is run on at most {self.max_instances:,}"
             )
-        gammas = [width / bags.instances.var(axis=0).sum() for width in RBF_WIDTHS]
+        gammas = [width / float(bags.instances.var(axis=0).sum()) for width in RBF_WIDTHS]
         if bags.n_instances > self.max_search_instances:
             gammas = [self._gamma_from_sample(bags, codes, gammas)]
         grams = {gamma: _set_kernel(bags, bags, gamma) for gamma in gammas}

@@ -37,7 +37,7 @@ class _KernelRidge(Scoring, BaseEstimator):
         chosen = np.sort(np.random.default_rng(self.random_state).permutation(len(rows))[: self.n_landmarks])
         self.landmarks_ = rows[chosen]
         distances = squared_distances(rows, self.landmarks_)
-        typical = shares @ distances @ weights[chosen] / weights[chosen].sum()
+        typical = float(shares @ distances @ weights[chosen] / weights[chosen].sum())
         # The distances between equal rows are the rounding errors of their squared lengths.
         if typical <= 1e-13 * (1 + shares @ np.einsum("ij,ij->i", rows, rows)):
             typical = 1.0

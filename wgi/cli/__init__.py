@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from wgi import __version__
-from wgi.cli import data_commands, experiment_commands, model_commands
+from wgi.cli import data_commands, experiment_commands, explain_command, model_commands
 from wgi.cli.options import with_read_options
 from wgi.cli.output import note
 from wgi.core._engine.mistakes import is_mistake
@@ -24,7 +24,7 @@ for _command in (
     experiment_commands.evaluate,
     model_commands.fit,
     model_commands.predict,
-    model_commands.explain,
+    explain_command.explain,
     data_commands.info,
     data_commands.convert,
     data_commands.verify,

@@ -1,4 +1,4 @@
-"""`wgi fit`, `wgi predict` and `wgi explain`."""
+"""`wgi fit` and `wgi predict`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -106,7 +106,7 @@ def predict(
     if (target_fpr is None) != (train is None):
         raise ValueError("--target-fpr and --train DATA go together here; or give --target-fpr to wgi fit")
     model = wgi.load(model_file)
-    dataset = _data_for(model, data, reading)
+    dataset = data_for(model, data, reading)
     with wgi.distribute(scheduler):
         if biasing := _bias_options(
             bias, target_fpr, positive, task_of(model), getattr(model, "classes_", None)
@@ -124,18 +124,7 @@ def predict(
         (_note_accuracy if task_of(model) == "classification" else _note_metrics)(model, dataset, table)
 
 
-def explain(
-    model_file: Model, data: Data, output: Output = None, as_json: Json = False, *, reading: ReadOptions
-) -> None:
-    """Write CSV with a row an instance: its weight and, where the score is a sum, its share of the score."""
-    from wgi.methods.prediction import explanation_tables
-
-    options.check_table_output(output, reading, model_file, data)
-    model = wgi.load(model_file)
-    emit_rows(explanation_tables(model, _data_for(model, data, reading)), output, as_json)
-
-
-def _data_for(model: Any, source: str, reading: ReadOptions) -> Any:
+def data_for(model: Any, source: str, reading: ReadOptions) -> Any:
     """`source`, with its labels read for the model's task. Spare columns with its label names are labels."""
     from wgi.estimators.base import task_of
     from wgi.methods.prediction import for_model

@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 from itertools import combinations
@@ -87,6 +88,51 @@ def test_the_style_has_ten_colours_and_ends_with_its_block():
         assert len(set(mpl.rcParams["axes.prop_cycle"].by_key()["color"])) == 10
         assert mpl.rcParams["pdf.fonttype"] == 42
     assert mpl.rcParams["pdf.fonttype"] == before != 42
+
+
+def fonts_in_pdf(figure):
+    figure.savefig(pdf := io.BytesIO(), format="pdf")
+    return set(re.findall(r"/BaseFont /\w+\+([A-Za-z]+)", pdf.getvalue().decode("latin-1")))
+
+
+def test_the_width_sets_the_page_and_not_the_type():
+    for options, inches in (({}, [3.5, 2.8]), ({"width": 5.5, "height": 2}, [5.5, 2])):
+        with plots.style(**options):
+            ax = Figure().subplots()
+        assert list(ax.figure.get_size_inches()) == inches
+        assert (ax.xaxis.label.get_size(), ax.get_xticklabels()[0].get_size()) == (8, 7)
+
+
+def test_the_users_fonts_and_sizes_stay_unless_others_are_asked_for():
+    with mpl.rc_context({"font.family": "serif", "font.size": 11, "legend.fontsize": 6}):
+        for options, face, sizes in (
+            ({}, "DejaVuSerif", (11, 6)),
+            ({"font": "STIXGeneral", "font_size": 9, "math": True}, "STIXGeneral", (9, 8)),
+        ):
+            with plots.style(**options):
+                ax = plots.roc([0, 1], [0, 1], label="$x^2$", ax=Figure().subplots())
+                assert fonts_in_pdf(ax.figure) == {face}
+            assert (ax.xaxis.label.get_size(), ax.get_legend().get_texts()[0].get_size()) == sizes
+
+
+def test_a_name_is_mathematics_only_on_request(ax):
+    name = r"$\lambda_{\mathrm{largest}} = 10^{-3}$"
+    with plots.style(math=True), plots.style():
+        plots.det([0, 1], [0, 1], label=name, ax=ax)
+        assert plots.confusion([name], [name], ax=Figure().subplots()).get_xticklabels()[0].get_text() == name
+        with pytest.raises(ValueError, match=r"the mathematics in .*nosuchcommand"):
+            plots.det([0, 1], [0, 1], label=AWKWARD[0], ax=Figure().subplots())
+    plots.det([0, 1], [0, 1], label="$5 to $9", ax=ax)
+    assert legend_of(ax) == [name, r"\$5 to \$9"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"width": 0}, "width"), ({"font_size": np.nan}, "font_size"), ({"font": "Nonesuch"}, "not installed")],
+)
+def test_a_bad_style_is_refused(options, message):
+    with pytest.raises(ValueError, match=message), plots.style(**options):
+        pass
 
 
 def test_roc_matches_scikit_learn_with_tied_scores(ax, rng):

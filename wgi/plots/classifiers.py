@@ -12,8 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from wgi.core.roc import sweep_columns
 from wgi.core.types import Array
-from wgi.io.text import for_plot
-from wgi.plots.theme import GUIDE, axes_or_new, colour
+from wgi.plots.theme import GUIDE, as_label, axes_or_new, colour, is_math
 
 _DET_TICKS = (1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99)
 _MOST_COUNTED_CLASSES = 30
@@ -31,7 +30,7 @@ def roc(
     sweep = sweep_columns(y, scores, positive=positive)
     ax = axes_or_new(ax)
     area = f"AUC {np.trapezoid(sweep['TPR'], sweep['FPR']):.3f}"
-    ax.plot(sweep["FPR"], sweep["TPR"], label=area if label is None else f"{for_plot(label)} ({area})")
+    ax.plot(sweep["FPR"], sweep["TPR"], label=area if label is None else f"{as_label(label)} ({area})")
     ax.plot([0, 1], [0, 1], **GUIDE)
     ax.set(xlabel="False-positive rate", ylabel="True-positive rate", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     ax.legend(loc="lower right")
@@ -50,7 +49,7 @@ def det(
     larger_class = max(sweep["TP"][-1], sweep["FP"][-1])
     least = min(0.5 / larger_class, 0.02)
     rates = [np.clip(sweep[name], least, 1 - least) for name in ("FPR", "FNR")]
-    ax.plot(*rates, label=None if label is None else for_plot(label))
+    ax.plot(*rates, label=None if label is None else as_label(label))
     ax.set_xscale("function", functions=(_deviate, ndtr))
     ax.set_yscale("function", functions=(_deviate, ndtr))
     for axis in (ax.xaxis, ax.yaxis):
@@ -107,7 +106,10 @@ def confusion(y_true: ArrayLike, y_predicted: ArrayLike, *, ax: Axes | None = No
 def _short(name: Any) -> str:
     """Cut in the middle, since long names often differ only at one end."""
     text, half = str(name), _LONGEST_NAME // 2
-    return for_plot(text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}")
+    # Mathematics cannot be cut.
+    if len(text) <= _LONGEST_NAME or is_math(as_label(text)):
+        return as_label(text)
+    return as_label(f"{text[:half]}…{text[1 - half :]}")
 
 
 def predicted(y_true: ArrayLike, y_predicted: ArrayLike, *, ax: Axes | None = None) -> Axes:
@@ -150,7 +152,7 @@ def differences(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         ax.plot([low, high], [row, row], color=ink, solid_capstyle="butt")
         ax.plot(middle, row, "o", color=ink, markerfacecolor=ink if low > 0 or high < 0 else "white")
         if np.isnan(middle):
-            ax.annotate("no result", (0, row), (3, 0), textcoords="offset points", va="center", size="small")
-    ax.set_yticks(range(len(summary)), [for_plot(name) for name in summary["method"]])
+            ax.annotate("no result", (0, row), (3, 0), textcoords="offset points", va="center")
+    ax.set_yticks(range(len(summary)), [as_label(name) for name in summary["method"]])
     ax.set(xlabel=title, ylim=(max(len(summary), 1) - 0.5, -0.5))
     return ax

@@ -13,8 +13,7 @@ from wgi.core.bags import Bags, BagsLike, as_bags
 from wgi.core.checks import check_count, check_number
 from wgi.core.integration import integrate
 from wgi.core.types import Array, Floats, Ints
-from wgi.io.text import for_plot
-from wgi.plots.theme import axes_or_new, colour, marker
+from wgi.plots.theme import as_label, axes_or_new, colour, marker
 
 _MEAN_AREA, _LEAST_AREA = 9.0, 0.6
 
@@ -100,7 +99,7 @@ def hyperplane(normal: ArrayLike, offset: float, *, ax: Axes | None = None, labe
     foot = -offset / length * unit
     ax = axes_or_new(ax)
     along = foot + np.array([-unit[1], unit[0]])
-    ax.axline(tuple(foot), tuple(along), color="black", label=None if label is None else for_plot(label))
+    ax.axline(tuple(foot), tuple(along), color="black", label=None if label is None else as_label(label))
     ax.plot([0, foot[0]], [0, foot[1]], "k--", linewidth=0.9, marker="+", markevery=[0], markersize=7)
     arrow = {"arrowstyle": "-|>", "color": "black", "shrinkA": 0, "shrinkB": 0}
     ax.annotate("", tuple(foot + unit), tuple(foot), arrowprops=arrow)
@@ -157,4 +156,4 @@ def _classes(y: ArrayLike | None, count: int) -> tuple[Ints, list[str | None]]:
     if y is None:
         return np.zeros(count, dtype=np.int64), [None]
     codes, classes = pd.factorize(_labels(y, count), sort=True, use_na_sentinel=False)
-    return codes, [for_plot(name) for name in classes]
+    return codes, [as_label(name) for name in classes]

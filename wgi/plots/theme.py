@@ -1,11 +1,18 @@
 """The one style, and what every plot shares."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties, findfont
+from matplotlib.mathtext import MathTextParser
 from matplotlib.rcsetup import cycler
+
+from wgi.core.checks import check_number
+from wgi.io.text import for_plot
 
 # Petroff's ten colours, chosen to stay apart under colour-vision deficiency.
 COLOURS = (
@@ -21,38 +28,109 @@ _SETTINGS: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
-    "axes.titlesize": 8,
     "axes.titlelocation": "left",
     "axes.titley": 1.0,
-    "axes.labelsize": 8,
     "figure.constrained_layout.use": True,
-    "figure.figsize": (3.5, 2.8),
-    "figure.labelsize": 8,
-    "figure.titlesize": 9,
-    "font.family": "DejaVu Sans",
-    "font.size": 8,
     "image.cmap": "cividis",
     "legend.edgecolor": "0.85",
-    "legend.fontsize": 7,
     "legend.frameon": False,
     "lines.linewidth": 1.3,
     "lines.markersize": 3.5,
-    "mathtext.fontset": "dejavusans",
     # TrueType: journals refuse Matplotlib's default Type 3 fonts.
     "pdf.fonttype": 42,
     "ps.fonttype": 42,
     "savefig.dpi": 200,
+    # LaTeX would run users' names as code.
     "text.usetex": False,
-    "xtick.labelsize": 7,
     "xtick.major.width": 0.6,
-    "ytick.labelsize": 7,
     "ytick.major.width": 0.6,
 }
+_POINTS = 8.0
+# Each kind of text, and the points by which it exceeds the body's.
+_SIZE_STEPS: dict[Any, int] = {
+    **dict.fromkeys(["font.size", "axes.titlesize", "axes.labelsize", "figure.labelsize"], 0),
+    **dict.fromkeys(["legend.fontsize", "xtick.labelsize", "ytick.labelsize"], -1),
+    "figure.titlesize": 1,
+}
+_NAMES_HOLD_MATH = ContextVar("names_hold_math", default=False)
 
 
-def style() -> AbstractContextManager[None]:
-    """A context for figures fit for print. Save inside it, since that is when fonts are embedded."""
-    return mpl.rc_context(_SETTINGS)
+@contextmanager
+def style(
+    *,
+    width: float = 3.5,
+    height: float | None = None,
+    font: str | Sequence[str] | None = None,
+    font_size: float | None = None,
+    math: bool | None = None,
+) -> Iterator[None]:
+    """A context for figures fit for print. Save inside it, since that is when fonts are embedded.
+
+    `width` and `height` are a new figure's, in inches; type keeps its size whatever they are. The fonts and
+    sizes of your own `rcParams` stay, unless `font` or `font_size` is given. Otherwise type has 8 points,
+    and 7 in ticks and legends. With `math`, what stands between dollar signs in a name is typeset; by
+    default names are plain text, or as in an enclosing `style`.
+    """
+    width = check_number("width", width)
+    height = min(0.8 * width, 3.5) if height is None else check_number("height", height)
+    settings = _SETTINGS | _sizes(font_size) | _faces(font)
+    settings["figure.figsize"] = (width, round(height, 6))
+    token = _NAMES_HOLD_MATH.set(_NAMES_HOLD_MATH.get() if math is None else math)
+    try:
+        with mpl.rc_context(settings):
+            yield
+    finally:
+        _NAMES_HOLD_MATH.reset(token)
+
+
+def _sizes(font_size: float | None) -> dict[Any, Any]:
+    if font_size is None:
+        own = {key: mpl.rcParams[key] for key in _SIZE_STEPS if mpl.rcParams[key] != mpl.rcParamsDefault[key]}
+        return _sizes(own.get("font.size", _POINTS)) | own
+    return {key: check_number("font_size", font_size) + step for key, step in _SIZE_STEPS.items()}
+
+
+def _faces(font: str | Sequence[str] | None) -> dict[Any, Any]:
+    if font is None:
+        return {}
+    families = [font] if isinstance(font, str) else list(font)
+    try:
+        findfont(FontProperties(family=families), fallback_to_default=False)
+    except ValueError:
+        raise ValueError(
+            f"the font {font!r} is not installed: serif and STIXGeneral, which is like Times, always are"
+        ) from None
+    # DejaVu Sans supplies the symbols that a text face lacks.
+    faces: dict[Any, Any] = {"font.family": [*families, "DejaVu Sans"]}
+    if mpl.rcParams["mathtext.fontset"] == mpl.rcParamsDefault["mathtext.fontset"]:
+        shapes = {"rm": "", "it": ":italic", "bf": ":bold", "cal": ":italic"}
+        pattern = families[0].replace("-", r"\-")
+        faces |= {f"mathtext.{name}": pattern + shape for name, shape in shapes.items()}
+        faces |= {"mathtext.fontset": "custom", "mathtext.fallback": "stix"}
+    return faces
+
+
+def as_label(name: object) -> str:
+    """A user's name for something, as plain text unless `style(math=True)` is in force."""
+    text = for_plot(name)
+    if not _NAMES_HOLD_MATH.get():
+        return text
+    text = text.replace(r"\$", "$")
+    try:
+        # Matplotlib would find the fault only as the figure is saved.
+        if is_math(text):
+            MathTextParser("path").parse(text)
+    except ValueError as error:
+        raise ValueError(
+            f"the mathematics in {name!r} cannot be set: {str(error).splitlines()[-1]}"
+        ) from None
+    return text
+
+
+def is_math(label: str) -> bool:
+    """Matplotlib's rule: dollar signs that are not escaped come in pairs."""
+    signs = label.count("$") - label.count(r"\$")
+    return signs > 0 and signs % 2 == 0
 
 
 def axes_or_new(ax: Axes | None) -> Axes:

@@ -10,7 +10,6 @@ import pandas as pd
 
 from wgi.datasets.builtin import BUILT_IN
 from wgi.datasets.dataset import Dataset
-from wgi.io.columns import is_position
 from wgi.io.faults import naming
 from wgi.io.files import AnyPath
 from wgi.io.formats.arff import open_arff
@@ -23,12 +22,13 @@ from wgi.io.formats.frames import open_frame, open_parquet
 from wgi.io.formats.matlab import open_matlab
 from wgi.io.formats.series import read_series
 from wgi.io.formats.shards import is_shard_folder, read_shards
-from wgi.io.keys import stream_table
-from wgi.io.label_file import LabelFile
 from wgi.io.options import COLUMN_OPTIONS, TEXT_OPTIONS, Column, Options
 from wgi.io.stream import Stream
-from wgi.io.table import Table
-from wgi.io.tasks import warn_of_tags, with_task
+from wgi.io.tables.columns import is_position
+from wgi.io.tables.keys import stream_table
+from wgi.io.tables.label_file import LabelFile
+from wgi.io.tables.table import Table
+from wgi.io.tables.tasks import warn_of_tags, with_task
 from wgi.io.text import for_terminal
 
 Source: TypeAlias = AnyPath | pd.DataFrame

@@ -15,9 +15,9 @@ from wgi.io.formats.arrays import BAG_FIELDS, write_npz
 from wgi.io.formats.delimited import write_delimited
 from wgi.io.formats.frames import write_parquet
 from wgi.io.formats.shards import checked_dtype, refuse_other_folder, stream_dataset, write_shards
-from wgi.io.keys import checked_fields
 from wgi.io.options import Options
 from wgi.io.reading import Source, open_source, source_files
+from wgi.io.tables.keys import checked_fields
 
 _FILE_WRITERS: dict[str, Callable[[Dataset, Path], None]] = {
     ".npz": write_npz,

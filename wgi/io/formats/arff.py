@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from wgi.io.cells import as_number
-from wgi.io.columns import SYNONYMS, Columns, Heading, find_roles, plain
 from wgi.io.faults import content_lines, counted, flag, listed, open_text, quoted
 from wgi.io.options import Options
 from wgi.io.stream import require_room
-from wgi.io.table import Table
+from wgi.io.tables.cells import as_number
+from wgi.io.tables.columns import SYNONYMS, Columns, Heading, find_roles, plain
+from wgi.io.tables.table import Table
 
 _QUOTED = r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*\""""
 # A value, and the comma, tab, comment or end of line after it.

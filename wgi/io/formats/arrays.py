@@ -14,10 +14,10 @@ from wgi.core.labels import TASKS
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import decoding, listed, quoted
-from wgi.io.keys import checked_fields, plain_array
 from wgi.io.options import Options
 from wgi.io.stream import pieces_of, require_room
-from wgi.io.tasks import with_task
+from wgi.io.tables.keys import checked_fields, plain_array
+from wgi.io.tables.tasks import with_task
 
 BAG_FIELDS = ("labels", "ids", "split", "groups")
 _SPELLINGS = {"instances": ("instances", "X"), "cuts": ("offsets", "lengths"), "labels": ("labels", "y")}

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from wgi.io.cells import looks_numeric
-from wgi.io.columns import Columns, Heading
 from wgi.io.faults import content_lines, listed, naming, open_text, quoted
 from wgi.io.formats.delimited import open_delimited
 from wgi.io.options import COLUMN_OPTIONS, Options
-from wgi.io.table import Table
+from wgi.io.tables.cells import looks_numeric
+from wgi.io.tables.columns import Columns, Heading
+from wgi.io.tables.table import Table
 
 _COMMENT = r"\|.*"
 

@@ -16,13 +16,13 @@ import numpy as np
 import pandas as pd
 
 from wgi.datasets.dataset import Dataset
-from wgi.io.cells import as_number, looks_numeric
-from wgi.io.columns import Columns, Heading, names_a_role
 from wgi.io.faults import ENCODING_HINT, counted, flag, open_text, quoted
-from wgi.io.layout import SAMPLE_ROWS, extent, find_layout, usual
 from wgi.io.options import Options
 from wgi.io.stream import pieces_of
-from wgi.io.table import KEPT_ELSEWHERE, Table, written_columns
+from wgi.io.tables.cells import as_number, looks_numeric
+from wgi.io.tables.columns import Columns, Heading, names_a_role
+from wgi.io.tables.layout import SAMPLE_ROWS, extent, find_layout, usual
+from wgi.io.tables.table import KEPT_ELSEWHERE, Table, written_columns
 from wgi.io.text import for_spreadsheet
 
 CHUNK_CHARACTERS = 1 << 23

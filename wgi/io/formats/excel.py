@@ -9,11 +9,11 @@ from typing import Any
 
 import pandas as pd
 
-from wgi.io.columns import Columns, is_position
 from wgi.io.faults import counted, decoding, flag, import_extra, listed, quoted
-from wgi.io.layout import SAMPLE_ROWS, find_layout
 from wgi.io.options import Options
-from wgi.io.table import Table
+from wgi.io.tables.columns import Columns, is_position
+from wgi.io.tables.layout import SAMPLE_ROWS, find_layout
+from wgi.io.tables.table import Table
 
 Rows = list[tuple[int, list[Any]]]
 

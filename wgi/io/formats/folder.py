@@ -10,14 +10,14 @@ import pandas as pd
 from wgi.core.bags import Bags
 from wgi.core.types import Floats
 from wgi.datasets.dataset import Dataset
-from wgi.io.cells import why_not_a_number
-from wgi.io.columns import Heading, feature_names, find_roles
 from wgi.io.faults import counted, flag, listed, naming
 from wgi.io.formats.arrays import load_npy
 from wgi.io.formats.delimited import open_delimited
-from wgi.io.keys import checked_fields
 from wgi.io.options import TEXT_OPTIONS, Options
 from wgi.io.stream import Piece, Stream
+from wgi.io.tables.cells import why_not_a_number
+from wgi.io.tables.columns import Heading, feature_names, find_roles
+from wgi.io.tables.keys import checked_fields
 
 _BAG_SUFFIXES = (".npy", ".csv", ".tsv")
 _SYSTEM_FILES = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini")

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from wgi.datasets.dataset import Dataset
-from wgi.io.columns import Columns, Heading
 from wgi.io.faults import decoding, import_extra
 from wgi.io.stream import pieces_of
-from wgi.io.table import Table, written_columns
+from wgi.io.tables.columns import Columns, Heading
+from wgi.io.tables.table import Table, written_columns
 
 BATCH_VALUES = 1 << 20
 _ROW_NAME = "row {} (from 0)"

@@ -8,10 +8,10 @@ import pandas as pd
 from scipy import io, sparse
 
 from wgi.core.types import Array
-from wgi.io.columns import Heading
 from wgi.io.faults import decoding, listed
 from wgi.io.stream import require_room
-from wgi.io.table import Table
+from wgi.io.tables.columns import Heading
+from wgi.io.tables.table import Table
 
 _NEGATIVE_AND_POSITIVE: list[set[Any]] = [{-1, 1}, {0, 1}, {"negative", "positive"}]
 

@@ -8,11 +8,11 @@ import numpy as np
 from wgi.core.bags import Bags
 from wgi.core.types import Floats
 from wgi.datasets.dataset import Dataset
-from wgi.io.cells import parse_numbers
 from wgi.io.faults import content_lines, counted, listed, open_text, quoted
 from wgi.io.options import Options
 from wgi.io.stream import require_room
-from wgi.io.tasks import label_fields
+from wgi.io.tables.cells import parse_numbers
+from wgi.io.tables.tasks import label_fields
 
 
 def read_series(path: Path, options: Options) -> Dataset:

@@ -20,11 +20,11 @@ from wgi.core.labels import TASKS
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset
-from wgi.io.cells import why_not_a_number
 from wgi.io.faults import counted, decoding, flag, naming, quoted
 from wgi.io.formats.arrays import BAG_FIELDS, load_npy
-from wgi.io.keys import checked_fields
 from wgi.io.stream import Piece, Stream, pieces_of, sorted_by_bag
+from wgi.io.tables.cells import why_not_a_number
+from wgi.io.tables.keys import checked_fields
 
 MANIFEST = "manifest.json"
 FORMAT = "wgi-shards"

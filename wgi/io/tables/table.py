@@ -8,8 +8,10 @@ import pandas as pd
 
 from wgi.core.types import Array, Floats
 from wgi.datasets.dataset import Dataset, ids_of
-from wgi.io.cells import frame_numbers
-from wgi.io.columns import (
+from wgi.io.faults import quoted
+from wgi.io.options import Options
+from wgi.io.tables.cells import frame_numbers
+from wgi.io.tables.columns import (
     MARKS,
     SYNONYMS,
     Columns,
@@ -18,8 +20,6 @@ from wgi.io.columns import (
     feature_names,
     index_columns,
 )
-from wgi.io.faults import quoted
-from wgi.io.options import Options
 
 KEPT_ELSEWHERE = "an .npz file or a shard folder keeps it"
 

@@ -13,9 +13,9 @@ import numpy as np
 from wgi.core.labels import warn_of_lookalikes
 from wgi.core.types import Array, Floats
 from wgi.datasets.dataset import Dataset
-from wgi.io.cells import as_number, why_not_a_number
 from wgi.io.faults import counted, flag, listed, quoted
 from wgi.io.stream import pieces_of
+from wgi.io.tables.cells import as_number, why_not_a_number
 
 _BETWEEN_TAGS = re.compile(r"[;,|]")
 _TRUTHS = {"true": 1.0, "false": 0.0}

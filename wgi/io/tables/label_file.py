@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from wgi.datasets.dataset import Dataset, ids_of
-from wgi.io.columns import Columns, Heading, find_roles
 from wgi.io.faults import counted, flag, naming, quoted
-from wgi.io.keys import FIELDS, BagKeys
 from wgi.io.options import Options
-from wgi.io.table import Table
+from wgi.io.tables.columns import Columns, Heading, find_roles
+from wgi.io.tables.keys import FIELDS, BagKeys
+from wgi.io.tables.table import Table
 
 
 class LabelFile:

@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from wgi.io.cells import as_number, looks_missing, looks_numeric
-from wgi.io.columns import Heading, is_position, names_a_role
 from wgi.io.faults import counted
 from wgi.io.options import Options
+from wgi.io.tables.cells import as_number, looks_missing, looks_numeric
+from wgi.io.tables.columns import Heading, is_position, names_a_role
 from wgi.io.text import from_spreadsheet
 
 SAMPLE_ROWS = 50

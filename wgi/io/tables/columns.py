@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from wgi.io.faults import flag, listed, quoted
 from wgi.io.options import Column, Options
-from wgi.io.tasks import require_one_class
+from wgi.io.tables.tasks import require_one_class
 
 # Names are compared in lower case, without spaces and punctuation.
 SYNONYMS = {

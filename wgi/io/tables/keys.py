@@ -10,12 +10,20 @@ import pandas as pd
 from wgi.core.bags import Bags
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset
-from wgi.io.columns import MARKS, SYNONYMS, Columns, feature_names, find_roles, plain, require_bag_column
 from wgi.io.faults import flag, naming, quoted
 from wgi.io.options import Options
 from wgi.io.stream import Piece, Stream
-from wgi.io.table import Table
-from wgi.io.tasks import checked_numbers, label_fields, label_numbers, warn_of_other_labels
+from wgi.io.tables.columns import (
+    MARKS,
+    SYNONYMS,
+    Columns,
+    feature_names,
+    find_roles,
+    plain,
+    require_bag_column,
+)
+from wgi.io.tables.table import Table
+from wgi.io.tables.tasks import checked_numbers, label_fields, label_numbers, warn_of_other_labels
 from wgi.io.text import from_spreadsheet
 
 FIELDS = {"label": "labels", "split": "split", "group": "groups"}

@@ -1,0 +1,1 @@
+"""From the rows and columns of any table to bags and their labels."""

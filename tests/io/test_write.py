@@ -198,7 +198,7 @@ def test_an_interruption_leaves_the_old_output(tmp_path, table, monkeypatch):
         ("old", {}, "would delete notes.txt"),
         ("out.xlsx", {}, "suffix"),
         ("nowhere/out.npz", {}, "does not exist"),
-        ("out.npz", {"dtype": "float32"}, "--dtype"),
+        ("out.csv", {"dtype": "float32"}, "--dtype.*text"),
         ("out", {"dtype": "int8"}, "--dtype"),
         ("out", {"dtype": "float32"}, "too large for float32"),
     ],
@@ -247,3 +247,32 @@ def test_damage_to_a_shard_folder_is_named(tmp_path, monkeypatch, name, damage, 
     damage(tmp_path / "out" / name)
     with pytest.raises(ValueError, match=f"{name}: .*{message}"):
         wgi.read(tmp_path / "out")
+
+
+def stored_type(path):
+    if path.suffix == ".parquet":
+        return pd.read_parquet(path).dtypes.iloc[-1]
+    return (np.load(path)["instances"] if path.suffix else np.load(path / "instances-00000.npy")).dtype
+
+
+@pytest.mark.parametrize("name", ["out", "out.npz", "out.parquet"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_type_of_the_numbers_is_kept_unless_another_is_given(tmp_path, rng, name, dtype):
+    values = rng.standard_normal((3, 4, 2)).astype(dtype)
+    wgi.write(wgi.Dataset(values).subset([2, 0]), tmp_path / name)
+    wgi.convert(tmp_path / name, tmp_path / "again")
+    wgi.write(wgi.read(tmp_path / "again"), tmp_path / "third.npz")
+    assert [stored_type(tmp_path / file) for file in (name, "again", "third.npz")] == [dtype] * 3
+    assert np.array_equal(list(wgi.read(tmp_path / "third.npz").bags), values[[2, 0]])
+    other = np.float64 if dtype is np.float32 else np.float32
+    wgi.convert(tmp_path / "again", tmp_path / name, dtype=other)
+    assert stored_type(tmp_path / name) == other
+
+
+def test_one_float64_file_among_float32_ones_is_not_rounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_VALUES", 1)
+    (tmp_path / "in").mkdir()
+    np.save(tmp_path / "in/a.npy", np.ones((1, 1), np.float32))
+    np.save(tmp_path / "in/b.npy", [[0.1]])
+    wgi.convert(tmp_path / "in", tmp_path / "out")
+    assert wgi.read(tmp_path / "out").bags.instances.tolist() == [[1], [0.1]]

@@ -60,7 +60,7 @@ def convert(
     out: Annotated[
         str, typer.Argument(metavar="OUT", help="A .npz, .csv, .tsv or .parquet file, or a shard folder.")
     ],
-    dtype: Annotated[str | None, typer.Option(help="float64 or float32, for a shard folder.")] = None,
+    dtype: Annotated[str | None, typer.Option(help="float64 or float32; by default the data's own.")] = None,
     *,
     reading: ReadOptions,
 ) -> None:

@@ -12,7 +12,12 @@ import typer
 from wgi.io.files import refuse_overwriting, require_writable
 
 Data = Annotated[
-    str, typer.Argument(metavar="DATA", help="A file, a folder, or the built-in digits or synthetic.")
+    str,
+    typer.Argument(
+        metavar="DATA",
+        help="A file, a folder, the built-in digits or synthetic, or the public musk1, elephant, birds, "
+        "japanese_vowels or cardano, which is fetched once.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 Ordered = Annotated[
@@ -50,6 +55,7 @@ _READ_OPTIONS: dict[str, tuple[Any, list[str], str]] = {
         ["--features-first"],
         "A folder's arrays are features by time, as librosa's are.",
     ),
+    "features_key": (str, [], "The array of features in .h5 files, or the obsm key or layer of an .h5ad."),
 }
 
 

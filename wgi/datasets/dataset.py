@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wgi.core.bags import Bags
+from wgi.core.bags import Bags, offsets_of, unchecked_bags
 from wgi.core.labels import check_task
 from wgi.core.scaling import instance_spread
 from wgi.core.targets import Targets
@@ -91,6 +91,17 @@ class Dataset:
 def ids_of(data: Dataset) -> Array:
     """Bags without ids are numbered from 0."""
     return np.arange(len(data.bags)) if data.ids is None else data.ids
+
+
+def joined_parts(parts: dict[str, Dataset]) -> Dataset:
+    """Data sets with the same columns and no ids, one after another, with their keys as the split."""
+    first, *_ = every = list(parts.values())
+    instances = np.concatenate([part.bags.instances for part in every])
+    bags = unchecked_bags(instances, offsets_of(np.concatenate([part.bags.sizes for part in every])))
+    labels = None if first.labels is None else np.concatenate([part.require_labels() for part in every])
+    return replace(
+        first, bags=bags, labels=labels, split=np.repeat(list(parts), [len(p.bags) for p in every])
+    )
 
 
 def _exact(values: Array) -> Array:

@@ -31,6 +31,7 @@ class Options:
     sheet: str | int | None = None
     features_first: bool = False
     task: str | None = None
+    features_key: str | None = None
 
     def __post_init__(self) -> None:
         self.drop_columns = _several(self.drop_columns)

@@ -8,8 +8,10 @@ from typing import TypeAlias
 
 import pandas as pd
 
+from wgi.core._engine.process_state import recording_warnings
 from wgi.datasets.builtin import BUILT_IN
-from wgi.datasets.dataset import Dataset
+from wgi.datasets.dataset import Dataset, joined_parts
+from wgi.datasets.public import PUBLIC, fetch
 from wgi.io.faults import naming
 from wgi.io.files import AnyPath
 from wgi.io.formats.arff import open_arff
@@ -17,7 +19,7 @@ from wgi.io.formats.arrays import read_npz
 from wgi.io.formats.c45 import companion, open_c45, open_lone_data
 from wgi.io.formats.delimited import open_delimited
 from wgi.io.formats.excel import open_excel
-from wgi.io.formats.folder import stream_folder
+from wgi.io.formats.folder import open_folder
 from wgi.io.formats.frames import open_frame, open_parquet
 from wgi.io.formats.matlab import open_matlab
 from wgi.io.formats.series import read_series
@@ -67,6 +69,7 @@ def read(
     sheet: str | int | None = None,
     features_first: bool = False,
     task: str | None = None,
+    features_key: str | None = None,
 ) -> Dataset:
     """Read bags from a file, a folder, a DataFrame or a built-in data set; docs/formats.md has the formats.
 
@@ -155,8 +158,8 @@ def _require_existing(source: object) -> None:
         return
     if not isinstance(source, str | os.PathLike):
         raise ValueError(f"expected a path or a DataFrame, not a {type(source).__name__}")
-    if not os.path.exists(source) and os.fspath(source) not in BUILT_IN:
-        hint = "" if Path(source).suffix else f" (the built-in data sets are {' and '.join(BUILT_IN)})"
+    if not os.path.exists(source) and os.fspath(source) not in (names := [*BUILT_IN, *PUBLIC]):
+        hint = "" if Path(source).suffix else f" (the data sets with names are {', '.join(names)})"
         raise FileNotFoundError(for_terminal(f"{os.fspath(source)}: there is no such file or folder{hint}"))
 
 
@@ -166,11 +169,13 @@ def _open(source: Source, options: Options) -> Opened:
         return open_frame(source)
     path = Path(source)
     if not path.exists():
-        options.allow_only("a built-in data set")
+        options.allow_only("a named data set")
+        if os.fspath(source) in PUBLIC:
+            return _read_public(os.fspath(source))
         return replace(BUILT_IN[os.fspath(source)](), roles={"format": "built in"})
     if path.is_dir():
         if not is_shard_folder(path):
-            return stream_folder(path, options)
+            return open_folder(path, options)
         options.allow_only("a shard folder")
         return read_shards(path)
 
@@ -188,6 +193,15 @@ def _open(source: Source, options: Options) -> Opened:
             return opener(path, options)
     known = ", ".join(suffix for suffixes in _FORMATS for suffix in suffixes)
     raise ValueError(f"its suffix names no format that is read; those are {known}, and folders of bags")
+
+
+def _read_public(name: str) -> Dataset:
+    public = PUBLIC[name]
+    with recording_warnings():
+        parts = [read(path, **public.options) for path in fetch(public)]
+    data = parts[0] if len(parts) == 1 else joined_parts(dict(zip(("train", "test"), parts, strict=True)))
+    roles = {"format": "public data", "credit": public.credit, "address": f"GitHub, {public.folder}"}
+    return replace(data, name=name, roles=roles)
 
 
 def _read_labels(source: Source, options: Options) -> LabelFile:

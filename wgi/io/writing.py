@@ -17,12 +17,15 @@ from wgi.io.formats.frames import write_parquet
 from wgi.io.formats.shards import checked_dtype, refuse_other_folder, stream_dataset, write_shards
 from wgi.io.options import Options
 from wgi.io.reading import Source, open_source, source_files
+from wgi.io.stream import own_type
 from wgi.io.tables.keys import checked_fields
 
-_FILE_WRITERS: dict[str, Callable[[Dataset, Path], None]] = {
+Writer = Callable[[Dataset, Path, str], None]
+
+_FILE_WRITERS: dict[str, Writer] = {
     ".npz": write_npz,
-    ".csv": lambda data, path: write_delimited(data, path, ","),
-    ".tsv": lambda data, path: write_delimited(data, path, "\t"),
+    ".csv": lambda data, path, _: write_delimited(data, path, ","),
+    ".tsv": lambda data, path, _: write_delimited(data, path, "\t"),
     ".parquet": write_parquet,
 }
 
@@ -30,7 +33,7 @@ _FILE_WRITERS: dict[str, Callable[[Dataset, Path], None]] = {
 def write(data: Dataset, path: AnyPath, *, dtype: DTypeLike | None = None) -> None:
     """Write .npz, .csv, .tsv or .parquet; or a shard folder if `path` ends in `/`, `.shards` or no suffix.
 
-    `dtype` is that of the shards: float64, or float32 for half the size.
+    `dtype` is float64 or float32, for all but text. By default float32 stays float32, and nothing is rounded.
     """
     writer = _file_writer(path, dtype)
     with naming(_cannot_write(path)):
@@ -38,10 +41,11 @@ def write(data: Dataset, path: AnyPath, *, dtype: DTypeLike | None = None) -> No
         fields = {f: getattr(data, f) for f in BAG_FIELDS if f != "labels" or not data.label_names}
         data = replace(data, **checked_fields(fields, len(data.bags)))
     with atomic_path(path) as scratch, naming(_cannot_write(path)):
+        chosen = checked_dtype(dtype) or own_type(data.bags)
         if writer:
-            writer(data, scratch)
+            writer(data, scratch, chosen)
         else:
-            write_shards(stream_dataset(data), scratch, checked_dtype(dtype))
+            write_shards(stream_dataset(data), scratch, chosen)
 
 
 def convert(source: Source, target: AnyPath, *, dtype: DTypeLike | None = None, **read_options: Any) -> None:
@@ -56,27 +60,27 @@ def convert(source: Source, target: AnyPath, *, dtype: DTypeLike | None = None, 
     if isinstance(opened, Dataset):
         write(opened, target, dtype=dtype)
     elif writer:
-        write(opened.gather(), target)
+        write(opened.gather(), target, dtype=dtype)
     else:
         with atomic_path(target) as scratch, naming(_cannot_write(target)):
             write_shards(opened, scratch, checked_dtype(dtype))
 
 
-def _file_writer(path: AnyPath, dtype: DTypeLike | None) -> Callable[[Dataset, Path], None] | None:
+def _file_writer(path: AnyPath, dtype: DTypeLike | None) -> Writer | None:
     """The writer for `path`, or None for a shard folder. What would fail at the end fails here."""
     target = Path(path)
     suffix = target.suffix.lower()
     with naming(_cannot_write(path)):
         if not target.resolve().parent.is_dir():
             raise ValueError(f"the folder {target.parent} does not exist")
+        checked_dtype(dtype)
         if suffix in ("", ".shards") or os.fspath(path).endswith(("/", os.sep)):
-            checked_dtype(dtype)
             refuse_other_folder(target)
             return None
         if suffix not in _FILE_WRITERS:
             raise ValueError(f"its suffix must be {', '.join(_FILE_WRITERS)}, or .shards for a shard folder")
-        if dtype is not None:
-            raise ValueError(f"{flag('dtype')} applies to a shard folder only")
+        if dtype is not None and suffix in (".csv", ".tsv"):
+            raise ValueError(f"{flag('dtype')} does not apply to text")
         if target.is_dir():
             raise ValueError("it is a folder")
     return _FILE_WRITERS[suffix]

@@ -15,7 +15,8 @@ from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import decoding, listed, quoted
 from wgi.io.options import Options
-from wgi.io.stream import pieces_of, require_room
+from wgi.io.stream import as_type, pieces_of, require_room
+from wgi.io.tables.cells import why_not_a_number
 from wgi.io.tables.keys import checked_fields, plain_array
 from wgi.io.tables.tasks import with_task
 
@@ -28,6 +29,17 @@ def load_npy(path: Path, mapped: bool = False) -> Array:
         _refuse_pickle(file, "it")
     with decoding("an .npy file"):
         return np.load(path, mmap_mode="r" if mapped else None, allow_pickle=False)
+
+
+def check_bag(array: Array) -> Array:
+    if array.ndim == 2 and not array.size:
+        raise ValueError(f"the bag is empty: its shape is {array.shape}")
+    if array.ndim != 2 or array.dtype.kind not in "biuf":
+        raise ValueError(f"a bag is a 2-D array of real numbers, not {array.dtype} of shape {array.shape}")
+    if not np.isfinite(array).all():
+        row, column = np.argwhere(~np.isfinite(array))[0]
+        raise ValueError(f"row {row}, column {column} (from 0): {why_not_a_number(array[row, column])}")
+    return array
 
 
 def _refuse_pickle(file: IO[bytes], name: str) -> None:
@@ -124,7 +136,7 @@ def _load_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
             return npy.read_array(file, allow_pickle=False)
 
 
-def write_npz(data: Dataset, path: Path) -> None:
+def write_npz(data: Dataset, path: Path, dtype: str) -> None:
     """As `numpy.savez`, but the instances go in block by block."""
     bags = data.bags
     arrays = {"offsets": bags.offsets} | {
@@ -136,9 +148,11 @@ def write_npz(data: Dataset, path: Path) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         with archive.open("instances.npy", "w", force_zip64=True) as file:
             shape = (bags.n_instances, int(bags.n_features))
-            npy.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})
-            for _, values in pieces_of(bags):
-                file.write(values.astype("<f8", copy=False).tobytes())
+            npy.write_array_header_1_0(
+                file, {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+            )
+            for _, values in as_type(pieces_of(bags), dtype):
+                file.write(values.tobytes())
         for name, array in arrays.items():
             if array is not None:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as file:

@@ -11,20 +11,25 @@ from wgi.core.bags import Bags
 from wgi.core.types import Floats
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import counted, flag, listed, naming
-from wgi.io.formats.arrays import load_npy
+from wgi.io.formats.arrays import check_bag, load_npy
 from wgi.io.formats.delimited import open_delimited
+from wgi.io.formats.hdf5 import H5_SUFFIXES, read_h5_files
 from wgi.io.options import TEXT_OPTIONS, Options
 from wgi.io.stream import Piece, Stream
-from wgi.io.tables.cells import why_not_a_number
 from wgi.io.tables.columns import Heading, feature_names, find_roles
 from wgi.io.tables.keys import checked_fields
 
-_BAG_SUFFIXES = (".npy", ".csv", ".tsv")
+_BAG_SUFFIXES = (".npy", ".csv", ".tsv", *H5_SUFFIXES)
 _SYSTEM_FILES = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini")
 
 
-def stream_folder(folder: Path, options: Options) -> Stream:
+def open_folder(folder: Path, options: Options) -> Stream | Dataset:
     files, strays = _bag_files(folder, options)
+    if files[0].lower().endswith(H5_SUFFIXES):
+        options.allow_only("a folder of .h5 files", "features_key")
+        fields, roles = _ids_and_labels(files)
+        data = read_h5_files([folder / file for file in files], options)
+        return replace(data, roles=roles | data.roles, **fields)
     if all(file.lower().endswith(".npy") for file in files):
         options.allow_only("a folder of .npy files", "features_first")
     options.allow_only("a folder of bags", "features_first", "drop_columns", *TEXT_OPTIONS)
@@ -124,13 +129,7 @@ def _read_bag(path: Path, options: Options) -> tuple[Floats, list[str] | None]:
 
 
 def _read_array(path: Path) -> tuple[Floats, None]:
-    array = load_npy(path)
-    if array.ndim != 2 or array.size == 0 or array.dtype.kind not in "biuf":
-        raise ValueError(f"a bag is a 2-D array of real numbers, not {array.dtype} of shape {array.shape}")
-    if not np.isfinite(array).all():
-        row, column = np.argwhere(~np.isfinite(array))[0]
-        raise ValueError(f"row {row}, column {column} (from 0): {why_not_a_number(array[row, column])}")
-    return array.astype(np.float64, copy=False), None
+    return check_bag(load_npy(path)), None
 
 
 def _read_text(path: Path, options: Options) -> tuple[Floats, list[str] | None]:

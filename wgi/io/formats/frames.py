@@ -9,7 +9,7 @@ import pandas as pd
 
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import decoding, import_extra
-from wgi.io.stream import pieces_of
+from wgi.io.stream import as_type, pieces_of
 from wgi.io.tables.columns import Columns, Heading
 from wgi.io.tables.table import Table, written_columns
 
@@ -71,12 +71,14 @@ def open_parquet(path: Path) -> Table:
     return Table(str(path), heading, chunks, n_rows, {"format": "Parquet"}, _ROW_NAME, from_text=False)
 
 
-def write_parquet(data: Dataset, path: Path) -> None:
+def write_parquet(data: Dataset, path: Path, dtype: str) -> None:
     arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
     keys, header = written_columns(data)
     types = [arrow.from_numpy_dtype(values.dtype) for values in keys.values()]
-    schema = arrow.schema(zip(header, types + [arrow.float64()] * data.bags.n_features, strict=True))
+    schema = arrow.schema(
+        zip(header, types + [arrow.from_numpy_dtype(dtype)] * data.bags.n_features, strict=True)
+    )
     with parquet.ParquetWriter(path, schema, use_dictionary=list(keys)) as writer:
-        for owners, values in pieces_of(data.bags):
+        for owners, values in as_type(pieces_of(data.bags), dtype):
             columns = [*(column[owners] for column in keys.values()), *np.ascontiguousarray(values.T)]
             writer.write_table(arrow.table(columns, schema=schema))

@@ -22,7 +22,7 @@ from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import counted, decoding, flag, naming, quoted
 from wgi.io.formats.arrays import BAG_FIELDS, load_npy
-from wgi.io.stream import Piece, Stream, pieces_of, sorted_by_bag
+from wgi.io.stream import Piece, Stream, as_type, pieces_of, sorted_by_bag
 from wgi.io.tables.cells import why_not_a_number
 from wgi.io.tables.keys import checked_fields
 
@@ -132,9 +132,11 @@ def _check_finite(shard: Array, first_row: int, offsets: Ints, ids: Array | None
             )
 
 
-def checked_dtype(dtype: DTypeLike | None) -> str:
-    for name in DTYPES[::-1]:
-        if dtype is None or (dtype == name if isinstance(dtype, str) else np.dtype(name) == dtype):
+def checked_dtype(dtype: DTypeLike | None) -> str | None:
+    if dtype is None:
+        return None
+    for name in DTYPES:
+        if dtype == name if isinstance(dtype, str) else np.dtype(name) == dtype:
             return name
     raise ValueError(f"{flag('dtype')} must be {' or '.join(DTYPES)}, not {dtype!r}")
 
@@ -155,9 +157,11 @@ def stream_dataset(data: Dataset) -> Stream:
     return Stream(data.name, pieces_of(data.bags), lambda bags: replace(data, bags=bags), n_values)
 
 
-def write_shards(stream: Stream, folder: Path, dtype: str) -> None:
+def write_shards(stream: Stream, folder: Path, dtype: str | None) -> None:
+    """Without a `dtype`, the shards are float32 if every piece is."""
     folder.mkdir()
-    runs, sizes, in_order = _spill(stream.pieces, folder, dtype)
+    runs, sizes, in_order = _spill(as_type(stream.pieces, dtype), folder)
+    dtype = _unify_types([rows for _, rows in runs])
     offsets = offsets_of(sizes)
     if in_order:
         paths = [rows.rename(folder / shard_name(number)) for number, (_, rows) in enumerate(runs)]
@@ -187,12 +191,12 @@ def write_shards(stream: Stream, folder: Path, dtype: str) -> None:
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
 
 
-def _spill(pieces: Iterator[Piece], folder: Path, dtype: str) -> tuple[list[Run], Ints, bool]:
+def _spill(pieces: Iterator[Piece], folder: Path) -> tuple[list[Run], Ints, bool]:
     """The runs, the size of each bag, and whether the runs follow one another in order of bag."""
     runs: list[Run] = []
     sizes = np.zeros(0, dtype=np.int64)
     in_order = True
-    for batch in _batches(pieces, dtype):
+    for batch in _batches(pieces):
         owners, rows = sorted_by_bag(batch)
         in_order = in_order and owners[0] >= len(sizes) - 1
         counts = np.bincount(owners, minlength=len(sizes))
@@ -204,17 +208,18 @@ def _spill(pieces: Iterator[Piece], folder: Path, dtype: str) -> tuple[list[Run]
     return runs, sizes, in_order
 
 
-def _batches(pieces: Iterator[Piece], dtype: str) -> Iterator[list[tuple[Ints, Array]]]:
+def _unify_types(paths: list[Path]) -> str:
+    types = [np.load(path, mmap_mode="r").dtype for path in paths]
+    widest = np.result_type(*set(types))
+    for path, dtype in zip(paths, types, strict=True):
+        if dtype != widest:
+            np.save(path, np.load(path).astype(widest))
+    return widest.name
+
+
+def _batches(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
     batch, n_values = [], 0
-    for owners, values in pieces:
-        with np.errstate(over="ignore"):
-            rows = values.astype(dtype, copy=False)
-        if rows is not values and not np.isfinite(rows).all():
-            row, feature = np.argwhere(~np.isfinite(rows))[0]
-            raise ValueError(
-                f"bag {owners[row]}, feature {feature} (from 0): "
-                f"{values[row, feature]} is too large for {dtype}"
-            )
+    for owners, rows in pieces:
         batch.append((owners, rows))
         n_values += rows.size
         if n_values >= SHARD_VALUES:

@@ -9,7 +9,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from wgi.core.types import Floats
+from wgi.core.types import Array, Floats
 from wgi.io.faults import flag, quoted
 
 _MISSING_MARKS = {"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "-", "."}
@@ -62,15 +62,16 @@ def parse_numbers(cells: Sequence[str], place: Callable[[int], str]) -> Floats:
     return values
 
 
-def frame_numbers(frame: pd.DataFrame, decimal: str, place: Callable[[int, int], str]) -> Floats:
-    """All of `frame` as finite numbers; `place(row, column)` takes its index and column labels."""
+def frame_numbers(frame: pd.DataFrame, decimal: str, place: Callable[[int, int], str]) -> Array:
+    """All of `frame` as finite numbers, float32 if it is; `place(row, column)` takes its labels."""
     others = [column for column, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
     numeric = frame.copy(deep=False)
     for column in others:
         cells = frame[column].tolist()
         numeric[column] = np.array([as_number(cell, decimal) for cell in cells], dtype=np.float64)
     plain = all(isinstance(dtype, np.dtype) for dtype in numeric.dtypes)
-    values = numeric.to_numpy(np.float64) if plain else numeric.to_numpy(np.float64, na_value=np.nan)
+    dtype = np.float32 if plain and (numeric.dtypes == np.float32).all() else np.float64
+    values = numeric.to_numpy(dtype) if plain else numeric.to_numpy(np.float64, na_value=np.nan)
     if np.isfinite(values).all():
         return values
     row, column = np.argwhere(~np.isfinite(values))[0]

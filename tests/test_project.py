@@ -31,7 +31,8 @@ def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
             exec(compile(code, page.name, "exec"), namespace)
             if name := re.match(r"# (\w+\.py)\n", code):
                 Path(name[1]).write_text(code, encoding="utf-8")
-        for line in re.findall(r"^wgi (.*)", code, re.MULTILINE) if language == "sh" else []:
+        commands = code.replace("\\\n", " ") if language == "sh" else ""
+        for line in re.findall(r"^wgi (.*)", commands, re.MULTILINE):
             assert run(shlex.split(line, comments=True)) == 0, line
     assert [
         link for link in re.findall(r"\]\(([\w./-]+)[)#]", text) if not (page.parent / link).exists()

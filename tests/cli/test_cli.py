@@ -55,7 +55,7 @@ def test_evaluate_prints_json_alone_and_a_report_can_be_redrawn(cli, tmp_path, m
     drawn = {
         path: path.read_bytes()
         for path in (tmp_path / "report").iterdir()
-        if path.suffix not in (".json", ".pdf")
+        if path.suffix not in (".json", ".jsonl", ".pdf")
     }
     assert {"folds.csv", "summary.tex", "roc.png", "confusion.png", "differences.png"} <= {
         p.name for p in drawn
@@ -179,6 +179,28 @@ def test_bench_prints_a_row_for_each_run(cli):
         ("bench data.csv --solver mine.py:solve", "mine.py"),
         ("bench data.csv --solver alternating:magic", "no solver 'magic'"),
         ("bench data.csv --heads 0", "heads"),
+        ("bench data.csv --solver multistart[steps=2]", "no option 'steps': it takes n_random, tol"),
+        ("bench data.csv --solver alternating[rescale=maybe]", "rescale of alternating must be like True"),
+        ("bench data.csv --solver lagrangian[tol=-1]", "tol must be"),
+        ("bench data.csv --problem los=logistic", "no option 'los'"),
+        ("bench data.csv --problem loss=logistic -C inf", "needs a finite C"),
+        ("bench data.csv --problem loss=squared -o o", "data: the squared loss does not suit"),
+        ("bench data.csv --problem penalty=l2:1", "penalty must be"),
+        ("bench data.csv --holdout 25", "from 0.05 to 0.95"),
+        ("bench data.csv --threshold 0 -o o", "threshold"),
+        ("bench data.csv --font nowhere -o o", "not installed"),
+        ("bench data.csv --width 3", "for the files of --out"),
+        ("evaluate data.csv -m joint[C=1", "name[key=value"),
+        ("evaluate data.csv -m joint[C=1,2]", "key=[value,value]"),
+        ("evaluate data.csv -m joint[c=1]", "no parameter 'c'"),
+        ("evaluate data.csv -m mean --tune n_heads=1,2", "parameter 'n_heads'"),
+        ("evaluate data.csv -m mean --tune C=1,2 --set C=1", "both set and tuned"),
+        ("evaluate data.csv -m joint --tune C=1,2,n_heads=1,2", "one KEY=VALUE"),
+        ("evaluate data.csv -m mean --tune C=1,-1", "mean, in fold 0: at C=-1: C must be"),
+        ("evaluate data.csv -m vote --baseline controls", "has a control"),
+        ("evaluate data.csv --baseline mean[C=[1,2]]", "one method"),
+        ("fit data.csv -m mean[C=[1,2]] -o m", "--tune"),
+        ("fit data.csv --tune C=1,2 -o m", "auto has no parameter 'C'"),
         ("report .", "holds no"),
     ],
 )
@@ -291,7 +313,7 @@ def test_each_task_has_a_report_that_can_be_redrawn(cli, tmp_path, monkeypatch, 
     outcome = cli("evaluate task.npz --folds 2 --set joint.tol=0.01 --out o")
     assert outcome.status == 0 and ("\nlda" in outcome.out) == (task == "multilabel")
     assert json.loads((tmp_path / "o/comparison.json").read_text())["format"] == 2
-    drawn = {path: path.read_bytes() for path in (tmp_path / "o").iterdir() if path.suffix != ".json"}
+    drawn = {path: path.read_bytes() for path in (tmp_path / "o").iterdir() if "json" not in path.suffix}
     assert {path.stem for path in drawn if path.suffix == ".png"} == {plot, "differences"}
     for path in drawn:
         path.unlink()

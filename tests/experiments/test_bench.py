@@ -1,13 +1,30 @@
 import json
+import re
+import shlex
+import shutil
+import sys
 import time
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import wgi
 from helpers import literal_objective
+from wgi.cli import run
 from wgi.datasets import make_bags
+from wgi.experiments.bench.rows import Runner, _faults_as_fields
+from wgi.experiments.bench.table import bench_table
 from wgi.experiments.row_store import append_row, read_rows
+from wgi.solvers import L1, GroupL1, JointProblem, SolverWarning, solve
+
+DATA = make_bags(30, n_features=3)
+BAGS = wgi.Standardize().fit_transform(DATA.bags)
 
 SOLVERS = """
 import os
@@ -54,7 +71,7 @@ def test_bad_solvers_become_rows_and_the_rest_go_on(tmp_path, capfd):
     assert "boom" in rows["message"][0] and stored == list(range(1, 9))
     assert "chatter" not in capfd.readouterr().out
     assert {"profile.png", "suboptimality.pdf", "runs.md", "runs.tex"} <= {
-        path.name for path in wgi.report(out)
+        path.name for path in out.iterdir()
     }
     assert r"\$a\_{[}b{]}" in (out / "runs.tex").read_text()
 
@@ -75,16 +92,211 @@ def test_time_spent_recording_does_not_get_a_solver_killed():
     assert (rows["status"][0], rows["n_iter"][0]) == ("max_iter", 7)
 
 
-def test_rows_cover_the_grid_and_carry_their_environment(tmp_path):
-    data = make_bags(30, n_features=3)
-    rows = wgi.benchmark(
-        data, ["alternating:native", "lagrangian"], C=[1, 10], seeds=2, repeats=2, out=tmp_path
+MINE = """
+import cvxpy as cp
+import numba
+from wgi.solvers import JointProblem
+
+def scaled(problem, run, size=0.0, tol=None):
+    assert tol in (None, run.tol)
+    w, r, b = run.init
+    return w + size, r, b
+
+def boxed(bags, y, limit=1.0):
+    return JointProblem(bags, y, C=2, n_heads=2, constraints=lambda w, r: [cp.abs(w) <= limit])
+
+def negative(w, r):
+    return cp.sum(w) - 1000
+
+def kernel(x):
+    return x + 1
+
+compiled, solves = numba.njit(kernel), []
+
+def compiles_late(problem, run):
+    solves.append(run.max_iter > 1 and compiled(1.0))
+    w, r, b = run.init
+    return w, r, b + len(solves)
+"""
+
+
+@pytest.fixture
+def race(tmp_path, monkeypatch, recwarn):
+    """`wgi.benchmark` on small data, measured in this process, since a child takes seconds to start."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Runner, "_in_child", lambda self, work, limit: _faults_as_fields(work))
+    monkeypatch.setattr("wgi.experiments.bench.rows._environment", lambda job: {})
+    monkeypatch.setattr("wgi.experiments.bench.rows._ending_after", lambda *limits: nullcontext())
+    monkeypatch.setattr("wgi.experiments.report_parts.save_figure", lambda figure, path, **_: path.touch())
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    Path("mine.py").write_text(MINE)
+    return lambda solvers, data=DATA, **options: wgi.benchmark(
+        data, solvers, **{"repeats": 1, "draw": False} | options
     )
-    assert len(rows) == 8 and set(rows["status"]) == {"converged"} and set(rows["repeats"]) == {2}
-    problem = wgi.solvers.JointProblem(wgi.Standardize().fit_transform(data.bags), data.labels)
-    assert rows["objective"][0] == pytest.approx(wgi.solvers.solve(problem).objective)
+
+
+def stored_table(folder="out"):
+    return bench_table(pd.DataFrame(read_rows(Path(folder, "runs.jsonl"), quiet=True)))
+
+
+def test_rows_cover_the_grid_and_carry_their_environment(tmp_path):
+    (tmp_path / "mine.py").write_text(MINE)
+    solvers = ["alternating:native", "lagrangian", f"{tmp_path / 'mine.py'}:compiles_late"]
+    rows = wgi.benchmark(DATA, solvers, C=[1, 10], seeds=2, repeats=2, out=tmp_path, draw=False)
+    ours = rows[rows["solver"].isin(solvers[:2])]
+    assert len(ours) == 8 and set(ours["status"]) == {"converged"} and set(rows["repeats"]) == {2}
+    assert rows["objective"][0] == pytest.approx(solve(JointProblem(BAGS, DATA.labels)).objective)
     first = json.loads((tmp_path / "runs.jsonl").read_text().splitlines()[0])
     assert first["versions"]["wgi"] == wgi.__version__ and first["threads"] == 1 and "blas" in first
+    assert first["format"] == 3
+    # Its first solve is the warm-up, and its second compiles. So the one that counts is its third.
+    w, r, b = JointProblem(BAGS, DATA.labels).initial_point()
+    assert rows["objective"][4] == pytest.approx(literal_objective(BAGS, DATA.labels, 1, w, r, b + 3))
+
+
+def test_problems_and_options_sweep_and_reach_the_solve(race):
+    problems = "loss=logistic,penalty=[l1:0.1,group_l1:2],ridge=0.5,heads=2"
+    rows = race("proximal[max_iter=[1,3]]", problems=problems, C=0.5, init="random", seeds=[7])
+    assert rows["solver"].tolist() == ["proximal[max_iter=1]", "proximal[max_iter=3]"] * 2
+    for row, (penalty, limit) in zip(rows.itertuples(), product([L1(0.1), GroupL1(2)], [1, 3]), strict=True):
+        problem = JointProblem(BAGS, DATA.labels, 0.5, 2, penalty=penalty, loss="logistic", ridge=0.5)
+        with pytest.warns(SolverWarning):
+            expected = solve(problem, "proximal", max_iter=limit, init="random", random_state=7)
+        assert row.objective == pytest.approx(expected.objective)
+    assert bench_table(rows)["over best %"][1::2].tolist() == ["0.00", "0.00"]
+
+
+def test_the_default_solvers_are_those_that_can_honour_the_problem(race):
+    rows = race(None, problems={"loss": "logistic", "penalty": L1(1.0)}, max_iter=1)
+    assert rows["solver"].tolist() == ["proximal", "alternating:clarabel", "multistart"]
+    assert set(race(["lagrangian", "proximal"], problems="loss=logistic", max_iter=1)["heads"]) == {1}
+
+
+def test_a_users_options_problem_and_penalty_come_from_a_file(race):
+    rows = race("mine.py:scaled[size=[0,0.01,0.2],tol=0.5]", problems="mine.py:boxed[limit=0.1]")
+    assert rows[["C", "heads", "tol"]].drop_duplicates().to_numpy().tolist() == [[2, 2, 0.5]]
+    w, r, b = JointProblem(BAGS, DATA.labels, n_heads=2).initial_point()
+    assert rows["objective"][1] == pytest.approx(literal_objective(BAGS, DATA.labels, 2, w + 0.01, r, b))
+    # A point that breaks the constraints is not the best, however low it lies.
+    table = bench_table(rows.assign(objective=[10, 11, 1]))
+    assert (
+        table["over best %"].tolist() == ["0.00", "10.00", "–"] and table["status"][2] == "no_feasible_point"
+    )
+
+    rows = race("mine.py:scaled[size=[0,1]]", problems="penalty=mine.py:negative")
+    best, worse = sorted(rows["objective"])
+    assert worse < 0 and f"{100 * (worse - best) / -best:.2f}" in bench_table(rows)["over best %"].tolist()
+    with pytest.raises(ValueError, match=r"mine.py:scaled.*keyword argument 'step'"):
+        race("mine.py:scaled[step=1]")
+    with pytest.raises(ValueError, match=r"mine.py:kernel failed: TypeError"):
+        race("multistart", problems="mine.py:kernel")
+    with pytest.raises(ValueError, match="another problem each time"):
+        race(
+            "multistart", problems=lambda bags, y: JointProblem(bags, np.random.default_rng().permutation(y))
+        )
+
+
+def test_held_out_accuracy_is_the_estimators_and_the_spread_is_over_seeds(race):
+    whole = make_bags(70, n_features=3)
+    data = replace(whole, split=np.where(np.arange(70) < 30, "train", "test"))
+    rows = race("alternating:native", data, init="random", seeds=3, max_iter=1)
+    for row in rows.itertuples():
+        model = wgi.make_method("joint", init="random", max_iter=1, random_state=row.seed)
+        with pytest.warns(SolverWarning):
+            model.fit(whole.bags[:30], whole.labels[:30])
+        assert row.held_out_accuracy == model.score(whole.bags[30:], whole.labels[30:])
+    found = 100 * rows["held_out_accuracy"].to_numpy()
+    assert found.std() > 0
+    assert bench_table(rows)["held-out accuracy %"][0] == f"{np.median(found):.1f} ± {found.std(ddof=1):.1f}"
+    # Bags that a problem has made for itself have no held-out counterpart.
+    doubled = race(
+        "mine.py:scaled", data, problems=lambda bags, y: JointProblem([2 * bag for bag in bags], y)
+    )
+    assert "held_out_accuracy" not in doubled
+
+
+def test_other_data_and_other_settings_are_kept_apart(race):
+    race("mine.py:scaled", tol=0.1, out="out")
+    race("mine.py:scaled", tol=0.2, out="out")
+    race("mine.py:scaled", make_bags(30, n_features=3, random_state=1), tol=0.2, out="out")
+    race("mine.py:scaled", replace(DATA, name="renamed"), tol=0.2, out="out")
+    table = stored_table()
+    assert table["solver"].tolist() == [f"mine.py:scaled (tol={tol})" for tol in (0.1, 0.2, 0.2)]
+    assert table["data"][0] == table["data"][1] != table["data"][2]
+
+    for size in (1, 2):
+        race(lambda problem, run, size=size: (run.init.w + size, *run.init[1:]), out="other")
+    assert stored_table("other")["solver"].nunique() == 2
+
+
+def test_an_edited_file_is_measured_again_and_replaces_its_earlier_runs(race):
+    first = race("mine.py:scaled", seeds=2, out="out")
+    Path("mine.py").write_text(MINE.replace("size=0.0", "size=1.0"))
+    edited = race("mine.py:scaled", out="out")
+    assert edited["objective"][0] != first["objective"][0]
+    assert stored_table()["objective"].tolist() == [f"{edited['objective'][0]:.6g}"]
+    Path("mine.py").write_text(MINE)
+    race("mine.py:scaled", seeds=2, out="out")
+    assert stored_table()["objective"].tolist() == [f"{first['objective'][0]:.6g}"]
+
+
+def test_a_stopped_race_resumes_to_the_same_rows(race):
+    def stop(done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    again = partial(race, "mine.py:scaled[size=[1,2]]", seeds=2, init="random", time_limit=np.inf)
+    whole, path = again(), Path("out/runs.jsonl")
+    with pytest.raises(KeyboardInterrupt):
+        again(out="out", progress=stop)
+    path.write_bytes(path.read_bytes()[:-20])
+    counts = []
+    resumed = again(out="out", progress=lambda done, total: counts.append(done))
+    assert counts == [3, 4]
+    pd.testing.assert_frame_equal(*(rows.drop(columns=["seconds", "history"]) for rows in (whole, resumed)))
+    pd.testing.assert_frame_equal(again(out="out"), resumed)
+    again(out="out", rerun=True)
+    assert len(read_rows(path, quiet=True)) == 8 and len(stored_table()) == 2
+
+
+def test_the_profile_follows_its_threshold_and_blames_no_solver_for_a_race_it_missed(race, monkeypatch):
+    profiles, draw = [], wgi.plots.performance_profile
+    monkeypatch.setattr(
+        wgi.plots, "performance_profile", lambda seconds, **k: (profiles.append(seconds), draw(seconds, **k))
+    )
+    near, far = sorted(race("mine.py:scaled[size=[0,1]]", out="out")["objective"])
+    race("multistart", C=2, max_iter=1, out="out")
+    for threshold, n_solved in ((0.99 * (far / near - 1), 1), (1.01 * (far / near - 1), 2)):
+        wgi.report("out", threshold=threshold, math=True, rename={"mine.py:scaled": r"$\alpha$_"})
+        assert [np.isfinite(seconds).to_numpy().sum() for seconds in profiles[-2:]] == [n_solved, 1]
+        assert [seconds.shape for seconds in profiles[-2:]] == [(1, 2), (1, 1)]
+    assert r"$\alpha$\_{[}size=0{]} &" in Path("out/runs.tex").read_text()
+
+
+def test_the_documented_palm_races_and_descends_to_our_optimum(race):
+    page = (Path(__file__).parents[2] / "docs" / "variants.md").read_text(encoding="utf-8")
+    Path("palm.py").write_text(re.search(r"(# palm.py\n.*?)```", page, re.DOTALL)[1])
+    command = re.search(r"^\$ wgi (bench .*palm.*)", page.replace("\\\n", ""), re.MULTILINE)[1]
+    assert run([*shlex.split(command), "--max-iter", "1", "--repeats", "1"]) == 0
+    assert len(read_rows(Path("palm/runs.jsonl"))) == 20 and Path("palm/profile.pdf").exists()
+    theirs, ours = race(["palm.py:palm", "proximal"], problems="loss=logistic,penalty=l1:0.1", tol=1e-8)[
+        "objective"
+    ]
+    assert theirs == pytest.approx(ours, rel=1e-4)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_folders_give_the_tables_that_their_release_gave(race, version):
+    folder = Path(__file__).parent / "stored" / f"format-{version}"
+    shutil.copytree(folder, "out", ignore=shutil.ignore_patterns("*.md"))
+    wgi.report("out")
+    for name in ("runs.md", "summary.md"):
+        assert Path("out", name).read_text(encoding="utf-8") == (folder / name).read_text(encoding="utf-8")
+    before = stored_table()
+    race("multistart", replace(DATA, name=before["data"][0]), max_iter=1, out="out")
+    assert stored_table()["data"].nunique() == 2 and stored_table()["over best %"][:2].equals(
+        before["over best %"]
+    )
 
 
 def test_half_a_line_from_a_killed_run_spoils_nothing_else(tmp_path):

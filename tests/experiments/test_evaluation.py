@@ -1,4 +1,6 @@
+import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,9 +11,11 @@ from sklearn.model_selection import cross_validate
 from sklearn.naive_bayes import GaussianNB
 
 import wgi
+from helpers import with_task
 from wgi.datasets import make_bags
 from wgi.experiments.evaluate.folds import make_folds
 from wgi.experiments.evaluate.metrics import fold_metrics, paired_interval
+from wgi.experiments.identity import fingerprint
 from wgi.experiments.tables import csv_table, markdown_table
 
 
@@ -123,3 +127,99 @@ def test_users_text_stays_text_in_tables():
     assert csv_table(table) == "'=name,value\n'=1+1,-1.5\n[a_b]$|,2.0\n"
     assert r"{[}a\_b{]}\$\textbar{} & 2.0" in wgi.latex_table(table)
     assert r"| \[a\_b\]\$\| | 2.0 |" in markdown_table(table)
+
+
+def test_brackets_prevail_over_a_methods_own_settings_and_those_over_the_shared():
+    data, methods = make_bags(40), ["mean[C=[1e-4,5]]", "mean", "mean-var", "mean-cov"]
+    found = wgi.compare(data, methods, folds=2, params={"mean.C": 0.01}, tune={"C": [7]}, inner_folds=2)
+    same = zip(["mean"] * 3 + methods[2:], [1e-4, 5, 0.01, 7, 7], strict=True)
+    expected = wgi.compare(data, {f"{n} {C}": wgi.make_method(n, C=C) for n, C in same}, folds=2)
+    np.testing.assert_allclose(found.predictions["score_1"], expected.predictions["score_1"])
+    assert found.summary["method"].tolist()[:3] == ["mean[C=1e-4]", "mean[C=5]", "mean"]
+    assert found.summary["chosen"].fillna("").tolist() == ["", "", "", "C=7", "C=7"]
+
+
+def test_methods_are_paired_with_a_baseline_or_their_controls(tmp_path, monkeypatch):
+    monkeypatch.setattr("wgi.experiments.report_parts.save_figure", lambda figure, path, **_: None)
+    methods = ["lda", "lda[statistic=mean]", "vote"]
+    summary = wgi.evaluate(make_bags(40), methods, folds=2, baseline="controls", out=tmp_path).set_index(
+        "method"
+    )
+    assert summary["baseline"].dropna().to_dict() == {"lda": "mean-var", "lda[statistic=mean]": "mean"}
+    for method, control in summary["baseline"].dropna().items():
+        assert summary["difference"][method] == pytest.approx(
+            summary["accuracy"][method] - summary["accuracy"][control]
+        )
+    assert json.loads((tmp_path / "comparison.json").read_text())["format"] == 3
+    table = (tmp_path / "summary.tex").read_text()
+    wgi.report(tmp_path)
+    assert (tmp_path / "summary.tex").read_text() == table and "vs control" in table
+
+    wgi.report(tmp_path, baseline="vote")
+    direct = wgi.evaluate(make_bags(40), "lda", folds=2, baseline="Vote")
+    assert pd.read_csv(tmp_path / "summary.csv")["difference"][0] == pytest.approx(direct["difference"][0])
+
+
+@pytest.mark.parametrize("task", ["classification", "multilabel", "regression"])
+def test_a_stopped_comparison_resumes_to_the_same_result(task, tmp_path):
+    def stop(done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    data = make_bags(30) if task == "classification" else with_task(task, 30)
+    run = partial(wgi.compare, data, ["softmax[max_iter=1]", "mean-var"], folds=2, draw=False)
+    with pytest.raises(KeyboardInterrupt):
+        run(out=tmp_path, progress=stop)
+    with pytest.raises(ValueError, match="was stopped"):
+        wgi.report(tmp_path)
+    (tmp_path / "folds.jsonl").write_bytes((tmp_path / "folds.jsonl").read_bytes()[:-20])
+    counts = []
+    with pytest.warns(wgi.solvers.SolverWarning) as replayed:
+        resumed = run(out=tmp_path, progress=lambda done, total: counts.append(done))
+    with pytest.warns(wgi.solvers.SolverWarning) as raised:
+        whole = run()
+    assert counts == [3, 4] and [str(w.message) for w in replayed] == [str(w.message) for w in raised]
+    pd.testing.assert_frame_equal(resumed.predictions, whole.predictions, check_exact=True)
+    pd.testing.assert_frame_equal(*(one.folds.drop(columns="fit_seconds") for one in (resumed, whole)))
+
+
+def test_only_the_same_data_folds_and_settings_are_resumed(tmp_path):
+    def n_fitted(data, methods="mean-var", **options):
+        counts = []
+        wgi.compare(
+            data, methods, folds=2, out=tmp_path, draw=False, progress=lambda *n: counts.append(n), **options
+        )
+        return len(counts)
+
+    data = make_bags(16, n_features=2)
+    assert (n_fitted(data), n_fitted(replace(data, name="other")), n_fitted(data, "mean")) == (2, 0, 2)
+    for other in (
+        {"bags": [bag + 1e-9 for bag in data.bags]},
+        {"labels": 1 - data.labels},
+        {"ids": np.arange(1, 17)},
+    ):
+        assert n_fitted(replace(data, **other)) == 2
+    for options in (
+        {"seed": 1},
+        {"params": {"C": 2}},
+        {"tune": {"C": [1]}, "inner_folds": 2},
+        {"rerun": True},
+    ):
+        assert n_fitted(data, **options) == 2
+
+
+def test_a_fingerprint_follows_a_functions_code_and_the_values_that_it_uses():
+    def defined(source):
+        exec(source, namespace := {"__name__": "notebook"})
+        return fingerprint(namespace["f"])
+
+    source = "import numpy\nSTEP = 1\nclass G:\n  def g(s): return STEP\n"
+    source += "def f(x): return [f(numpy.e) + G().g() for _ in x]"
+    edits = [
+        ("STEP = 1", "STEP = 2"),
+        ("return STEP", "return -STEP"),
+        ("numpy.e", "numpy.pi"),
+        ("(x)", "(x=1)"),
+    ]
+    assert defined(source) == defined(f"# moved\n{source}")
+    assert len({defined(source), *(defined(source.replace(*edit)) for edit in edits)}) == 5

@@ -1,6 +1,5 @@
 """Comparisons and races on several labels and on numbers."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import wgi
 from helpers import with_task
-from wgi.experiments.bench.report import bench_table
+from wgi.experiments.bench.table import bench_table
 from wgi.experiments.evaluate.folds import make_folds
 from wgi.experiments.evaluate.metrics import column_metrics, terms_by_bag
 from wgi.experiments.evaluate.report import verdict
@@ -142,17 +141,26 @@ def test_other_libraries_models_are_compared_if_they_suit_the_task():
         wgi.evaluate(with_task("regression"), {"tree": tree})
 
 
-def test_a_race_takes_each_tasks_loss_and_keeps_them_apart(tmp_path):
+def test_a_race_takes_each_tasks_loss_and_keeps_them_apart():
     datasets = {task: with_task(task, 20) for task in SCORERS}
-    rows = wgi.benchmark(datasets, ["alternating:native", "lagrangian"], repeats=1, out=tmp_path)
+    rows = wgi.benchmark(datasets, ["alternating:native", "lagrangian"], repeats=1, holdout=0.25)
     assert rows["status"].tolist() == ["converged", "converged", "refused", "converged"]
-    for data, loss, objective in zip(
-        datasets.values(), ["hinge", "squared"], rows["objective"][1::2], strict=True
-    ):
-        bags = wgi.Standardize().fit_transform(data.bags)
-        problem = wgi.solvers.JointProblem(bags, data.labels, n_heads=None, loss=loss)
-        assert objective == pytest.approx(wgi.solvers.solve(problem).objective)
-    stored = (tmp_path / "runs.jsonl").read_text().splitlines()
-    assert [json.loads(line)["format"] for line in stored] == [1, 1, 2, 2]
+    for data, loss, row in zip(datasets.values(), ["hinge", "squared"], rows[1::2].itertuples(), strict=True):
+        train, test = (data.subset(part) for part in make_folds(data, folds=4)[0][2:])
+        scaler = wgi.Standardize().fit(train.bags)
+        model = (wgi.JointSVM if loss == "hinge" else wgi.JointRegressor)(n_heads=None)
+        model.fit(scaler.transform(train.bags), train.labels)
+        assert row.objective == pytest.approx(model.result_.objective)
+        if loss == "hinge":
+            expected = metrics.roc_auc_score(
+                test.labels, model.decision_function(scaler.transform(test.bags))
+            )
+        else:
+            expected = metrics.root_mean_squared_error(
+                test.labels, model.predict(scaler.transform(test.bags))
+            )
+        assert getattr(row, "held_out_auc" if loss == "hinge" else "held_out_rmse") == pytest.approx(
+            expected, 1e-4
+        )
     assert bench_table(rows.assign(data="same"))["loss"].tolist() == ["hinge"] * 2 + ["squared"] * 2
     assert "loss" not in bench_table(rows[:2].drop(columns="loss"))

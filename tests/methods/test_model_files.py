@@ -12,7 +12,6 @@ from sklearn.neighbors import KNeighborsClassifier
 import wgi
 from helpers import generated
 from wgi.estimators.base import class_scores, task_of
-from wgi.methods.model_file import FORMAT_VERSION
 from wgi.methods.named import METHODS
 
 STORED = Path(__file__).parents[1] / "models"
@@ -55,12 +54,7 @@ def test_a_loaded_model_predicts_identically(method, params, tmp_path):
 
 @pytest.mark.parametrize(
     ("version", "name"),
-    [
-        (v, name)
-        for v in range(1, FORMAT_VERSION + 1)
-        for name in (*METHODS, "biased")
-        if (v, name) != (1, "lifted")
-    ],
+    [(v, name) for v in (1, 2) for name in (*METHODS, "biased") if (v, name) != (1, "lifted")],
 )
 def test_every_released_format_still_opens(version, name):
     folder = STORED / f"format-{version}"

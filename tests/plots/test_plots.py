@@ -211,6 +211,19 @@ def test_a_path_with_several_heads_shows_their_norm(ax):
     assert list(ax.lines[0].get_ydata()) == [5, 2]
 
 
+def test_seeds_are_a_median_in_a_band_and_an_ended_run_keeps_its_last_value(ax):
+    seeds = [
+        [(1, 1.0, 9.0), (2, 2.0, 2.0)],
+        [(1, 2.0, 5.0), (2, 4.0, 3.0)],
+        [(1, 1.0, 7.0), (2, 3.0, 4.0)],
+        [],
+    ]
+    (median,) = plots.suboptimality({"a": seeds}, best=1.0, ax=ax).lines
+    assert median.get_xydata().tolist() == [[2, 4], [3, 3], [4, 2]]
+    corners = set(map(tuple, ax.collections[0].get_paths()[0].vertices.tolist()))
+    assert corners == {(2, 1), (3, 1), (4, 1), (2, 6), (3, 4), (4, 3)}
+
+
 def test_suboptimality_skips_unusable_rows_and_keeps_the_best_run_in_view(ax):
     run = [(0, 0.0, np.inf, None), (1, 0.1, 6.0, None), (2, 0.2, np.nan, 1.0), (3, 0.3, 4.0, 1.0)]
     plots.suboptimality({"empty": [], "best": run, "one row": [(1, 0.5, 5.0, None)]}, ax=ax)

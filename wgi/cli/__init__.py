@@ -1,5 +1,6 @@
 """The `wgi` command. Each command imports what it needs when it runs, so that help appears at once."""
 
+import logging
 import os
 import signal
 import sys
@@ -48,10 +49,19 @@ def _top(
         raise typer.Exit
 
 
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit status. An error gets one line: 2 for a mistake, else 1."""
     earlier_show = warnings.showwarning
     warnings.showwarning = lambda message, *rest, **options: note(f"warning: {message}")
+    log, notes = logging.getLogger("wgi"), _Notes()
+    earlier_level = log.level
+    log.setLevel(logging.INFO)
+    log.addHandler(notes)
     try:
         # The switch may stand anywhere, so that it can be added to the end of a line that failed.
         status = app(
@@ -72,6 +82,8 @@ def run(arguments: Sequence[str]) -> int:
         return 1 if message is None else 2
     finally:
         warnings.showwarning = earlier_show
+        log.removeHandler(notes)
+        log.setLevel(earlier_level)
     if status == 130:
         note("interrupted")
     return status or 0

@@ -7,12 +7,36 @@ import typer
 
 import wgi
 from wgi.cli import options
+from wgi.cli.model_commands import InnerFolds, Tune, tuning_grid
 from wgi.cli.options import Classifier, Data, Json, Ordered, ReadOptions, Scheduler, Seed, Settings
 from wgi.cli.output import note, print_json, print_table, progress_bar, show
 from wgi.io.files import refuse_overwriting, require_writable
 
+_BRACKETS = "Options go in brackets, where a list sweeps: NAME[key=1,other=[1,2]]."
+
 Out = Annotated[
     Path | None, typer.Option("--out", "-o", metavar="DIR", help="A folder for rows, tables and plots.")
+]
+Rerun = Annotated[bool, typer.Option("--rerun", help="Repeat the work that --out already holds.")]
+Threshold = Annotated[
+    float,
+    typer.Option(
+        "--threshold",
+        "--profile-threshold",
+        help="In the profile, solved is this near the best objective, relatively.",
+    ),
+]
+Width = Annotated[float | None, typer.Option(metavar="INCHES", help="Each figure's width.")]
+Font = Annotated[str | None, typer.Option(metavar="NAME", help="The figures' font, such as serif.")]
+FontSize = Annotated[
+    float | None, typer.Option(metavar="POINTS", help="The figures' type size; 8 by default.")
+]
+Math = Annotated[
+    bool, typer.Option("--math", help="Set what stands between dollar signs in names as mathematics.")
+]
+Rename = Annotated[
+    list[str] | None,
+    typer.Option(metavar="'OLD -> NEW'", help="Another name to show in the tables and plots."),
 ]
 
 
@@ -20,7 +44,7 @@ def evaluate(
     data: Data,
     method: Annotated[
         list[str] | None,
-        typer.Option("--method", "-m", help=f"{options.METHOD_HELP} The first six by default."),
+        typer.Option("--method", "-m", help=f"{options.METHOD_HELP} The first six by default. {_BRACKETS}"),
     ] = None,
     test: Annotated[
         str | None, typer.Option(metavar="DATA", help="Test on this instead of on folds.")
@@ -33,17 +57,32 @@ def evaluate(
     ordered: Ordered = False,
     classifier: Classifier = None,
     settings: Settings = None,
+    tune: Tune = None,
+    inner_folds: InnerFolds = 5,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="METHOD",
+            help="What the others are paired with: mean-var by default, or controls for each one's own.",
+        ),
+    ] = None,
     out: Out = None,
+    rerun: Rerun = False,
+    width: Width = None,
+    font: Font = None,
+    font_size: FontSize = None,
+    math: Math = False,
+    rename: Rename = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
     *,
     reading: ReadOptions,
 ) -> None:
     """Compare methods on the same folds, or on the data's own split."""
-    from wgi.experiments.evaluate.rows import BASELINE
     from wgi.experiments.report import COMPARISON_FILES, write_comparison
 
     params = options.method_params(settings, classifier)
+    look = _look(out, width, font, font_size, math, rename)
     _check_folder(out, COMPARISON_FILES, options.input_files(reading, data, test, test_labels))
     dataset, tested = wgi.read(data, **reading), None
     if test is not None:
@@ -55,14 +94,19 @@ def evaluate(
     with progress_bar(f"Evaluating {dataset.name}") as progress:
         comparison = wgi.compare(
             dataset,
-            # A report shows each method's difference from the baseline, so it needs the baseline.
-            [*method, BASELINE] if method and out else method,
+            method,
             test=tested,
             folds=folds,
             repeats=repeats,
             seed=seed,
             ordered=ordered,
             params=params,
+            tune=tuning_grid(tune),
+            inner_folds=inner_folds,
+            baseline=baseline,
+            out=out,
+            rerun=rerun,
+            draw=False,
             jobs=_default_jobs(dataset, tested is None) if jobs is None else jobs,
             client=scheduler,
             progress=progress,
@@ -75,7 +119,7 @@ def evaluate(
     finally:
         # A closed or full standard output must not cost the folder.
         if out is not None:
-            write_comparison(comparison, out)
+            write_comparison(comparison, out, look)
             note(f"wrote tables and plots to {out}")
 
 
@@ -98,7 +142,15 @@ def bench(
     data: Annotated[
         list[str] | None, typer.Argument(metavar="[DATA]...", help="A built-in suite by default.")
     ] = None,
-    solver: Annotated[list[str] | None, typer.Option(help="A solver's name, or file.py:function.")] = None,
+    solver: Annotated[
+        list[str] | None, typer.Option(help=f"A solver's name, or file.py:function. {_BRACKETS}")
+    ] = None,
+    problem: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Such as loss=logistic,penalty=l1:0.1, or file.py:function, which takes (bags, y)."
+        ),
+    ] = None,
     costs: Annotated[
         list[float] | None, typer.Option("--C", "-C", help="A value of C; 1 by default.")
     ] = None,
@@ -108,48 +160,111 @@ def bench(
     time_limit: Annotated[float, typer.Option(help="Seconds a solve.")] = 60.0,
     tol: Annotated[float | None, typer.Option(help="Each solver has its own default.")] = None,
     max_iter: Annotated[int | None, typer.Option(help="Each solver has its own default.")] = None,
+    init: Annotated[
+        str | None, typer.Option(help="Where every solver starts: unweighted, lda, or random (by the seed).")
+    ] = None,
+    holdout: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Bags to score each point on, for data with no test part."),
+    ] = None,
     out: Out = None,
+    rerun: Rerun = False,
+    threshold: Threshold = 0.01,
+    width: Width = None,
+    font: Font = None,
+    font_size: FontSize = None,
+    math: Math = False,
+    rename: Rename = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
     *,
     reading: ReadOptions,
 ) -> None:
-    """Race solvers on standardised data. --solver, --C and --heads may be repeated."""
-    from wgi.experiments.bench.report import bench_table
+    """Race solvers on standardised data. --solver, --problem, --C and --heads may be repeated."""
+    from wgi.core.checks import check_number
+    from wgi.experiments.bench.table import labelled, table_note, table_of
     from wgi.experiments.report import BENCH_FILES
 
+    look = _look(out, width, font, font_size, math, rename)
+    check_number("threshold", threshold)
     _check_folder(out, BENCH_FILES, options.input_files(reading, *data or []))
     datasets = [wgi.read(source, **reading) for source in data] if data else None
     with progress_bar("Racing solvers") as progress:
         rows = wgi.benchmark(
             datasets,
             solver or None,
-            C=costs or 1.0,
+            problems=problem or None,
+            C=costs or None,
             heads=heads or None,
             seeds=seeds,
             repeats=repeats,
             time_limit=time_limit,
             tol=tol,
             max_iter=max_iter,
+            init=init,
+            holdout=holdout,
             out=out,
+            rerun=rerun,
+            draw=False,
             client=scheduler,
             progress=progress,
         )
-    if as_json:
-        print_json(rows.drop(columns="history").to_dict("records"))
-    else:
-        print_table(bench_table(rows))
-    for row in rows[rows["message"] != ""].drop_duplicates(["solver", "message"]).itertuples():
-        note(f"{row.solver} on {row.data}, {row.status}: {row.message}")
-    if out is not None:
-        report(out)
+    try:
+        if as_json:
+            print_json(rows.drop(columns="history").to_dict("records"))
+        else:
+            print_table(table_of(shown := labelled(rows)))
+            if sentence := table_note(shown):
+                show(sentence)
+        for row in rows[rows["message"] != ""].drop_duplicates(["solver", "message"]).itertuples():
+            note(f"{row.solver} on {row.data}, {row.status}: {row.message}")
+    finally:
+        if out is not None:
+            _draw(out, look, threshold=threshold)
 
 
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out of bench or evaluate.")],
+    threshold: Threshold = 0.01,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="METHOD", help="Pair a comparison's methods with this one of them.")
+    ] = None,
+    width: Width = None,
+    font: Font = None,
+    font_size: FontSize = None,
+    math: Math = False,
+    rename: Rename = None,
 ) -> None:
     """Draw a folder's tables and plots again from its stored rows."""
-    note(f"wrote {', '.join(path.name for path in wgi.report(folder))} to {folder}")
+    _draw(folder, _look(folder, width, font, font_size, math, rename), threshold=threshold, baseline=baseline)
+
+
+def _draw(folder: Path, look: Any, **choices: Any) -> None:
+    written = wgi.report(folder, **vars(look), **choices)
+    note(f"wrote {', '.join(path.name for path in written)} to {folder}")
+
+
+def _look(
+    out: Path | None,
+    width: float | None,
+    font: str | None,
+    size: float | None,
+    math: bool,
+    rename: list[str] | None,
+) -> Any:
+    from wgi.experiments.report_parts import Look
+
+    names = {}
+    for text in rename or []:
+        old, _, new = (part.strip() for part in text.partition("->"))
+        if not (old and new):
+            raise ValueError(f"--rename takes 'OLD -> NEW', not {text!r}")
+        names[old] = new
+    look = Look(width, font, size, math or None, names)
+    if out is None and look != Look():
+        raise ValueError("--width, --font, --font-size, --math and --rename are for the files of --out")
+    look.check()
+    return look
 
 
 def _default_jobs(dataset: Any, without_test: bool) -> int:

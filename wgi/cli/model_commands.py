@@ -1,5 +1,6 @@
 """`wgi fit` and `wgi predict`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +28,27 @@ Positive = Annotated[
     str | None,
     typer.Option(metavar="LABEL", help="The positive class for --target-fpr; by default the greater."),
 ]
+Tune = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY=VALUES", help="Choose among values, such as C=0.1,1,10, inside the training data."
+    ),
+]
+InnerFolds = Annotated[int, typer.Option(min=2, help="The folds on which --tune chooses.")]
+
+
+def tuning_grid(given: list[str] | None) -> dict[str, list[Any]]:
+    from wgi.methods.brackets import listed_values
+
+    grid = {}
+    for text in given or []:
+        key, _, values = (part.strip() for part in text.partition("="))
+        if not (key and values) or re.search(r",\s*\w+\s*=", values):
+            raise ValueError(f"--tune takes one KEY=VALUE,VALUE and may be repeated, not {text!r}")
+        if key in grid:
+            raise ValueError(f"--tune names {key} twice: give all of its values at once")
+        grid[key] = listed_values(key, values)
+    return grid
 
 
 def fit(
@@ -38,6 +60,8 @@ def fit(
     ordered: Ordered = False,
     classifier: Classifier = None,
     settings: Settings = None,
+    tune: Tune = None,
+    inner_folds: InnerFolds = 5,
     bias: Bias = None,
     target_fpr: TargetRate = None,
     positive: Positive = None,
@@ -48,16 +72,21 @@ def fit(
     reading: ReadOptions,
 ) -> None:
     """Train a model and save it. Data with a split of its own is trained on its training part."""
-    from wgi.estimators.biased import fit_with_groups
+    from wgi.estimators.validation import fit_with_groups
     from wgi.methods.alignment import as_y, targets_of
+    from wgi.methods.brackets import variants
     from wgi.methods.named import checked_method_name
 
     options.check_output(output, reading, data)
-    checked_method_name(method)
-    params = options.method_params(settings, classifier)
+    named = variants(method)[0]
+    checked_method_name(named.name)
+    params, grid = options.method_params(settings, classifier), tuning_grid(tune)
     dataset = _training_data(data, reading)
-    targets = targets_of(dataset, params.pop("task", None))
-    model = wgi.make_method(method, task=targets.task, **{"ordered": ordered, "random_state": seed} | params)
+    targets = targets_of(dataset, named.options.get("task", params.pop("task", None)))
+    usual = {
+        key: value for key, value in {"ordered": ordered, "random_state": seed}.items() if key not in grid
+    }
+    model = wgi.make_method(method, task=targets.task, tune=grid, inner_folds=inner_folds, **usual | params)
     if biasing := _bias_options(bias, target_fpr, positive, targets.task, targets.names):
         model = wgi.BiasedClassifier(model, random_state=seed, **biasing)
     with wgi.distribute(scheduler), progress_bar(f"Fitting {method}"):
@@ -69,14 +98,19 @@ def fit(
     label_names = None if has_classes else dataset.label_names
     wgi.save(model, output, feature_names=dataset.feature_names, label_names=label_names)
 
-    choices = getattr(getattr(model, "estimator_", model), "choices_", None)
+    unbiased = getattr(model, "estimator_", model)
+    choices = getattr(getattr(unbiased, "best_estimator_", unbiased), "choices_", None)
     facts = {"model": str(output), "method": method, "bags": len(dataset.bags), "task": targets.task}
     facts["classes" if has_classes else "label_names"] = targets.names.tolist()
+    if grid:
+        facts |= {"chosen": unbiased.best_params_, "trials": unbiased.trials_}
     if as_json:
         return print_json(facts | solved | {"bias": getattr(model, "bias_", 0.0), "choices": choices})
     if solved:
         shown = (f"{name} {value:.3g}" for name, value in solved.items() if isinstance(value, int | float))
         note(f"{solved['status']}: {', '.join(shown)}")
+    if grid:
+        _print_trials(unbiased, targets.task)
     if choices:
         _print_choices(choices)
     _sign_note(model)
@@ -182,6 +216,22 @@ def _note_metrics(model: Any, dataset: Any, table: Any) -> None:
             f"{metric.title} {number(found[metric.name], metric.form)}" for metric in METRICS[task]
         )
         note(f"{figures} on {chosen.sum():,} bags{part and f' of the {part} part'}")
+
+
+def _print_trials(tuned: Any, task: str) -> None:
+    import pandas as pd
+
+    from wgi.experiments.evaluate.metrics import METRICS
+    from wgi.experiments.tables import number
+    from wgi.methods.brackets import spelled
+
+    trials = tuned.trials_
+    table = {"settings": [spelled(trial["settings"]) for trial in trials]}
+    for name, title, form, scale in METRICS[task]:
+        if name in trials[0]:
+            table[f"held-out {title}"] = [number(trial[name], form, scale) for trial in trials]
+    print_table(pd.DataFrame(table))
+    note(f"chose {spelled(tuned.best_params_)}")
 
 
 def _print_choices(choices: list[dict[str, Any]]) -> None:

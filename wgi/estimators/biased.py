@@ -1,11 +1,10 @@
 """Moving a two-class decision along its ROC curve."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.utils.validation import has_fit_parameter
 
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.checks import check_count, check_number
@@ -20,7 +19,7 @@ from wgi.estimators.base import (
     n_outputs,
     task_of,
 )
-from wgi.estimators.validation import inner_folds
+from wgi.estimators.validation import fit_with_groups, inner_folds
 
 
 class BiasedClassifier(ScoringClassifier, BagEstimator):
@@ -30,6 +29,8 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
     `folds` of the training data. The `positive` class is the later label unless given.
     Fitted: `estimator_` and `bias_`.
     """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
@@ -108,10 +109,3 @@ def _checked(bias: float) -> float:
     if not np.isfinite(bias):
         raise ValueError(f"the bias must be a finite number, not {bias}")
     return float(bias)
-
-
-def fit_with_groups(model: Any, bags: Bags, y: ArrayLike, groups: Array | None) -> Any:
-    """Fit `model`, passing `groups` on if it validates inside its training data."""
-    takes_groups = groups is not None and has_fit_parameter(model, "groups")
-    model.fit(bags, y, **({"groups": groups} if takes_groups else {}))
-    return model

@@ -1,8 +1,14 @@
-"""Folds inside the training data, for estimators that tune themselves."""
+"""Folds inside the training data, for estimators that tune themselves; and how groups reach them."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import config_context, get_config
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
 
 from wgi.core._engine.process_state import ignoring_warnings
 from wgi.core.targets import Targets
@@ -64,3 +70,43 @@ def kept_groups(groups: ArrayLike | None, kept: Array) -> Array | None:
     if len(given := np.asarray(groups)) != len(kept):
         raise ValueError(f"there are {len(kept)} bags but {len(given)} groups entries")
     return given[kept]
+
+
+def fit_with_groups(model: Any, bags: Any, y: Any, groups: Array | None, **params: Any) -> Any:
+    """Fit `model`, passing `groups` on to every part of it that validates inside its training data."""
+    if groups is None:
+        model.fit(bags, y, **params)
+        return model
+    # A search keeps `groups` for its splitter. Only routing gets the same keyword to its estimator too.
+    needs_routing = (
+        _is_search(model)
+        and "groups" in group_keywords(model.estimator)
+        and _requests_groups(model.estimator, "fit")
+        and _requests_groups(model.cv, "split")
+    )
+    with config_context(enable_metadata_routing=needs_routing or None):
+        keywords = ["groups"] if has_fit_parameter(model, "groups") else group_keywords(model)
+        model.fit(bags, y, **params, **dict.fromkeys(keywords, groups))
+    return model
+
+
+def group_keywords(model: Any) -> list[str]:
+    """The keywords of `model.fit` that carry groups to its parts, through pipelines and searches."""
+    if get_config()["enable_metadata_routing"] and (isinstance(model, Pipeline) or _is_search(model)):
+        # Where a step has not said whether it wants them, scikit-learn explains how to.
+        takes_them = isinstance(model, Pipeline) and has_fit_parameter(model[-1], "groups")
+        return ["groups"] * (takes_them or _requests_groups(model, "fit"))
+    if isinstance(model, Pipeline):
+        return [f"{name}__{keyword}" for name, step in model.steps for keyword in group_keywords(step)]
+    if _is_search(model):
+        return ["groups", *group_keywords(model.estimator)]
+    return ["groups"] * has_fit_parameter(model, "groups")
+
+
+def _is_search(model: Any) -> bool:
+    """scikit-learn's searches share no public base class."""
+    return all(hasattr(model, name) for name in ("estimator", "cv", "refit"))
+
+
+def _requests_groups(part: Any, method: str) -> bool:
+    return bool(get_routing_for_object(part).consumes(method, ["groups"]))

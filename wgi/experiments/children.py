@@ -24,8 +24,12 @@ def results(work: Sequence[Callable[[], Any]], jobs: int, client: Any) -> Iterat
         raise ValueError("jobs must be a number of processes, or -1 for all cores")
     else:
         children = {"initializer": end_with_parent, "initargs": (os.getpid(),)}
-        parallel = Parallel(jobs, "loky", return_as="generator", max_nbytes=None, **children)
-        yield from enumerate(parallel(delayed(job)() for job in work))
+        parallel = Parallel(jobs, "loky", return_as="generator_unordered", max_nbytes=None, **children)
+        yield from parallel(delayed(_with_position)(*item) for item in enumerate(work))
+
+
+def _with_position(position: int, job: Callable[[], Any]) -> tuple[int, Any]:
+    return position, job()
 
 
 def end_with_parent(parent_id: int) -> None:

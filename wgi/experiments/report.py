@@ -1,19 +1,23 @@
 """Tables and plots in a folder, drawn from its stored rows alone."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from wgi.experiments.bench.report import draw_bench
+from wgi.core.checks import check_number
+from wgi.experiments.bench.report import THRESHOLD, draw_bench
 from wgi.experiments.evaluate.metrics import METRICS
 from wgi.experiments.evaluate.report import draw_comparison
 from wgi.experiments.evaluate.rows import Comparison
+from wgi.experiments.report_parts import Look
 from wgi.experiments.row_store import (
     BENCH_ROWS,
     COMPARISON_ROWS,
-    FORMAT_VERSION,
+    FOLD_ROWS,
     checked_version,
     plain,
     read_rows,
@@ -25,46 +29,76 @@ COMPARISON_FILES = ("summary.csv", "folds.csv", "predictions.csv")
 BENCH_FILES = ("runs.csv",)
 
 
-def report(folder: AnyPath) -> list[Path]:
-    """Draw again the tables and plots of a folder that `wgi bench` or `wgi evaluate` wrote."""
-    folder = Path(folder)
-    drawers: dict[str, Callable[[Path, Path], None]] = {
-        BENCH_ROWS: _redraw_bench,
-        COMPARISON_ROWS: _redraw_comparison,
+def report(
+    folder: AnyPath,
+    *,
+    threshold: float = THRESHOLD,
+    baseline: str | None = None,
+    width: float | None = None,
+    font: str | None = None,
+    font_size: float | None = None,
+    math: bool | None = None,
+    rename: Mapping[str, str] | None = None,
+) -> list[Path]:
+    """Draw again the tables and plots of a folder that `wgi bench` or `wgi evaluate` wrote.
+
+    In a race's profile, a run has solved its problem once it is within `threshold` of the best objective,
+    relatively. `baseline` pairs a comparison's methods with another of them. `width` (each figure's, in
+    inches), `font`, `font_size` and `math` are as in `wgi.plots.style`, and `math` holds in LaTeX too.
+    `rename` gives methods, solvers and data sets other names to show.
+    """
+    folder, look = Path(folder), Look(width, font, font_size, math, rename or {})
+    look.check()
+    drawers: dict[str, Callable[[Path, Path, Look], None]] = {
+        BENCH_ROWS: partial(_redraw_bench, threshold=check_number("threshold", threshold)),
+        COMPARISON_ROWS: partial(_redraw_comparison, baseline=baseline),
     }
     stored = [folder / name for name in drawers if (folder / name).is_file()]
+    if not stored and (folder / FOLD_ROWS).is_file():
+        raise ValueError(f"the comparison in {folder} was stopped: run its command again, and it resumes")
     if not stored:
         raise ValueError(
             f"{folder} holds no {' or '.join(drawers)}: give the --out folder of bench or evaluate"
         )
+    if baseline is not None and folder / COMPARISON_ROWS not in stored:
+        raise ValueError(f"a baseline is for a comparison of methods, and {folder} holds a race of solvers")
     with staged_files(folder) as scratch:
         for path in stored:
             try:
-                drawers[path.name](path, scratch)
+                drawers[path.name](path, scratch, look)
             except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError) as error:
                 raise ValueError(f"{path} is damaged: {type(error).__name__} {error}") from None
         return sorted(folder / path.name for path in scratch.iterdir())
 
 
-def write_comparison(comparison: Comparison, folder: AnyPath) -> None:
+def write_comparison(comparison: Comparison, folder: AnyPath, look: Look | None = None) -> None:
     """Store `comparison` in `folder`, with its tables and plots."""
     tables = {name: getattr(comparison, name).to_dict("list") for name in ("folds", "predictions")}
     task = comparison.task
-    kind = {"format": 1} if task == "classification" else {"format": FORMAT_VERSION, "task": task}
+    kind: dict[str, object] = {"format": 1} if task == "classification" else {"format": 2, "task": task}
+    if comparison.baselines is not None:
+        kind |= {"format": 3, "baselines": comparison.baselines}
     stored = kind | {"refused": comparison.refused} | plain(tables)
     with staged_files(Path(folder)) as scratch:
         (scratch / COMPARISON_ROWS).write_text(json.dumps(stored), encoding="utf-8")
-        draw_comparison(comparison, scratch)
+        draw_comparison(comparison, scratch, look or Look())
 
 
-def _redraw_bench(path: Path, folder: Path) -> None:
+def _redraw_bench(path: Path, folder: Path, look: Look, threshold: float) -> None:
     if not (rows := read_rows(path)):
         raise ValueError(f"{path} holds no rows")
-    draw_bench(pd.DataFrame(rows), folder)
+    draw_bench(pd.DataFrame(rows), folder, look, threshold)
 
 
-def _redraw_comparison(path: Path, folder: Path) -> None:
+def _redraw_comparison(path: Path, folder: Path, look: Look, baseline: str | None) -> None:
     stored = checked_version(json.loads(path.read_bytes()), str(path))
     task = stored.get("task", "classification")
     folds = pd.DataFrame(stored["folds"]).astype({metric.name: float for metric in METRICS[task]})
-    draw_comparison(Comparison(folds, pd.DataFrame(stored["predictions"]), stored["refused"], task), folder)
+    predictions = pd.DataFrame(stored["predictions"])
+    comparison = Comparison(folds, predictions, stored["refused"], task, stored.get("baselines"))
+    if baseline is not None:
+        methods = folds["method"].unique().tolist()
+        if baseline not in methods:
+            raise ValueError(f"the baseline must be one of the methods in {path}: {', '.join(methods)}")
+        comparison = replace(comparison, baselines=dict.fromkeys(methods, baseline))
+    draw_comparison(comparison, folder, look)

@@ -1,7 +1,8 @@
 """Writing one table or one figure of a report."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from io import BytesIO
 from math import ceil
 from pathlib import Path
@@ -9,27 +10,77 @@ from typing import Any
 
 import pandas as pd
 
+from wgi.core.checks import check_number
 from wgi.experiments.tables import latex_table, markdown_table
 
+_WIDEST_INCHES = 50
+# Panels share a row as long as each keeps this much of its usual width.
+_LEAST_SHRINKAGE = 0.65
 
-def write_tables(table: pd.DataFrame, stem: Path, note: str = "") -> None:
+
+@dataclass(frozen=True)
+class Look:
+    """How a report is set: the options of `wgi.plots.style`, and other names to show."""
+
+    width: float | None = None
+    font: str | None = None
+    font_size: float | None = None
+    math: bool | None = None
+    rename: Mapping[str, str] = field(default_factory=dict)
+
+    def check(self) -> None:
+        """Fail now, instead of after the work that is to be drawn."""
+        if self.width is not None:
+            check_number("width", self.width, at_most=_WIDEST_INCHES)
+        if self != Look():
+            from wgi.plots.theme import as_label
+
+            with self.style():
+                for name in self.rename.values():
+                    as_label(name)
+
+    def style(self) -> AbstractContextManager[None]:
+        from wgi.plots import style
+
+        return style(font=self.font, font_size=self.font_size, math=self.math)
+
+    def name(self, given: str) -> str:
+        """`rename` has whole names, or what stands before the options in brackets."""
+        if given in self.rename:
+            return self.rename[given]
+        stems = [old for old in self.rename if str(given).startswith((f"{old}[", f"{old} (", f"{old} #"))]
+        return self.rename[stem] + given[len(stem) :] if (stem := max(stems, key=len, default="")) else given
+
+    def renamed(self, names: pd.Series) -> pd.Series:
+        shown = {name: self.name(name) for name in names.unique()}
+        if len(set(shown.values())) < len(shown):
+            twice = max(shown.values(), key=list(shown.values()).count)
+            raise ValueError(f"renaming would give two different things the name {twice!r}")
+        return names.map(shown)
+
+
+def write_tables(
+    table: pd.DataFrame, stem: Path, look: Look, note: str = "", latex: str | None = None
+) -> None:
     stem.with_suffix(".md").write_text(
         markdown_table(table) + (f"\n{note}\n" if note else ""), encoding="utf-8"
     )
-    stem.with_suffix(".tex").write_text(latex_table(table), encoding="utf-8")
+    stem.with_suffix(".tex").write_text(latex or latex_table(table, math=bool(look.math)), encoding="utf-8")
 
 
 @contextmanager
-def panels(stem: Path, count: int, size: tuple[float, float], columns: int = 3) -> Iterator[list[Any]]:
-    """`count` axes of about `size` inches each, saved as PNG and PDF when the block ends."""
+def panels(
+    stem: Path, count: int, size: tuple[float, float], columns: int = 3, look: Look | None = None
+) -> Iterator[list[Any]]:
+    """`count` axes of about `size` inches each, or fitted to the look's width, saved as PNG and PDF."""
     from matplotlib.figure import Figure
 
-    from wgi.plots import style
-
-    columns = min(columns, count)
+    look, columns = look or Look(), min(columns, count)
+    if look.width is not None:
+        columns = max(1, min(columns, int(look.width / (_LEAST_SHRINKAGE * size[0]))))
     rows = ceil(count / columns)
-    with style():
-        figure = Figure(figsize=(columns * size[0], rows * size[1]), layout="constrained")
+    with look.style():
+        figure = Figure(figsize=(look.width or columns * size[0], rows * size[1]), layout="constrained")
         yield [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
         save_figure(figure, stem.with_suffix(".png"), dpi=150)
         save_figure(figure, stem.with_suffix(".pdf"))

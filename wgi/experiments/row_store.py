@@ -1,6 +1,7 @@
 """Rows of results as JSON lines, from which every report can be drawn again."""
 
 import json
+import logging
 import math
 import warnings
 from pathlib import Path
@@ -12,14 +13,19 @@ from wgi.io.files import naming_output
 
 BENCH_ROWS = "runs.jsonl"
 COMPARISON_ROWS = "comparison.json"
-# Version 2 is for what the first release would misread: any task but classes, any loss but the hinge.
-FORMAT_VERSION = 2
+FOLD_ROWS = "folds.jsonl"
+# Each version is for what the releases before it would misread. 2: any task but classes, any loss but the
+# hinge. 3: runs that are told apart by their fingerprints, and any baseline but mean-var.
+FORMAT_VERSION = 3
 
 
 def plain(value: Any) -> Any:
-    """`value` as strict JSON data: NaN and infinity become null, except that an infinite C is `inf`."""
+    """`value` as strict JSON data: NaN and infinity become null, except that an infinite limit is `inf`."""
     if isinstance(value, dict):
-        return {key: "inf" if key == "C" and item == math.inf else plain(item) for key, item in value.items()}
+        return {
+            key: "inf" if key in ("C", "time_limit") and item == math.inf else plain(item)
+            for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, np.generic):
@@ -28,25 +34,40 @@ def plain(value: Any) -> Any:
 
 
 def append_row(path: Path, row: dict[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     with naming_output(path), path.open("a+b") as file:
         # A run that was killed may have left half a line, which must not spoil this one.
         file.seek(max(0, file.tell() - 1))
         start = b"" if file.read(1) in (b"", b"\n") else b"\n"
-        version = 1 if row.get("loss", "hinge") == "hinge" else FORMAT_VERSION
-        file.write(start + json.dumps({"format": version} | plain(row)).encode() + b"\n")
+        file.write(start + json.dumps({"format": 1} | plain(row)).encode() + b"\n")
 
 
-def read_rows(path: Path) -> list[dict[str, Any]]:
+def read_rows(path: Path, *, quiet: bool = False) -> list[dict[str, Any]]:
     rows = []
     for number, line in enumerate(path.read_bytes().splitlines(), start=1):
         try:
             row = json.loads(line) if line.strip() else None
         except ValueError:
-            warnings.warn(f"Line {number} of {path} is cut short or damaged, and is left out.", stacklevel=2)
+            if not quiet:
+                warnings.warn(
+                    f"Line {number} of {path} is cut short or damaged, and is left out.", stacklevel=2
+                )
             continue
         if row is not None:
             rows.append(checked_version(row, f"{path}, line {number},"))
     return rows
+
+
+def finished_rows(path: Path) -> list[dict[str, Any]]:
+    """What a run can resume from. The work of a line that was cut short is simply done again."""
+    return read_rows(path, quiet=True) if path.exists() else []
+
+
+def note_resuming(n_done: int, total: int, what: str, path: Path) -> None:
+    if n_done:
+        logging.getLogger("wgi").info(
+            f"{n_done} of {total} {what} are taken from {path} (--rerun repeats them)"
+        )
 
 
 def checked_version(stored: Any, place: str) -> dict[str, Any]:

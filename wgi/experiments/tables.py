@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from wgi.io.text import for_latex, for_markdown, for_spreadsheet, for_terminal
 
 MISSING = "–"
-_SYMBOLS = {"±": r"$\pm$", "²": "$^2$", MISSING: "--"}
+_SYMBOLS = str.maketrans({"±": r"$\pm$", "²": "$^2$", MISSING: "--"})
 
 
 def number(value: Any, form: str, scale: float = 1.0) -> str:
@@ -29,15 +30,29 @@ def markdown_table(table: pd.DataFrame) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *body])
 
 
-def latex_table(table: pd.DataFrame) -> str:
-    """A `tabular` of the cells as they are, escaped. It needs the booktabs package."""
+def latex_table(table: pd.DataFrame, *, math: bool = False, headings: Sequence[str] | None = None) -> str:
+    """A `tabular` of the cells as they are, escaped. It needs the booktabs package.
+
+    With `math`, what stands between dollar signs is left for LaTeX to set. `headings` has a text for each
+    row, which spans the table above each run of rows that share it.
+    """
+
+    def text(cell: Any) -> str:
+        parts = re.split(r"(\$[^$]+\$)", for_terminal(cell)) if math else [cell]
+        return "".join(
+            part if place % 2 else for_latex(part).translate(_SYMBOLS) for place, part in enumerate(parts)
+        )
 
     def line(cells: Any) -> str:
-        return " & ".join(for_latex(cell).translate(str.maketrans(_SYMBOLS)) for cell in cells) + r" \\"
+        return " & ".join(map(text, cells)) + r" \\"
 
     alignment = "".join("r" if is_numeric(column) else "l" for _, column in table.items())
-    body = [line(row) for row in table.itertuples(index=False)]
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(table.columns), r"\midrule", *body]
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(table.columns), r"\midrule"]
+    for place, row in enumerate(table.itertuples(index=False)):
+        if headings is not None and (not place or headings[place] != headings[place - 1]):
+            lines += [r"\midrule"] * bool(place)
+            lines.append(rf"\multicolumn{{{len(row)}}}{{l}}{{\emph{{{text(headings[place])}}}}} \\")
+        lines.append(line(row))
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 

@@ -31,10 +31,12 @@ from wgi.estimators.voting import InstanceAveraging
 from wgi.io.files import AnyPath, atomic_path
 from wgi.methods.auto import AutoClassifier, AutoRegressor
 from wgi.methods.pipeline import MethodPipeline
+from wgi.methods.tuning import TunedClassifier, TunedRegressor
 from wgi.solvers.losses import LOSSES
 from wgi.solvers.result import Point, Record, Status
 
-FORMAT_VERSION = 2
+# Version 3 is for a file that holds a tuned method. Others stay at 2, which earlier releases open.
+FORMAT_VERSION = 3
 _FORMAT = "wgi-model"
 _MANIFEST = "model.json"
 # The lists of names that are stored beside a model, and how long each must be.
@@ -59,7 +61,14 @@ def save(
         check_is_fitted(model)
     except (NotFittedError, TypeError):
         raise NotFittedError("only a fitted model can be saved: call fit first") from None
-    manifest = {"format": _FORMAT, "version": FORMAT_VERSION, "written_by": f"wgi {__version__}"}
+    is_tuned = any(
+        isinstance(part, TunedClassifier | TunedRegressor) for part in (model, *model.get_params().values())
+    )
+    manifest: dict[str, Any] = {
+        "format": _FORMAT,
+        "version": 3 if is_tuned else 2,
+        "written_by": f"wgi {__version__}",
+    }
     for kind, given in (("feature", feature_names), ("label", label_names)):
         names = getattr(model, f"{kind}_names_", None) if given is None else [str(name) for name in given]
         if names is not None and len(names) != (count := _COUNTS[kind](model)):
@@ -124,7 +133,7 @@ _CLASSES: dict[str, Any] = {name: getattr(estimators, name) for name in estimato
         *(AutoRegressor, InstanceAveraging, KernelRidgeRegressor, LinearRegressor, PoolingRegressor),
         *(solvers.GroupL1, solvers.L1, solvers.Proximal, *map(type, LOSSES.values())),
         *(solvers.Alternating, solvers.Lagrangian, solvers.Multistart, solvers.Nuclear, solvers.Result),
-        *(TunedJointRegressor, TunedJointSVM),
+        *(TunedClassifier, TunedJointRegressor, TunedJointSVM, TunedRegressor),
         *(Point, Record, Status),
     )
 }

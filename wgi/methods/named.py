@@ -1,6 +1,6 @@
 """The named methods."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from wgi.core.checks import check_count
 from wgi.core.labels import check_task
 from wgi.estimators import (
     AppendPosition,
@@ -29,7 +30,9 @@ from wgi.estimators.pooling import PoolingRegressor
 from wgi.estimators.tuned_joint import TunedJointRegressor, TunedJointSVM
 from wgi.estimators.voting import InstanceAveraging
 from wgi.methods.auto import LOG_COV_FEATURES, AutoClassifier, AutoRegressor
+from wgi.methods.brackets import combinations, variants
 from wgi.methods.pipeline import MethodPipeline
+from wgi.methods.tuning import INNER_FOLDS, TunedClassifier, TunedRegressor
 
 Steps = dict[str, Any]
 
@@ -85,7 +88,13 @@ METHODS = (
 DEFAULT_METHODS = METHODS[:6]
 
 
-def make_method(name: str, **params: Any) -> Any:
+def make_method(
+    name: str,
+    *,
+    tune: Mapping[str, Iterable[Any]] | None = None,
+    inner_folds: int = INNER_FOLDS,
+    **params: Any,
+) -> Any:
     """A scikit-learn model on bags: for all but `auto`, a `Pipeline` of `scale`, `pool`, `classify`.
 
     `lifted` has `lift` and `whiten` in place of `pool`.
@@ -98,8 +107,38 @@ def make_method(name: str, **params: Any) -> Any:
     `task` is "classification", "multilabel" or "regression". Without it, a 0/1 matrix y is several labels,
     and numbers are classes unless most are distinct. For regression, `classifier` is `ridge`,
     `least-squares` or a regressor.
+
+    Keywords may also follow the name, as in `joint[C=0.1,n_heads=2]`, and there they prevail.
+    `tune`, such as {"C": [0.1, 1]}, gives a model that tries every combination on `inner_folds` folds of its
+    training bags, and keeps the best as `best_estimator_`, with `best_params_` and `trials_`.
     """
-    name = checked_method_name(name)
+    first, *others = variants(str(name))
+    if others:
+        raise ValueError(f"{name} is several models: give each option one value, or tune it (--tune)")
+    name, params = checked_method_name(first.name), params | first.options
+    return _tuned(name, params, tune, inner_folds) if tune else _configured(name, params)
+
+
+def _tuned(name: str, params: dict[str, Any], tune: Mapping[str, Iterable[Any]], folds: int) -> Any:
+    grid = {}
+    for key, values in tune.items():
+        grid[key] = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
+        if not grid[key]:
+            raise ValueError(f"tuning needs a list of values for {key}, not {values!r}")
+        if key == "task":
+            raise ValueError("the task cannot be tuned")
+        if key in params:
+            raise ValueError(f"{key} is both set and tuned for {name}: choose one")
+    settings = combinations(grid)
+    return (TunedRegressor if params.get("task") == "regression" else TunedClassifier)(
+        [_configured(name, params | own) for own in settings],
+        settings,
+        folds=check_count("inner_folds", folds, at_least=2),
+        **{key: params[key] for key in ("class_weight", "random_state", "task") if key in params},
+    )
+
+
+def _configured(name: str, params: dict[str, Any]) -> Any:
     task = params.get("task")
     check_task(None, task)
     if name == "lda" and task == "regression":

@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from wgi.estimators.base import checks_labels
+from wgi.estimators.validation import group_keywords
 
 
 class MethodPipeline(Pipeline):
@@ -38,12 +39,12 @@ class MethodPipeline(Pipeline):
     ) -> Self:
         """`sample_weight`, also spelled `classify__sample_weight`, goes to each step that takes it.
 
-        `groups` go to a last step that validates within its training data.
+        `groups` go to any step that validates within its training data.
         """
-        name, last = self.steps[-1]
+        name = self.steps[-1][0]
         is_routed = get_config()["enable_metadata_routing"]
-        if groups is not None and has_fit_parameter(last, "groups"):
-            params["groups" if is_routed else f"{name}__groups"] = groups
+        if groups is not None:
+            params |= dict.fromkeys(group_keywords(self), groups)
         weights = params.get(f"{name}__sample_weight") if sample_weight is None else sample_weight
         if weights is None:
             return super().fit(X, y, **params)

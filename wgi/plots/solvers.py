@@ -8,43 +8,55 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 
 from wgi.core.types import Floats
-from wgi.io.text import for_plot
-from wgi.plots.theme import GUIDE, axes_or_new, legend_beside, line, say_empty
+from wgi.plots.theme import GUIDE, as_label, axes_or_new, colour, legend_beside, line, say_empty
 from wgi.solvers.result import Result
 
+History = Sequence[Sequence[Any]]
+
 _FLOOR = 1e-8
+_MOST_TIMES = 400
 _MOST_NAMED_FEATURES = 10
 # A clock can read zero, which has no place on a log axis and no ratio.
 _SHORTEST_SECONDS = 1e-6
 
 
 def suboptimality(
-    histories: Mapping[str, Sequence[Sequence[Any]]], *, best: float | None = None, ax: Axes | None = None
+    histories: Mapping[str, History | Sequence[History]], *, best: float | None = None, ax: Axes | None = None
 ) -> Axes:
-    """(objective − best) / |best| against time, for each solver's `Result.history`.
+    """(objective − best) / |best| against time, for each solver's `Result.history`, or a list of them.
 
-    `best` is a known optimum or lower bound, and by default the least objective seen. Values below 1e-8
-    are drawn there, so that the best run stays in view. A dot marks the end of each run.
+    Several histories, such as one a seed, are drawn as their median inside a band from the least to the
+    greatest, once all have a point. `best` is a known optimum or lower bound, and by default the least
+    objective seen. Values below 1e-8 are drawn there, so that the best run stays in view.
+    A dot marks the end.
     """
-    curves = {name: _finite_rows(history) for name, history in histories.items()}
-    least = min((rows[:, 1].min() for rows in curves.values() if len(rows)), default=None)
+    curves = {name: _finite_runs(given) for name, given in histories.items()}
+    least = min((rows[:, 1].min() for runs in curves.values() for rows in runs), default=None)
     best = least if best is None or not np.isfinite(best) else best
     ax = axes_or_new(ax)
-    for position, (name, rows) in enumerate(curves.items()):
-        if best is None or not len(rows):
-            ax.plot([], [], label=f"{for_plot(name)} (no point)", **line(position))
+    for position, (name, runs) in enumerate(curves.items()):
+        if best is None or not runs:
+            ax.plot([], [], label=f"{as_label(name)} (no point)", **line(position))
             continue
+        seconds, objectives = _on_one_clock(runs)
+        excess = np.maximum((objectives - best) / (abs(best) or 1.0), _FLOOR)
         ax.plot(
-            np.maximum(rows[:, 0], _SHORTEST_SECONDS),
-            np.maximum((rows[:, 1] - best) / (abs(best) or 1.0), _FLOOR),
-            label=for_plot(name),
+            seconds,
+            np.median(excess, axis=0),
+            label=as_label(name),
             marker="o",
             markevery=[-1],
             **line(position),
         )
+        if len(runs) > 1:
+            band = excess.min(axis=0), excess.max(axis=0)
+            ax.fill_between(
+                seconds, *band, color=colour(position), alpha=0.2, linewidth=0, label=f"_{position}"
+            )
     if least is None:
         ax.set(xlim=(1e-3, 1), ylim=(_FLOOR, 1))
         say_empty(ax, "No solver recorded a finite objective")
@@ -58,16 +70,47 @@ def suboptimality(
     return ax
 
 
-def _finite_rows(history: Sequence[Sequence[Any]]) -> Floats:
-    """(seconds, objective)."""
-    rows = np.array([row[1:3] for row in history], dtype=np.float64).reshape(-1, 2)
-    return rows[np.isfinite(rows).all(axis=1)]
+def _finite_runs(given: Sequence[Any]) -> list[Floats]:
+    """(seconds, objective) for each run that has a finite objective."""
+    is_several = len(given) > 0 and (len(given[0]) == 0 or np.iterable(given[0][0]))
+    runs = []
+    for history in given if is_several else [given]:
+        rows = np.array([row[1:3] for row in history], dtype=np.float64).reshape(-1, 2)
+        rows[:, 0] = np.maximum(rows[:, 0], _SHORTEST_SECONDS)
+        runs.append(rows[np.isfinite(rows).all(axis=1)])
+    return [rows for rows in runs if len(rows)]
 
 
-def performance_profile(seconds: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+def _on_one_clock(runs: list[Floats]) -> tuple[Floats, Floats]:
+    """Times, and each run's latest objective at them: (runs, times). A run that has ended keeps its last."""
+    if len(runs) == 1:
+        return runs[0][:, 0], runs[0][None, :, 1]
+    seconds = np.unique(np.concatenate([rows[:, 0] for rows in runs]))
+    seconds = seconds[seconds >= max(rows[0, 0] for rows in runs)]
+    if len(seconds) > _MOST_TIMES:
+        seconds = np.geomspace(seconds[0], seconds[-1], _MOST_TIMES)
+    return seconds, np.array([rows[np.searchsorted(rows[:, 0], seconds, "right") - 1, 1] for rows in runs])
+
+
+def restyle(ax: Axes, positions: Sequence[int]) -> None:
+    """For a panel among several: each solver gets the look of its position, and the legend goes below."""
+    for curve, position in zip(ax.lines, positions, strict=True):
+        curve.set(**line(position))
+    for band in ax.collections:
+        band.set_color(colour(positions[int(str(band.get_label())[1:])]))
+    below = ScaledTranslation(
+        0, -4.2 * ax.xaxis.label.get_fontproperties().get_size_in_points() / 72, ax.figure.dpi_scale_trans
+    )
+    ax.legend(loc="upper left", bbox_to_anchor=(0, 0), bbox_transform=ax.transAxes + below, borderaxespad=0)
+
+
+def performance_profile(
+    seconds: pd.DataFrame, *, threshold: float | None = None, ax: Axes | None = None
+) -> Axes:
     """Dolan and Moré's profile: the share of problems that a solver solves within τ times the best time.
 
     `seconds` has a row a problem and a column a solver, with inf or NaN where it was not solved.
+    `threshold` is the relative suboptimality that counted as solved, for the axis to state.
     """
     times = seconds.to_numpy(dtype=float, na_value=np.nan)
     if (times < 0).any():
@@ -82,12 +125,17 @@ def performance_profile(seconds: pd.DataFrame, *, ax: Axes | None = None) -> Axe
         own = np.sort(ratios[:, position])
         steps = np.unique([1.0, *own[np.isfinite(own)], end])
         shares = np.searchsorted(own, steps, side="right") / max(len(own), 1)
-        ax.step(steps, shares, where="post", label=for_plot(name), **line(position))
+        ax.step(steps, shares, where="post", label=as_label(name), **line(position))
     if not solved.any():
         say_empty(ax, "No problem was solved")
     ax.set_xscale("log", base=2)
     ax.xaxis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:g}"))
-    ax.set(xlabel="Time over the fastest solver's", ylabel="Share of problems solved")
+    share = (
+        "Share of problems solved"
+        if threshold is None
+        else f"Share within {100 * threshold:.6g}% of the best"
+    )
+    ax.set(xlabel="Time over the fastest solver's", ylabel=share)
     ax.set(xlim=(1, end), ylim=(-0.02, 1.02))
     legend_beside(ax)
     return ax
@@ -122,7 +170,7 @@ def path(
         used = is_used[:, feature]
         look: dict[str, Any] = {"color": "0.8", "linewidth": 0.7, "zorder": 1.5}
         if rank < _MOST_NAMED_FEATURES and used.any():
-            look = line(rank) | {"label": for_plot(names[feature])}
+            look = line(rank) | {"label": as_label(names[feature])}
         # Only the zeros next to a value are drawn, so that a line ends where its feature leaves.
         is_near = np.convolve(used, np.ones(3))[1:-1] > 0
         (curve,) = ax.plot(x, np.where(is_near, q[:, feature], np.nan), marker=".", markevery=used, **look)

@@ -1,94 +1,119 @@
-"""The tables and plots of a solver benchmark."""
+"""The files of a solver benchmark: its rows, its table and its plots."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from wgi.experiments.report_parts import panels, write_tables
-from wgi.experiments.tables import csv_table, number
-from wgi.io.text import for_plot
+from wgi.experiments.bench.table import (
+    PROBLEM,
+    heads_title,
+    labelled,
+    latex_of,
+    problem_title,
+    table_note,
+    table_of,
+)
+from wgi.experiments.report_parts import Look, panels, write_tables
+from wgi.experiments.tables import csv_table
 
-_PROBLEM = ["data", "loss", "C", "heads"]
 # In the performance profile a run has solved its problem once it is this near the best objective found.
-_SOLVED_WITHIN = 0.01
+THRESHOLD = 0.01
 _PANELS_A_FIGURE = 12
+_PANEL_INCHES, _LEGEND_LINE_INCHES = (3.4, 2.6), 0.15
+_TITLE_LETTERS_AN_INCH = 14
+# An objective this far below the best feasible one is at a point that breaks a constraint.
+_ROUNDING = 1e-6
 
 
-def bench_table(rows: pd.DataFrame) -> pd.DataFrame:
-    """A line for each problem and solver, with medians over the seeds."""
-    lines = []
-    for (data, loss, C, heads), problem in _numeric(rows).groupby(_PROBLEM, sort=False):
-        best = problem["objective"].min()
-        for solver, runs in problem.groupby("solver", sort=False):
-            objective, bound, seconds = (
-                _median(runs[name]) for name in ("objective", "lower_bound", "seconds")
-            )
-            lines.append(
-                {"data": data, "loss": loss, "C": f"{C:g}", "heads": str(heads), "solver": solver}
-                | {
-                    "objective": number(objective, ".6g"),
-                    "over best %": number(objective / best - 1, ".2f", 100),
-                }
-                | {"bound": number(bound, ".6g"), "seconds": number(seconds, ".3f")}
-                | {"status": ", ".join(runs["status"].unique())}
-            )
-    table = pd.DataFrame(lines)
-    return table.drop(columns="loss") if (table["loss"] == "hinge").all() else table
+def draw_bench(stored: pd.DataFrame, folder: Path, look: Look, threshold: float) -> None:
+    rows = labelled(stored)
+    flat = pd.json_normalize(rows.drop(columns=["history", "format", "feasible", "best"]).to_dict("records"))
+    (folder / "runs.csv").write_text(csv_table(flat), encoding="utf-8")
+    rows = rows.assign(**{name: look.renamed(rows[name]) for name in ("data", "problem", "solver")})
+    write_tables(table_of(rows), folder / "runs", look, table_note(rows), latex_of(rows, bool(look.math)))
+    _draw_curves(rows, folder, look)
+    _draw_profiles(rows, folder, look, threshold)
 
 
-def _median(values: pd.Series) -> float:
-    return values.median() if values.notna().any() else np.nan
-
-
-def _numeric(rows: pd.DataFrame) -> pd.DataFrame:
-    # The first release's rows name no loss.
-    rows = rows.assign(loss=rows["loss"].fillna("hinge") if "loss" in rows else "hinge")
-    return rows.astype(dict.fromkeys(["C", "objective", "lower_bound", "seconds"], float) | {"heads": str})
-
-
-def draw_bench(rows: pd.DataFrame, folder: Path) -> None:
+def _draw_curves(rows: pd.DataFrame, folder: Path, look: Look) -> None:
     from wgi import plots
 
-    # A run that was repeated in the same folder counts once, as it last went.
-    rows = _numeric(rows).drop_duplicates([*_PROBLEM, "solver", "seed"], keep="last")
-    flat = pd.json_normalize(rows.drop(columns=["history", "format"]).to_dict("records"))
-    (folder / "runs.csv").write_text(csv_table(flat), encoding="utf-8")
-    write_tables(bench_table(rows), folder / "runs")
+    problems = [(problem_title(*key), runs) for key, runs in rows.groupby(PROBLEM, sort=False)]
+    for ax, runs in _paged(folder, "suboptimality", problems, rows, look):
+        histories = {
+            str(solver): [_history(run) for run in own.itertuples()]
+            for solver, own in runs.groupby("solver", sort=False)
+        }
+        plots.suboptimality(histories, best=runs["best"].iloc[0], ax=ax)
 
-    problems = list(rows.groupby(_PROBLEM, sort=False))
-    for page, first in enumerate(range(0, len(problems), _PANELS_A_FIGURE), start=1):
-        shown = problems[first : first + _PANELS_A_FIGURE]
-        with panels(folder / ("suboptimality" + f"-{page}" * (page > 1)), len(shown), (3.6, 3.0), 2) as axes:
-            for ax, ((data, loss, C, heads), runs) in zip(axes, shown, strict=True):
-                histories = {run.solver: _history(run) for run in runs.drop_duplicates("solver").itertuples()}
-                plots.suboptimality(histories, ax=ax).set_title(
-                    for_plot(f"{data}, C = {C:g}, heads: {heads}" + f", {loss} loss" * (loss != "hinge"))
-                )
 
-    best = rows.groupby(_PROBLEM)["objective"].transform("min")
-    rows["solved"] = [
-        _time_to(run, (1 + _SOLVED_WITHIN) * b) for run, b in zip(rows.itertuples(), best, strict=True)
-    ]
-    families = list(rows.groupby("heads", sort=False))
-    with panels(folder / "profile", len(families), (3.6, 3.0), 2) as axes:
-        for ax, (heads, runs) in zip(axes, families, strict=True):
-            seconds = runs.pivot(index=["data", "loss", "C", "seed"], columns="solver", values="solved")
-            plots.performance_profile(seconds[runs["solver"].unique()], ax=ax)
-            ax.set_title(f"heads: {heads}; to within {_SOLVED_WITHIN:.0%} of the best")
+def _draw_profiles(rows: pd.DataFrame, folder: Path, look: Look, threshold: float) -> None:
+    """A panel for the problems with the same heads and solvers, so that none fails where it never ran."""
+    from wgi import plots
+
+    rows = rows.assign(solved=[_time_to(run, threshold) for run in rows.itertuples()])
+    field = rows.groupby(PROBLEM)["solver"].transform(lambda names: repr(sorted(set(names))))
+    families = []
+    for (heads, _), runs in rows.groupby(["heads", field], sort=False):
+        problems = list(runs.groupby(PROBLEM).groups)
+        title = (
+            f"{len(problems)} problems, {heads_title(heads)}" if problems[1:] else problem_title(*problems[0])
+        )
+        families.append((title, runs))
+    for ax, runs in _paged(folder, "profile", families, rows, look):
+        seconds = runs.pivot(index=[*PROBLEM, "seed"], columns="solver", values="solved").dropna()
+        plots.performance_profile(seconds[runs["solver"].unique()], threshold=threshold, ax=ax)
+
+
+def _paged(
+    folder: Path, stem: str, titled: list[tuple[str, pd.DataFrame]], rows: pd.DataFrame, look: Look
+) -> Iterator[tuple[Any, pd.DataFrame]]:
+    """An axes to draw each of `titled` on, a line a solver. A solver looks the same in every panel."""
+    from wgi.plots.solvers import restyle
+    from wgi.plots.theme import as_label
+
+    positions = {name: position for position, name in enumerate(rows["solver"].unique())}
+    for page, first in enumerate(range(0, len(titled), _PANELS_A_FIGURE), start=1):
+        shown = titled[first : first + _PANELS_A_FIGURE]
+        legend = _LEGEND_LINE_INCHES * max(runs["solver"].nunique() for _, runs in shown)
+        size = _PANEL_INCHES[0], _PANEL_INCHES[1] + legend
+        with panels(folder / (stem + f"-{page}" * (page > 1)), len(shown), size, 2, look) as axes:
+            for ax, (title, runs) in zip(axes, shown, strict=True):
+                yield ax, runs
+                restyle(ax, [positions[name] for name in runs["solver"].unique()])
+                inches = ax.figure.get_figwidth() / ax.get_gridspec().ncols
+                ax.set_title("\n".join(map(as_label, _lines(title, _TITLE_LETTERS_AN_INCH * inches))))
+
+
+def _lines(title: str, width: float) -> list[str]:
+    """Broken after commas, but not inside a formula."""
+    first, *parts = re.split(r", (?=(?:[^$]*\$[^$]*\$)*[^$]*$)", title)
+    lines = [first]
+    for part in parts:
+        joined = f"{lines[-1]}, {part}"
+        lines[-1:] = [joined] if len(joined) <= width else [f"{lines[-1]},", part]
+    return lines
 
 
 def _history(run: Any) -> list[tuple[Any, ...]]:
+    """With NaN for an objective that is missing, or at a point that cannot be feasible."""
+    least = run.best - _ROUNDING * abs(run.best)
     return [
-        (i, seconds, np.nan if value is None else value, bound) for i, seconds, value, bound in run.history
+        (i, seconds, value if run.feasible and value is not None and value >= least else np.nan, bound)
+        for i, seconds, value, bound in run.history
     ]
 
 
-def _time_to(run: Any, target: float) -> float:
-    """When the run first reached `target`, scaled from its recorded solve to its median time."""
-    if not run.objective <= target:
+def _time_to(run: Any, threshold: float) -> float:
+    """When the run came that near the best for good, scaled from its recorded solve to its median time."""
+    target = run.best + threshold * abs(run.best)
+    if not (run.feasible and run.objective <= target):
         return np.inf
     history = _history(run)
-    reached = min(seconds for _, seconds, objective, _ in history if objective <= target)
+    outside = [position for position, record in enumerate(history[:-1]) if not record[2] <= target]
+    reached = history[max(outside, default=-1) + 1][1]
     return max(reached * run.seconds / max(history[-1][1], 1e-9), 1e-6)

@@ -1,8 +1,6 @@
 """One row of a solver benchmark, measured in a child process."""
 
 import faulthandler
-import hashlib
-import importlib.util
 import multiprocessing
 import os
 import platform
@@ -14,9 +12,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -27,8 +24,8 @@ from threadpoolctl import threadpool_info
 from wgi import __version__
 from wgi.core._engine.limits import TooLargeError
 from wgi.core._engine.process_state import blas_threads
-from wgi.core.bags import Bags
-from wgi.core.targets import Targets
+from wgi.experiments.bench.entrants import Entrant
+from wgi.experiments.bench.problems import RaceData, Recipe
 from wgi.experiments.children import POLL_SECONDS, end_with_parent
 from wgi.solvers import JointProblem, Result, Run, Status, UnsupportedProblemError, solve
 from wgi.solvers.result import InvalidPointError
@@ -37,55 +34,29 @@ Row = dict[str, Any]
 
 _LOAD_SECONDS = 60.0
 _WARM_UP_SECONDS = 1.0
+_COMPILE_SECONDS = 300.0
+# A solver that compiles anew in every solve must be timed with that.
+_MOST_DISCARDED = 3
 _BLANK: Row = dict.fromkeys(
     ["objective", "lower_bound", "gap", "violation", "seconds", "n_iter", "heads_found"]
 )
-_warmed_up: set[str] = set()
-
-
-@dataclass(frozen=True)
-class SolverFile:
-    """The function `function` of the Python file `path`, as text, so that it can travel to a cluster."""
-
-    path: Path
-    function: str
-    source: bytes
-
-    @cache  # noqa: B019 - a file is run once a process
-    def load(self) -> Any:
-        name = "wgi_solver_" + hashlib.sha256(self.source).hexdigest()[:12]
-        module = sys.modules[name] = importlib.util.module_from_spec(
-            importlib.machinery.ModuleSpec(name, None)
-        )
-        module.__file__ = str(self.path)
-        sys.path.append(str(self.path.parent))
-        exec(compile(self.source, self.path, "exec"), vars(module))
-        solver = getattr(module, self.function, None)
-        if not callable(solver):
-            raise ValueError(f"it defines no function {self.function!r}")
-        return solver
+_warmed_up: set[tuple[Any, ...]] = set()
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    data: str
-    bags: Bags
-    targets: Targets
-    name: str
-    solver: Any
-    C: float
-    heads: int | None
-    seed: int
+    """`row` is what is known before the run. `changes` go to the recipe, and `settings` to `solve`."""
+
+    row: Row
+    data: RaceData
+    recipe: Recipe
+    changes: dict[str, Any]
+    entrant: Entrant
+    settings: dict[str, Any]
     repeats: int
-    time_limit: float
-    options: dict[str, Any]
 
     def problem(self) -> JointProblem:
-        return JointProblem(self.bags, self.targets, self.C, self.heads, loss=loss_for(self.targets))
-
-
-def loss_for(targets: Targets) -> str:
-    return "squared" if targets.task == "regression" else "hinge"
+        return self.recipe.build(self.data, self.changes)
 
 
 class Runner:
@@ -99,24 +70,16 @@ class Runner:
             self._pool.shutdown(kill_workers=True)
             self._pool = None
 
-    def check(self, file: SolverFile) -> None:
-        """Raise unless `file` runs and has its function."""
-        if fault := self._in_child(partial(_check, file), _LOAD_SECONDS).get("message"):
-            raise ValueError(f"cannot load the solver {file.path.name}:{file.function}: {fault}")
+    def check(self, entrant: Entrant) -> None:
+        """Raise unless the entrant's file runs, and has a function that takes its options."""
+        if fault := self._in_child(partial(_check, entrant), _LOAD_SECONDS).get("message"):
+            raise ValueError(f"cannot load the solver {entrant.solver}: {fault}")
 
     def measure(self, job: Job) -> Row:
-        row = {
-            "data": job.data,
-            "solver": job.name,
-            "loss": loss_for(job.targets),
-            "C": job.C,
-            "heads": job.heads or "free",
-            "seed": job.seed,
-        }
-        row |= {"status": None} | _BLANK | {"repeats": 0, "message": "", "history": []}
+        row = job.row | {"status": None} | _BLANK | {"repeats": 0, "message": "", "history": []}
         # Asked first, so that a solver that takes the process down has it too.
         environment = self._in_child(partial(_environment, job), np.inf)
-        return row | environment | self._in_child(partial(_measure, job), job.time_limit)
+        return row | environment | self._in_child(partial(_measure, job), job.settings["time_limit"])
 
     def _in_child(self, work: Callable[[], Row], time_limit: float) -> Row:
         if self._pool is None:
@@ -151,6 +114,12 @@ def _start_child(parent_id: int) -> None:
     warnings.simplefilter("ignore")
     # Imported before any clock starts.
     import cvxpy  # noqa: F401
+    from numba.core import event
+
+    class Listener(event.Listener):
+        on_start = on_end = staticmethod(_compiler.notify)
+
+    event.register("numba:compiler_lock", Listener())
 
 
 def _allowed(time_limit: float) -> float:
@@ -158,14 +127,34 @@ def _allowed(time_limit: float) -> float:
     return min(1.25 * time_limit + 2, 1e6)
 
 
+class _Compiler:
+    """A clock that runs while numba compiles or loads a kernel, wgi's or the user's."""
+
+    def __init__(self) -> None:
+        self._depth, self._seconds, self._since = 0, 0.0, 0.0
+
+    def notify(self, event: Any) -> None:
+        self._seconds, self._since = self.seconds, time.perf_counter()
+        self._depth += 1 if event.is_start else -1
+
+    @property
+    def seconds(self) -> float:
+        return self._seconds + (time.perf_counter() - self._since) * (self._depth > 0)
+
+
+_compiler = _Compiler()
+
+
 @contextmanager
 def _ending_after(time_limit: float, runs: list[Run]) -> Iterator[None]:
     """End this process with status 1 if the block overruns, by the clock of a run once there is one."""
-    is_done = threading.Event()
+    is_done, started, compiled_before = threading.Event(), time.perf_counter(), _compiler.seconds
 
     def follow_clock() -> None:
         while not is_done.wait(POLL_SECONDS):
-            if runs and (left := _allowed(time_limit) - runs[0].seconds) > 0:
+            used = runs[0].seconds if runs else time.perf_counter() - started
+            excused = min(_compiler.seconds - compiled_before, _COMPILE_SECONDS)
+            if (left := _allowed(time_limit) - used + excused) > 0:
                 end_in(left)
 
     with open(os.devnull, "w") as nowhere:
@@ -182,36 +171,48 @@ def _ending_after(time_limit: float, runs: list[Run]) -> Iterator[None]:
             faulthandler.cancel_dump_traceback_later()
 
 
-def _solve_in_time(problem: JointProblem, solver: Any, limit: float, **options: Any) -> Result:
+def _solve_in_time(
+    problem: JointProblem, solver: Any, keywords: dict[str, Any], limit: float, **options: Any
+) -> Result:
     runs: list[Run] = []
 
     def sharing_its_run(problem: JointProblem, run: Run) -> Any:
         runs.append(run)
-        return solver(problem, run)
+        return solver(problem, run, **keywords)
 
     # A user's solver may spend most of its time recording, which is not counted against it.
-    is_ours = isinstance(solver, str) or type(solver).__module__.startswith("wgi.")
+    is_ours = type(solver).__module__.startswith("wgi.")
     vars(sharing_its_run).update({n: getattr(solver, n, None) for n in dir(solver) if not n.startswith("_")})
     with _ending_after(limit, runs):
         return solve(problem, solver if is_ours else sharing_its_run, **options)
 
 
-def _check(file: SolverFile) -> Row:
+def _check(entrant: Entrant) -> Row:
     with _ending_after(_LOAD_SECONDS, []):
-        file.load()
+        entrant.load()
     return {}
 
 
 def _measure(job: Job) -> Row:
-    solver = job.solver.load() if isinstance(job.solver, SolverFile) else job.solver
-    run = partial(_solve_in_time, job.problem(), solver, job.time_limit, random_state=job.seed)
-    if job.name not in _warmed_up:
-        run(max_iter=1, time_limit=min(job.time_limit, _WARM_UP_SECONDS))
-        _warmed_up.add(job.name)
+    problem, limit = job.problem(), job.settings["time_limit"]
+    solver, keywords = job.entrant.load()
+    run = partial(
+        _solve_in_time, problem, solver, keywords, limit, random_state=job.row["seed"], **job.settings
+    )
+    if (kind := tuple(job.row[key] for key in ("solver", "problem_id", "heads"))) not in _warmed_up:
+        run(max_iter=1, time_limit=min(limit, _WARM_UP_SECONDS))
+        _warmed_up.add(kind)
     results: list[Result] = []
-    while len(results) < job.repeats and sum(result.seconds for result in results) < job.time_limit / 2:
-        results.append(run(time_limit=job.time_limit, **job.options))
-    return _fields(results)
+    n_discarded = 0
+    while len(results) < job.repeats and sum(result.seconds for result in results) < limit / 2:
+        compiled_before, result = _compiler.seconds, run()
+        # One iteration does not reach every kernel. A solve that had to compile one was more warming up.
+        if _compiler.seconds > compiled_before and n_discarded < _MOST_DISCARDED:
+            n_discarded += 1
+        else:
+            results.append(result)
+    fields = _fields(results)
+    return fields | (job.data.held_out_figure(problem, results[0].point) if "history" in fields else {})
 
 
 def _faults_as_fields(work: Callable[[], Row]) -> Row:
@@ -249,7 +250,9 @@ def _fields(results: list[Result]) -> Row:
 def _environment(job: Job) -> Row:
     with blas_threads(job.problem().products.n_values):
         libraries = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
-    packages = {name: version(name) for name in ("numpy", "scipy", "cvxpy", "osqp", "clarabel", "scs")}
+    packages = {
+        name: version(name) for name in ("numpy", "scipy", "numba", "cvxpy", "osqp", "clarabel", "scs")
+    }
     return {
         "versions": {"wgi": __version__, "python": platform.python_version(), **packages},
         "blas": ", ".join(sorted({f"{pool['internal_api']} {pool['version']}" for pool in libraries})),

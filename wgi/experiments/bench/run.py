@@ -1,34 +1,36 @@
 """Racing solvers."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from wgi.core.bags import Bags
+from wgi.core._engine.limits import TooLargeError
 from wgi.core.checks import check_count, check_number
-from wgi.core.scaling import standardized
-from wgi.core.targets import Targets
 from wgi.datasets import Dataset, load_digits, make_bags
-from wgi.experiments.bench.rows import Job, Row, Runner, SolverFile, loss_for, measure_alone
+from wgi.experiments.bench.entrants import Entrant, checked_settings, entrants
+from wgi.experiments.bench.problems import RaceData, Recipe, problem_id, recipes
+from wgi.experiments.bench.rows import Job, Row, Runner, measure_alone
+from wgi.experiments.bench.table import current
+from wgi.experiments.bench.user_code import UserCode
 from wgi.experiments.children import Progress, results
 from wgi.experiments.evaluate.run import as_dataset
-from wgi.experiments.row_store import BENCH_ROWS, append_row
+from wgi.experiments.identity import fingerprint
+from wgi.experiments.report import report
+from wgi.experiments.row_store import BENCH_ROWS, FORMAT_VERSION, append_row, finished_rows, note_resuming
 from wgi.io.files import AnyPath
-from wgi.solvers import Alternating, JointProblem, Lagrangian, Nuclear
-from wgi.solvers.driver import named_solver, solver_name
+from wgi.solvers import JointProblem, Lagrangian, Nuclear, Status, UnsupportedProblemError
 
-_FIXED_HEAD_SOLVERS = {
-    "hinge": ("alternating:native", "alternating:osqp", "alternating:clarabel", "multistart"),
-    "squared": ("lagrangian", "proximal", "alternating:clarabel", "multistart"),
-}
+T = TypeVar("T")
+
+_HINGE_SOLVERS = ("alternating:native", "alternating:osqp", "alternating:clarabel", "multistart")
+_SMOOTH_SOLVERS = ("lagrangian", "proximal", "alternating:clarabel", "multistart")
 _FREE_HEAD_SOLVERS = ("lagrangian", "nuclear:scs")
 
 
@@ -46,58 +48,198 @@ def benchmark(
     datasets: Any = None,
     solvers: Any = None,
     *,
-    C: float | Iterable[float] = 1.0,
+    problems: Any = None,
+    C: float | Iterable[float] | None = None,
     heads: int | str | Iterable[int | str | None] | None = None,
     seeds: int | Iterable[int] = 1,
     repeats: int = 2,
     time_limit: float = 60.0,
     tol: float | None = None,
     max_iter: int | None = None,
+    init: str | None = None,
+    holdout: float | None = None,
     out: AnyPath | None = None,
+    rerun: bool = False,
+    draw: bool = True,
     client: Any = None,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
-    """Run solvers by data sets by C by heads by seeds, on standardised data: a row for each.
+    """Run solvers by data sets by problems by C by heads by seeds, on standardised data: a row for each.
 
     `datasets` (a list, or a dict by name) are `Dataset`s or anything that `read` takes; None is a built-in
-    suite. `solvers` (likewise) are names, `file.py:function`, or functions; None is all of ours.
-    The loss is the hinge, or for numeric targets the squared error.
-    `heads` are numbers or `free`; by default `lagrangian` and `nuclear` get free heads and the rest one.
+    suite. `solvers` (likewise) are names, `file.py:function`, or functions; None is those of ours that suit.
+    Text may end in options, where a list sweeps: `mine.py:palm[step=[0.5,1]]`.
+    `problems` are text such as `loss=logistic,penalty=l1:0.1`, dicts of the same, or functions of (bags, y)
+    that give a `JointProblem`; None is the hinge, or for numeric targets the squared error.
+    `C` is the problem's own, or else 1. `heads` are numbers or `free`; with no `problems`, `lagrangian` and
+    `nuclear` get free heads by default, and the rest one. `init` is `unweighted`, `lda` or `random`.
+    Each point is scored on the data's test part, or else on a share `holdout` of the bags.
     `seconds` is the median of up to `repeats` solves, after a warm-up. A solver that crashes, hangs or
-    returns nonsense gets a row with that status. Rows are appended to `out`/runs.jsonl as they finish.
+    returns nonsense gets a row with that status.
+    The folder `out` gets each row as it finishes and, if `draw`, the report. Unless `rerun`, the runs that it
+    already holds for the same data, code and settings are not repeated.
     """
-    costs = [check_number("C", value, allow_infinite=True) for value in _listed(C)]
+    costs = None if C is None else [check_number("C", value, allow_infinite=True) for value in _listed(C)]
+    head_list = None if heads is None else [_checked_heads(k) for k in _listed(heads)]
     seed_list = list(seeds if isinstance(seeds, Iterable) else range(check_count("seeds", seeds)))
     check_count("repeats", repeats)
-    check_number("time_limit", time_limit, allow_infinite=True)
-    options = {
-        "tol": tol if tol is None else check_number("tol", tol, allow_zero=True),
-        "max_iter": max_iter if max_iter is None else check_count("max_iter", max_iter),
-    }
-    head_list = None if heads is None else [_checked_heads(k) for k in _listed(heads)]
-    named = None if solvers is None else _by_name(solvers, _solver, _solver_title)
-    jobs = [
-        Job(title, bags, targets, name, solver, cost, k, seed, repeats, time_limit, options)
-        for title, (bags, targets) in _prepared(datasets).items()
-        for cost, (name, solver, k), seed in product(costs, _entries(named, head_list, targets), seed_list)
-    ]
-    if not jobs:
-        raise ValueError("there is nothing to run: a list of data sets, solvers, C, heads or seeds is empty")
+    settings = checked_settings({"tol": tol, "max_iter": max_iter, "time_limit": time_limit, "init": init})
+    if holdout is not None and not 0.05 <= check_number("holdout", holdout) <= 0.95:
+        raise ValueError(f"holdout must be a share of the bags, from 0.05 to 0.95, not {holdout}")
+    named = (
+        None
+        if solvers is None
+        else _distinct(pair for title, one in _titled(solvers) for pair in entrants(one, title))
+    )
+    given = [problems] if isinstance(problems, Mapping) else _listed(problems)
+    recipe_list = [None] if problems is None else [recipe for one in given for recipe in recipes(one)]
 
+    jobs: dict[tuple[str, str], Job] = {}
+    for title, dataset in _datasets(datasets).items():
+        try:
+            data = RaceData.of(dataset, holdout)
+            for recipe in recipe_list:
+                for problem_row, changes, name, entrant in _races(data, recipe, named, costs, head_list):
+                    own = settings | entrant.settings
+                    for seed in seed_list:
+                        row: Row = {"data": title, "solver": name} | problem_row | {"seed": seed} | own
+                        row |= {"data_id": data.id} | entrant.identity
+                        row["run"] = _run_id(row, repeats)
+                        job = Job(row, data, recipe or Recipe("", {}), changes, entrant, own, repeats)
+                        jobs.setdefault((title, row["run"]), job)
+        except ValueError as error:
+            raise type(error)(f"{title}: {error}") from None
+    if not jobs:
+        raise ValueError(
+            "there is nothing to run: a list of data sets, problems, solvers, C, heads or seeds is empty"
+        )
+
+    rows = _measured(
+        list(jobs.values()), None if out is None else Path(out, BENCH_ROWS), rerun, client, progress
+    )
+    if out is not None and draw:
+        report(out)
+    return pd.DataFrame(rows)
+
+
+def _run_id(row: Row, repeats: int) -> str:
+    """Of everything but the names of the data and the problem, which their fingerprints stand for."""
+    return fingerprint({key: value for key, value in row.items() if key not in ("data", "problem")}, repeats)
+
+
+def _measured(
+    jobs: list[Job], path: Path | None, rerun: bool, client: Any, progress: Progress | None
+) -> list[Row]:
     rows: dict[int, Row] = {}
+    if path is not None:
+        # Read even for a rerun, so that a file of a newer release is refused before the work.
+        stored = _reusable(path)
+        rows = {
+            at: stored[job.row["run"]] | job.row
+            for at, job in enumerate(jobs)
+            if job.row["run"] in stored and not rerun
+        }
+        note_resuming(len(rows), len(jobs), "runs", path)
+    waiting = [position for position in range(len(jobs)) if position not in rows]
     with closing(Runner()) as runner:
-        for file in {job.solver for job in jobs if isinstance(job.solver, SolverFile)}:
-            runner.check(file)
-        work = [partial(runner.measure if client is None else measure_alone, job) for job in jobs]
-        if out is not None:
-            Path(out).mkdir(parents=True, exist_ok=True)
-        for position, row in results(work, 1, client):
-            rows[position] = row
-            if out is not None:
-                append_row(Path(out, BENCH_ROWS), row)
+        for entrant in dict.fromkeys(jobs[position].entrant for position in waiting):
+            if isinstance(entrant.solver, UserCode):
+                runner.check(entrant)
+        work = [partial(runner.measure if client is None else measure_alone, jobs[at]) for at in waiting]
+        for place, row in results(work, 1, client):
+            rows[waiting[place]] = row
+            if path is not None:
+                append_row(path, {"format": FORMAT_VERSION} | row)
             if progress:
                 progress(len(rows), len(jobs))
-    return pd.DataFrame([rows[position] for position in sorted(rows)])
+    return [rows[position] for position in sorted(rows)]
+
+
+def _reusable(path: Path) -> dict[str, Row]:
+    """A crash, or a refusal for want of memory, may have been the machine's doing: those are tried again."""
+    stored = [row for row in finished_rows(path) if "run" in row]
+    try:
+        standing = [stored[position] for position in current(pd.DataFrame(stored)).index] if stored else []
+        return {
+            row["run"]: {key: value for key, value in row.items() if key != "format"}
+            for row in standing
+            if row["status"] not in (Status.CRASHED, Status.REFUSED)
+        }
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: {type(error).__name__} {error}") from None
+
+
+def _races(
+    data: RaceData,
+    recipe: Recipe | None,
+    named: dict[str, Entrant] | None,
+    costs: list[float] | None,
+    heads: list[int | None] | None,
+) -> Iterator[tuple[Row, dict[str, Any], str, Entrant]]:
+    """For each C, heads and solver: the problem's part of a row, its changes, and the named solver."""
+    is_given, recipe = recipe is not None, recipe or Recipe("", {})
+    base = recipe.build(data, {})
+    if recipe.function is not None and _numbers(base) != _numbers(recipe.build(data, {})):
+        raise ValueError(f"{recipe.title} gives another problem each time: seed whatever is random in it")
+    if costs is None or recipe.settles("C"):
+        costs = [base.C]
+    if recipe.settles("n_heads") or (heads is None and recipe.function is not None):
+        heads = [base.n_heads]
+    elif heads is None and is_given:
+        heads = _usual_heads(base, named)
+    described = {"loss": base.loss.name, "problem": recipe.title}
+    identity = {"problem_id": problem_id(base, data)}
+    for cost in costs:
+        for k, name, entrant in _entries(base, named, heads):
+            changes = {"C": cost, "n_heads": k}
+            problem = recipe.build(data, changes)
+            if named is not None or not is_given or _honours(entrant.solver, problem):
+                yield described | {"C": cost, "heads": k or "free"} | identity, changes, name, entrant
+
+
+def _numbers(problem: JointProblem) -> str:
+    return fingerprint(problem.bags, problem.y, problem.costs)
+
+
+def _usual_heads(problem: JointProblem, named: dict[str, Entrant] | None) -> list[int | None]:
+    """All the solvers race on one problem: free heads where they need or all prefer them, and else one."""
+    if not problem.is_plain:
+        return [1]
+    if named is None:
+        return [1, None]
+    kinds = {type(entrant.solver) for entrant in named.values()}
+    return [None] if Nuclear in kinds or kinds == {Lagrangian} else [1]
+
+
+def _entries(
+    problem: JointProblem, named: dict[str, Entrant] | None, heads: list[int | None] | None
+) -> list[tuple[int | None, str, Entrant]]:
+    if named is None:
+        fixed = _HINGE_SOLVERS if problem.is_hinge else _SMOOTH_SOLVERS
+        return [
+            (k, *pair)
+            for k in ([1, None] if heads is None else heads)
+            for name in (fixed if k else _FREE_HEAD_SOLVERS)
+            for pair in entrants(name)
+        ]
+    return [
+        (k, name, entrant)
+        for name, entrant in named.items()
+        for k in (
+            heads if heads is not None else [None if isinstance(entrant.solver, Lagrangian | Nuclear) else 1]
+        )
+    ]
+
+
+def _honours(solver: Any, problem: JointProblem) -> bool:
+    try:
+        solver.check(problem)
+    except UnsupportedProblemError:
+        return False
+    except TooLargeError:
+        # Its row will say so.
+        pass
+    return True
 
 
 def _listed(values: Any) -> list[Any]:
@@ -113,65 +255,22 @@ def _checked_heads(heads: Any) -> int | None:
     return int(heads)
 
 
-def _by_name(items: Any, convert: Callable[[Any], Any], name_of: Callable[[Any, Any], str]) -> dict[str, Any]:
+def _titled(items: Any) -> list[tuple[str | None, Any]]:
     if isinstance(items, Mapping):
-        return {str(name): convert(item) for name, item in items.items()}
-    named: dict[str, Any] = {}
-    for item in _listed(items):
-        value = convert(item)
-        names = (name_of(item, value) + (f" ({copy})" if copy > 1 else "") for copy in range(1, sys.maxsize))
+        return [(str(title), item) for title, item in items.items()]
+    return [(None, item) for item in _listed(items)]
+
+
+def _distinct(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+    named: dict[str, T] = {}
+    for title, value in pairs:
+        names = (title + (f" ({copy})" if copy > 1 else "") for copy in range(1, sys.maxsize))
         named[next(name for name in names if name not in named)] = value
     return named
 
 
-def _prepared(datasets: Any) -> dict[str, tuple[Bags, Targets]]:
-    def prepare(data: Dataset) -> tuple[Bags, Targets]:
-        try:
-            targets = Targets.of(data.require_labels(), len(data.bags), data.task)
-            JointProblem(data.bags, targets, loss=loss_for(targets))
-        except ValueError as error:
-            raise type(error)(f"{data.name}: {error}") from None
-        return standardized(data.bags), targets
-
-    named = _by_name(
-        built_in_suite() if datasets is None else datasets, as_dataset, lambda _, data: data.name
-    )
-    return {title: prepare(data.training_part()) for title, data in named.items()}
-
-
-def _solver_title(given: Any, solver: Any) -> str:
-    return given if isinstance(given, str) else solver_name(solver)
-
-
-def _entries(
-    named: dict[str, Any] | None, heads: Sequence[int | None] | None, targets: Targets
-) -> list[tuple[str, Any, int | None]]:
-    """Each solver's name, the solver, and a number of heads to run it with."""
-    if named is None:
-        return [
-            (name, name, k)
-            for k in ([1, None] if heads is None else heads)
-            for name in (_FIXED_HEAD_SOLVERS[loss_for(targets)] if k else _FREE_HEAD_SOLVERS)
-        ]
-    return [
-        (name, solver, k)
-        for name, solver in named.items()
-        for k in (heads if heads is not None else [None if isinstance(solver, Lagrangian | Nuclear) else 1])
+def _datasets(given: Any) -> dict[str, Dataset]:
+    read = [
+        (title, as_dataset(item)) for title, item in _titled(built_in_suite() if given is None else given)
     ]
-
-
-def _solver(given: Any) -> Any:
-    if isinstance(given, str) and ".py" in given.lower():
-        file, _, function = given.rpartition(":")
-        if not file.lower().endswith(".py") or not function:
-            raise ValueError(f"a solver in a file is written file.py:function, not {given!r}")
-        return SolverFile(Path(file).resolve(), function, Path(file).read_bytes())
-    solver = named_solver(given)
-    back_end = solver.qp if isinstance(solver, Alternating) else None
-    if isinstance(solver, Nuclear):
-        back_end = solver.back_end
-    if isinstance(back_end, str) and back_end.lower() != "native":
-        from wgi.solvers._qp.cvxpy_backend import installed_solver
-
-        installed_solver(back_end)
-    return solver
+    return _distinct((title or data.name, data) for title, data in read)

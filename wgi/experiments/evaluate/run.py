@@ -6,45 +6,45 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from wgi.core._engine.lazy import map_checksum, require_same_map
 from wgi.core._engine.limits import TooLargeError
 from wgi.core._engine.mistakes import placed
-from wgi.core._engine.process_state import Warned, recording_warnings
+from wgi.core._engine.process_state import recording_warnings
 from wgi.core.bags import Bags
 from wgi.core.targets import Targets
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset, ids_of
-from wgi.estimators.base import ScoringClassifier, class_scores, decide, final_step, gives_numbers
-from wgi.estimators.biased import fit_with_groups
+from wgi.estimators.base import ScoringClassifier, class_scores, decide, final_step
+from wgi.estimators.validation import fit_with_groups
 from wgi.experiments.children import Progress, results
 from wgi.experiments.evaluate.folds import Fold, make_folds
+from wgi.experiments.evaluate.methods import Lineup, Methods
 from wgi.experiments.evaluate.metrics import column_metrics, fold_metrics
+from wgi.experiments.evaluate.outcomes import Outcome, store_outcome, stored_outcomes
 from wgi.experiments.evaluate.rows import BASELINE, Comparison
+from wgi.experiments.identity import fingerprint, own_code
+from wgi.experiments.report import write_comparison
+from wgi.experiments.row_store import FOLD_ROWS, note_resuming
+from wgi.io.files import AnyPath
 from wgi.io.reading import read
 from wgi.methods.alignment import as_y, columns_like, spelled_like, targets_of, with_features
-from wgi.methods.named import DEFAULT_METHODS, checked_method_name, make_method, method_parameters
+from wgi.methods.brackets import spelled
 from wgi.methods.prediction import named_columns
+from wgi.methods.tuning import INNER_FOLDS
 
-Methods = str | Iterable[str] | Mapping[str, Any] | None
 _Tested = tuple[dict[str, float], dict[str, Array]]
-
-_DEFINING = ("statistic", "weighting", "pool__statistic", "pool__weighting")
-
-
-class _Outcome(NamedTuple):
-    row: dict[str, Any]
-    predictions: pd.DataFrame
-    warned: Warned
 
 
 def evaluate(data: Any, methods: Methods = None, **options: Any) -> pd.DataFrame:
-    """A row a method: its metrics, fit_seconds, and the difference from `mean-var` with its interval.
+    """A row a method: its metrics, fit_seconds, and the difference from the baseline with its interval.
 
     Classes get accuracy, balanced_accuracy and auc; several labels auc, average_precision and hamming_loss;
     numbers rmse, mae and r2. It is `compare(data, methods, **options).summary`.
@@ -63,6 +63,12 @@ def compare(
     ordered: bool = False,
     task: str | None = None,
     params: Mapping[str, Any] | None = None,
+    tune: Mapping[str, Iterable[Any]] | None = None,
+    inner_folds: int = INNER_FOLDS,
+    baseline: str | None = None,
+    out: AnyPath | None = None,
+    rerun: bool = False,
+    draw: bool = True,
     jobs: int = 1,
     client: Any = None,
     progress: Progress | None = None,
@@ -74,13 +80,25 @@ def compare(
     that take it; `lda.n_heads` goes to one. Folds run on `jobs` processes, or on a Dask `client`.
     `progress(done, total)` is called as they finish. `task` is "classification", "multilabel" or
     "regression", where the data does not say.
+
+    A name may carry options, and a list gives a method for each value: `joint[C=[0.1,1],n_heads=2]`.
+    `tune` is like `params`, with lists to choose from on `inner_folds` folds of each training part.
+    `baseline` is the method to pair the others with, or `controls` for each one's unweighted counterpart.
+    The folder `out` gets each fit as it finishes and, if `draw`, the report. Unless `rerun`, the fits that it
+    already holds for the same data, folds and settings are not repeated.
     """
     task = (params or {}).get("task", task)
     train = as_dataset(data, task) if test is None else _part_of(as_dataset(data, task), "train")
     # The labels are judged once, as a whole: a fold's share of them could look otherwise.
     targets = targets_of(train, task)
-    models = _models(
-        methods, {"ordered": ordered, "random_state": seed, **(params or {}), "task": targets.task}
+    lineup = Lineup(
+        methods,
+        # A report shows each method's difference from a baseline, so it needs one.
+        BASELINE if baseline is None and out is not None else baseline,
+        shared={"ordered": ordered, "random_state": seed, "task": targets.task},
+        params=params or {},
+        tune=tune or {},
+        inner_folds=inner_folds,
     )
     if test is None:
         tested, labels = train, _truth(train, targets, None)
@@ -90,22 +108,38 @@ def compare(
         tested = with_features(tested, train.feature_names, train.bags.n_features)
         parts = [Fold(0, 0, np.arange(len(train.bags)), np.arange(len(tested.bags)))]
         labels = _truth(train, targets, tested)
-    names = [name for _ in parts for name in models]
+    pairs = [(name, part) for part in parts for name in lineup.models]
     work = [
-        partial(_run_fold, name, models[name], train, targets, tested, labels, part)
-        for part in parts
-        for name in models
+        partial(_run_fold, name, lineup.models[name], train, targets, tested, labels, part)
+        for name, part in pairs
     ]
     if jobs != 1 and client is None:
         checksums = [(part.bags, map_checksum(part.bags)) for part in {train, tested}]
         work = [partial(_on_same_maps, checksums, job) for job in work]
 
-    done: dict[int, _Outcome | TooLargeError] = {}
-    for position, outcome in results(work, jobs, client):
-        done[position] = outcome
+    done: dict[int, Outcome | TooLargeError] = {}
+    if out is not None:
+        path = Path(out, FOLD_ROWS)
+        test_bags = None if tested is train else tested.bags
+        data_id = fingerprint(
+            own_code(), train.bags, targets, train.groups, test_bags, labels, ids_of(tested)
+        )
+        model_ids = {name: fingerprint(name, model) for name, model in lineup.models.items()}
+        runs = [fingerprint(data_id, model_ids[name], part) for name, part in pairs]
+        done |= {} if rerun else stored_outcomes(path, runs)
+        note_resuming(len(done), len(work), "fits", path)
+    waiting = [position for position in range(len(work)) if position not in done]
+    for place, outcome in results([work[position] for position in waiting], jobs, client):
+        done[waiting[place]] = outcome
+        if out is not None and isinstance(outcome, Outcome):
+            store_outcome(path, runs[waiting[place]], outcome)
         if progress:
             progress(len(done), len(work))
-    return _gather([(name, done[position]) for position, name in enumerate(names)], len(parts), targets.task)
+    outcomes = [(name, done[position]) for position, (name, _) in enumerate(pairs)]
+    comparison = replace(_gather(outcomes, len(parts), targets.task), baselines=lineup.baselines)
+    if out is not None and draw:
+        write_comparison(comparison, out)
+    return comparison
 
 
 def as_dataset(data: Any, task: str | None = None) -> Dataset:
@@ -134,45 +168,6 @@ def _truth(train: Dataset, targets: Targets, test: Dataset | None) -> Array:
     return spelled_like(test.require_labels(), targets.names, test.name)
 
 
-def _serves(name: str, task: str) -> bool:
-    try:
-        make_method(name, task=task)
-    except ValueError:
-        return False
-    return True
-
-
-def _models(methods: Methods, params: dict[str, Any]) -> dict[str, Any]:
-    task = params["task"]
-    if methods is None:
-        methods = [name for name in DEFAULT_METHODS if _serves(name, task)]
-    if not isinstance(methods, Mapping):
-        given = [methods] if isinstance(methods, str) else methods
-        methods = {checked_method_name(name): name for name in given}
-    if not methods:
-        raise ValueError("there are no methods to compare")
-    unused, models = set(params) - {"ordered", "random_state", "task"}, {}
-    for title, method in methods.items():
-        if isinstance(method, str):
-            known = {
-                *method_parameters(method, task),
-                *make_method(method, ordered=True, task=task).get_params(),
-            }
-            own = {key: key.removeprefix(f"{title}.") for key in sorted(params, key=lambda key: "." in key)}
-            if title == BASELINE and len(methods) > 1:
-                # The baseline stays what its name says, unless it is named itself.
-                own = {key: name for key, name in own.items() if key not in _DEFINING}
-            own = {key: name for key, name in own.items() if name in known}
-            unused -= set(own)
-            method = make_method(method, **{name: params[key] for key, name in own.items()})
-        if gives_numbers(method) != (task == "regression"):
-            raise ValueError(f"{title} is a {type(final_step(method)).__name__}, which cannot serve {task}")
-        models[title] = method
-    if unused:
-        raise ValueError(f"none of the methods {', '.join(models)} has a parameter {min(unused)!r}")
-    return models
-
-
 def _on_same_maps(checksums: list[tuple[Bags, int | None]], job: Callable[[], Any]) -> Any:
     try:
         for bags, checksum in checksums:
@@ -184,7 +179,7 @@ def _on_same_maps(checksums: list[tuple[Bags, int | None]], job: Callable[[], An
 
 def _run_fold(
     name: str, template: Any, train: Dataset, targets: Targets, tested: Dataset, labels: Array, fold: Fold
-) -> _Outcome | TooLargeError:
+) -> Outcome | TooLargeError:
     inside, outside, truth = train.subset(fold.train), tested.bags[fold.test], labels[fold.test]
     with recording_warnings() as warned:
         try:
@@ -201,8 +196,10 @@ def _run_fold(
             raise placed(error, f"{name}, in fold {fold.fold}") from error
     place = {"method": name, "repeat": fold.repeat, "fold": fold.fold}
     row = place | {"n_train": len(fold.train), "n_test": len(fold.test)} | measured | {"fit_seconds": seconds}
+    if chosen := getattr(model[-1] if isinstance(model, Pipeline) else model, "best_params_", None):
+        row["chosen"] = spelled(chosen)
     ids = ids_of(tested)[fold.test].astype(str)
-    return _Outcome(row, pd.DataFrame(place | {"bag": ids} | columns), warned)
+    return Outcome(row, pd.DataFrame(place | {"bag": ids} | columns), warned)
 
 
 def _test_classes(model: Any, bags: Bags, truth: Array, *, warn_of_absent: bool) -> _Tested:
@@ -228,9 +225,9 @@ def _test_columns(model: Any, bags: Bags, truth: Array, targets: Targets) -> _Te
     return column_metrics(targets.task, pd.DataFrame(columns)), columns
 
 
-def _gather(outcomes: list[tuple[str, _Outcome | TooLargeError]], n_folds: int, task: str) -> Comparison:
+def _gather(outcomes: list[tuple[str, Outcome | TooLargeError]], n_folds: int, task: str) -> Comparison:
     refused = {name: str(outcome) for name, outcome in outcomes if isinstance(outcome, TooLargeError)}
-    finished = [(name, item) for name, item in outcomes if isinstance(item, _Outcome) and name not in refused]
+    finished = [(name, item) for name, item in outcomes if isinstance(item, Outcome) and name not in refused]
     if not finished:
         raise TooLargeError(next(iter(refused.values())))
     for name, reason in refused.items():

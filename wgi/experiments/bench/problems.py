@@ -1,0 +1,175 @@
+"""What a race is run on: standardised data with any held-out part, and the problems to make of it."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wgi.core._engine.lazy import map_instances
+from wgi.core.bags import Bags
+from wgi.core.integration import integrate
+from wgi.core.scaling import instance_spread, shift_and_scale
+from wgi.core.targets import Targets
+from wgi.core.types import Array
+from wgi.core.weights import linear_weights
+from wgi.datasets import Dataset
+from wgi.estimators.base import decide
+from wgi.experiments.bench.user_code import UserCode, user_code
+from wgi.experiments.evaluate.folds import make_folds
+from wgi.experiments.evaluate.metrics import METRICS, column_metrics
+from wgi.experiments.identity import fingerprint
+from wgi.methods.brackets import spelled, sweep, variants
+from wgi.methods.prediction import named_columns
+from wgi.solvers import JointProblem
+from wgi.solvers.result import Point
+
+_TERMS = ("ridge", "penalty", "constraints", "nonnegative", "anchor")
+_KEYS = ("loss", *_TERMS, "C", "n_heads")
+_MOST_FOLDS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class RaceData:
+    """The training bags, and any `held_out` bags with their labels, in the training bags' standard units."""
+
+    bags: Bags
+    targets: Targets
+    held_out: tuple[Bags, Array] | None
+    id: str
+
+    @staticmethod
+    def of(data: Dataset, holdout: float | None) -> "RaceData":
+        if holdout is not None and not data.has_split:
+            data = data.training_part()
+            data = replace(data, split=_split(data, holdout))
+        train = data.training_part()
+        test = data.subset(make_folds(data)[0].test) if data.has_split else None
+        targets = Targets.of(train.require_labels(), len(train.bags), train.task)
+        spread = instance_spread(train.bags)
+        standardize = partial(
+            map_instances,
+            function=partial(shift_and_scale, spread.mean, spread.scale),
+            n_features=data.bags.n_features,
+        )
+        return RaceData(
+            standardize(train.bags),
+            targets,
+            None if test is None else (standardize(test.bags), test.require_labels()),
+            fingerprint(train.bags, targets.task, targets.values, test and (test.bags, test.labels)),
+        )
+
+    def held_out_figure(self, problem: JointProblem, point: Point) -> dict[str, float]:
+        """The task's main metric, unless the problem has made other bags, targets or scores of its own."""
+        is_as_given = problem.bags is self.bags and np.array_equal(problem.y, self.targets.matrix)
+        if self.held_out is None or not is_as_given or type(problem).scores is not JointProblem.scores:
+            return {}
+        (bags, truth), (w, r, b), task = self.held_out, point, self.targets.task
+        pooled = integrate(bags, "mean", linear_weights(bags, r[:-1], r[-1]))
+        scores = pooled @ w.transpose(2, 1, 0).reshape(-1, len(w)) - b
+        name = METRICS[task][0].name
+        if task == "classification":
+            return {f"held_out_{name}": float(np.mean(self.targets.names[decide(scores)] == truth))}
+        found = {"label": truth.reshape(scores.shape), "score": scores}
+        found["prediction"] = scores if task == "regression" else (scores >= 0).astype(int)
+        columns = [named_columns(kind, values, self.targets.names) for kind, values in found.items()]
+        table = pd.DataFrame({title: column for part in columns for title, column in part.items()})
+        return {f"held_out_{name}": column_metrics(task, table)[name]}
+
+
+def _split(data: Dataset, holdout: float) -> Array:
+    """About that share of the bags, made of stratified folds that keep groups whole."""
+    share = Fraction(holdout).limit_denominator(_MOST_FOLDS)
+    folds = make_folds(data, folds=share.denominator)
+    n_held = min(max(1, round(share * len(folds))), len(folds) - 1)
+    held = np.concatenate([fold.test for fold in folds[:n_held]])
+    return np.where(np.isin(np.arange(len(data.bags)), held), "test", "train")
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """How to make a problem: `JointProblem` with `options`, or else the user's `function` with them.
+
+    `title` is what the loss, C and the heads do not say of it.
+    """
+
+    title: str
+    options: dict[str, Any]
+    function: UserCode | Callable[..., Any] | None = None
+
+    def settles(self, key: str) -> bool:
+        return self.function is None and key in self.options
+
+    def build(self, data: RaceData, changes: Mapping[str, Any]) -> JointProblem:
+        """The problem on `data`. `changes` may hold `C` and `n_heads`."""
+        if self.function is None:
+            options = {"loss": "squared" if data.targets.task == "regression" else "hinge"} | self.options
+            return JointProblem(data.bags, data.targets, **_loaded(options) | dict(changes))
+        function = self.function.load if isinstance(self.function, UserCode) else lambda: self.function
+        problem = _calling_user(
+            self.title, lambda: function()(data.bags, data.targets.labels, **self.options)
+        )
+        if not isinstance(problem, JointProblem):
+            raise ValueError(f"{self.title} must return a JointProblem, not {type(problem).__name__}")
+        is_changed = any(getattr(problem, key) != value for key, value in changes.items())
+        return problem.replace(**changes) if is_changed else problem
+
+
+def _loaded(options: dict[str, Any]) -> dict[str, Any]:
+    def made(code: UserCode) -> Any:
+        found = code.load()
+        return found() if isinstance(found, type) else found
+
+    return {
+        key: _calling_user(str(value), partial(made, value)) if isinstance(value, UserCode) else value
+        for key, value in options.items()
+    }
+
+
+def _calling_user(title: str, call: Callable[[], Any]) -> Any:
+    try:
+        # Standard output is for the results.
+        with redirect_stdout(sys.stderr):
+            return call()
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"{title} failed: {type(error).__name__}: {error}") from error
+
+
+def recipes(given: Any) -> Iterator[Recipe]:
+    """From `key=value,...`, a dict of the same, `file.py:function[options]` or a function of (bags, y)."""
+    if callable(given):
+        yield Recipe(getattr(given, "__name__", "problem"), {}, given)
+    elif isinstance(given, Mapping):
+        yield _from_options(given, {key: getattr(value, "__name__", value) for key, value in given.items()})
+    elif not isinstance(given, str):
+        raise ValueError(
+            f"a problem is text, a dict or a function of (bags, y), not a {type(given).__name__}"
+        )
+    elif ".py" in given.partition("=")[0].lower():
+        for variant in variants(given):
+            yield Recipe(variant.title, variant.options, user_code(variant.name, "problem"))
+    else:
+        for variant in sweep(given):
+            yield _from_options(variant.options, variant.written)
+
+
+def _from_options(given: Mapping[str, Any], written: Mapping[str, Any]) -> Recipe:
+    options = {"n_heads" if key == "heads" else key: value for key, value in given.items()}
+    if unknown := [key for key in options if key not in _KEYS]:
+        raise ValueError(f"a problem has no option {unknown[0]!r}: it takes {', '.join(_KEYS)}")
+    if not isinstance(options.get("nonnegative", False), bool):
+        raise ValueError(f"nonnegative must be true or false, not {options['nonnegative']!r}")
+    title = spelled({key: written[key] for key in _TERMS if options.get(key)})
+    return Recipe(title, {key: user_code(value, key) or value for key, value in options.items()})
+
+
+def problem_id(problem: JointProblem, data: RaceData) -> str:
+    """The fingerprint of all but the data, C and the heads, however it was written."""
+    terms = [getattr(problem, key) for key in ("loss", *_TERMS)]
+    own_bags = None if problem.bags is data.bags else problem.bags
+    return fingerprint(type(problem), terms, own_bags, problem.y, problem.sample_weight)

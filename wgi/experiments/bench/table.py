@@ -1,0 +1,159 @@
+"""Which of a race's rows belong together, what to call them, and their table."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wgi.experiments.bench.entrants import SETTINGS
+from wgi.experiments.evaluate.metrics import METRICS
+from wgi.experiments.identity import fingerprint
+from wgi.experiments.tables import MISSING, latex_table, number
+from wgi.solvers.problem import FEASIBILITY_TOL
+
+# After `labelled`, these columns tell one problem from another.
+PROBLEM = ["data", "loss", "problem", "C", "heads"]
+_LINE = ["data_id", "problem_id", "loss", "C", "heads", "solver", "solver_id", *SETTINGS]
+# What rows of versions 1 and 2 may lack.
+_DEFAULTS = {"loss": "hinge"} | dict.fromkeys(["problem", "data_id", "problem_id", "solver_id", "code"], "")
+_NUMBERS = ["C", "objective", "lower_bound", "violation", "seconds", "tol", "max_iter", "time_limit"]
+_SHOWN_DIGITS = 6
+
+
+def current(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows that count: a repeated run as it last went, and on each problem a solver's latest code."""
+    rows = rows.assign(**{name: None for name in (*_DEFAULTS, *SETTINGS) if name not in rows})
+    rows = rows.assign(
+        **{name: rows[name].where(rows[name].notna(), value) for name, value in _DEFAULTS.items()}
+    )
+    rows = rows.astype(dict.fromkeys(_NUMBERS, float) | {"heads": str})
+    # Data without a fingerprint is known by its name alone.
+    keys = rows[_LINE].assign(data=rows["data"].where(rows["data_id"] == "", ""))
+    line = pd.Series(
+        pd.factorize(keys.map(lambda key: "" if pd.isna(key) else str(key)).agg(tuple, axis=1))[0], rows.index
+    )
+    is_latest = rows["code"] == rows["code"].groupby(line).transform("last")
+    runs = pd.DataFrame({"line": line, "seed": rows["seed"]})[is_latest].drop_duplicates(keep="last")
+    return rows.loc[runs.sort_values(["line", "seed"], kind="stable").index]
+
+
+def labelled(rows: pd.DataFrame) -> pd.DataFrame:
+    """The `current` rows, with names that differ just where the data, the problems or the solvers do.
+
+    `best` is the problem's least objective at a feasible point.
+    """
+    rows = current(rows.reset_index(drop=True))
+    rows["data"] = _told_apart(_first_names(rows["data"], rows["data_id"]), rows["data_id"], [])
+    rows["problem"] = _told_apart(
+        _first_names(rows["problem"], rows["problem_id"]), rows["problem_id"], [rows["data"], rows["loss"]]
+    )
+    versions = (rows["solver_id"] + rows["code"]).map(lambda both: both and fingerprint(both))
+    rows["solver"] = _told_apart(_with_settings(rows), versions, [])
+    rows["feasible"] = ~(rows["violation"] > FEASIBILITY_TOL)
+    rows["best"] = (
+        rows["objective"].where(rows["feasible"]).groupby([rows[name] for name in PROBLEM]).transform("min")
+    )
+    return rows
+
+
+def _first_names(names: pd.Series, ids: pd.Series) -> pd.Series:
+    return names.groupby(ids).transform("first").where(ids != "", names)
+
+
+def _told_apart(names: pd.Series, ids: pd.Series, within: list[pd.Series]) -> pd.Series:
+    """Different things of one name get the start of their fingerprints. Rows that have none keep the name."""
+    is_shared = ids.groupby([names, *within]).transform("nunique") > 1
+    return names.mask(is_shared & (ids != ""), (names + " #" + ids.str[:_SHOWN_DIGITS]).str.lstrip())
+
+
+def _with_settings(rows: pd.DataFrame) -> pd.Series:
+    """Each solver's name, with the settings that differ among the rows and that its brackets do not state."""
+    shown: list[list[str]] = [[] for _ in range(len(rows))]
+    for key in SETTINGS:
+        is_open = ~rows["solver"].str.contains(rf"[\[,]{key}=") & (rows["code"] != "")
+        if rows[key][is_open].nunique(dropna=False) > 1:
+            for position in np.flatnonzero(is_open & rows[key].notna()):
+                value = rows[key].iloc[position]
+                shown[position].append(f"{key}={value if key == 'init' else format(value, '.15g')}")
+    ends = [f" ({', '.join(own)})" * bool(own) for own in shown]
+    return rows["solver"] + pd.Series(ends, rows.index)
+
+
+def problem_title(data: str, loss: str, problem: str, C: float, heads: str) -> str:
+    parts = [data, f"{loss} loss" * (loss != "hinge"), problem, f"C = {C:g}", heads_title(heads)]
+    return ", ".join(filter(None, parts))
+
+
+def heads_title(heads: str) -> str:
+    return f"{heads} head" + "s" * (heads != "1")
+
+
+def bench_table(rows: pd.DataFrame) -> pd.DataFrame:
+    """A line for each problem and solver: medians over the seeds, ± their standard deviation."""
+    return table_of(labelled(rows))
+
+
+def table_of(rows: pd.DataFrame) -> pd.DataFrame:
+    """`bench_table`, for rows that are already `labelled`."""
+    held_out = {main.name: main for main, *_ in METRICS.values() if f"held_out_{main.name}" in rows}
+    lines = []
+    for (data, loss, problem, C, heads), own in rows.groupby(PROBLEM, sort=False):
+        for solver, runs in own.groupby("solver", sort=False):
+            objectives, best = runs["objective"].where(runs["feasible"]), runs["best"].iloc[0]
+            line = {
+                "data": data,
+                "loss": loss,
+                "problem": problem or MISSING,
+                "C": f"{C:.15g}",
+                "heads": heads,
+            }
+            line |= {
+                "solver": solver,
+                "seeds": str(len(runs)),
+                "objective": number(_median(objectives), ".6g"),
+            }
+            line["over best %"] = _with_spread((objectives - best) / (abs(best) or 1.0), ".2f", 100)
+            line["bound"] = number(_median(runs["lower_bound"]), ".6g")
+            line["seconds"] = _with_spread(runs["seconds"], ".3f")
+            for name, metric in held_out.items():
+                line[f"held-out {metric.title}"] = _with_spread(
+                    runs[f"held_out_{name}"], metric.form, metric.scale
+                )
+            lines.append(line | {"status": _statuses(runs["status"])})
+    table = pd.DataFrame(lines)
+    says_nothing = {
+        "loss": (table["loss"] == "hinge").all(),
+        "problem": (table["problem"] == MISSING).all(),
+        "seeds": table["seeds"].nunique() == 1,
+    }
+    return table.drop(columns=[name for name, is_idle in says_nothing.items() if is_idle])
+
+
+def table_note(rows: pd.DataFrame) -> str:
+    """What the table's figures are, for rows that are `labelled`."""
+    counts = set(rows.groupby([*PROBLEM, "solver"]).size())
+    seeds = "the" if len(counts) > 1 else max(counts)
+    return f"Medians over {seeds} seeds, ± their standard deviation." if max(counts) > 1 else ""
+
+
+def latex_of(rows: pd.DataFrame, math: bool) -> str:
+    """Each problem heads its solvers' lines, since its columns would not fit on a page."""
+    groups = rows.groupby(PROBLEM, sort=False)
+    headings = [problem_title(*key) for key, own in groups for _ in own["solver"].unique()]
+    return latex_table(table_of(rows).drop(columns=PROBLEM, errors="ignore"), math=math, headings=headings)
+
+
+def _median(values: pd.Series) -> float:
+    return values.median() if values.notna().any() else np.nan
+
+
+def _with_spread(values: Any, form: str, scale: float = 1.0) -> str:
+    values = values.astype(float).dropna()
+    middle = number(_median(values), form, scale)
+    return f"{middle} ± {number(values.std(), form, scale)}" if len(values) > 1 else middle
+
+
+def _statuses(statuses: pd.Series) -> str:
+    counts = Counter(statuses)
+    return ", ".join(status + f" ({count})" * (len(counts) > 1) for status, count in counts.most_common())

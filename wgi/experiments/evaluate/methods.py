@@ -1,0 +1,142 @@
+"""The methods of a comparison, each with its settings and the method that it is paired with."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from wgi.estimators.base import final_step, gives_numbers
+from wgi.experiments.evaluate.rows import BASELINE
+from wgi.methods.brackets import Variant, titled, variants
+from wgi.methods.named import DEFAULT_METHODS, METHODS, checked_method_name, make_method, method_parameters
+
+Methods = str | Iterable[str] | Mapping[str, Any] | None
+
+CONTROLS = "controls"
+_DEFINING = ("statistic", "weighting", "pool__statistic", "pool__weighting")
+
+
+class Lineup:
+    """`models` by title, and the `baselines` that they are paired with: None where that is `mean-var`.
+
+    `shared` goes to every named method, and each of `params` and `tune` to those that take it.
+    """
+
+    def __init__(
+        self,
+        methods: Methods,
+        baseline: str | None,
+        *,
+        shared: dict[str, Any],
+        params: Mapping[str, Any],
+        tune: Mapping[str, Iterable[Any]],
+        inner_folds: int,
+    ) -> None:
+        self._task, self._inner_folds = shared["task"], inner_folds
+        if both := set(params) & set(tune):
+            raise ValueError(f"{min(both)} is both set and tuned: choose one")
+        self._params = {key: value for key, value in (shared | dict(params)).items() if key not in tune}
+        self._params["task"] = self._task
+        self._tune, self._unused = tune, {*params, *tune} - set(shared)
+        entries = _entries(
+            [name for name in DEFAULT_METHODS if self._serves(name)] if methods is None else methods
+        )
+        if not entries:
+            raise ValueError("there are no methods to compare")
+        is_by_control = baseline == CONTROLS and CONTROLS not in entries
+        if baseline is not None and baseline not in entries and not is_by_control:
+            (baseline, entry), *others = _entries(baseline).items()
+            if others:
+                raise ValueError(f"the baseline must be one method, not {baseline} and {others[0][0]}")
+            entries.setdefault(baseline, entry)
+
+        kept = {BASELINE, baseline or BASELINE} if len(entries) > 1 else set()
+        if is_by_control:
+            kept = set(entries) & {"mean", "mean-var", "mean-cov"}
+        self.models = {title: self._model(title, entry, title in kept) for title, entry in entries.items()}
+        self.baselines: dict[str, str] | None = None
+        if is_by_control:
+            self.baselines = self._add_controls(entries)
+        elif baseline is not None and baseline != BASELINE:
+            self.baselines = dict.fromkeys(entries, baseline)
+        if self._unused:
+            raise ValueError(
+                f"none of the methods {', '.join(self.models)} has a parameter {min(self._unused)!r}"
+            )
+
+    def _serves(self, name: str) -> bool:
+        try:
+            make_method(name, task=self._task)
+        except ValueError:
+            return False
+        return True
+
+    def _add_controls(self, entries: dict[str, Any]) -> dict[str, str]:
+        controls = {
+            title: control
+            for title, entry in entries.items()
+            if isinstance(entry, Variant) and (control := _control(entry.name, self.models[title]))
+        }
+        if not controls:
+            raise ValueError(
+                "none of the methods has a control: those that do are lda, joint, convex and softmax"
+            )
+        for control in controls.values():
+            if control not in self.models:
+                self.models[control] = self._model(control, Variant(control, {}, {}), True)
+        return controls
+
+    def _model(self, title: str, entry: Any, is_baseline: bool) -> Any:
+        model = self._named_model(title, entry, is_baseline) if isinstance(entry, Variant) else entry
+        if gives_numbers(model) != (self._task == "regression"):
+            raise ValueError(
+                f"{title} is a {type(final_step(model)).__name__}, which cannot serve {self._task}"
+            )
+        return model
+
+    def _named_model(self, title: str, entry: Variant, is_baseline: bool) -> Any:
+        """Options in brackets prevail over `METHOD.KEY`, and that over `KEY`, whether set or tuned."""
+        known = {
+            *method_parameters(entry.name, self._task),
+            *make_method(entry.name, ordered=True, task=self._task).get_params(),
+        }
+        source: dict[str, str] = {}
+        for key in sorted([*self._params, *self._tune], key=lambda key: ("." in key, "[" in key)):
+            owner, _, name = key.rpartition(".")
+            # A baseline stays what its name says, unless it is named itself.
+            is_meant = owner in ("", title, title.partition("[")[0]) and not (
+                is_baseline and key in _DEFINING
+            )
+            if is_meant and name in known:
+                self._unused.discard(key)
+                source[name] = key
+        if entry.options.get("task", self._task) != self._task:
+            raise ValueError(f"{title} names another task than the data's, which is {self._task}")
+        source = {name: key for name, key in source.items() if name not in entry.options}
+        fixed = {name: self._params[key] for name, key in source.items() if key in self._params}
+        tuned = {name: self._tune[key] for name, key in source.items() if key in self._tune}
+        return make_method(entry.title, tune=tuned, inner_folds=self._inner_folds, **fixed)
+
+
+def _entries(methods: str | Iterable[str] | Mapping[str, Any]) -> dict[str, Any]:
+    """Each title, to an estimator or to a `Variant` of a named method."""
+    if not isinstance(methods, Mapping):
+        given = [methods] if isinstance(methods, str) else methods
+        return {variant.title: variant for text in given for variant in _method_variants(text)}
+    entries: dict[str, Any] = {}
+    for title, method in methods.items():
+        found = _method_variants(method) if isinstance(method, str) else [method]
+        entries |= {titled(title, one.written) if len(found) > 1 else title: one for one in found}
+    return entries
+
+
+def _method_variants(text: str) -> list[Variant]:
+    return [variant._replace(name=checked_method_name(variant.name)) for variant in variants(str(text))]
+
+
+def _control(name: str, model: Any) -> str | None:
+    """The named method that pools the same statistic with no weights."""
+    if name not in ("lda", "softmax"):
+        return {"joint": "mean", "convex": "mean-cov"}.get(name)
+    step = "pool" if name == "lda" else "classify"
+    statistics = {str(one[step].statistic) for one in getattr(model, "candidates", [model])}
+    control = statistics.pop().replace("_", "-")
+    return control if control in METHODS and not statistics else None

@@ -1,0 +1,134 @@
+"""Fingerprints of data, models and solvers, by which a stored result is known to be of the same run."""
+
+import hashlib
+import inspect
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from numbers import Integral, Real
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wgi.core.bags import Bags
+
+_PACKAGE = Path(__file__).parents[1]
+_LIBRARIES = tuple(
+    f"{folder}{os.sep}"
+    for folder in (
+        _PACKAGE,
+        *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+        site.USER_SITE,
+    )
+)
+
+
+def fingerprint(*values: Any) -> str:
+    """The same in any process for equal content. A pickle's hash is not, and misses an edit to a function.
+
+    Libraries' functions and classes count by name, and the user's by their code and the values it uses.
+    """
+    digest = hashlib.sha256()
+    for piece in _pieces(values, {}):
+        digest.update(piece if isinstance(piece, bytes) else f"{len(piece)}:{piece}".encode(errors="replace"))
+    return digest.hexdigest()[:16]
+
+
+@cache
+def own_code() -> str:
+    """The fingerprint of wgi's own mathematics, which an upgrade or an edit to a clone changes."""
+    layers = (_PACKAGE / layer for layer in ("core", "solvers", "estimators", "methods"))
+    return fingerprint([path.read_bytes() for layer in layers for path in sorted(layer.rglob("*.py"))])
+
+
+def _pieces(value: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[str | bytes]:
+    """`seen` numbers the objects met so far, and keeps them alive so that no id is used again."""
+    if id(value) in seen:
+        yield f"again {seen[id(value)][0]}"
+    elif isinstance(value, Real) and not isinstance(value, bool):
+        yield repr(int(value) if isinstance(value, Integral) else float(value))
+    elif isinstance(value, Bags):
+        yield from _pieces((value.offsets, value.n_features), seen)
+        yield from (block.load().instances.tobytes() for _, block in value._blocks())
+    elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        yield from (f"{value.dtype}{value.shape}", value.tobytes())
+    elif (parts := _parts(value)) is None:
+        yield repr(value)
+    else:
+        # Whether equal tuples are one object is Python's choice.
+        if not isinstance(value, tuple):
+            seen[id(value)] = len(seen), value
+        yield f"{len(parts)} parts"
+        for part in parts:
+            yield from _pieces(part, seen)
+
+
+def _parts(value: Any) -> list[Any] | None:
+    """What makes up `value`, or None if its repr says it all."""
+    match value:
+        case None | str() | bytes() | bool():
+            return None
+        case list() | tuple():
+            return list(value)
+        case np.ndarray():
+            return [repr(value.tolist())]
+        case pd.DataFrame() | pd.Series():
+            return [value.to_numpy()]
+        case set() | frozenset():
+            return sorted(map(fingerprint, value))
+        case Mapping():
+            return sorted(value.items(), key=lambda item: str(item[0]))
+        case ModuleType():
+            return [value.__name__]
+        case partial():
+            return [value.func, value.args, value.keywords]
+        case MethodType():
+            return [value.__func__, value.__self__]
+        case CodeType():
+            return [value.co_code, value.co_consts, value.co_names]
+        case FunctionType() | type():
+            return _definition(value)
+        case np.random.Generator():
+            return [value.bit_generator.state]
+        case np.random.RandomState():
+            return [value.get_state()]
+        case property():
+            return [value.fget]
+    if hasattr(value, "get_params"):
+        return [type(value), value.get_params(deep=False)]
+    if hasattr(value, "__wrapped__"):
+        return [value.__wrapped__]
+    return [type(value), vars(value)] if hasattr(value, "__dict__") else None
+
+
+def _definition(defined: Any) -> list[Any]:
+    module = sys.modules.get(defined.__module__)
+    is_library = defined.__module__ == "builtins" or str(getattr(module, "__file__", "")).startswith(
+        _LIBRARIES
+    )
+    if isinstance(defined, type):
+        if is_library:
+            return [defined.__qualname__]
+        # scikit-learn and Python keep their own records on a class, under names with an underscore.
+        own = {name: item for name, item in vars(defined).items() if callable(item) or name[0] != "_"}
+        return [defined.__qualname__, defined.__bases__, own]
+    enclosed = inspect.getclosurevars(defined).nonlocals
+    if is_library:
+        return [defined.__qualname__, enclosed]
+    used = {
+        name: defined.__globals__[name] for name in _names(defined.__code__) if name in defined.__globals__
+    }
+    return [defined.__code__, defined.__defaults__, defined.__kwdefaults__, enclosed, used]
+
+
+def _names(code: CodeType) -> set[str]:
+    """With those of the functions and comprehensions inside it."""
+    return set(code.co_names).union(
+        *(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType))
+    )

@@ -1,0 +1,162 @@
+"""Choosing among a method's settings by validation inside its training bags."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import rankdata
+from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.metrics import roc_auc_score, root_mean_squared_error
+from sklearn.utils.metaestimators import available_if
+
+from wgi.core._engine.limits import TooLargeError
+from wgi.core._engine.mistakes import placed
+from wgi.core._engine.process_state import recording_warnings
+from wgi.core.bags import Bags, BagsLike
+from wgi.core.checks import check_count
+from wgi.core.labels import without_weightless
+from wgi.core.targets import Targets
+from wgi.core.types import Array, Floats, Ints
+from wgi.estimators.base import BagEstimator, bag_weights, checks_labels, class_scores, final_step
+from wgi.estimators.validation import fit_with_groups, inner_folds, kept_groups
+from wgi.methods.alignment import as_y
+from wgi.methods.brackets import spelled
+
+INNER_FOLDS = 5
+# What decides, and then what breaks a tie.
+_CRITERIA = {"classification": ("accuracy", "auc"), "multilabel": ("auc",), "regression": ("rmse",)}
+
+
+class _Tuned(BagEstimator):
+    """The one of the `candidates` that does best on `folds` inner folds, which keep groups whole.
+
+    `settings` says how each differs from the others. Classes go by accuracy and then AUC, several labels by
+    macro AUC, and numbers by RMSE; a tie goes to the first. Fitted: `best_estimator_`, on all the bags;
+    `best_params_`, its settings; and `trials_`, each candidate's settings and held-out figures.
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True}
+
+    def __init__(
+        self,
+        candidates: Sequence[Any],
+        settings: Sequence[dict[str, Any]],
+        *,
+        folds: int = INNER_FOLDS,
+        class_weight: Any = None,
+        random_state: int | None = 0,
+        task: str | None = None,
+    ) -> None:
+        self.candidates, self.settings, self.folds = candidates, settings, folds
+        self.class_weight, self.random_state, self.task = class_weight, random_state, task
+
+    @checks_labels
+    def fit(
+        self, X: BagsLike, y: Any, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
+        bags = self._fit_bags(X)
+        targets = Targets.of(y, len(bags), self.task)
+        weights = targets.checked_weights(sample_weight)
+        groups = kept_groups(groups, weights > 0)
+        weights, bags, targets = without_weightless(weights, bags, targets)
+        folds = inner_folds(
+            targets, groups, check_count("inner_folds", self.folds, at_least=2), self.random_state
+        )
+        if not folds:
+            raise ValueError("there are too few training bags or groups to hold any out for tuning")
+        self.trials_: list[dict[str, Any]] = [
+            {"settings": settings}
+            | self._validate(candidate, settings, bags, targets, weights, groups, folds)
+            for candidate, settings in zip(self.candidates, self.settings, strict=True)
+        ]
+        # Rounding in the mean over folds must not break a tie.
+        merits = [
+            [round(trial[name], 12) if name != "rmse" else -trial[name] for name in _CRITERIA[targets.task]]
+            for trial in self.trials_
+        ]
+        best = merits.index(max(merits))
+        self.best_params_ = dict(self.settings[best])
+        self.best_estimator_ = _fitted(self.candidates[best], bags, targets, weights, groups)
+        return self
+
+    def _validate(
+        self,
+        candidate: Any,
+        settings: dict[str, Any],
+        bags: Bags,
+        targets: Targets,
+        weights: Floats,
+        groups: Array | None,
+        folds: list[tuple[Ints, Ints]],
+    ) -> dict[str, float]:
+        costs, found = bag_weights(targets, self.class_weight, weights), []
+        with recording_warnings() as warned:
+            for train, test in folds:
+                own_groups = None if groups is None else groups[train]
+                try:
+                    model = _fitted(candidate, bags[train], targets[train], weights[train], own_groups)
+                    found.append(_figures(model, bags[test], targets[test], costs[test]))
+                except TooLargeError:
+                    raise
+                except ValueError as error:
+                    raise placed(error, f"at {spelled(settings)}") from error
+        # An unfinished solve may have cost a setting its place. Other warnings recur in the final fit.
+        for category, message in warned:
+            if "converg" in message:
+                warnings.warn(f"While trying {spelled(settings)}: {message}", category, stacklevel=2)
+        figures = np.ma.masked_invalid(found)
+        means = np.ma.average(figures, axis=0, weights=[costs[test].sum() for _, test in folds])
+        return dict(zip(_CRITERIA[targets.task], np.ma.filled(means, 0.5).tolist(), strict=True))
+
+    def predict(self, X: BagsLike) -> Array:
+        bags = self._new_bags(X)
+        return self.best_estimator_.predict(bags)
+
+    def _has(self, method: str) -> bool:
+        models = [self.best_estimator_] if hasattr(self, "best_estimator_") else self.candidates
+        return all(hasattr(model, method) for model in models)
+
+
+class TunedClassifier(ClassifierMixin, _Tuned):
+    """A tuned method for classes or several labels."""
+
+    @property
+    def classes_(self) -> Array:
+        return final_step(self.best_estimator_).classes_
+
+    @available_if(lambda self: self._has("decision_function"))
+    def decision_function(self, X: BagsLike) -> Floats:
+        bags = self._new_bags(X)
+        return self.best_estimator_.decision_function(bags)
+
+    @available_if(lambda self: self._has("predict_proba"))
+    def predict_proba(self, X: BagsLike) -> Floats:
+        bags = self._new_bags(X)
+        return self.best_estimator_.predict_proba(bags)
+
+
+class TunedRegressor(RegressorMixin, _Tuned):
+    """A tuned method for numbers."""
+
+
+def _fitted(template: Any, bags: Bags, targets: Targets, weights: Floats, groups: Array | None) -> Any:
+    weighing = {"sample_weight": weights} if (weights != 1).any() else {}
+    return fit_with_groups(clone(template), bags, as_y(targets), groups, **weighing)
+
+
+def _figures(model: Any, bags: Bags, truth: Targets, weights: Floats) -> list[float]:
+    """The task's criteria on one fold. AUC is NaN where no label varies."""
+    scores = class_scores(model, bags)
+    if truth.task == "regression":
+        return [root_mean_squared_error(truth.matrix, scores, sample_weight=weights)]
+    areas = [
+        roc_auc_score(signs, rankdata(own), sample_weight=weights)
+        for signs, own in zip(truth.matrix.T, scores.T, strict=True)
+        if signs.min() < signs.max()
+    ]
+    auc = float(np.mean(areas)) if areas else np.nan
+    if truth.task == "multilabel":
+        return [auc]
+    return [float(np.average(model.predict(bags) == truth.labels, weights=weights)), auc]

@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import inspect
-import json
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from wgi.io.files import refuse_overwriting, require_writable
+from wgi.methods.brackets import value_of
 
 Data = Annotated[
     str,
@@ -90,20 +90,8 @@ def method_params(settings: list[str] | None, classifier: str | None) -> dict[st
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not (key and equals):
             raise ValueError(f"--set takes KEY=VALUE, not {setting!r}")
-        params[key] = _value(text)
+        params[key] = value_of(text)
     return params
-
-
-def _value(text: str) -> Any:
-    words = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None, "free": None}
-    if text.lower() in words:
-        return words[text.lower()]
-    for parse in (int, float, json.loads):
-        try:
-            return parse(text)
-        except ValueError:
-            continue
-    return text
 
 
 def for_second_source(

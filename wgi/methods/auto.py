@@ -65,6 +65,7 @@ class _Auto(Scoring, BagEstimator):
     # From the parts' scores to the user's, for labels and numbers: (scores, learned scores).
     mixing_: Floats | None = None
     robust: bool = False
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,

@@ -71,7 +71,9 @@ def explain(model: Any, bags: BagsLike) -> Explanation:
 
 
 def _steps(model: Any) -> list[Any]:
-    """The estimators in order, through any nested pipelines."""
+    """The estimators in order, through any nested pipelines and fitted searches."""
+    if hasattr(model, "best_estimator_"):
+        return _steps(model.best_estimator_)
     if isinstance(model, Pipeline):
         return [inner for _, step in model.steps for inner in _steps(step)]
     return [] if model in (None, "passthrough") else [model]

@@ -212,7 +212,7 @@ def test_npz_with_hmmlearn_lengths(tmp_path):
         ({"lengths": [2.5, 1.5]}, "whole numbers"),
         ({"X": [[1], [2], [3], [np.inf]]}, "bag 1 contains infinity"),
         ({"ids": [7, 7]}, "two bags have the id '7'"),
-        ({"split": ["train", "dev"]}, "bag 1.*'dev'"),
+        ({"split": ["train", "later"]}, "bag 1.*'later'"),
         ({"offsets": [0, 3, 4]}, "both"),
     ],
 )

@@ -102,7 +102,7 @@ FAULTS = [
     ("bag,f,f\na,1,2\n", "both called 'f'"),
     ("bag,f,,g\na,1,2,3\n", "column 2.*no name"),
     ("bag,label,class,f\na,b,c,1\n", "'label' and column 'class'.*--label-column"),
-    ("bag,split,f\na,train,1\nb,valid,1\n", "line 3.*'valid'"),
+    ("bag,split,f\na,train,1\nb,later,1\n", "line 3.*'later'"),
     ("bag,split,f\na,train,1\na,test,1\n", "bag 'a' has two splits"),
     ("bag,group,f\na,g,1\na,h,1\n", "bag 'a' has two groups"),
     ("thing,f\na,1\n", "'thing'.*--bag-column"),
@@ -334,8 +334,7 @@ def test_a_file_of_labels_may_give_the_groups(tmp_path):
 @pytest.mark.parametrize(
     ("rows", "dropped", "message"),
     [
-        ("7,b\n", "label", "no label for bag '007'"),
-        ("7,b\n007,a\n8,a\n", "label", "data lack: '8'"),
+        ("8,b\n", "label", "no id in column 'bag'.*'8'.*'007'.*--bag-column"),
         ("7,b\n007,a\n7,a\n", "label", "line 4.*two labels"),
         ("7,b\n007,a\n", "pitch", "so do the data"),
     ],

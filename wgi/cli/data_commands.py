@@ -1,5 +1,6 @@
 """`wgi info`, `wgi convert` and `wgi verify`."""
 
+import sys
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -14,11 +15,22 @@ _MOST_LISTED = 20
 
 def info(data: Data, as_json: Json = False, *, reading: ReadOptions) -> None:
     """Say what was understood of the data."""
+    from wgi.core._engine.process_state import recording_warnings
     from wgi.datasets.dataset import describe
 
-    facts = describe(wgi.read(data, **reading))
+    with recording_warnings() as warned:
+        facts = describe(wgi.read(data, **reading))
+    notes = [message for _, message in warned]
     if as_json:
-        return print_json(facts)
+        print_json(facts | {"notes": notes})
+    else:
+        _show_facts(facts)
+    sys.stdout.flush()
+    for message in notes:
+        note(f"warning: {message}")
+
+
+def _show_facts(facts: dict[str, Any]) -> None:
     sizes, constant = facts["bag_sizes"], facts["constant_features"]
     lines = facts["roles"] | {
         "bags": f"{facts['bags']:,}, of size " + "{min:,} to {max:,} (median {median:g})".format(**sizes),
@@ -29,8 +41,13 @@ def info(data: Data, as_json: Json = False, *, reading: ReadOptions) -> None:
     lines |= _label_lines(facts)
     lines |= {"parts": ", ".join(_pairs(facts["split"]))} if facts["split"] else {}
     lines |= {"groups": f"{facts['groups']:,}"} if facts["groups"] else {}
+    lines |= {"unlabelled": f"{facts['unlabelled']:,} of the bags"} if facts["unlabelled"] else {}
+    if sizes := facts["instance_labels"]:
+        lines["instance labels"] = _counted(len(sizes), [f"{name} ({n:,})" for name, n in sizes.items()])
+    lines |= {"carried": ", ".join(facts["carried"])} if facts["carried"] else {}
+    width = max(10, *(len(name) + 1 for name in lines))
     for name, text in lines.items():
-        show(f"{name + ':':<11}{text}")
+        show(f"{name + ':':<{width}} {text}")
 
 
 def _label_lines(facts: dict[str, Any]) -> dict[str, str]:
@@ -71,7 +88,7 @@ def convert(
 
 def verify(data: Data = "digits", as_json: Json = False, *, reading: ReadOptions) -> None:
     """Check the method's identities on the data. The exit status is 1 if one fails."""
-    dataset = wgi.read(data, **reading)
+    dataset = wgi.read(data, **reading).labelled_part()
     classes = None if dataset.label_names else dataset.labels
     has_classes = classes is not None and (classes != classes[0]).any()
     found = wgi.verify(dataset.bags, classes if has_classes else None)

@@ -38,12 +38,22 @@ ReadOptions = dict[str, Any]
 METHOD_HELP = "vote, mean, mean-var, mean-cov, lda, joint, convex, softmax, log-cov, lifted or auto."
 
 _READ_OPTIONS: dict[str, tuple[Any, list[str], str]] = {
-    "bag_column": (str, [], "The column of bag ids: a name, or a position from 0."),
+    "bag_column": (
+        str,
+        [],
+        "The column of bag ids: a name, or a position from 0. One of --labels may join files.",
+    ),
     "label_column": (list[str], [], "The column of labels; repeat it for several labels or targets."),
     "task": (str, [], "classification, multilabel or regression, where the data do not say."),
-    "split_column": (str, [], "The column that says train or test."),
+    "split_column": (str, [], "The column that says train, val or test."),
     "group_column": (str, [], "The column of groups, which folds keep together."),
     "drop_columns": (list[str], ["--drop-column", "--drop"], "A column to leave out; may be repeated."),
+    "instance_label_column": (str, [], "The column of each instance's own label, which is no feature."),
+    "carry_columns": (
+        list[str],
+        ["--carry-column", "--carry"],
+        "A column, such as a time, to keep beside the features; may be repeated.",
+    ),
     "labels": (str, [], "A second table, with a label for each bag."),
     "header": (bool, ["--header/--no-header"], "Whether the table has a header, if that is not clear."),
     "separator": (str, [], "The character between cells."),
@@ -98,7 +108,9 @@ def for_second_source(
     reading: ReadOptions, first: str, second: str, labels: str | None = None
 ) -> ReadOptions:
     """The options that describe `first`, for `second` if it is of the same kind. A labels file is its own."""
-    is_alike = Path(first).suffix.lower() == Path(second).suffix.lower()
+    from wgi.io.faults import format_suffix
+
+    is_alike = format_suffix(first) == format_suffix(second)
     shared = reading if is_alike else {"task": reading.get("task")}
     return {name: value for name, value in (shared | {"labels": labels}).items() if value is not None}
 

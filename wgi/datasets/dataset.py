@@ -2,29 +2,37 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from wgi.core.bags import Bags, offsets_of, unchecked_bags
+from wgi.core.bags import Bags, StoredBags, offsets_of, unchecked_bags
 from wgi.core.labels import check_task
 from wgi.core.scaling import instance_spread
 from wgi.core.targets import Targets
-from wgi.core.types import Array
+from wgi.core.types import Array, Ints
+from wgi.datasets.carried import Carried, Runs, all_rows
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Bags, and for each bag its label, id, part of the split and group; None where the source has none.
 
-    `split` holds `train` or `test`. Bags of one group are never divided between training and testing.
+    `split` holds `train`, `val` or `test`. Bags of one group are never divided between training and testing.
     `roles` says how the source was understood, such as which column held the labels.
     `informative` marks, in generated data, the instances that carry the label.
 
     `task` is None where neither the source nor the user said; the labels are then classes. For `multilabel`
     they are a 0/1 matrix (bags, labels), and for `regression` numbers, (bags,) or (bags, targets).
-    `label_names` names the columns of those two.
+    `label_names` names the columns of those two. A bag that lacks its class has None there, and one that
+    lacks its labels or numbers has NaN.
+
+    `instance_labels` (N,), and `carried`, a mapping of names to arrays such as coordinates and times, have
+    a row for each of `bags.instances`. No model sees them.
     """
 
     bags: Bags
@@ -38,10 +46,13 @@ class Dataset:
     informative: Array | None = None
     task: str | None = field(default=None, kw_only=True)
     label_names: list[str] | None = field(default=None, kw_only=True)
+    instance_labels: Array | None = field(default=None, kw_only=True)
+    carried: Mapping[str, Array] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bags", self.bags if isinstance(self.bags, Bags) else Bags(self.bags))
         self._settle_task()
+        self._settle_instance_columns()
         for name, values in self._by_bag().items():
             object.__setattr__(self, name, _exact(values))
             if len(values) != len(self.bags):
@@ -54,38 +65,123 @@ class Dataset:
     def _settle_task(self) -> None:
         check_task(None, self.task)
         given, names = np.asarray(self.labels), None
-        if self.task is None and given.ndim == 2 and given.shape[1] > 1 and np.isin(given, (0, 1)).all():
+        known = ~_gaps(given) if given.shape[:1] == (len(self.bags),) else np.ones(len(self.bags), bool)
+        is_matrix = given.ndim == 2 and given.shape[1] > 1 and len(given) == len(known)
+        if self.task is None and is_matrix and np.isin(given[known], (0, 1)).all():
             object.__setattr__(self, "task", "multilabel")
         if self.labels is not None and self.task not in (None, "classification"):
             names = ["target"] if self.label_names is None and given.ndim == 1 else self.label_names
-            targets = Targets.of(self.labels, len(self.bags), self.task, names)
+            filled = self.labels if known.all() else np.where(known, given.T, 0).T
+            targets = Targets.of(filled, len(self.bags), self.task, names)
             names = [str(name) for name in targets.names]
             if len(set(names)) < len(names):
                 raise ValueError(f"two label columns are called {max(names, key=names.count)!r}")
-            object.__setattr__(self, "labels", targets.values)
+            object.__setattr__(self, "labels", with_gaps(targets.values[known], known, self.task))
         object.__setattr__(self, "label_names", names)
+
+    def _settle_instance_columns(self) -> None:
+        carried = Carried.of(self.carried)
+        shapes = {f"the carried {name!r}": storage.shape[:1] for name, storage in carried.storages.items()}
+        if self.instance_labels is not None:
+            object.__setattr__(self, "instance_labels", np.asarray(self.instance_labels))
+            shapes["instance_labels"] = np.shape(self.instance_labels)
+        for name, shape in shapes.items():
+            if shape != (self.bags.n_instances,):
+                raise ValueError(f"there are {self.bags.n_instances} instances, but {name} has shape {shape}")
+        object.__setattr__(self, "carried", carried or None)
 
     def _by_bag(self) -> dict[str, Array]:
         columns = {"labels": self.labels, "ids": self.ids, "split": self.split, "groups": self.groups}
         return {name: values for name, values in columns.items() if values is not None}
 
+    def _by_instance(self, indices: Array) -> dict[str, Any]:
+        starts, sizes = self.bags.offsets[:-1][indices], self.bags.sizes[indices]
+        labels = self.instance_labels
+        return {
+            "instance_labels": None if labels is None else all_rows(Runs(labels, starts, sizes)),
+            "carried": Carried.of(self.carried).runs(starts, sizes),
+        }
+
     def subset(self, indices: Array) -> Dataset:
-        """The bags at `indices` (or where a mask is true), with their labels, ids, split and groups."""
+        """The bags at `indices` (or where a mask is true), with all that is known of them."""
         columns: dict = {name: values[indices] for name, values in self._by_bag().items()}
-        return replace(self, bags=self.bags[indices], informative=None, **columns)
+        if self.labels is not None and not self.labelled.all():
+            columns["labels"] = _natural(columns["labels"])
+        return replace(
+            self, bags=self.bags[indices], informative=None, **columns, **self._by_instance(indices)
+        )
+
+    def _where(self, mask: Array) -> Dataset:
+        return self if mask.all() else self.subset(mask)
+
+    @property
+    def labelled(self) -> Array:
+        """For each bag, whether it has its label."""
+        return np.zeros(len(self.bags), bool) if self.labels is None else ~_gaps(self.labels)
+
+    def labelled_part(self) -> Dataset:
+        """The bags that have a label; all of them, if the data has no labels at all."""
+        return self._where(self.labelled) if self.labelled.any() else self
 
     def training_part(self) -> Dataset:
-        """The bags marked `train`, if the data has both parts of a split; else all of it."""
-        return self.subset(self.split == "train") if self.has_split and self.split is not None else self
+        """The labelled bags marked `train`, if the data has a test part too; else all but the `val` part."""
+        data = self._where(is_usable(self))
+        return data.subset(np.asarray(data.split) == "train") if data.has_split else data
 
     @property
     def has_split(self) -> bool:
-        return self.split is not None and bool((self.split == "train").any() and (self.split == "test").any())
+        parts = np.array([], str) if self.split is None else self.split[is_usable(self)]
+        return bool((parts == "train").any() and (parts == "test").any())
 
     def require_labels(self) -> Array:
         if self.labels is None:
             raise ValueError(f"{self.name} has no labels: name their column or give a file of labels")
+        if not (known := self.labelled).all():
+            bag, hint = (
+                ids_of(self).tolist()[np.argmin(known)],
+                ": use its labelled_part()" * bool(known.any()),
+            )
+            raise ValueError(f"the label of bag {bag!r} of {self.name} is missing{hint}")
         return self.labels
+
+
+def is_usable(data: Dataset) -> Array:
+    """The bags to train or test on: those with a label, less a `val` part unless there is nothing else."""
+    known = data.labelled if data.labelled.any() else np.ones(len(data.bags), bool)
+    others = known if data.split is None else known & (data.split != "val")
+    return others if others.any() else known
+
+
+def usable_part(data: Dataset) -> Dataset:
+    """The bags that are `is_usable`, with a warning that counts the others."""
+    usable = is_usable(data)
+    counts = {
+        "in the val part": (data.labelled & ~usable).sum(),
+        "without a label": (~data.labelled & ~usable).sum(),
+    }
+    if left := " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count):
+        warnings.warn(f"Of the bags of {data.name}, {left}: neither trained nor tested on.", stacklevel=3)
+    return data._where(usable)
+
+
+def _gaps(labels: Array) -> Array:
+    missing = pd.isna(labels) if labels.dtype.kind in "fO" else np.zeros(len(labels), bool)
+    return np.asarray(missing.all(axis=tuple(range(1, missing.ndim))))
+
+
+def _natural(labels: Array) -> Array:
+    """Classes in their own type again, once no None is among them."""
+    return np.array(labels.tolist()) if labels.dtype == object and not _gaps(labels).any() else labels
+
+
+def with_gaps(labels: Array, known: Array, task: str | None) -> Array:
+    """The `labels` of the `known` bags, among None or NaN for the others."""
+    if known.all():
+        return labels
+    is_class = task in (None, "classification") and labels.ndim == 1
+    spread = np.full((len(known), *labels.shape[1:]), None if is_class else np.nan)
+    spread[known] = labels
+    return spread
 
 
 def ids_of(data: Dataset) -> Array:
@@ -104,6 +200,28 @@ def joined_parts(parts: dict[str, Dataset]) -> Dataset:
     )
 
 
+def joined_bags(data: Dataset, owners: Ints, ids: Array, part_name: str) -> Dataset:
+    """`data` with bag i made a part of bag `owners[i]`. Its old id is carried as `part_name`."""
+    order = np.argsort(owners, kind="stable")
+    firsts, sizes = np.searchsorted(owners[order], np.arange(len(ids))), data.bags.sizes[order]
+    offsets = offsets_of(np.add.reduceat(sizes, firsts))
+    fields = data._by_instance(order)
+    for name in ("labels", "split", "groups"):
+        if (values := getattr(data, name)) is not None:
+            fields[name] = values[order[firsts]]
+            if (differs := (fields[name][owners] != values).reshape(len(values), -1).any(axis=1)).any():
+                raise ValueError(
+                    f"the parts of bag {ids.tolist()[owners[np.argmax(differs)]]!r} differ in {name}"
+                )
+    parts = {part_name: Runs(ids_of(data).astype(str), order, sizes, step=0)}
+    fields["carried"] = Carried(parts | fields["carried"].storages)
+    if isinstance(old := data.bags, StoredBags):
+        bags: Bags = StoredBags(Runs(old.storage, old.starts[order], sizes), offsets[:-1], np.diff(offsets))
+    else:
+        bags = unchecked_bags(old[order].instances, offsets)
+    return replace(data, bags=bags, ids=ids, informative=None, **fields)
+
+
 def _exact(values: Array) -> Array:
     """NumPy would round a list of whole numbers on both sides of 2⁶³ to floats."""
     array = np.asarray(values)
@@ -112,7 +230,9 @@ def _exact(values: Array) -> Array:
 
 
 def describe(data: Dataset) -> dict[str, Any]:
-    sizes, class_sizes = data.bags.sizes, _counts(None if data.label_names else data.labels)
+    sizes, labelled = data.bags.sizes, data.labelled
+    labels = None if data.labels is None or not labelled.any() else data.labels[labelled]
+    class_sizes = _counts(None if data.label_names else labels)
     with np.errstate(over="ignore", invalid="ignore"):
         constant = np.flatnonzero(instance_spread(data.bags).squares == 0).tolist()
     return {
@@ -121,7 +241,8 @@ def describe(data: Dataset) -> dict[str, Any]:
         "instances": data.bags.n_instances,
         "features": data.bags.n_features,
         "task": data.task,
-        **_label_facts(data),
+        **_label_facts(data, labels),
+        "unlabelled": 0 if data.labels is None else int((~labelled).sum()),
         "classes": len(class_sizes),
         "class_sizes": class_sizes,
         "bag_sizes": {"min": int(sizes.min()), "median": float(np.median(sizes)), "max": int(sizes.max())},
@@ -129,16 +250,22 @@ def describe(data: Dataset) -> dict[str, Any]:
         "constant_features": [data.feature_names[i] for i in constant] if data.feature_names else constant,
         "split": _counts(data.split),
         "groups": len(_counts(data.groups)),
+        "instance_labels": _instance_label_sizes(data.instance_labels),
+        "carried": list(data.carried or ()),
         "roles": data.roles,
     }
 
 
-def _label_facts(data: Dataset) -> dict[str, Any]:
-    if data.labels is None or data.label_names is None:
+def _instance_label_sizes(labels: Array | None) -> dict[str, int]:
+    return _counts(None if labels is None else labels[~_gaps(labels)])
+
+
+def _label_facts(data: Dataset, labels: Array | None) -> dict[str, Any]:
+    if labels is None or data.label_names is None:
         return {}
-    columns = dict(zip(data.label_names, data.labels.reshape(len(data.bags), -1).T, strict=True))
+    columns = dict(zip(data.label_names, labels.reshape(len(labels), -1).T, strict=True))
     if data.task == "multilabel":
-        counts = data.labels.sum(axis=1)
+        counts = labels.sum(axis=1)
         return {
             "label_sizes": {name: int(column.sum()) for name, column in columns.items()},
             "labels_a_bag": {
@@ -159,5 +286,7 @@ def _counts(values: Array | None) -> dict[str, int]:
     if values is None:
         return {}
     return {
-        str(value): int(count) for value, count in zip(*np.unique(values, return_counts=True), strict=True)
+        str(value): int(count)
+        for value, count in zip(*np.unique(values, return_counts=True), strict=True)
+        if str(value)
     }

@@ -1,6 +1,10 @@
 """Every fault in a source becomes one line that starts with the source's name."""
 
 import codecs
+import io
+import lzma
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -9,7 +13,10 @@ from typing import Any, TextIO
 
 from wgi.core._engine.limits import TooLargeError
 from wgi.core._engine.process_state import recording_warnings
+from wgi.io.files import AnyPath
 from wgi.io.text import for_terminal
+
+_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zip")
 
 
 class SourceError(ValueError):
@@ -39,15 +46,36 @@ def decoding(kind: str) -> Iterator[None]:
         raise ValueError(f"it is truncated, damaged or not {kind} ({detail})") from error
 
 
+def plain_path(path: AnyPath) -> Path:
+    """`path` without the suffix of a compression."""
+    path = Path(path)
+    return path.with_suffix("") if path.suffix.lower() in _COMPRESSIONS else path
+
+
+def format_suffix(path: AnyPath) -> str:
+    return plain_path(path).suffix.lower()
+
+
+@contextmanager
+def _decompressed(path: Path) -> Iterator[Any]:
+    from pandas.io.common import get_handle
+
+    try:
+        with get_handle(path.absolute(), "rb", compression="infer", is_text=False) as handles:
+            yield handles.handle
+    except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise ValueError(f"it is truncated, damaged or not {path.suffix} data ({error})") from error
+
+
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
-    """The file as text, without a byte-order mark and with every line ending in LF."""
-    try:
-        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        file = path.open(encoding=codec)
-    except LookupError:
-        raise ValueError(f"{flag('encoding')} names no text encoding: {encoding!r}") from None
-    with file:
+    """The file as text, decompressed, without a byte-order mark and with every line ending in LF."""
+    with _decompressed(path) as binary:
+        try:
+            codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+            file = io.TextIOWrapper(binary, codec)
+        except LookupError:
+            raise ValueError(f"{flag('encoding')} names no text encoding: {encoding!r}") from None
         try:
             yield file
         except UnicodeError:
@@ -56,7 +84,7 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
 
 
 def _first_undecodable_line(path: Path, codec: str) -> str:
-    with path.open(encoding=codec, errors="replace") as file:
+    with _decompressed(path) as binary, io.TextIOWrapper(binary, codec, errors="replace") as file:
         try:
             return next(f"line {number}" for number, line in enumerate(file, 1) if "\ufffd" in line)
         except (UnicodeError, StopIteration):
@@ -80,8 +108,7 @@ def import_extra(module: str, extra: str) -> Any:
 
 def flag(option: str) -> str:
     """An option as both the command line and Python spell it."""
-    dashed = "drop-column" if option == "drop_columns" else option.replace("_", "-")
-    return f"--{dashed} ({option}=)"
+    return f"--{option.replace('_columns', '_column').replace('_', '-')} ({option}=)"
 
 
 def quoted(value: object) -> str:

@@ -11,7 +11,9 @@ from wgi.io.files import AnyPath
 
 Column = str | int
 
-COLUMN_OPTIONS = ("bag_column", "label_column", "split_column", "group_column", "drop_columns")
+INSTANCE_OPTIONS = ("instance_label_column", "carry_columns")
+KEY_OPTIONS = ("bag_column", "label_column", "split_column", "group_column")
+COLUMN_OPTIONS = (*KEY_OPTIONS, "drop_columns", *INSTANCE_OPTIONS)
 TEXT_OPTIONS = ("header", "separator", "decimal", "encoding")
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -31,10 +33,12 @@ class Options:
     sheet: str | int | None = None
     features_first: bool = False
     task: str | None = None
+    instance_label_column: Column | None = None
+    carry_columns: Sequence[Column] = ()
     features_key: str | None = None
 
     def __post_init__(self) -> None:
-        self.drop_columns = _several(self.drop_columns)
+        self.drop_columns, self.carry_columns = _several(self.drop_columns), _several(self.carry_columns)
         self.label_column = _several(self.label_column) or None
         check_task(None, self.task)
         if self.separator is not None:
@@ -54,8 +58,12 @@ class Options:
         return _several(given) if role == "label" or given is None else (given,)
 
     def named_columns(self) -> list[Column]:
-        named = (column for role in ("bag", "label", "split", "group") for column in self.columns(role))
-        return [*named, *self.drop_columns]
+        roles = ("bag", "label", "split", "group", "instance_label")
+        return [
+            *(column for role in roles for column in self.columns(role)),
+            *self.drop_columns,
+            *self.carry_columns,
+        ]
 
     def allow_only(self, kind: str, *accepted: str) -> None:
         """Raise if an option other than `accepted` is set."""

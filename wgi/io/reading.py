@@ -6,31 +6,35 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from wgi.core._engine.process_state import recording_warnings
 from wgi.datasets.builtin import BUILT_IN
 from wgi.datasets.dataset import Dataset, joined_parts
 from wgi.datasets.public import PUBLIC, fetch
-from wgi.io.faults import naming
+from wgi.io.faults import format_suffix, naming, plain_path
 from wgi.io.files import AnyPath
 from wgi.io.formats.arff import open_arff
-from wgi.io.formats.arrays import read_npz
+from wgi.io.formats.arrays import read_cube, read_npy, read_npz
 from wgi.io.formats.c45 import companion, open_c45, open_lone_data
 from wgi.io.formats.delimited import open_delimited
 from wgi.io.formats.excel import open_excel
-from wgi.io.formats.folder import open_folder
+from wgi.io.formats.folder import open_folder, open_lone_bag
 from wgi.io.formats.frames import open_frame, open_parquet
+from wgi.io.formats.hdf5 import H5_SUFFIXES
 from wgi.io.formats.matlab import open_matlab
 from wgi.io.formats.series import read_series
 from wgi.io.formats.shards import is_shard_folder, read_shards
-from wgi.io.options import COLUMN_OPTIONS, TEXT_OPTIONS, Column, Options
+from wgi.io.formats.single_cells import open_h5ad
+from wgi.io.notes import warn_of_mistakes
+from wgi.io.options import COLUMN_OPTIONS, INSTANCE_OPTIONS, TEXT_OPTIONS, Column, Options
 from wgi.io.stream import Stream
-from wgi.io.tables.columns import is_position
+from wgi.io.tables.columns import Heading, is_position
 from wgi.io.tables.keys import stream_table
 from wgi.io.tables.label_file import LabelFile
 from wgi.io.tables.table import Table
-from wgi.io.tables.tasks import warn_of_tags, with_task
+from wgi.io.tables.tasks import with_task
 from wgi.io.text import for_terminal
 
 Source: TypeAlias = AnyPath | pd.DataFrame
@@ -49,12 +53,18 @@ _FORMATS: dict[tuple[str, ...], tuple[str, tuple[str, ...], Callable[[Path, Opti
     (".arff",): ("an ARFF file", (*COLUMN_OPTIONS, "encoding"), open_arff),
     (".ts",): ("a .ts file", ("encoding",), read_series),
     (".mat",): ("a MATLAB file", (), lambda path, _: open_matlab(path)),
-    (".npz",): ("an .npz file", (), read_npz),
+    (".npz",): ("an .npz file", ("features_first", *INSTANCE_OPTIONS), read_npz),
+    (".npy",): ("an .npy file", ("features_first",), read_npy),
+    (".h5ad",): ("an AnnData file", (*COLUMN_OPTIONS, "features_key"), open_h5ad),
+    H5_SUFFIXES: ("an .h5 file", ("features_key", *INSTANCE_OPTIONS), open_lone_bag),
+    (".fcs",): ("an .fcs file", ("drop_columns", *INSTANCE_OPTIONS), open_lone_bag),
 }
+_MAY_BE_COMPRESSED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".arff", ".ts")
+_WORKBOOKS = (".xlsx", ".xlsm")
 
 
 def read(
-    source: Source,
+    source: Source | np.ndarray,
     *,
     bag_column: Column | None = None,
     label_column: Column | Sequence[Column] | None = None,
@@ -69,9 +79,11 @@ def read(
     sheet: str | int | None = None,
     features_first: bool = False,
     task: str | None = None,
+    instance_label_column: Column | None = None,
+    carry_columns: Sequence[Column] = (),
     features_key: str | None = None,
 ) -> Dataset:
-    """Read bags from a file, a folder, a DataFrame or a built-in data set; docs/formats.md has the formats.
+    """Read bags from a file, a folder, a DataFrame, a 3-D array or a name; docs/formats.md has the formats.
 
     A column is a name or a position from 0. Columns with the usual names, such as `bag` and `label`,
     need no option, and every column without a role is a feature unless it is in `drop_columns`.
@@ -80,7 +92,10 @@ def read(
     `features_first` is for a folder of (features, time) arrays, as librosa gives them.
     `task` is classification, multilabel or regression, for a source that does not say. The last two may have
     a list as `label_column`, and multilabel also reads one column of tags such as `owl;frog`.
+    `instance_label_column` and `carry_columns`, such as coordinates and times, are kept beside the features.
+    `features_key` names the features in .h5 files, or a key of `obsm` or a layer in an .h5ad file.
 
+    What is probably a mistake, such as a clock among the features, gets a warning.
     A fault in the source, or an option that does not apply to it, raises a ValueError that names the place.
     """
     given = {name: value for name, value in locals().items() if name != "source"}
@@ -96,34 +111,31 @@ def source_files(path: AnyPath) -> list[Path]:
     return [path, found] if found else [path]
 
 
-def open_source(source: Source, options: Options) -> Stream | Dataset:
+def open_source(source: Source | np.ndarray, options: Options) -> Stream | Dataset:
     """The source as a stream where its format allows, with the file of labels joined to it."""
-    own, for_labels = _share_options(options)
     for given in (source, options.labels):
         _require_existing(given)
-    # A folder has no bag column, so the option can only mean the one in the file of labels.
-    if for_labels.bag_column is not None and not isinstance(source, pd.DataFrame) and os.path.isdir(source):
-        own = replace(own, bag_column=None)
+    own, for_labels = _share_options(source, options)
     with naming(_title(source)):
         opened = _open(source, own)
         if isinstance(opened, Table):
-            # A split or group column is in the file of labels unless the table has it.
-            for option in ("split_column", "group_column") if options.labels is not None else ():
-                column = getattr(options, option)
-                if column is not None and opened.heading.matches(column):
-                    setattr(own, option, column)
-                    setattr(for_labels, option, None)
+            if options.labels is not None:
+                _share_columns(opened.heading, options, own, for_labels)
             opened = stream_table(opened, own)
-    label_file = None if options.labels is None else _read_labels(options.labels, for_labels)
+    label_file = None
+    if options.labels is not None:
+        label_file = _read_labels(options.labels, for_labels, shares_bag_column=own.bag_column is not None)
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
 
     def finish(data: Dataset) -> Dataset:
-        if not isinstance(source, pd.DataFrame) and (path := Path(source)).exists():
-            data = replace(data, name=Path(os.path.abspath(path)).stem)
+        if path and path.exists():
+            data = replace(data, name=plain_path(os.path.abspath(path)).stem)
         with naming(_title(source)):
             data = label_file.attach(data) if label_file else data
             if options.task not in (None, data.task):
                 data = with_task(data, data.labels, options.task)
-        warn_of_tags(data)
+        if path is None or path.exists():
+            warn_of_mistakes(data, isinstance(opened, Stream) and opened.has_columns)
         return data
 
     if isinstance(opened, Dataset):
@@ -132,38 +144,65 @@ def open_source(source: Source, options: Options) -> Stream | Dataset:
     return replace(opened, describe=lambda bags: finish(describe(bags)))
 
 
-def _share_options(options: Options) -> tuple[Options, Options]:
+def _share_options(source: Source | np.ndarray, options: Options) -> tuple[Options, Options]:
     """The options for the source, and those for its file of labels."""
     if options.labels is None:
         return options, Options()
+    suffix = format_suffix(source) if isinstance(source, str | os.PathLike) and os.path.isfile(source) else ""
+    has_bag_column = isinstance(source, pd.DataFrame) or any(
+        suffix in (*suffixes, ".names") and "bag_column" in accepted
+        for suffixes, (_, accepted, _) in _FORMATS.items()
+    )
+    has_sheets = suffix in _WORKBOOKS or format_suffix(_title(options.labels)) not in _WORKBOOKS
     bag = options.bag_column
     for_labels = Options(
-        bag_column=None if bag is None or is_position(bag) else bag,
+        bag_column=None if bag is None or (has_bag_column and is_position(bag)) else bag,
         label_column=options.label_column,
         split_column=options.split_column,
         group_column=options.group_column,
         encoding=options.encoding,
         task=options.task,
         decimal=options.decimal if options.task == "regression" else None,
+        sheet=None if has_sheets else options.sheet,
     )
-    return replace(options, label_column=None, split_column=None, group_column=None), for_labels
+    own = replace(options, label_column=None, split_column=None, group_column=None)
+    own.bag_column, own.sheet = bag if has_bag_column else None, options.sheet if has_sheets else None
+    return own, for_labels
 
 
-def _title(source: Source) -> str:
-    return "DataFrame" if isinstance(source, pd.DataFrame) else os.fspath(source)
+def _share_columns(heading: Heading, options: Options, own: Options, for_labels: Options) -> None:
+    """A bag, split or group column is in the file of labels alone, unless the table has it."""
+    if (
+        own.bag_column is not None
+        and for_labels.bag_column is not None
+        and not heading.matches(own.bag_column)
+    ):
+        own.bag_column = None
+    for option in ("split_column", "group_column"):
+        column = getattr(options, option)
+        if column is not None and heading.matches(column):
+            setattr(own, option, column)
+            setattr(for_labels, option, None)
+
+
+def _title(source: Source | np.ndarray) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__
 
 
 def _require_existing(source: object) -> None:
-    if source is None or isinstance(source, pd.DataFrame):
+    if source is None or isinstance(source, pd.DataFrame | np.ndarray):
         return
     if not isinstance(source, str | os.PathLike):
-        raise ValueError(f"expected a path or a DataFrame, not a {type(source).__name__}")
+        raise ValueError(f"expected a path, a DataFrame or an array, not a {type(source).__name__}")
     if not os.path.exists(source) and os.fspath(source) not in (names := [*BUILT_IN, *PUBLIC]):
         hint = "" if Path(source).suffix else f" (the data sets with names are {', '.join(names)})"
         raise FileNotFoundError(for_terminal(f"{os.fspath(source)}: there is no such file or folder{hint}"))
 
 
-def _open(source: Source, options: Options) -> Opened:
+def _open(source: Source | np.ndarray, options: Options) -> Opened:
+    if isinstance(source, np.ndarray):
+        options.allow_only("an array", "features_first")
+        return read_cube(source, options)
     if isinstance(source, pd.DataFrame):
         options.allow_only("a DataFrame", *COLUMN_OPTIONS)
         return open_frame(source)
@@ -179,7 +218,9 @@ def _open(source: Source, options: Options) -> Opened:
         options.allow_only("a shard folder")
         return read_shards(path)
 
-    suffix, files = path.suffix.lower(), source_files(path)
+    suffix, files = format_suffix(path), source_files(path)
+    if plain_path(path) != path and suffix not in _MAY_BE_COMPRESSED:
+        raise ValueError(f"only text with a name such as bags.csv{path.suffix} is read compressed: unpack it")
     if len(files) == 2:
         options.allow_only("C4.5 files", *COLUMN_OPTIONS, "encoding")
         data, names = files if suffix == ".data" else files[::-1]
@@ -204,10 +245,16 @@ def _read_public(name: str) -> Dataset:
     return replace(data, name=name, roles=roles)
 
 
-def _read_labels(source: Source, options: Options) -> LabelFile:
+def _read_labels(source: Source, options: Options, shares_bag_column: bool) -> LabelFile:
     with naming(_title(source)):
         # Naming itself as the file of labels lets the encoding pass where the format needs none.
         table = _open(source, replace(options, labels=source))
         if not isinstance(table, Table):
             raise ValueError("a file of labels must be a table with a bag column and a label column")
+        if (
+            shares_bag_column
+            and options.bag_column is not None
+            and not table.heading.matches(options.bag_column)
+        ):
+            options = replace(options, bag_column=None)
         return LabelFile(table, options)

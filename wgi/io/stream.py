@@ -22,19 +22,26 @@ class Stream:
     """Each piece gives its rows' bag numbers, counted in order of first appearance, and their features.
 
     Once the pieces are used up, `describe` adds the labels and the rest to the bags made of them.
-    `n_values` estimates how many numbers the pieces hold.
+    `n_values` estimates how many numbers the pieces hold. `has_columns` says that options can drop some.
     """
 
     source: str
     pieces: Iterator[Piece]
     describe: Callable[[Bags], Dataset]
     n_values: float
+    has_columns: bool = True
 
     def gather(self) -> Dataset:
         """All bags in memory."""
         # The pieces and the array that joins them exist together for a moment.
         require_room(2 * self.n_values, self.source)
-        owners, instances = sorted_by_bag(list(self.pieces), np.float64)
+        pieces, n_values = [], 0
+        for piece in self.pieces:
+            pieces.append(piece)
+            # The size of a compressed file says too little.
+            if (n_values := n_values + piece[1].size) > self.n_values:
+                require_room(2 * n_values, self.source)
+        owners, instances = sorted_by_bag(pieces, np.float64)
         return self.describe(unchecked_bags(instances, offsets_of(np.bincount(owners))))
 
 

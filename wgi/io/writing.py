@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import flag, naming
 from wgi.io.files import AnyPath, atomic_path, refuse_overwriting, require_writable
-from wgi.io.formats.arrays import BAG_FIELDS, write_npz
+from wgi.io.formats.arrays import bag_arrays, write_npz
 from wgi.io.formats.delimited import write_delimited
 from wgi.io.formats.frames import write_parquet
 from wgi.io.formats.shards import checked_dtype, refuse_other_folder, stream_dataset, write_shards
@@ -38,8 +38,11 @@ def write(data: Dataset, path: AnyPath, *, dtype: DTypeLike | None = None) -> No
     writer = _file_writer(path, dtype)
     with naming(_cannot_write(path)):
         # The labels that have names were checked when `data` was made.
-        fields = {f: getattr(data, f) for f in BAG_FIELDS if f != "labels" or not data.label_names}
-        data = replace(data, **checked_fields(fields, len(data.bags)))
+        fields = {
+            f: values for f, values in bag_arrays(data).items() if f != "labels" or not data.label_names
+        }
+        has_gaps = data.labels is not None and not data.labelled.all()
+        data = replace(data, **checked_fields(fields, len(data.bags), has_gaps))
     with atomic_path(path) as scratch, naming(_cannot_write(path)):
         chosen = checked_dtype(dtype) or own_type(data.bags)
         if writer:

@@ -1,7 +1,5 @@
-"""A fitted model's predictions and explanations for a data set, as tables."""
+"""A fitted model's predictions for a data set, as a table."""
 
-import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,9 +10,6 @@ from wgi.datasets.dataset import Dataset, ids_of
 from wgi.estimators import BiasedClassifier
 from wgi.estimators.base import class_scores, decide, gives_numbers, n_outputs, task_of
 from wgi.methods.alignment import spelled_like, with_features
-from wgi.methods.explanation import explain
-
-_INSTANCES_A_TABLE = 200_000
 
 
 def for_model(data: Dataset, model: Any) -> Dataset:
@@ -39,7 +34,7 @@ def with_bias(model: Any, training: Dataset | None, **options: Any) -> Any:
 
 
 def prediction_table(model: Any, data: Dataset) -> pd.DataFrame:
-    scores, names, task = class_scores(model, data.bags), _score_names(model), task_of(model)
+    scores, names, task = class_scores(model, data.bags), score_names(model), task_of(model)
     columns = {"bag": ids_of(data)}
     if task == "regression":
         return pd.DataFrame(columns | named_columns("prediction", scores, names))
@@ -52,7 +47,7 @@ def prediction_table(model: Any, data: Dataset) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _score_names(model: Any) -> Array:
+def score_names(model: Any) -> Array:
     names = getattr(model, "label_names_", None) or getattr(model, "classes_", range(n_outputs(model)))
     return np.asarray(names)
 
@@ -61,25 +56,6 @@ def parts_of(data: Dataset) -> dict[str, Array]:
     """The bags of each part of the data's split or, under "", all of them."""
     parts = np.full(len(data.bags), "") if data.split is None else data.split
     return {str(part): parts == part for part in np.unique(parts)}
-
-
-def explanation_tables(model: Any, data: Dataset) -> Iterator[pd.DataFrame]:
-    """A row an instance, a run of bags at a time."""
-    n, ids, names = len(data.bags), ids_of(data), _score_names(model)
-    step = max(1, _INSTANCES_A_TABLE * n // data.bags.n_instances)
-    for start in range(0, n, step):
-        bags = data.bags[start : start + step]
-        found, owners = explain(model, bags), np.repeat(np.arange(len(bags)), bags.sizes)
-        columns = {"bag": ids[start + owners], "instance": np.arange(len(owners)) - bags.offsets[owners]}
-        columns |= named_columns("weight", found.weights, np.arange(1, found.weights.shape[1] + 1))
-        if found.shares is not None and found.bias is not None:
-            columns |= named_columns("share", found.shares, names)
-            columns |= named_columns("bias", np.tile(found.bias, (len(owners), 1)), names)
-        elif found.importance is not None:
-            columns |= named_columns("importance", found.importance, names)
-        if found.shares is None and start == 0:
-            warnings.warn(found.meaning, stacklevel=2)
-        yield pd.DataFrame(columns | named_columns("score", found.scores[owners], names))
 
 
 def named_columns(prefix: str, values: Array, names: Array) -> dict[str, Array]:

@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Ints
-from wgi.datasets import Dataset
+from wgi.datasets.dataset import Dataset, is_usable
 from wgi.estimators.validation import most_folds, stratified_folds
 
 _MOST_RANK_BINS = 10
@@ -23,11 +23,18 @@ class Fold(NamedTuple):
 
 
 def make_folds(data: Dataset, *, folds: int = 10, repeats: int = 1, seed: int = 0) -> list[Fold]:
-    """The data's own split if it has a test part, else repeated stratified folds that keep groups whole."""
+    """The data's own split if it has a test part, else repeated stratified folds that keep groups whole.
+
+    Bags without a label, and a `val` part, are in no fold.
+    """
+    used = np.flatnonzero(is_usable(data))
     if data.has_split:
-        return [Fold(0, 0, np.flatnonzero(data.split == "train"), np.flatnonzero(data.split == "test"))]
+        parts = np.asarray(data.split)[used]
+        return [Fold(0, 0, used[parts == "train"], used[parts == "test"])]
+    data = data if len(used) == len(data.bags) else data.subset(used)
     targets = Targets.of(data.require_labels(), len(data.bags), data.task)
-    return cross_validation_folds(targets, data.groups, folds=folds, repeats=repeats, seed=seed)
+    found = cross_validation_folds(targets, data.groups, folds=folds, repeats=repeats, seed=seed)
+    return [fold._replace(train=used[fold.train], test=used[fold.test]) for fold in found]
 
 
 def cross_validation_folds(

@@ -7,7 +7,8 @@ which knows each row's line and each cell's spelling.
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -21,11 +22,15 @@ from wgi.io.options import Options
 from wgi.io.stream import pieces_of
 from wgi.io.tables.cells import as_number, looks_numeric
 from wgi.io.tables.columns import Columns, Heading, names_a_role
+from wgi.io.tables.comments import Comments, is_marked
 from wgi.io.tables.layout import SAMPLE_ROWS, extent, find_layout, usual
-from wgi.io.tables.table import KEPT_ELSEWHERE, Table, written_columns
+from wgi.io.tables.table import KEPT_ELSEWHERE, Table, written_columns, written_rows
 from wgi.io.text import for_spreadsheet
 
+Uncomment = Callable[[str], str]
+
 CHUNK_CHARACTERS = 1 << 23
+_MOST_FIRST_LINES = 100_000
 _LINES_A_CELL = 1000
 # Before 3.1, pandas' default parser can be wrong in a float's last bit.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
@@ -41,10 +46,17 @@ def open_delimited(
 ) -> Table:
     """`heading` describes a file whose columns are declared elsewhere, and which is all data.
 
-    Whatever matches the pattern `comment` is left out.
+    Whatever matches the pattern `comment` is left out; without one, lines of `Comments` are.
     """
-    lines = _first_lines(path, options.encoding, comment)
+    uncomment: Uncomment = partial(re.sub, comment, "") if comment else _unmarked
+    lines = _first_lines(path, options.encoding, uncomment)
+    if comment is None and sum(bool(line.strip()) for line in lines) < 2:
+        lines = _first_lines(path, options.encoding, str)
     separator = options.separator or find_separator(lines, options)
+    if comment is None:
+        widths = [len(cells) for _, cells in split_rows(map(_without_end_spaces, lines), separator)]
+        comments = Comments(separator, usual(widths or [1]))
+        uncomment, lines = comments.removed, _with_header(path, comments, options)
     sample = list(split_rows(lines, separator))
     notes = {"format": "CSV"}
     if heading is None:
@@ -67,7 +79,7 @@ def open_delimited(
             for _ in range(first_line - 1):
                 file.readline()
             while text := file.read(CHUNK_CHARACTERS) + file.readline():
-                text = _whole_rows(text, file, line, comment)
+                text = _whole_rows(text, file, line, uncomment)
                 numbers = pd.RangeIndex(line, line + text.count("\n") + (not text.endswith("\n")))
                 chunk = _parse_with_pandas(text, numbers, separator, table, set(columns.features))
                 chunk = _parse_by_row(text, line, separator, table.heading) if chunk is None else chunk
@@ -81,22 +93,42 @@ def open_delimited(
     return table
 
 
-def _first_lines(path: Path, encoding: str, comment: str | None) -> list[str]:
+def _unmarked(text: str) -> str:
+    """Enough of a table to find its separator and width, which the rule for comments needs."""
+    return "\n".join("" if is_marked(line) else line for line in text.split("\n"))
+
+
+def _without_end_spaces(line: str) -> str:
+    return line.rstrip(" \n") + "\n"
+
+
+def _with_header(path: Path, comments: Comments, options: Options) -> list[str]:
+    """The first lines without comments, except one that is the header."""
+    lines = _first_lines(path, options.encoding, comments.removed)
+    first = next((number for number, line in enumerate(lines) if line.strip()), 0)
+    if first and options.header is not False:
+        with open_text(path, options.encoding) as file:
+            above = next(islice(file, first - 1, None))
+        lines[first - 1] = (is_marked(above) and comments.as_header(above, lines[first], options)) or "\n"
+    return lines
+
+
+def _first_lines(path: Path, encoding: str, uncomment: Uncomment) -> list[str]:
     """The lines up to the end of the first rows that have something in them."""
-    text, n_rows = "", 0
+    text, n_rows, n_lines = "", 0, 0
     with open_text(path, encoding) as file:
-        while n_rows < SAMPLE_ROWS and (line := file.readline()):
-            text += line
-            n_rows += bool((re.sub(comment, "", line) if comment else line).strip('\n\t ,;|"'))
-        return io.StringIO(_whole_rows(text, file, 1, comment)).readlines()
+        while n_rows < SAMPLE_ROWS and n_lines < _MOST_FIRST_LINES and (line := file.readline()):
+            text, n_lines = text + line, n_lines + 1
+            n_rows += bool(uncomment(line).strip('\n\t ,;|"'))
+        return io.StringIO(_whole_rows(text, file, 1, uncomment)).readlines()
 
 
-def _whole_rows(text: str, file: TextIO, first_line: int, comment: str | None) -> str:
+def _whole_rows(text: str, file: TextIO, first_line: int, uncomment: Uncomment) -> str:
     """`text` without comments, read on to the end of a quoted cell that spans lines."""
-    text = re.sub(comment, "", text) if comment else text
+    text = uncomment(text)
     if '"' in text and text.count('"') % 2:
         for line in islice(file, _LINES_A_CELL):
-            text += re.sub(comment, "", line) if comment else line
+            text += line
             if line.count('"') % 2:
                 break
     if (at := text.find("\0")) >= 0:
@@ -221,14 +253,17 @@ def find_decimal(cells: Iterable[str], separator: str) -> str:
 
 
 def write_delimited(data: Dataset, path: Path, separator: str) -> None:
-    keys, header = written_columns(data)
-    cells = [np.array([_cell(value) for value in values.tolist()], dtype=object) for values in keys.values()]
+    keys, aside, header = written_columns(data)
+    by_bag, by_instance = (
+        [np.array([_cell(value) for value in values.tolist()], dtype=object) for values in columns.values()]
+        for columns in (keys, aside)
+    )
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=separator, lineterminator="\n")
         writer.writerow(map(_cell, header))
-        for owners, values in pieces_of(data.bags):
+        for columns in written_rows(pieces_of(data.bags), by_bag, by_instance):
             # Python writes the shortest digits that read back as the same float.
-            writer.writerows(zip(*(column[owners] for column in cells), *values.T.tolist(), strict=True))
+            writer.writerows(zip(*(column.tolist() for column in columns), strict=True))
 
 
 def _cell(value: object) -> str:

@@ -43,7 +43,7 @@ def open_excel(path: Path, options: Options) -> Table:
             raise ValueError(f"row {number} has a value beyond the table's {counted(width, 'column')}")
 
     def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
-        _require_values(body, {*columns.keys, *columns.features}, table.place)
+        _require_values(body, set(columns.wanted) - set(columns.spare), table.place)
         rows = [(cells + [""] * width)[:width] for _, cells in body]
         yield pd.DataFrame(rows, index=[number for number, _ in body], columns=range(width), dtype=object)
 

@@ -8,67 +8,152 @@ import numpy as np
 import pandas as pd
 
 from wgi.core.bags import Bags
-from wgi.core.types import Floats
+from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset
-from wgi.io.faults import counted, flag, listed, naming
+from wgi.io.faults import counted, flag, format_suffix, listed, naming, plain_path, quoted
 from wgi.io.formats.arrays import check_bag, load_npy
 from wgi.io.formats.delimited import open_delimited
 from wgi.io.formats.hdf5 import H5_SUFFIXES, read_h5_files
-from wgi.io.options import TEXT_OPTIONS, Options
+from wgi.io.formats.single_cells import open_fcs
+from wgi.io.options import INSTANCE_OPTIONS, TEXT_OPTIONS, Options
 from wgi.io.stream import Piece, Stream
-from wgi.io.tables.columns import Heading, feature_names, find_roles
+from wgi.io.tables.columns import SYNONYMS, feature_names, find_roles, plain
+from wgi.io.tables.instance_columns import InstanceColumns
 from wgi.io.tables.keys import checked_fields
+from wgi.io.tables.table import Table
 
-_BAG_SUFFIXES = (".npy", ".csv", ".tsv", *H5_SUFFIXES)
+# The bags are the files of the kind with the most votes. A .txt file is often a note beside a bag.
+_KINDS = {(".npy", ".csv", ".tsv"): 1.0, H5_SUFFIXES: 1.0, (".fcs",): 1.0, (".txt",): 0.49}
+_ANY_KIND = ".npy, .csv, .tsv, .txt, .h5 or .fcs"
 _SYSTEM_FILES = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini")
 
 
 def open_folder(folder: Path, options: Options) -> Stream | Dataset:
-    files, strays = _bag_files(folder, options)
-    if files[0].lower().endswith(H5_SUFFIXES):
-        options.allow_only("a folder of .h5 files", "features_key")
-        fields, roles = _ids_and_labels(files)
-        data = read_h5_files([folder / file for file in files], options)
-        return replace(data, roles=roles | data.roles, **fields)
-    if all(file.lower().endswith(".npy") for file in files):
-        options.allow_only("a folder of .npy files", "features_first")
-    options.allow_only("a folder of bags", "features_first", "drop_columns", *TEXT_OPTIONS)
+    return _open_files(folder, *_bag_files(folder, options), options)
 
+
+def open_lone_bag(path: Path, options: Options) -> Stream | Dataset:
+    """One slide or sample, as for a prediction."""
+    return _open_files(path.parent, [path.name], [], options)
+
+
+def _open_files(folder: Path, files: list[str], strays: list[str], options: Options) -> Stream | Dataset:
     fields, roles = _ids_and_labels(files)
-    if options.features_first:
-        roles["format"] += ", features by time"
     if strays:
         roles["skipped"] = f"{counted(len(strays), 'other file')}: {listed(strays)}"
-    with naming(folder / files[0]):
-        first, names = _read_bag(folder / files[0], options)
-
-    def pieces() -> Iterator[Piece]:
-        for number, file in enumerate(files):
-            with naming(folder / file):
-                values, own_names = _read_bag(folder / file, options) if number else (first, names)
-                if values.shape[1] != first.shape[1]:
-                    advice = "leave out" if options.features_first else "use"
-                    raise ValueError(
-                        f"it has {counted(values.shape[1], 'feature')}, but {files[0]} has {first.shape[1]}"
-                        + f"; if the arrays are transposed, {advice} {flag('features_first')}"
-                        * (len(values) == len(first))
-                    )
-                if own_names != names:
-                    if not names or not own_names or set(names) != set(own_names):
-                        raise ValueError(
-                            f"its header ({listed(own_names or []) or 'none'}) differs from that of "
-                            f"{files[0]} ({listed(names or []) or 'none'})"
-                        )
-                    values = values[:, [own_names.index(name) for name in names]]
-            yield np.full(len(values), number), values
+    suffixes = {format_suffix(file) for file in files}
+    if suffixes <= set(H5_SUFFIXES):
+        options.allow_only(".h5 files", "features_key", *INSTANCE_OPTIONS)
+        data = read_h5_files([folder / file for file in files], options)
+        return replace(data, roles=roles | data.roles, **fields)
+    if suffixes == {".fcs"}:
+        options.allow_only(".fcs files", "drop_columns", *INSTANCE_OPTIONS)
+        roles["format"] = counted(len(files), "FCS file")
+    elif suffixes == {".npy"}:
+        options.allow_only("a folder of .npy files", "features_first")
+    elif options.features_first or ".npy" in suffixes:
+        kind = "files of features by time" if options.features_first else "a folder with .npy files"
+        options.allow_only(kind, "features_first", "drop_columns", *TEXT_OPTIONS)
+    options.allow_only("a folder of bags", "features_first", "drop_columns", *TEXT_OPTIONS, *INSTANCE_OPTIONS)
+    roles["format"] += ", features by time" * options.features_first
+    reader = _BagReader(folder, files, options)
 
     def describe(bags: Bags) -> Dataset:
-        return Dataset(bags, feature_names=names, roles=roles, **fields)
+        return Dataset(
+            bags, feature_names=reader.names, roles=roles | reader.roles, **fields, **reader.aside.fields()
+        )
 
     sampled = files[:: max(1, len(files) // 1000)]
     mean_bytes = np.mean([(folder / file).stat().st_size for file in sampled])
-    n_values = len(files) * mean_bytes * first.size / (folder / files[0]).stat().st_size
-    return Stream(str(folder), pieces(), describe, float(n_values))
+    n_values = len(files) * mean_bytes * reader.first.size / (folder / files[0]).stat().st_size
+    has_columns = ".npy" not in suffixes and not options.features_first
+    return Stream(str(folder), reader.pieces(), describe, float(n_values), has_columns)
+
+
+class _BagReader:
+    """Reads the first file at once, and holds the others to its columns."""
+
+    def __init__(self, folder: Path, files: list[str], options: Options) -> None:
+        self._folder, self._files, self._options = folder, files, options
+        self._markers: dict[str, tuple[str, str]] = {}
+        self.roles: dict[str, str] = {}
+        self.aside = InstanceColumns()
+        with naming(folder / files[0]):
+            self.first, self.names = self._read(0)
+
+    def pieces(self) -> Iterator[Piece]:
+        for number, file in enumerate(self._files):
+            with naming(self._folder / file):
+                values = self._like_first(*self._read(number)) if number else self.first
+            yield np.full(len(values), number), values
+
+    def _like_first(self, values: Array, own: list[str] | None) -> Array:
+        first, names, model = self.first, self.names, self._files[0]
+        if own and names and set(own) != set(names):
+            sides = {"has": [n for n in own if n not in names], "lacks": [n for n in names if n not in own]}
+            raise ValueError(
+                f"its header differs from that of {model}: it "
+                + " and ".join(f"{verb} {listed(found)}" for verb, found in sides.items() if found)
+            )
+        if values.shape[1] != first.shape[1]:
+            advice = "leave out" if self._options.features_first else "use"
+            raise ValueError(
+                f"it has {counted(values.shape[1], 'feature')}, but {model} has {first.shape[1]}"
+                + f"; if the arrays are transposed, {advice} {flag('features_first')}"
+                * (len(values) == len(first))
+            )
+        if own == names:
+            return values
+        if not names or not own:
+            raise ValueError(
+                f"its header ({listed(own or []) or 'none'}) differs from that of "
+                f"{model} ({listed(names or []) or 'none'})"
+            )
+        return values[:, [own.index(name) for name in names]]
+
+    def _read(self, number: int) -> tuple[Array, list[str] | None]:
+        file = self._files[number]
+        path, suffix = self._folder / file, format_suffix(file)
+        if suffix == ".npy":
+            values, names = check_bag(load_npy(path)), None
+        elif suffix == ".fcs":
+            table, markers = open_fcs(path)
+            values, names = self._from_table(table, number)
+            # The same detector may have measured another marker.
+            for channel in filter(markers.__contains__, names or []):
+                marker, source = self._markers.setdefault(channel, (markers[channel], file))
+                if plain(marker) != plain(markers[channel]):
+                    raise ValueError(
+                        f"its channel {quoted(channel)} holds {quoted(markers[channel])}, but that of "
+                        f"{source} holds {quoted(marker)}: leave it out with {flag('drop_columns')}"
+                    )
+        else:
+            table = open_delimited(path, self._options)
+            _refuse_roles(table, self._options)
+            values, names = self._from_table(table, number)
+        return (values.T, None) if self._options.features_first else (values, names)
+
+    def _from_table(self, table: Table, number: int) -> tuple[Array, list[str] | None]:
+        columns = find_roles(replace(table.heading, fixed={}), self._options)
+        names, parts = feature_names(table.heading, columns), []
+        self.roles = self.roles or columns.notes(table.heading)
+        for chunk in table.rows(columns):
+            parts.append(table.numbers(chunk, columns))
+            self.aside.add(table, chunk, columns, np.full(len(chunk), number))
+        return np.concatenate(parts), names
+
+
+def _refuse_roles(table: Table, options: Options) -> None:
+    """A label that stayed among the features would give the answer away."""
+    heading = table.heading
+    for position in find_roles(replace(heading, fixed={}), options).features if heading.names else ():
+        name = plain(heading.label_name(position))
+        roles = ["label"] if heading.marked_task(position) else [r for r in SYNONYMS if name in SYNONYMS[r]]
+        if roles:
+            raise ValueError(
+                f"{heading.title(position)} looks like a {roles[0]} column, but a bag's file holds features "
+                f"alone: leave it out with {flag('drop_columns')}"
+            )
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -80,39 +165,32 @@ def _bag_files(folder: Path, options: Options) -> tuple[list[str], list[str]]:
     """The paths, within `folder`, of the bags and of the other visible files."""
     labels = options.labels
     label_file = None if labels is None or isinstance(labels, pd.DataFrame) else Path(labels)
-    files: list[str] = []
-    strays: list[str] = []
-
-    def add(entry: Path, prefix: str = "") -> None:
-        if label_file and entry.name == label_file.name and entry.samefile(label_file):
-            return
-        (files if entry.suffix.lower() in _BAG_SUFFIXES else strays).append(prefix + entry.name)
-
+    found: list[str] = []
     classes = []
     for entry in _visible(folder):
-        if entry.is_dir():
-            classes.append(entry)
-        else:
-            add(entry)
-    if classes and files:
-        raise ValueError(f"{files[0]} lies beside the class folders: move it into one, or out of the folder")
-    for subfolder in classes:
-        n_before = len(files)
-        for entry in _visible(subfolder):
-            if entry.is_dir():
-                raise ValueError(
-                    f"{subfolder.name}/{entry.name} is a folder, but a class folder holds a file for each bag"
-                )
-            add(entry, f"{subfolder.name}/")
-        if len(files) == n_before:
-            raise ValueError(f"the class folder {subfolder.name} has no .npy, .csv or .tsv file")
+        classes += [entry.name] * entry.is_dir()
+        for inner in _visible(entry) if entry.is_dir() else [entry]:
+            name = inner.relative_to(folder).as_posix()
+            if inner.is_dir():
+                raise ValueError(f"{name} is a folder, but a class folder holds a file for each bag")
+            if not (label_file and inner.name == label_file.name and inner.samefile(label_file)):
+                found.append(name)
+    suffixes = list(map(format_suffix, found))
+    kind = max(_KINDS, key=lambda kind: _KINDS[kind] * sum(suffix in kind for suffix in suffixes))
+    files = [name for name, suffix in zip(found, suffixes, strict=True) if suffix in kind]
+    if classes and (loose := [name for name in files if "/" not in name]):
+        raise ValueError(f"{loose[0]} lies beside the class folders: move it into one, or out of the folder")
+    if empty := sorted(set(classes) - {name.partition("/")[0] for name in files}):
+        raise ValueError(
+            f"the class folder {empty[0]} has no {' or '.join(kind) if files else _ANY_KIND} file"
+        )
     if not files:
-        raise ValueError("the folder has no .npy, .csv or .tsv file, and no class folders")
-    return files, strays
+        raise ValueError(f"the folder has no {_ANY_KIND} file, and no class folders")
+    return files, [name for name, suffix in zip(found, suffixes, strict=True) if suffix not in kind]
 
 
 def _ids_and_labels(files: list[str]) -> tuple[dict, dict[str, str]]:
-    paths = [file.rpartition(".")[0] for file in files]
+    paths = [plain_path(file).as_posix().rpartition(".")[0] for file in files]
     stems = [path.rpartition("/")[2] for path in paths]
     unique = len(set(stems)) == len(stems)
     fields = {"ids": stems if unique else paths}
@@ -121,27 +199,3 @@ def _ids_and_labels(files: list[str]) -> tuple[dict, dict[str, str]]:
         fields["labels"] = [file.partition("/")[0] for file in files]
         roles["label"] = "each subfolder's name"
     return checked_fields(fields, len(files)), roles
-
-
-def _read_bag(path: Path, options: Options) -> tuple[Floats, list[str] | None]:
-    values, names = _read_array(path) if path.suffix.lower() == ".npy" else _read_text(path, options)
-    return (values.T, None) if options.features_first else (values, names)
-
-
-def _read_array(path: Path) -> tuple[Floats, None]:
-    return check_bag(load_npy(path)), None
-
-
-def _read_text(path: Path, options: Options) -> tuple[Floats, list[str] | None]:
-    table = open_delimited(path, options)
-    heading: Heading = table.heading
-    columns = find_roles(replace(heading, fixed={}), options)
-    # A label that stayed among the features would give the answer away.
-    for role, position in find_roles(heading, options).roles.items():
-        if heading.names and heading.names[position].lower() != "y":
-            raise ValueError(
-                f"{heading.title(position)} looks like a {role} column, but a bag's file holds features "
-                f"alone: leave it out with {flag('drop_columns')}"
-            )
-    names = feature_names(heading, columns)
-    return np.concatenate([table.numbers(chunk, columns) for chunk in table.rows(columns)]), names

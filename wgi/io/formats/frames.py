@@ -4,17 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import decoding, import_extra
 from wgi.io.stream import as_type, pieces_of
 from wgi.io.tables.columns import Columns, Heading
-from wgi.io.tables.table import Table, written_columns
+from wgi.io.tables.table import Table, written_columns, written_rows
 
 BATCH_VALUES = 1 << 20
-_ROW_NAME = "row {} (from 0)"
+ROW_NAME = "row {} (from 0)"
 
 
 def open_frame(frame: pd.DataFrame) -> Table:
@@ -28,7 +27,7 @@ def open_frame(frame: pd.DataFrame) -> Table:
         chunk[chunk.shape[1]] = frame.index.get_level_values(level)
     heading = Heading(len(names), names, extras=range(frame.shape[1], len(names)))
     notes = {"format": "DataFrame"}
-    return Table("DataFrame", heading, lambda _: iter([chunk]), len(frame), notes, _ROW_NAME, from_text=False)
+    return Table("DataFrame", heading, lambda _: iter([chunk]), len(frame), notes, ROW_NAME, from_text=False)
 
 
 def open_parquet(path: Path) -> Table:
@@ -55,8 +54,7 @@ def open_parquet(path: Path) -> Table:
         return values[first_row : first_row + len(batch)].to_numpy()
 
     def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
-        wanted = sorted({*columns.keys, *columns.features})
-        start = 0
+        wanted, start = columns.wanted, 0
         # Without pre-buffering, memory does not grow with the size of the file or of its row groups.
         with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
             batches = file.iter_batches(max(1, BATCH_VALUES // len(names)))
@@ -68,17 +66,14 @@ def open_parquet(path: Path) -> Table:
                 yield chunk.set_axis(pd.RangeIndex(start, start + len(chunk)))
                 start += len(chunk)
 
-    return Table(str(path), heading, chunks, n_rows, {"format": "Parquet"}, _ROW_NAME, from_text=False)
+    return Table(str(path), heading, chunks, n_rows, {"format": "Parquet"}, ROW_NAME, from_text=False)
 
 
 def write_parquet(data: Dataset, path: Path, dtype: str) -> None:
     arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
-    keys, header = written_columns(data)
-    types = [arrow.from_numpy_dtype(values.dtype) for values in keys.values()]
-    schema = arrow.schema(
-        zip(header, types + [arrow.from_numpy_dtype(dtype)] * data.bags.n_features, strict=True)
-    )
+    keys, aside, header = written_columns(data)
+    types = [values.dtype for values in (*keys.values(), *aside.values())] + [dtype] * data.bags.n_features
+    schema = arrow.schema(zip(header, map(arrow.from_numpy_dtype, types), strict=True))
     with parquet.ParquetWriter(path, schema, use_dictionary=list(keys)) as writer:
-        for owners, values in as_type(pieces_of(data.bags), dtype):
-            columns = [*(column[owners] for column in keys.values()), *np.ascontiguousarray(values.T)]
+        for columns in written_rows(as_type(pieces_of(data.bags), dtype), keys.values(), aside.values()):
             writer.write_table(arrow.table(columns, schema=schema))

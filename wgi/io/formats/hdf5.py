@@ -1,5 +1,6 @@
 """A bag in an HDF5 file, as CLAM and Trident write a slide's patches. Its rows stay on disk."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
@@ -11,6 +12,7 @@ import numpy as np
 from wgi.core._engine.lazy import Fingerprint, ShardedArray, fingerprint_of
 from wgi.core.bags import StoredBags, offsets_of
 from wgi.core.types import Array, Ints
+from wgi.datasets.carried import Carried, all_rows
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import counted, decoding, flag, import_extra, listed, naming
 from wgi.io.formats.arrays import check_bag
@@ -71,23 +73,42 @@ def require_key(places: dict[str, Place], key: str, option: str) -> Place:
 def read_h5_files(paths: list[Path], options: Options) -> Dataset:
     """A bag a file. Each is read once now, so that a fault in it shows before any work."""
     key = options.features_key or "features"
+    label_key = str(options.instance_label_column or "instance_labels")
+    named = dict.fromkeys(map(str, options.carry_columns), "carry_columns")
+    named |= {label_key: "instance_label_column"} if options.instance_label_column else {}
     fingerprints, features = [], []
+    aside: dict[str, list[Place]] = {name: [] for name in ("coords", *named, label_key) if name != key}
     for path in paths:
         with naming(path):
             fingerprints.append(fingerprint_of(path))
-            place = require_key(places_in(path), key, "features_key")
-            features.append(place)
+            places = places_in(path)
+            features.append(place := require_key(places, key, "features_key"))
             check_bag(place.load(path))
-            if place.shape[1] != features[0].shape[1]:
+            if place.shape[1] != (width := features[0].shape[1]):
                 raise ValueError(
-                    f"it has {counted(place.shape[1], 'feature')}, "
-                    f"but {paths[0].name} has {features[0].shape[1]}"
+                    f"it has {counted(place.shape[1], 'feature')}, but {paths[0].name} has {width}"
                 )
-    rows = H5Rows(paths, features, fingerprints)
+            for name, found in list(aside.items()):
+                if name in named or name in places:
+                    found.append(require_key(places, name, named.get(name, "carry_columns")))
+                    if found[-1].shape != (wanted := (place.shape[0], *found[0].shape[1:])):
+                        raise ValueError(f"its array {name!r} has shape {found[-1].shape}, not {wanted}")
+    for name, found in aside.items():
+        if 0 < len(found) < len(paths):
+            warnings.warn(f"Only {len(found)} of {len(paths)} files have {name!r}: left out.", stacklevel=1)
+    columns = {
+        name: H5Rows(paths, found, fingerprints) for name, found in aside.items() if len(found) == len(paths)
+    }
+    rows, labels = H5Rows(paths, features, fingerprints), columns.pop(label_key, None)
     roles = {
         "format": f"{counted(len(paths), 'HDF5 file')} with {key!r} of {rows.dtype}, read block by block"
     }
-    return Dataset(StoredBags(rows, rows.boundaries[:-1], np.diff(rows.boundaries)), roles=roles)
+    return Dataset(
+        StoredBags(rows, rows.boundaries[:-1], np.diff(rows.boundaries)),
+        roles=roles | ({"carried": f"array {listed(list(columns))}"} if columns else {}),
+        instance_labels=None if labels is None else all_rows(labels).ravel(),
+        carried=Carried(columns),
+    )
 
 
 class H5Rows(ShardedArray):

@@ -6,6 +6,7 @@ Otherwise each shard takes its bags' rows from every run, as in an external merg
 
 import json
 import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +22,7 @@ from wgi.core.targets import Targets
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import counted, decoding, flag, naming, quoted
-from wgi.io.formats.arrays import BAG_FIELDS, load_npy
+from wgi.io.formats.arrays import BAG_FIELDS, bag_arrays, load_npy, side_arrays, with_side_arrays
 from wgi.io.stream import Piece, Stream, as_type, pieces_of, sorted_by_bag
 from wgi.io.tables.cells import why_not_a_number
 from wgi.io.tables.keys import checked_fields
@@ -32,7 +33,7 @@ FORMAT = "wgi-shards"
 VERSION = 2
 DTYPES = ("float32", "float64")
 
-_OWN_FILE = re.compile(rf"manifest\.json|(instances-\d+|offsets|{'|'.join(BAG_FIELDS)})\.npy")
+_OWN_FILE = re.compile(rf"manifest\.json|((instances|side)-\d+|offsets|{'|'.join(BAG_FIELDS)})\.npy")
 _CHECKED_VALUES = 1 << 18
 SHARD_VALUES = 1 << 23
 
@@ -42,6 +43,10 @@ Run = tuple[Path, Path]
 
 def shard_name(number: int) -> str:
     return f"instances-{number:05d}.npy"
+
+
+def _side_name(number: int) -> str:
+    return f"side-{number}.npy"
 
 
 def is_shard_folder(folder: Path) -> bool:
@@ -58,13 +63,17 @@ def read_shards(folder: Path) -> Dataset:
         offsets = checked_offsets(load_npy(folder / "offsets.npy"), sum(shard_rows))
     task, label_names = manifest.get("task"), manifest.get("label_names")
     fields: dict[str, Any] = {"task": task, "label_names": label_names}
+    side = {}
+    for number, name in enumerate(manifest.get("side_arrays", [])):
+        with naming(folder / _side_name(number)):
+            side[name] = load_npy(folder / _side_name(number))
     for name in manifest["fields"]:
         with naming(folder / f"{name}.npy"):
             values = load_npy(folder / f"{name}.npy")
             if name == "labels" and manifest["version"] == 2:
                 fields[name] = Targets.of(values, len(offsets) - 1, task, label_names).values
             else:
-                fields |= checked_fields({name: values}, len(offsets) - 1)
+                fields |= checked_fields({name: values}, len(offsets) - 1, "labelled" in side)
 
     paths = [folder / shard_name(number) for number in range(len(shard_rows))]
     first_row, fingerprints = 0, []
@@ -83,7 +92,8 @@ def read_shards(folder: Path) -> Dataset:
     if stamp_of(folder / MANIFEST) != opened:
         raise ValueError("it was written again while it was being opened: read it again")
     roles = {"format": f"{counted(len(paths), 'shard')} of {manifest['dtype']}, read block by block"}
-    return Dataset(bags, feature_names=manifest.get("feature_names"), roles=roles, **fields)
+    data = Dataset(bags, feature_names=manifest.get("feature_names"), roles=roles)
+    return with_side_arrays(data, side, **fields)
 
 
 def _read_manifest(path: Path) -> dict[str, Any]:
@@ -104,6 +114,7 @@ def _read_manifest(path: Path) -> dict[str, Any]:
         "shard_rows": isinstance(rows, list) and len(rows) > 0 and all(map(_is_count, rows)),
         "fields": isinstance(fields, list) and all(name in BAG_FIELDS for name in fields),
         "feature_names": names is None or _are_names(names),
+        "side_arrays": _are_names(manifest.get("side_arrays", [])),
     }
     for key, is_valid in valid.items():
         if not is_valid:
@@ -172,21 +183,31 @@ def write_shards(stream: Stream, folder: Path, dtype: str | None) -> None:
             file.unlink(missing_ok=True)
 
     storage = ShardedArray(paths, fingerprints=())
-    data = stream.describe(StoredBags(storage, offsets[:-1], sizes))
-    fields = [name for name in BAG_FIELDS if getattr(data, name) is not None]
+    data = stream.describe(bags := StoredBags(storage, offsets[:-1], sizes))
+    if data.bags is not bags:
+        # Bags were joined, so their rows are written again in the new order.
+        joined = folder.with_name(folder.name + ".joined")
+        write_shards(stream_dataset(data), joined, dtype)
+        shutil.rmtree(folder)
+        joined.rename(folder)
+        return
+    fields, side = bag_arrays(data), side_arrays(data)
     np.save(folder / "offsets.npy", offsets)
-    for name in fields:
-        np.save(folder / f"{name}.npy", getattr(data, name), allow_pickle=False)
+    for name, values in fields.items():
+        np.save(folder / f"{name}.npy", values, allow_pickle=False)
+    for number, values in enumerate(side.values()):
+        np.save(folder / _side_name(number), values, allow_pickle=False)
     manifest = {
         "format": FORMAT,
         "version": VERSION if data.label_names else 1,
         "dtype": dtype,
         "n_features": storage.shape[1],
         "shard_rows": np.diff(storage.boundaries).tolist(),
-        "fields": fields,
+        "fields": list(fields),
         "feature_names": data.feature_names,
         "task": data.task,
         "label_names": data.label_names,
+        "side_arrays": list(side),
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
 

@@ -17,6 +17,12 @@ SYNONYMS = {
     "split": {"split"},
     "group": {"group", "groups"},
 }
+# Names that count only where none of those above is present, the first of them that is.
+_FILES = ("slideid", "slide", "slidename", "fcsfilename", "fcsfile", "sampleid", "samplename", "sample")
+_PATIENTS = ("patientid", "patient", "caseid")
+_FALLBACKS = {"bag": (*_FILES, *_PATIENTS), "group": _PATIENTS}
+_INSTANCE_LABELS = ("instancelabel", "instancelabels", "instanceclass")
+CARRY_MARK = "carry:"
 # A column headed `label:owl` or `target:mass` says its task, and then its name.
 MARKS = {"multilabel": "label:", "regression": "target:"}
 _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
@@ -28,12 +34,14 @@ class Heading:
 
     A format that fixes the roles gives them as `fixed`, and then no role is found by name.
     `extras`, such as a frame's index, may take a role but are never features.
+    `carried` are those that the format itself knows for a place or a time.
     """
 
     width: int
     names: list[str] | None = None
     fixed: Mapping[str, int | list[int]] | None = None
     extras: Collection[int] = ()
+    carried: Collection[int] = ()
 
     def title(self, position: int) -> str:
         name = self.names[position] if self.names else ""
@@ -46,6 +54,9 @@ class Heading:
     def label_name(self, position: int) -> str:
         name = self.names[position] if self.names else ""
         return (name.partition(":")[2] if self.marked_task(position) else name) or str(position)
+
+    def carried_name(self, position: int) -> str:
+        return (self.names[position].removeprefix(CARRY_MARK) if self.names else "") or f"column_{position}"
 
     def matches(self, column: Column) -> list[int]:
         """The positions that a user's name or position could mean."""
@@ -75,13 +86,25 @@ class Heading:
 
 @dataclass(frozen=True)
 class Columns:
-    """Positions in a table. `roles` has the first label column, and `labels` all of them."""
+    """Positions in a table. `roles` has the first label column, and `labels` all of them.
+
+    `spare` columns have no role, but are wanted as they are.
+    """
 
     roles: dict[str, int]
     features: list[int]
     dropped: list[int] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)
     task: str | None = None
+    instance_label: int | None = None
+    carried: list[int] = field(default_factory=list)
+    spare: list[int] = field(default_factory=list)
+
+    @property
+    def wanted(self) -> list[int]:
+        """All that are read."""
+        own = [] if self.instance_label is None else [self.instance_label]
+        return sorted({*self.keys, *self.features, *self.carried, *self.spare, *own})
 
     @property
     def keys(self) -> list[int]:
@@ -97,8 +120,11 @@ class Columns:
         notes = {role: heading.title(self.roles[role]) for role in SYNONYMS if role in self.roles}
         if self.labels:
             notes["label"] = ", ".join(map(heading.title, self.labels))
-        if self.dropped:
-            notes["dropped"] = ", ".join(map(heading.title, self.dropped))
+        if self.instance_label is not None:
+            notes["instance label"] = heading.title(self.instance_label)
+        for role, positions in (("carried", self.carried), ("dropped", self.dropped)):
+            if positions:
+                notes[role] = ", ".join(map(heading.title, positions))
         return notes
 
 
@@ -119,13 +145,22 @@ def names_a_role(cells: Iterable[str], options: Options) -> bool:
     )
 
 
+def names_a_unit(cells: Iterable[str]) -> bool:
+    """Whether a cell is a usual name for slides, samples or patients. A class may have such a name too."""
+    return any(plain(cell) in _FALLBACKS["bag"] for cell in cells)
+
+
+def names_a_file(heading: Heading, position: int) -> bool:
+    return heading.names is not None and plain(heading.names[position]) in (*SYNONYMS["bag"], *_FILES)
+
+
 def find_roles(heading: Heading, options: Options) -> Columns:
     """Give roles by the options, then by the format or the usual names; the rest are features."""
     dropped = {heading.locate(column, "drop_columns") for column in options.drop_columns}
     given: dict[str, list[int]] = {}
-    for role in SYNONYMS:
-        for column in options.columns(role):
-            position = heading.locate(column, f"{role}_column")
+    for role in (*SYNONYMS, "instance_label", "carried"):
+        for column in options.carry_columns if role == "carried" else options.columns(role):
+            position = heading.locate(column, "carry_columns" if role == "carried" else f"{role}_column")
             if position in dropped:
                 raise ValueError(f"{heading.title(position)} cannot be both the {role} column and dropped")
             # Grouping by bag is harmless, but any other shared column is a slip.
@@ -133,11 +168,14 @@ def find_roles(heading: Heading, options: Options) -> Columns:
                 fault = "is named twice" if other == role else f"cannot be both the {other} and {role} column"
                 raise ValueError(f"{heading.title(position)} {fault}")
             given.setdefault(role, []).append(position)
-    for role in SYNONYMS:
+    taken = dropped.union(*given.values())
+    given["carried"] = given.get("carried", []) + candidates(heading, "carried", taken, options)
+    for role in (*SYNONYMS, "instance_label"):
         if role not in given and (
             found := candidates(heading, role, dropped.union(*given.values()), options)
         ):
-            if len(found) > 1 and heading.fixed is None and not all(map(heading.marked_task, found)):
+            is_stated = role in (heading.fixed or ()) or all(map(heading.marked_task, found))
+            if len(found) > 1 and not is_stated:
                 raise ValueError(
                     f"{' and '.join(map(heading.title, found))} could each be the {role} column: choose with "
                     f"{flag(role + '_column')}, and leave out what is no feature with {flag('drop_columns')}"
@@ -152,8 +190,10 @@ def find_roles(heading: Heading, options: Options) -> Columns:
         *(marked if set(marked) & set(labels) else ()),
     } - keys
     features = [i for i in range(heading.width) if i not in dropped and i not in keys]
+    carried = given.pop("carried")
     roles = {role: positions[0] for role, positions in given.items()}
-    return Columns(roles, features, sorted(dropped), labels, _task(heading, labels, options))
+    instance_label, task = roles.pop("instance_label", None), _task(heading, labels, options)
+    return Columns(roles, features, sorted(dropped), labels, task, instance_label, carried)
 
 
 def _task(heading: Heading, labels: list[int], options: Options) -> str | None:
@@ -166,11 +206,18 @@ def _task(heading: Heading, labels: list[int], options: Options) -> str | None:
 
 
 def candidates(heading: Heading, role: str, taken: set[int], options: Options) -> list[int]:
+    names = {i: name for i, name in enumerate(heading.names or []) if i not in taken}
+    if role == "carried":
+        return [i for i, name in names.items() if i in heading.carried or name.startswith(CARRY_MARK)]
+    free = {i: plain(name) for i, name in names.items()}
+    if role == "instance_label":
+        return [i for i, name in free.items() if name in _INSTANCE_LABELS]
     if heading.fixed is not None:
         fixed = heading.fixed.get(role, [])
         return [i for i in (fixed if isinstance(fixed, list) else [fixed]) if i not in taken]
-    free = {i: plain(name) for i, name in enumerate(heading.names or []) if i not in taken}
     found = [i for i, name in free.items() if name in SYNONYMS[role] and not heading.marked_task(i)]
+    for fallback in _FALLBACKS.get(role, ()):
+        found = found or [i for i, name in free.items() if name == fallback]
     if role == "label" and not found:
         found = [i for i in free if heading.marked_task(i)]
     # Beside `x`, or when the labels are elsewhere, `y` is a coordinate.
@@ -189,14 +236,15 @@ def index_columns(heading: Heading) -> list[int]:
 def require_bag_column(heading: Heading, columns: Columns) -> None:
     if "bag" in columns.roles:
         return
+    series = ". A table with a whole series in each row is not bags: a row must be one instance or time step"
     if heading.names is None:
         raise ValueError(
             "the table has no header, so give the positions (from 0) of its bag and label columns with "
-            f"{flag('bag_column')} and {flag('label_column')}"
+            f"{flag('bag_column')} and {flag('label_column')}{series}"
         )
     raise ValueError(
         f"no column says which bag a row belongs to: name one of {listed(heading.names, 12)} "
-        f"with {flag('bag_column')}"
+        f"with {flag('bag_column')}" + series * (not heading.extras)
     )
 
 

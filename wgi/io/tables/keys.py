@@ -1,6 +1,8 @@
 """Tables to bags. Ids, labels, splits and groups are given row by row, and kept bag by bag."""
 
+import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -9,25 +11,27 @@ import pandas as pd
 
 from wgi.core.bags import Bags
 from wgi.core.types import Array, Ints
-from wgi.datasets.dataset import Dataset
+from wgi.datasets.dataset import Dataset, with_gaps
 from wgi.io.faults import flag, naming, quoted
 from wgi.io.options import Options
 from wgi.io.stream import Piece, Stream
+from wgi.io.tables.cells import looks_missing
 from wgi.io.tables.columns import (
     MARKS,
-    SYNONYMS,
     Columns,
     feature_names,
     find_roles,
     plain,
     require_bag_column,
 )
+from wgi.io.tables.instance_columns import InstanceColumns
 from wgi.io.tables.table import Table
-from wgi.io.tables.tasks import checked_numbers, label_fields, label_numbers, warn_of_other_labels
+from wgi.io.tables.tasks import checked_numbers, label_fields, label_numbers
 from wgi.io.text import from_spreadsheet
 
 FIELDS = {"label": "labels", "split": "split", "group": "groups"}
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_PARTS |= dict.fromkeys(("val", "valid", "validation", "dev"), "val")
 _TOTALS = ("total", "totals", "grandtotal", "sum")
 _MISSING = -1
 
@@ -62,22 +66,19 @@ def stream_table(table: Table, options: Options) -> Stream:
     columns = find_roles(table.heading, options)
     require_bag_column(table.heading, columns)
     names = feature_names(table.heading, columns)
-    keys = BagKeys(table, columns)
+    keys, aside = BagKeys(table, columns), InstanceColumns()
 
     def pieces() -> Iterator[Piece]:
         with naming(table.source):
             for chunk in table.rows(columns):
-                values = table.numbers(chunk, columns)
-                yield keys.add(chunk), values
+                values, owners = table.numbers(chunk, columns), keys.add(chunk)
+                aside.add(table, chunk, columns, owners)
+                yield owners, values
 
     def describe(bags: Bags) -> Dataset:
         roles = {"format": table.notes["format"]} | columns.notes(table.heading) | table.notes
         with naming(table.source):
-            data = Dataset(bags, feature_names=names, roles=roles, **keys.fields())
-        # A column that is called `label` or `class` has no siblings.
-        if not {plain(table.heading.label_name(i)) for i in columns.labels} & SYNONYMS["label"]:
-            warn_of_other_labels(data)
-        return data
+            return Dataset(bags, feature_names=names, roles=roles, **keys.fields(), **aside.fields())
 
     return Stream(table.source, pieces(), describe, table.n_rows * len(columns.features))
 
@@ -87,13 +88,15 @@ class BagKeys:
 
     def __init__(self, table: Table, columns: Columns) -> None:
         self._table, self._columns = table, columns
-        clean = (lambda cell: from_spreadsheet(cell.strip())) if table.from_text else str
+        clean = _cleaner(table)
         self._bag = ("bag", columns.roles["bag"])
         others = [("label", position) for position in columns.labels]
         others += [key for key in columns.roles.items() if key[0] not in ("bag", "label")]
         self._numberings = {
             key: _Numbering(_part if key[0] == "split" else clean) for key in (self._bag, *others)
         }
+        for position in columns.numeric_labels if table.has_gaps else ():
+            self._numberings["label", position].clean = lambda cell: "" if _is_gap(cell) else clean(cell)
         self._by_bag = {key: np.empty(0, dtype=np.int64) for key in others}
         self._first_rows: list[Array] = []
         self.n_bags = self._last_row = 0
@@ -111,7 +114,10 @@ class BagKeys:
             if len(by_bag) < self.n_bags:
                 by_bag = self._by_bag[role, position] = np.resize(by_bag, 2 * self.n_bags)
             by_bag[known : self.n_bags] = codes[first_rows]
-            differs = by_bag[owners] != codes
+            # Where cells may be blank, one of a bag's rows speaks for the others.
+            is_news = (by_bag[owners] == _MISSING) & (codes != _MISSING)
+            by_bag[owners[is_news]] = codes[is_news]
+            differs = (by_bag[owners] != codes) & (codes != _MISSING)
             if differs.any() and role == "label" and (task := self._columns.task) in MARKS:
                 # 6 and 6.0 are two classes, but one number.
                 numbers = label_numbers(cells, task, self._table.decimal)
@@ -137,7 +143,7 @@ class BagKeys:
             codes = numbering.encode(chunk[position])
         except (TypeError, NotImplementedError):
             raise ValueError(f"{place(chunk.index[0], position)}: a list is no {self._noun(role)}") from None
-        if (missing := codes == _MISSING).any():
+        if (missing := codes == _MISSING).any() and (role == "bag" or not self._table.has_gaps):
             hint = f"; leave out an empty column with {flag('drop_columns')}" if missing.all() else ""
             row = chunk.index[np.argmax(missing)]
             raise ValueError(f"{place(row, position)}: the {self._noun(role)} is missing{hint}")
@@ -159,10 +165,19 @@ class BagKeys:
         """`Dataset`'s ids, split and groups, and its labels with their task and names."""
         table, positions = self._table, self._columns.labels
         cells = {key: plain_array(numbering.distinct) for key, numbering in self._numberings.items()}
-        by_bag = {key: cells[key][codes[: self.n_bags]] for key, codes in self._by_bag.items()}
-        fields = {FIELDS[role]: values for (role, _), values in by_bag.items() if role != "label"}
-        if positions:
-            rows = np.concatenate(self._first_rows)
+        by_bag = {key: codes[: self.n_bags] for key, codes in self._by_bag.items()}
+        rows, known = np.concatenate(self._first_rows), self._labelled()
+        fields: dict[str, Any] = {}
+        for (role, position), codes in by_bag.items():
+            if role != "label":
+                if (lacking := known & (codes == _MISSING)).any():
+                    raise ValueError(
+                        f"{table.place(rows[np.argmax(lacking)], position)}: the {role} is missing"
+                    )
+                values = cells[role, position]
+                values = np.append(values.astype(str), "") if (codes == _MISSING).any() else values
+                fields[FIELDS[role]] = values[codes]
+        if positions and known.any():
             last = cells[self._bag][-1]
             # A spreadsheet's row of totals has no class, but it does have a number where the target is.
             if (
@@ -175,13 +190,42 @@ class BagKeys:
                     "remove it, or rename the bag"
                 )
             fields |= label_fields(
-                [by_bag["label", position] for position in positions],
+                [cells["label", position][by_bag["label", position][known]] for position in positions],
                 [table.heading.label_name(position) for position in positions],
                 self._columns.task,
-                lambda column, bag: table.place(rows[bag], positions[column]),
+                lambda column, bag: table.place(rows[known][bag], positions[column]),
                 table.decimal,
             )
+            fields["labels"] = with_gaps(fields["labels"], known, fields["task"])
         return {"ids": cells[self._bag], **fields}
+
+    def _labelled(self) -> Array:
+        """The bags that have every label. Among classes that are numbers, R's `NA` is none."""
+        known = np.ones(self.n_bags, bool)
+        for position in self._columns.labels if self._table.has_gaps else ():
+            cells = self._numberings["label", position].distinct
+            is_gap = np.array([*map(_is_gap, cells), True])
+            others = [cell for cell, gap in zip(cells, is_gap, strict=False) if not gap]
+            is_gap[:-1] &= np.isfinite(label_numbers(others, "multilabel", ".")).all() and len(others) > 1
+            known &= ~is_gap[self._by_bag["label", position][: self.n_bags]]
+        return known
+
+
+def _is_gap(cell: object) -> bool:
+    return looks_missing(str(cell).strip())
+
+
+def _cleaner(table: Table) -> Callable[[str], str]:
+    return (lambda cell: from_spreadsheet(cell.strip())) if table.from_text else str
+
+
+def id_cells(table: Table, chunks: list[pd.DataFrame], position: int) -> Array:
+    """A column's distinct cells, as a bag column would give them."""
+    numbering = _Numbering(_cleaner(table))
+    with suppress(TypeError, NotImplementedError):
+        for chunk in chunks:
+            numbering.encode(chunk[position])
+    return plain_array(numbering.distinct)
 
 
 def plain_array(values: Any) -> Array:
@@ -202,8 +246,11 @@ def plain_array(values: Any) -> Array:
     return np.array([value.decode() if isinstance(value, bytes) else str(value) for value in values])
 
 
-def checked_fields(fields: Mapping[str, Any], n_bags: int) -> dict[str, Any]:
-    """Whole arrays of ids, labels, split and groups, held to the same rules as a table's columns."""
+def checked_fields(fields: Mapping[str, Any], n_bags: int, has_gaps: bool = False) -> dict[str, Any]:
+    """Whole arrays of ids, labels, split and groups, held to the same rules as a table's columns.
+
+    `has_gaps` says that some bags have no label, and so perhaps no part of the split.
+    """
     checked = {}
     for name, given in fields.items():
         if given is None:
@@ -213,12 +260,14 @@ def checked_fields(fields: Mapping[str, Any], n_bags: int) -> dict[str, Any]:
             raise ValueError(f"there are {n_bags} bags, but {name} has shape {values.shape}")
         if values.dtype.kind not in "biuUS" and (missing := pd.isna(values.ravel())).any():
             raise ValueError(f"{name} has a missing value for bag {np.argmax(missing)}")
+        if values.dtype.kind == "U" and values.astype(str).ravel().view(np.uint32).max() > sys.maxunicode:
+            raise ValueError(f"{name} is damaged: it holds what is no text")
         checked[name] = plain_array(values.ravel())
     if "split" in checked:
         spellings, codes = np.unique(checked["split"], return_inverse=True)
         parts = [_part(str(spelling)) for spelling in spellings]
         for code, part in enumerate(parts):
-            if part not in _PARTS:
+            if part not in _PARTS and (part or not has_gaps):
                 raise ValueError(f"bag {np.argmax(codes == code)}: {_not_a_part(part)}")
         checked["split"] = np.array(parts)[codes]
     if "ids" in checked:
@@ -233,4 +282,4 @@ def _part(cell: str) -> str:
 
 
 def _not_a_part(part: object) -> str:
-    return f"the split must be 'train' or 'test', not {quoted(part)}"
+    return f"the split must be 'train', 'val' or 'test', not {quoted(part)}"

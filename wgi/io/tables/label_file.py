@@ -1,16 +1,21 @@
-"""Labels, and perhaps splits and groups, from a second table with a row a bag."""
+"""Labels, and perhaps splits and groups, from a second table with a row a bag or a row a part of one."""
 
 import re
+import unicodedata
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from wgi.datasets.dataset import Dataset, ids_of
-from wgi.io.faults import counted, flag, naming, quoted
+from wgi.core.types import Array, Ints
+from wgi.datasets.dataset import Dataset, ids_of, joined_bags, with_gaps
+from wgi.io.faults import counted, flag, listed, naming
 from wgi.io.options import Options
-from wgi.io.tables.columns import Columns, Heading, find_roles
-from wgi.io.tables.keys import FIELDS, BagKeys
+from wgi.io.tables.columns import SYNONYMS, Columns, Heading, find_roles, names_a_file, plain
+from wgi.io.tables.keys import FIELDS, BagKeys, id_cells
 from wgi.io.tables.table import Table
 
 
@@ -18,68 +23,195 @@ class LabelFile:
     """Read at once, so that a fault in it shows before a long pass over the data."""
 
     def __init__(self, table: Table, options: Options) -> None:
-        self.source = table.source
-        columns = _find_columns(table.heading, options)
-        keys = BagKeys(table, columns)
-        for chunk in table.rows(columns):
+        self.source, self._options = table.source, options
+        self._columns = columns = _find_columns(table.heading, options)
+        # Only a bag column that the user chose can be a wider one than the files' own.
+        self._spare = [] if options.bag_column is None else columns.features
+        self._chunks = list(table.rows(replace(columns, features=[], spare=self._spare)))
+        self._table = replace(table, has_gaps=True)
+        self._fields = self._keyed(columns)
+        if columns.labels and "labels" not in self._fields:
+            warnings.warn(f"Every label in {self.source} is blank.", stacklevel=1)
+        notes = replace(columns, dropped=[]).notes(table.heading)
+        self._notes = {role: f"{title} of {table.source}" for role, title in notes.items()}
+
+    def _keyed(self, columns: Columns) -> dict[str, Any]:
+        keys = BagKeys(self._table, columns)
+        for chunk in self._chunks:
             keys.add(chunk)
-        self._fields = keys.fields()
-        notes = columns.notes(table.heading)
-        self._notes = {role: f"{title} of {table.source}" for role, title in notes.items() if role != "bag"}
+        return keys.fields()
 
     def attach(self, data: Dataset) -> Dataset:
         """Match by id, or by position from 0 where the data have no ids."""
-        ids = ids_of(data)
-        own_ids = self._fields["ids"]
-        if ids.dtype.kind == "U" or own_ids.dtype.kind == "U":
-            ids, own_ids = ids.astype(str), own_ids.astype(str)
-            if not np.isin(own_ids, ids).any():
-                own_ids = _without_file_suffixes(own_ids)
-        rows = pd.Index(own_ids).get_indexer(ids)
+        notes = {role: note for role, note in self._notes.items() if FIELDS.get(role) in self._fields}
         with naming(self.source):
-            for role in self._notes:
+            if data.groups is not None and self._has_patients_by_name():
+                del notes["group"]
+            for role in notes:
                 if getattr(data, FIELDS[role]) is not None:
                     raise ValueError(
                         f"it gives each bag's {role}, but so do the data "
                         f"({data.roles.get(role, data.name)}): "
                         f"use one, as by leaving out a column with {flag('drop_columns')}"
                     )
-            if (missing := rows < 0).any():
-                raise ValueError(f"it has no label for bag {_first_of(ids[missing])}")
-            if len(own_ids) > len(ids):
-                raise ValueError(f"it labels a bag that the data lack: {_first_of(np.delete(own_ids, rows))}")
-        fields = {FIELDS[role]: self._fields[FIELDS[role]][rows] for role in self._notes}
-        fields |= {name: self._fields[name] for name in ("task", "label_names")}
-        return replace(data, roles=data.roles | self._notes, **fields)
+            if (position := self._column_of_parts(data)) is None:
+                rows = self._rows(self._fields["ids"], data, self._columns.roles["bag"])
+            else:
+                data, rows = self._joined(data, position)
+        found = rows >= 0
+        fields = {name: self._fields[name] for name in ("task", "label_names") if name in self._fields}
+        for role in notes:
+            values = self._fields[FIELDS[role]][rows[found]]
+            if role == "label":
+                fields["labels"] = with_gaps(values, found, fields["task"])
+            else:
+                fields[FIELDS[role]] = values if found.all() else _with_blanks(values, found)
+        return replace(data, roles=data.roles | notes, **fields)
+
+    def _has_patients_by_name(self) -> bool:
+        position, names = self._columns.roles.get("group"), self._table.heading.names
+        if position is None or names is None or self._options.group_column is not None:
+            return False
+        return not plain(names[position]).startswith("group")
+
+    def _rows(self, own_ids: Array, data: Dataset, position: int) -> Ints:
+        """The place of each bag among `own_ids`, or −1."""
+        ids, title = ids_of(data), self._table.heading.title(position)
+        rows, respelled = _match(own_ids, ids)
+        lacking, unused = ids[rows < 0].tolist(), np.delete(own_ids, rows[rows >= 0]).tolist()
+        if len(lacking) == len(ids):
+            raise ValueError(
+                f"no id in {title} ({listed(unused, 3)}) is that of a bag ({listed(lacking, 3)}): "
+                f"choose the column with {flag('bag_column')}"
+            )
+        if data.ids is None and (lacking or unused):
+            # A table that counts from 1 would give each bag the label of its neighbour.
+            fault = f"has no label for bag {listed(lacking, 3)}"
+            fault = fault if lacking else f"labels a bag that the data lack: {listed(unused, 3)}"
+            raise ValueError(f"it {fault}; bags without ids are numbered from 0, and each needs a row")
+        for found, message in (
+            (unused, "has {} with no bag in the data, left out: {}."),
+            (lacking, "lacks {} that the data have: {}."),
+            (respelled, "has {} matched to a bag despite another case or leading zeros: {}."),
+        ):
+            if found:
+                text = message.format(counted(len(found), "id"), listed(found))
+                warnings.warn(f"{self.source} {text}", stacklevel=1)
+        return rows
+
+    def _column_of_parts(self, data: Dataset) -> int | None:
+        """The column that lists the data's own ids, if it does so better than the bag column."""
+        if data.ids is None or not self._spare:
+            return None
+        direct = (_match(self._fields["ids"], data.ids)[0] >= 0).sum()
+        if direct == len(data.ids):
+            return None
+        counts = {
+            position: (_match(id_cells(self._table, self._chunks, position), data.ids)[0] >= 0).sum()
+            for position in self._spare
+            if not direct or names_a_file(self._table.heading, position)
+        }
+        return max((i for i in counts if counts[i] > direct), key=counts.__getitem__, default=None)
+
+    def _joined(self, data: Dataset, position: int) -> tuple[Dataset, Ints]:
+        """`data` with a bag for each id of the bag column, and that id's place."""
+        heading, own_ids = self._table.heading, self._fields["ids"]
+        parts = self._keyed(Columns({"bag": position, "group": self._columns.roles["bag"]}, []))
+        listed_as = self._rows(parts["ids"], data, position)
+        rows = np.where(listed_as < 0, -1, pd.Index(own_ids).get_indexer(parts["groups"])[listed_as])
+        # A file that the table lacks stays a bag of its own.
+        owners, keys = pd.factorize(np.where(rows < 0, -1 - np.arange(len(rows)), rows))
+        ids = own_ids[keys.clip(0)]
+        if (keys < 0).any():
+            ids = np.where(keys < 0, ids_of(data)[(-1 - keys).clip(0)].astype(str), ids.astype(str))
+        joined = joined_bags(data, owners, ids, heading.carried_name(position))
+        note = f"{self._notes['bag']}, joining {counted(len(data.bags), 'part')} by {heading.title(position)}"
+        return replace(joined, roles=data.roles | {"bag": note}), keys.clip(-1)
 
 
-def _without_file_suffixes(ids: np.ndarray) -> np.ndarray:
-    """A corpus lists `dog.wav`, while the bag made of it is `dog`."""
-    stems = [re.sub(r"\.[A-Za-z]\w{1,3}$", "", name) for name in ids.tolist()]
-    return np.array(stems) if len(set(stems)) == len(stems) else ids
+def _with_blanks(values: Array, found: Array) -> Array:
+    texts = np.zeros(len(found), values.astype(str).dtype)
+    texts[found] = values
+    return texts
 
 
-def _first_of(ids: np.ndarray) -> str:
-    return quoted(ids[0]) + f" (and {counted(len(ids) - 1, 'other')})" * (len(ids) > 1)
+def _without_suffix(name: str) -> str:
+    return re.sub(r"\.[A-Za-z]\w{1,3}$", "", name)
+
+
+def _file_name(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1]
+
+
+def _loosely(name: str) -> str:
+    """As a spreadsheet or a typist may leave it."""
+    return re.sub(r"^0*([0-9]+)(\.0)?$", r"\1", unicodedata.normalize("NFKC", name).casefold())
+
+
+# How the table's ids and the bags' are spelled for each try. A corpus lists `dog.wav` for the bag `dog`.
+_SPELLINGS: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
+    (str, str),
+    (_without_suffix, str),
+    (lambda name: _without_suffix(_file_name(name)), str),
+    (lambda name: _without_suffix(_without_suffix(_file_name(name))), str),
+    (str, _without_suffix),
+    (_loosely, _loosely),
+    (lambda name: _loosely(_without_suffix(_file_name(name))), _loosely),
+]
+
+
+def _match(own_ids: Array, ids: Array) -> tuple[Ints, list[str]]:
+    """Each bag's place among `own_ids`, or −1; and those of them that matched only loosely."""
+    if own_ids.dtype.kind != "U" and ids.dtype.kind != "U":
+        return pd.Index(own_ids).get_indexer(ids), []
+    own_ids, ids = own_ids.astype(str), ids.astype(str)
+    rows, respelled = np.full(len(ids), -1), []
+    for spell_own, spell in _SPELLINGS:
+        free = np.delete(np.arange(len(own_ids)), rows[rows >= 0])
+        left, right = _alone(own_ids, free, spell_own), _alone(ids, np.flatnonzero(rows < 0), spell)
+        for name in filter(right.__contains__, left):
+            rows[right[name]] = left[name]
+            respelled += [own_ids[left[name]]] * (spell is _loosely)
+    return rows, respelled
+
+
+def _alone(ids: Array, positions: Ints, spell: Callable[[str], str]) -> dict[str, int]:
+    """The positions by spelling, without those that share one."""
+    found: dict[str, int] = {}
+    for position, name in zip(positions.tolist(), map(spell, ids[positions].tolist()), strict=True):
+        found[name] = -1 if name in found else position
+    return {name: position for name, position in found.items() if position >= 0}
 
 
 def _find_columns(heading: Heading, options: Options) -> Columns:
-    if options.bag_column is not None and not heading.matches(options.bag_column):
-        options = replace(options, bag_column=None)
+    """`features` are the columns that have no role."""
     found = find_roles(heading, options)
     roles, spare = dict(found.roles), list(found.features)
     if heading.names is None and heading.width == 2 and not roles:
         roles["bag"] = spare.pop(0)
-    if options.task == "multilabel" and "bag" in roles and "label" not in roles and spare:
-        return Columns(roles | {"label": spare[0]}, [], labels=spare, task=options.task)
-    lacking = [role for role in ("bag", "label") if role not in roles]
-    if len(lacking) == 1 and (
-        len(spare) == 1 or (lacking == ["bag"] and heading.names is None and 0 in spare)
+    names = [plain(name) for name in heading.names or ()]
+    if (
+        len(names) == 2
+        and names[0] in SYNONYMS["bag"]
+        and names[1] == "patient"
+        and not options.named_columns()
     ):
-        roles[lacking.pop()] = spare[0]
-    if lacking:
+        # Beside `bag`, this says who is ill rather than who it is.
+        spare.append(roles.pop("group"))
+    if "bag" in roles and "label" not in roles:
+        labels = [position for position in spare if not names_a_file(heading, position)]
+        if len(labels) == 1 or (labels and options.task == "multilabel"):
+            spare = [position for position in spare if position not in labels]
+            return Columns(roles | {"label": labels[0]}, spare, labels=labels, task=found.task)
+        if not labels and (len(roles) > 1 or (spare and options.bag_column is not None)):
+            # Without labels, a table still gives groups or a split, or joins files.
+            return Columns(roles, spare)
+    elif "label" in roles and "bag" not in roles and (len(spare) == 1 or (not heading.names and 0 in spare)):
+        roles["bag"] = spare.pop(0)
+    if lacking := [role for role in ("bag", "label") if role not in roles]:
+        among = f" among {listed(heading.names, 12)}" if heading.names else ""
         raise ValueError(
-            f"its {lacking[0]} column is not clear: head the columns 'bag' and 'label', "
+            f"its {lacking[0]} column is not clear{among}: head the columns 'bag' and 'label', "
             f"or name them with {flag('bag_column')} and {flag('label_column')}"
         )
-    return Columns(roles, [], labels=found.labels or [roles["label"]], task=found.task)
+    return Columns(roles, spare, labels=found.labels, task=found.task)

@@ -7,7 +7,7 @@ from itertools import pairwise
 from wgi.io.faults import counted
 from wgi.io.options import Options
 from wgi.io.tables.cells import as_number, looks_missing, looks_numeric
-from wgi.io.tables.columns import Heading, is_position, names_a_role
+from wgi.io.tables.columns import Heading, is_position, names_a_role, names_a_unit
 from wgi.io.text import from_spreadsheet
 
 SAMPLE_ROWS = 50
@@ -76,7 +76,7 @@ def _n_filled(cells: Cells) -> int:
 
 
 def _is_all_text(cells: Cells, options: Options) -> bool:
-    return names_a_role(cells, options) and not any(map(looks_numeric, cells))
+    return (names_a_role(cells, options) or names_a_unit(cells)) and not any(map(looks_numeric, cells))
 
 
 def _is_sure_header(cells: Cells, below: Cells, options: Options) -> bool:
@@ -97,7 +97,7 @@ def _is_header(first: Cells, rest: list[Cells], options: Options, place: str) ->
     by_position = options.bag_column is not None and is_position(options.bag_column)
     if len(words) > len(numbers) or names_a_role(words, options):
         return True
-    if names_a_role(unrepeated if by_position else first, options):
+    if names_a_role(unrepeated if by_position else first, options) or names_a_unit(unrepeated):
         return True
 
     # What is left may be a row of data, or a header that numbers its columns.

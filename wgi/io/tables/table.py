@@ -1,17 +1,20 @@
 """`Table`: a row an instance. Every tabular format is read as one, and written with the same columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from wgi.core.types import Array, Floats
+from wgi.core.types import Array
+from wgi.datasets.carried import flat_columns
 from wgi.datasets.dataset import Dataset, ids_of
 from wgi.io.faults import quoted
 from wgi.io.options import Options
+from wgi.io.stream import Piece
 from wgi.io.tables.cells import frame_numbers
 from wgi.io.tables.columns import (
+    CARRY_MARK,
     MARKS,
     SYNONYMS,
     Columns,
@@ -30,6 +33,7 @@ class Table:
 
     `row_name` words that number as the user's editor does. `n_rows` may be an estimate.
     `notes` go to `Dataset.roles`; they and `decimal` may be settled while the chunks are read.
+    `has_gaps` lets a bag's label be blank, as in a clinical table.
     """
 
     source: str
@@ -40,6 +44,7 @@ class Table:
     row_name: str = "line {}"
     from_text: bool = True
     decimal: str = "."
+    has_gaps: bool = False
 
     def place(self, row: int, position: int) -> str:
         return f"{self.row_name.format(row)}, {self.heading.title(position)}"
@@ -54,13 +59,26 @@ class Table:
         if empty:
             raise ValueError("there are no rows of data")
 
-    def numbers(self, chunk: pd.DataFrame, columns: Columns) -> Floats:
+    def numbers(self, chunk: pd.DataFrame, columns: Columns) -> Array:
         return frame_numbers(chunk[columns.features], self.decimal, self.place)
 
 
-def written_columns(data: Dataset) -> tuple[dict[str, Array], list[str]]:
-    """The role columns by bag, and a header that reads back with the same roles."""
+def written_rows(
+    pieces: Iterable[Piece], by_bag: Collection[Array], by_instance: Collection[Array]
+) -> Iterator[list[Array]]:
+    """For each piece, the cells of every column."""
+    start = 0
+    for owners, values in pieces:
+        aside = [column[start : start + len(owners)] for column in by_instance]
+        yield [*(column[owners] for column in by_bag), *aside, *np.ascontiguousarray(values.T)]
+        start += len(owners)
+
+
+def written_columns(data: Dataset) -> tuple[dict[str, Array], dict[str, Array], list[str]]:
+    """The columns by bag, those by instance but the features, and a header that reads back the same."""
     ids = ids_of(data)
+    if data.labels is not None and not data.labelled.all():
+        raise ValueError(f"bag {quoted(ids[np.argmin(data.labelled)])} has no label; {KEPT_ELSEWHERE}")
     labels = {"label": data.labels}
     if data.labels is not None and data.label_names and data.task:
         if "" in data.label_names:
@@ -73,14 +91,20 @@ def written_columns(data: Dataset) -> tuple[dict[str, Array], list[str]]:
         if values.dtype.kind == "U" and (empty := values == "").any():
             raise ValueError(f"bag {np.argmax(empty)} has an empty {role} cell; {KEPT_ELSEWHERE}")
     names = data.feature_names or [str(number) for number in range(data.bags.n_features)]
-    header = [*keys, *names]
+    aside = {CARRY_MARK + name: values for name, values in flat_columns(data.carried).items()}
+    aside |= {} if data.instance_labels is None else {"instance_label": data.instance_labels}
+    header, n_others = [*keys, *aside, *names], len(keys) + len(aside)
 
     heading = Heading(len(header), header)
-    found = [i for role in SYNONYMS for i in candidates(heading, role, set(), Options())]
-    if lost := [i for i in (*found, *index_columns(heading)) if i >= len(keys)]:
+    found = [
+        i
+        for role in (*SYNONYMS, "instance_label", "carried")
+        for i in candidates(heading, role, set(), Options())
+    ]
+    if lost := [i for i in (*found, *index_columns(heading)) if i >= n_others]:
         raise ValueError(
             f"the feature {quoted(header[lost[0]])} would read back as another kind of column: "
             f"rename it; {KEPT_ELSEWHERE}"
         )
-    feature_names(heading, Columns({}, list(range(len(keys), len(header)))))
-    return keys, header
+    feature_names(heading, Columns({}, list(range(n_others, len(header)))))
+    return keys, aside, header

@@ -1,8 +1,6 @@
 """The cells of label columns as what a task learns: classes, several labels a bag, or numbers."""
 
 import re
-import warnings
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,9 +10,8 @@ import numpy as np
 
 from wgi.core.labels import warn_of_lookalikes
 from wgi.core.types import Array, Floats
-from wgi.datasets.dataset import Dataset
-from wgi.io.faults import counted, flag, listed, quoted
-from wgi.io.stream import pieces_of
+from wgi.datasets.dataset import Dataset, with_gaps
+from wgi.io.faults import counted, flag, quoted
 from wgi.io.tables.cells import as_number, why_not_a_number
 
 _BETWEEN_TAGS = re.compile(r"[;,|]")
@@ -82,7 +79,7 @@ def _are_tags(cells: list[Any], decimal: str) -> bool:
     return 2 * len(texts) > len(cells) or any(map(_BETWEEN_TAGS.search, texts))
 
 
-def _tags(cell: object) -> set[str]:
+def tags_of(cell: object) -> set[str]:
     text, padding = str(cell), None
     if text.startswith("[") and text.endswith("]"):
         # As pandas writes a column of lists.
@@ -91,7 +88,7 @@ def _tags(cell: object) -> set[str]:
 
 
 def _tag_fields(cells: list[Any]) -> dict[str, Any]:
-    by_bag = list(map(_tags, cells))
+    by_bag = list(map(tags_of, cells))
     if not (names := sorted(set().union(*by_bag))):
         raise ValueError("no bag has a tag")
     warn_of_lookalikes(names)
@@ -103,48 +100,17 @@ def with_task(data: Dataset, labels: Array | None, task: str | None) -> Dataset:
     """`data` with `labels`, an array with a cell or a row for each bag, read for `task`."""
     if labels is None:
         return replace(data, task=task)
-    columns = list(labels.reshape(len(labels), -1).T)
+    known = Dataset(data.bags, labels).labelled if data.labels is None else data.labelled
+    filled = np.array(labels[known].tolist()) if labels.dtype == object else labels[known]
+    if not known.any():
+        raise ValueError("every label is missing")
+    columns = list(filled.reshape(len(filled), -1).T)
 
     def place(column: int, bag: int) -> str:
+        bag = int(np.flatnonzero(known)[bag])
         which = f"bag {bag} (from 0)" if data.ids is None else f"bag {quoted(data.ids[bag])}"
         return which + f", label column {column} (from 0)" * (len(columns) > 1)
 
-    return replace(data, **label_fields(columns, data.label_names, task, place))
-
-
-def warn_of_tags(data: Dataset) -> None:
-    """Each set of tags would pass for a class of its own."""
-    if data.task is not None or data.labels is None or data.labels.dtype.kind != "U":
-        return
-    classes = {label: _tags(label) for label in np.unique(data.labels).tolist()}
-    uses = Counter(tag for tags in classes.values() for tag in tags)
-    if joined := [
-        label for label, tags in classes.items() if len(tags) > 1 and any(uses[t] > 1 for t in tags)
-    ]:
-        warnings.warn(
-            f"Labels such as {quoted(joined[0])} are each read as one class. If they are lists of tags, "
-            f"give multilabel as {flag('task')}; if not, classification.",
-            stacklevel=1,
-        )
-
-
-def warn_of_other_labels(data: Dataset) -> None:
-    """Beside a 0/1 label, a feature that is 0 or 1 throughout each bag may be another, and give it away."""
-    if data.labels is None or data.task == "regression" or data.bags.n_instances == len(data.bags):
-        return
-    if set(label_numbers(np.unique(data.labels).tolist(), "multilabel", ".")) != {0, 1}:
-        return
-    suspects, ones = np.arange(data.bags.n_features), np.zeros(data.bags.n_features)
-    for owners, block in pieces_of(data.bags):
-        firsts = block[np.ix_(np.searchsorted(owners, owners), suspects)]
-        suspects = suspects[((block[:, suspects] == firsts) & np.isin(firsts, (0, 1))).all(axis=0)]
-        if not len(suspects):
-            return
-        ones[suspects] += block[:, suspects].sum(axis=0)
-    if found := [i for i in suspects.tolist() if 0 < ones[i] < data.bags.n_instances]:
-        warnings.warn(
-            "These features are 0/1 and constant in every bag, as labels are: "
-            f"{listed([data.feature_names[i] for i in found] if data.feature_names else found)}. If they are "
-            f"labels, name each with {flag('label_column')}, or leave it out with {flag('drop_columns')}.",
-            stacklevel=1,
-        )
+    fields = label_fields(columns, data.label_names, task, place)
+    fields["labels"] = with_gaps(fields["labels"], known, fields["task"])
+    return replace(data, **fields)

@@ -1,0 +1,119 @@
+"""Warnings on data that read without fault, but are probably not what was meant."""
+
+import math
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from wgi.core.bags import Bags, StoredBags
+from wgi.core.types import Array
+from wgi.datasets.dataset import Dataset, ids_of
+from wgi.io.faults import counted, flag, listed, quoted
+from wgi.io.tables.cells import looks_missing
+from wgi.io.tables.tasks import tags_of
+
+# The features are judged on a sample of about this many values, so that the cost does not grow with the data.
+_SAMPLE_VALUES = 1 << 19
+_LEAST_ROWS, _BAGS_FROM_DISK = 16, 32
+_TIME = re.compile(r"time|frame|clock|^t$|^sec", re.IGNORECASE)
+
+
+def warn_of_mistakes(data: Dataset, has_columns: bool) -> None:
+    """`has_columns` says that the source takes the options for columns, so that they can be advised."""
+    for note in (*_label_notes(data), *_bag_notes(data), *_feature_notes(data, has_columns)):
+        warnings.warn(note, stacklevel=3)
+
+
+def _label_notes(data: Dataset) -> Iterator[str]:
+    if data.labels is None:
+        return
+    if unlabelled := ids_of(data)[~data.labelled].tolist():
+        yield (
+            f"There is no label for {counted(len(unlabelled), 'bag')}, left out of training and testing "
+            f"but still predicted: {listed(unlabelled)}."
+        )
+    labels = data.labels[data.labelled]
+    if data.label_names or labels.dtype.kind not in "UO":
+        return
+    classes = {label: tags_of(label) for label in np.unique(labels.astype(str)).tolist()}
+    if marks := [label for label in classes if looks_missing(label) and label.lower() not in ("none", "-")]:
+        yield f"The label {listed(marks)} is read as a class. If it means unknown, leave those cells blank."
+    uses = Counter(tag for tags in classes.values() for tag in tags)
+    joined = [label for label, tags in classes.items() if len(tags) > 1 and any(uses[t] > 1 for t in tags)]
+    if joined and data.task is None:
+        yield (
+            f"Labels such as {quoted(joined[0])} are each read as one class. If they are lists of tags, "
+            f"give multilabel as {flag('task')}; if not, classification."
+        )
+
+
+def _bag_notes(data: Dataset) -> Iterator[str]:
+    if data.bags.n_instances == len(data.bags) > 1:
+        yield (
+            "Every bag has one instance, so there is nothing to pool or weigh. Is the bag column one that "
+            "numbers the rows, or is each row a whole series? wgi needs a row for each instance or time step."
+        )
+    if data.ids is not None and data.ids.dtype.kind == "U":
+        is_marked = np.strings.startswith(data.ids, "#") | np.strings.startswith(data.ids, "%")
+        if 0 < is_marked.sum() < len(is_marked):
+            yield f"{listed(data.ids[is_marked].tolist())}: read as bags. If they are comments, remove them."
+    if data.has_split and data.groups is not None:
+        trained, tested = (data.groups[(data.split == part) & data.labelled] for part in ("train", "test"))
+        if both := np.intersect1d(trained, tested).tolist():
+            yield f"The split has {counted(len(both), 'group')} in both train and test: {listed(both)}."
+
+
+def _feature_notes(data: Dataset, has_columns: bool) -> Iterator[str]:
+    sample = _sample(data.bags)
+    rows, names = sample.instances, data.feature_names or [str(i) for i in range(sample.n_features)]
+    with np.errstate(over="ignore"):
+        steps = np.delete(np.diff(rows, axis=0), sample.offsets[1:-1] - 1, axis=0)
+    if not len(steps):
+        return
+    where = "every bag" if len(rows) == data.bags.n_instances else "every bag of a sample"
+    drop = f"leave it out with {flag('drop_columns')}"
+    # A count of ones also leaves out the features that never vary.
+    ones, zeros = (rows == 1).sum(axis=0), (rows == 0).sum(axis=0)
+    is_label = ~steps.any(axis=0) & (ones > 0) & (zeros > 0) & (ones + zeros == len(rows))
+    if found := [names[i] for i in np.flatnonzero(is_label)]:
+        advice = f"name each with {flag('label_column')}, or {drop}" if has_columns else "remove them"
+        yield (
+            f"These features are 0/1 and constant in {where}, as labels are: {listed(found)}. "
+            f"If they are labels, {advice}."
+        )
+    rising = np.flatnonzero((steps >= 0).all(axis=0) & steps.any(axis=0))
+    if found := [names[i] for i in rising if _is_clock(steps[:, i], names[i], sample)]:
+        advice = f"keep each aside with {flag('carry_columns')}, or {drop}" if has_columns else "remove them"
+        yield (
+            f"These features rise through {where}, as a clock or a row counter does: {listed(found)}. "
+            f"If they are no measurements, {advice}."
+        )
+
+
+def _is_clock(steps: Array, name: str, sample: Bags) -> bool:
+    """Of a feature that never falls: whether its name, its even steps or its many rises rule out chance."""
+    if _TIME.search(name):
+        return len(steps) >= 3
+    if (steps > 0).mean() < 0.9:
+        return False
+    if np.allclose(steps, steps[0], rtol=1e-3, atol=0):
+        return len(steps) >= 6
+    log_orders = sum(math.lgamma(size + 1) for size in sample.sizes[:1000].tolist())
+    return log_orders > math.log(1e4 * sample.n_features)
+
+
+def _sample(bags: Bags) -> Bags:
+    """All the bags if they are small; else the first rows of bags from all over the data."""
+    n_rows = max(_LEAST_ROWS, _SAMPLE_VALUES // bags.n_features)
+    if bags.n_instances <= n_rows:
+        return bags.load()
+    n_bags = min(len(bags), n_rows // _LEAST_ROWS, len(bags) if bags.in_memory else _BAGS_FROM_DISK)
+    # Even steps would meet one class only, where the classes take turns.
+    chosen = np.sort(np.random.default_rng(0).choice(len(bags), n_bags, replace=False))
+    sizes = np.minimum(bags.sizes[chosen], n_rows // n_bags)
+    if isinstance(bags, StoredBags):
+        return StoredBags(bags.storage, bags.starts[chosen], sizes).load()
+    return StoredBags(bags.instances, bags.offsets[chosen], sizes).load()

@@ -1,0 +1,179 @@
+"""A model's explanations for a data set: a row an instance, with a ranking and how good that is."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wgi.core.types import Array, Floats, Ints
+from wgi.datasets.carried import flat_columns
+from wgi.datasets.dataset import Dataset, ids_of
+from wgi.estimators.base import class_scores, n_outputs, task_of
+from wgi.io.faults import counted, listed
+from wgi.methods.alignment import usual_positive
+from wgi.methods.explanation import Explanation, explain
+from wgi.methods.prediction import named_columns, parts_of, score_names
+
+_INSTANCES_A_TABLE = 200_000
+_SIDES: Any = ("left", "right")
+
+
+class Explained(NamedTuple):
+    """A run of bags. `evidence` ranks its instances, and is None if the model treats all alike."""
+
+    data: Dataset
+    table: pd.DataFrame
+    evidence: Floats | None
+    toward: Array
+
+    def ranked(self) -> Floats:
+        if self.evidence is None:
+            raise ValueError("this model has no shares and weighs all instances alike, so it ranks none")
+        return self.evidence
+
+    def top(self, count: int) -> pd.DataFrame:
+        """The rows of each bag's `count` first instances, in order of rank."""
+        order = np.lexsort((-self.ranked(), _owners(self.data)))
+        return self.table.iloc[order[self.table["instance"].to_numpy() < count]]
+
+
+class Explainer:
+    """Ranks instances by their importance `toward` one class, label or target.
+
+    By default that is, of two classes, the one whose bags hold the marked instances, or else the later;
+    the first target; and otherwise the class or label with a bag's highest score.
+    """
+
+    def __init__(self, model: Any, data: Dataset, toward: str | None = None) -> None:
+        self.model, self.data, self.names = model, data, score_names(model).astype(str)
+        self._is_binary = task_of(model) == "classification" and n_outputs(model) == 1
+        self._marks = self._marks_of(data.instance_labels)
+        if toward is not None and toward not in self.names:
+            raise ValueError(f"the model has no score for {toward!r}, but for {listed(self.names.tolist())}")
+        if toward is None and self._is_binary:
+            toward = self._marked_class()
+        elif toward is None and (task_of(model) == "regression" or len(self.names) == 1):
+            toward = str(self.names[0])
+        self.toward = toward
+
+    def _marks_of(self, labels: Array | None) -> tuple[Array, str | None] | None:
+        """The instance labels as text, "" if unknown; and the positive one, or None if they are classes."""
+        if labels is None:
+            return None
+        codes, distinct = pd.factorize(labels)
+        texts = [str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in distinct.tolist()]
+        known, marks = set(texts) - {""}, np.array([*texts, ""])[codes]
+        # Among more than two classes, 0 and 1 only mark the instances that matter.
+        if known <= set(self.names) and (self._is_binary or not known <= {"0", "1"}):
+            return marks, None
+        return (marks, usual_positive(np.array(list(known)))) if len(known) == 2 else None
+
+    def _marked_class(self) -> str:
+        data = self.data
+        if self._marks and self._marks[1] is not None and data.labels is not None and data.labels.ndim == 1:
+            holders = data.labels[np.unique(_owners(data)[self._marks[0] == self._marks[1]])].astype(str)
+            if (holders == self.names[0]).sum() > (holders == self.names[1]).sum():
+                return str(self.names[0])
+        return str(self.names[1])
+
+    def _directions(self, scores: Floats) -> tuple[Ints, float]:
+        """For each bag the position among the names to rank toward; and the sign of the score for that."""
+        if self.toward is None:
+            return scores.argmax(axis=1), 1.0
+        position = self.names.tolist().index(self.toward)
+        return np.full(len(scores), position), -1.0 if self._is_binary and position == 0 else 1.0
+
+    def strongest_bags(self, count: int) -> Ints:
+        scores = class_scores(self.model, self.data.bags)
+        positions, sign = self._directions(scores)
+        strength = sign * scores[np.arange(len(scores)), positions * (not self._is_binary)]
+        return np.argsort(-strength, kind="stable")[:count]
+
+    def runs(self) -> Iterator[Explained]:
+        n = len(self.data.bags)
+        step = max(1, _INSTANCES_A_TABLE * n // self.data.bags.n_instances)
+        for start in range(0, n, step):
+            yield self.explained(np.arange(start, min(n, start + step)), warn=start == 0)
+
+    def explained(self, bags: Ints, warn: bool = False) -> Explained:
+        part = self.data.subset(bags)
+        found, owners = explain(self.model, part.bags), _owners(part)
+        if warn and found.shares is None:
+            warnings.warn(found.meaning, stacklevel=2)
+        positions, sign = self._directions(found.scores)
+        evidence = None
+        if found.importance is not None:
+            evidence = (
+                sign * found.importance[np.arange(len(owners)), positions[owners] * (not self._is_binary)]
+            )
+        elif not np.allclose(found.weights * part.bags.sizes[owners, None], 1):
+            evidence = found.weights.mean(axis=1)
+        return Explained(
+            part, self._table(ids_of(self.data)[bags], part, found), evidence, self.names[positions]
+        )
+
+    def _table(self, ids: Array, part: Dataset, found: Explanation) -> pd.DataFrame:
+        owners, names = _owners(part), self.names
+        columns = {"bag": ids[owners], "instance": np.arange(len(owners)) - part.bags.offsets[owners]}
+        columns |= named_columns("weight", found.weights, np.arange(1, found.weights.shape[1] + 1))
+        if found.shares is not None and found.bias is not None:
+            columns |= named_columns("share", found.shares, names)
+            columns |= named_columns("bias", np.tile(found.bias, (len(owners), 1)), names)
+        elif found.importance is not None:
+            columns |= named_columns("importance", found.importance, names)
+        columns |= named_columns("score", found.scores[owners], names)
+        if part.instance_labels is not None:
+            columns["instance_label"] = part.instance_labels
+        for name, values in flat_columns(part.carried).items():
+            while name in columns:
+                name = f"carried_{name}"
+            columns[name] = values
+        return pd.DataFrame(columns)
+
+    def auc_notes(self, evidence: Floats, toward: Array) -> Iterator[str]:
+        """How well `evidence` for all instances, ranked `toward` a name a bag, finds the marked ones."""
+        if self._marks is None:
+            yield "no instance AUC: the instance labels are neither two values nor the model's classes"
+            return
+        (marks, positive), owners = self._marks, _owners(self.data)
+        truth = marks == (toward[owners] if positive is None else positive)
+        aim = "each bag's highest score" if self.toward is None else repr(self.toward)
+        for part, chosen in parts_of(self.data).items():
+            rows, place = np.flatnonzero(chosen[owners] & (marks != "")), part and f" on the {part} part"
+            if not 0 < truth[rows].sum() < len(rows):
+                yield f"no instance AUC{place}: that needs instances of both kinds"
+                continue
+            by_bag = np.split(rows, np.flatnonzero(np.diff(owners[rows])) + 1)
+            within = [_auc(truth[own], evidence[own]) for own in by_bag if 0 < truth[own].sum() < len(own)]
+            yield (
+                f"instance AUC{place}, toward {aim}: {_auc(truth[rows], evidence[rows]):.3f} over "
+                f"{counted(len(rows), 'instance')}"
+                + (
+                    f", and a mean of {np.mean(within):.3f} within {counted(len(within), 'bag')}"
+                    if within
+                    else ""
+                )
+            )
+
+
+def _auc(truth: Array, evidence: Floats) -> float:
+    """Mann and Whitney's count, which is cheap enough to make for every bag."""
+    others = np.sort(evidence[~truth])
+    below = sum(np.searchsorted(others, evidence[truth], side).mean() for side in _SIDES)
+    return float(below / 2 / len(others))
+
+
+def _owners(data: Dataset) -> Ints:
+    return np.repeat(np.arange(len(data.bags)), data.bags.sizes)
+
+
+def with_bags(data: Dataset, wanted: Sequence[str]) -> Dataset:
+    """The bags with those ids, in that order."""
+    ids = ids_of(data)
+    positions = {name: position for position, name in enumerate(ids.astype(str).tolist())}
+    if missing := [name for name in wanted if name not in positions]:
+        raise ValueError(f"{data.name} has no bag {listed(missing)}; its bags are {listed(list(positions))}")
+    return replace(data, ids=ids).subset(np.array([positions[name] for name in dict.fromkeys(wanted)]))

@@ -111,7 +111,7 @@ FAULTS = [
     ("bag,label,f\n", "no rows"),
     ("\n", "empty"),
     (CLEAN.replace("b,3", "é,3").encode("cp1252"), "line 3.*--encoding"),
-    ((CLEAN + "c,b,1,2\n" * 2000 + "é,b,1,2\n").encode("cp1252"), "line 2005.*--encoding"),
+    ((CLEAN + ("c" * 400 + ",b,1,2\n") * 60 + "é,b,1,2\n").encode("cp1252"), "line 65.*--encoding"),
     ((CLEAN + "7,a,1,2\n").replace("\n", "\r"), "line 5.*two labels"),
     (CLEAN.encode("utf-16"), "line 1.*--encoding"),
     (CLEAN.encode("utf-16-le"), "line 1.*--encoding"),

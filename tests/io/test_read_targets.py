@@ -230,8 +230,10 @@ def test_a_dataset_checks_its_labels_and_describes_them():
     assert (facts["task"], facts["label_sizes"], facts["classes"]) == ("multilabel", {"a": 2, "b": 1}, 0)
     facts = describe(wgi.Dataset(BAGS, [1, 1, 4], **REGRESSION))
     assert facts["targets"] == {"target": {"min": 1, "mean": 2, "max": 4, "std": 2**0.5}}
-    with pytest.raises(ValueError, match="bag 1 is missing"):
-        wgi.Dataset(BAGS, [1, np.nan, 4], **REGRESSION)
+    with pytest.raises(ValueError, match="bag 1, in column 0, is missing"):
+        wgi.Dataset(BAGS, [[1, 2], [np.nan, 3], [4, 5]], **REGRESSION)
+    with pytest.raises(ValueError, match=r"bag 1 of data is missing"):
+        wgi.Dataset(BAGS, [1, np.nan, 4], **REGRESSION).require_labels()
 
 
 OWLS = {"owl": 12, "frog": 11, "wind": 9}

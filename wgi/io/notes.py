@@ -21,9 +21,9 @@ _LEAST_ROWS, _BAGS_FROM_DISK = 16, 32
 _TIME = re.compile(r"time|frame|clock|^t$|^sec", re.IGNORECASE)
 
 
-def warn_of_mistakes(data: Dataset, has_columns: bool) -> None:
-    """`has_columns` says that the source takes the options for columns, so that they can be advised."""
-    for note in (*_label_notes(data), *_bag_notes(data), *_feature_notes(data, has_columns)):
+def warn_of_mistakes(data: Dataset, columns: list[str] | None) -> None:
+    """`columns` is what the options call each feature, if the source takes options for columns."""
+    for note in (*_label_notes(data), *_bag_notes(data), *_feature_notes(data, columns)):
         warnings.warn(note, stacklevel=3)
 
 
@@ -66,9 +66,12 @@ def _bag_notes(data: Dataset) -> Iterator[str]:
             yield f"The split has {counted(len(both), 'group')} in both train and test: {listed(both)}."
 
 
-def _feature_notes(data: Dataset, has_columns: bool) -> Iterator[str]:
+def _feature_notes(data: Dataset, columns: list[str] | None) -> Iterator[str]:
     sample = _sample(data.bags)
-    rows, names = sample.instances, data.feature_names or [str(i) for i in range(sample.n_features)]
+    rows, names = (
+        sample.instances,
+        columns or data.feature_names or [str(i) for i in range(sample.n_features)],
+    )
     with np.errstate(over="ignore"):
         steps = np.delete(np.diff(rows, axis=0), sample.offsets[1:-1] - 1, axis=0)
     if not len(steps):
@@ -79,14 +82,14 @@ def _feature_notes(data: Dataset, has_columns: bool) -> Iterator[str]:
     ones, zeros = (rows == 1).sum(axis=0), (rows == 0).sum(axis=0)
     is_label = ~steps.any(axis=0) & (ones > 0) & (zeros > 0) & (ones + zeros == len(rows))
     if found := [names[i] for i in np.flatnonzero(is_label)]:
-        advice = f"name each with {flag('label_column')}, or {drop}" if has_columns else "remove them"
+        advice = f"name each with {flag('label_column')}, or {drop}" if columns else "remove them"
         yield (
             f"These features are 0/1 and constant in {where}, as labels are: {listed(found)}. "
             f"If they are labels, {advice}."
         )
     rising = np.flatnonzero((steps >= 0).all(axis=0) & steps.any(axis=0))
     if found := [names[i] for i in rising if _is_clock(steps[:, i], names[i], sample)]:
-        advice = f"keep each aside with {flag('carry_columns')}, or {drop}" if has_columns else "remove them"
+        advice = f"keep each aside with {flag('carry_columns')}, or {drop}" if columns else "remove them"
         yield (
             f"These features rise through {where}, as a clock or a row counter does: {listed(found)}. "
             f"If they are no measurements, {advice}."

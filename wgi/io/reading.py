@@ -135,7 +135,7 @@ def open_source(source: Source | np.ndarray, options: Options) -> Stream | Datas
             if options.task not in (None, data.task):
                 data = with_task(data, data.labels, options.task)
         if path is None or path.exists():
-            warn_of_mistakes(data, isinstance(opened, Stream) and opened.has_columns)
+            warn_of_mistakes(data, opened.columns if isinstance(opened, Stream) else None)
         return data
 
     if isinstance(opened, Dataset):

@@ -22,14 +22,14 @@ class Stream:
     """Each piece gives its rows' bag numbers, counted in order of first appearance, and their features.
 
     Once the pieces are used up, `describe` adds the labels and the rest to the bags made of them.
-    `n_values` estimates how many numbers the pieces hold. `has_columns` says that options can drop some.
+    `n_values` estimates how many numbers the pieces hold. `columns` is what an option calls each feature.
     """
 
     source: str
     pieces: Iterator[Piece]
     describe: Callable[[Bags], Dataset]
     n_values: float
-    has_columns: bool = True
+    columns: list[str] | None = None
 
     def gather(self) -> Dataset:
         """All bags in memory."""

@@ -11,7 +11,7 @@ import pandas as pd
 from wgi.core.types import Array, Floats, Ints
 from wgi.datasets.carried import flat_columns
 from wgi.datasets.dataset import Dataset, ids_of
-from wgi.estimators.base import class_scores, n_outputs, task_of
+from wgi.estimators.base import class_scores, task_of
 from wgi.io.faults import counted, listed
 from wgi.methods.alignment import usual_positive
 from wgi.methods.explanation import Explanation, explain
@@ -49,7 +49,7 @@ class Explainer:
 
     def __init__(self, model: Any, data: Dataset, toward: str | None = None) -> None:
         self.model, self.data, self.names = model, data, score_names(model).astype(str)
-        self._is_binary = task_of(model) == "classification" and n_outputs(model) == 1
+        self._is_binary = task_of(model) == "classification" and len(self.names) == 2
         self._marks = self._marks_of(data.instance_labels)
         if toward is not None and toward not in self.names:
             raise ValueError(f"the model has no score for {toward!r}, but for {listed(self.names.tolist())}")

@@ -67,7 +67,7 @@ def _limit(values: Floats) -> float:
 
 def _heat_map(ax: Axes, values: Floats, places: Floats, limit: float) -> PolyCollection:
     distinct = np.unique(places, axis=0)
-    # Patches lie on a grid, whose step is the usual distance to the nearest one. Scattered cells must show too.
+    # A grid's step is the usual distance to the nearest patch. Scattered cells must show too.
     nearest = KDTree(distinct).query(distinct, k=2, p=np.inf)[0][:, 1] if len(distinct) > 1 else [1.0]
     side = max(float(np.median(nearest)), np.ptp(places, axis=0).max() / 500)
     order = np.argsort(np.abs(values))

@@ -66,8 +66,8 @@ def _open_files(folder: Path, files: list[str], strays: list[str], options: Opti
     sampled = files[:: max(1, len(files) // 1000)]
     mean_bytes = np.mean([(folder / file).stat().st_size for file in sampled])
     n_values = len(files) * mean_bytes * reader.first.size / (folder / files[0]).stat().st_size
-    has_columns = ".npy" not in suffixes and not options.features_first
-    return Stream(str(folder), reader.pieces(), describe, float(n_values), has_columns)
+    columns = None if ".npy" in suffixes or options.features_first else reader.columns
+    return Stream(str(folder), reader.pieces(), describe, float(n_values), columns)
 
 
 class _BagReader:
@@ -77,6 +77,7 @@ class _BagReader:
         self._folder, self._files, self._options = folder, files, options
         self._markers: dict[str, tuple[str, str]] = {}
         self.roles: dict[str, str] = {}
+        self.columns: list[str] = []
         self.aside = InstanceColumns()
         with naming(folder / files[0]):
             self.first, self.names = self._read(0)
@@ -136,7 +137,8 @@ class _BagReader:
     def _from_table(self, table: Table, number: int) -> tuple[Array, list[str] | None]:
         columns = find_roles(replace(table.heading, fixed={}), self._options)
         names, parts = feature_names(table.heading, columns), []
-        self.roles = self.roles or columns.notes(table.heading)
+        if number == 0:
+            self.roles, self.columns = columns.notes(table.heading), table.heading.spellings(columns.features)
         for chunk in table.rows(columns):
             parts.append(table.numbers(chunk, columns))
             self.aside.add(table, chunk, columns, np.full(len(chunk), number))

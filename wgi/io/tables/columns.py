@@ -58,6 +58,10 @@ class Heading:
     def carried_name(self, position: int) -> str:
         return (self.names[position].removeprefix(CARRY_MARK) if self.names else "") or f"column_{position}"
 
+    def spellings(self, positions: list[int]) -> list[str]:
+        """What the user would call each column."""
+        return [self.names[position] if self.names else str(position) for position in positions]
+
     def matches(self, column: Column) -> list[int]:
         """The positions that a user's name or position could mean."""
         if isinstance(column, str):

@@ -80,7 +80,8 @@ def stream_table(table: Table, options: Options) -> Stream:
         with naming(table.source):
             return Dataset(bags, feature_names=names, roles=roles, **keys.fields(), **aside.fields())
 
-    return Stream(table.source, pieces(), describe, table.n_rows * len(columns.features))
+    n_values = table.n_rows * len(columns.features)
+    return Stream(table.source, pieces(), describe, n_values, table.heading.spellings(columns.features))
 
 
 class BagKeys:

@@ -59,7 +59,9 @@ class LabelFile:
             else:
                 data, rows = self._joined(data, position)
         found = rows >= 0
-        fields = {name: self._fields[name] for name in ("task", "label_names") if name in self._fields}
+        fields: dict[str, Any] = {
+            name: self._fields[name] for name in ("task", "label_names") if name in self._fields
+        }
         for role in notes:
             values = self._fields[FIELDS[role]][rows[found]]
             if role == "label":

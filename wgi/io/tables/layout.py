@@ -80,7 +80,10 @@ def _is_all_text(cells: Cells, options: Options) -> bool:
 
 
 def _is_sure_header(cells: Cells, below: Cells, options: Options) -> bool:
-    return len(cells) == len(below) > 1 and _is_all_text(cells, options) and any(map(looks_numeric, below))
+    if not (len(cells) == len(below) > 1 and _is_all_text(cells, options)):
+        return False
+    # A table of labels may have no number in it.
+    return any(map(looks_numeric, below)) or sum(_is_all_text([cell], options) for cell in cells) > 1
 
 
 def _is_header(first: Cells, rest: list[Cells], options: Options, place: str) -> bool:

@@ -105,6 +105,12 @@ def test_a_table_that_cannot_be_meant_is_refused(read, text, options, message):
         read(text, **options)
 
 
+@pytest.mark.parametrize("options", [{}, {"bag_column": "case_id"}])
+def test_a_patient_in_two_spellings_gets_a_note(read, options):
+    with pytest.warns(UserWarning, match="stay separate: 'p0', 'P0'"):
+        read(TABLE.replace("p0,s2", "P0,s2"), **options)
+
+
 def test_bags_without_ids_need_exactly_their_positions():
     table = pd.DataFrame({"bag": [1, 2, 3], "label": list("aba")})
     with pytest.raises(ValueError, match="no label for bag '0'"):

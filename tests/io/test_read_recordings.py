@@ -83,6 +83,12 @@ def test_instance_labels_and_carried_columns_follow_their_rows(tmp_path, name):
     np.testing.assert_array_equal(data.subset([1, 0]).instance_labels, [np.nan, 1, 0])
 
 
+def test_each_file_of_a_folder_has_its_own_decimal_mark(tmp_path):
+    (tmp_path / "a.csv").write_text("t;f\n0,5;1,5\n")
+    (tmp_path / "b.txt.csv").write_text("f,t\n2.5,1.5\n0,2\n")
+    assert wgi.read(tmp_path, carry_columns=["t"]).carried["t"].tolist() == [0.5, 1.5, 2]
+
+
 @pytest.mark.parametrize("n_bags", [12, 3000])
 def test_labels_and_clocks_among_the_features_get_a_note(rng, monkeypatch, n_bags):
     monkeypatch.setattr("wgi.io.notes._SAMPLE_VALUES", 2000)

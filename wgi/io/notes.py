@@ -2,11 +2,13 @@
 
 import math
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from wgi.core.bags import Bags, StoredBags
 from wgi.core.types import Array
@@ -18,6 +20,7 @@ from wgi.io.tables.tasks import tags_of
 # The features are judged on a sample of about this many values, so that the cost does not grow with the data.
 _SAMPLE_VALUES = 1 << 19
 _LEAST_ROWS, _BAGS_FROM_DISK = 16, 32
+_MOST_SPELLINGS = 100_000
 _TIME = re.compile(r"time|frame|clock|^t$|^sec", re.IGNORECASE)
 
 
@@ -25,6 +28,20 @@ def warn_of_mistakes(data: Dataset, columns: list[str] | None) -> None:
     """`columns` is what the options call each feature, if the source takes options for columns."""
     for note in (*_label_notes(data), *_bag_notes(data), *_feature_notes(data, columns)):
         warnings.warn(note, stacklevel=3)
+
+
+def loosely(name: str) -> str:
+    """`name` without what a spreadsheet or a typist may change: case, leading zeros, a last `.0` or stop."""
+    text = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+    return re.sub(r"^0*([0-9]+)(\.0+)?$", r"\1", text)
+
+
+def lookalike_notes(values: Array, kind: str) -> Iterator[str]:
+    spellings: dict[str, list[str]] = {}
+    for name in pd.unique(values)[:_MOST_SPELLINGS] if values.dtype.kind == "U" else ():
+        spellings.setdefault(loosely(name), []).append(name)
+    if alike := [name for names in spellings.values() if len(names) > 1 for name in names]:
+        yield f"These {kind} are spelled almost alike, yet stay separate: {listed(alike)}."
 
 
 def _label_notes(data: Dataset) -> Iterator[str]:
@@ -41,6 +58,10 @@ def _label_notes(data: Dataset) -> Iterator[str]:
     classes = {label: tags_of(label) for label in np.unique(labels.astype(str)).tolist()}
     if marks := [label for label in classes if looks_missing(label) and label.lower() not in ("none", "-")]:
         yield f"The label {listed(marks)} is read as a class. If it means unknown, leave those cells blank."
+    # Case and Unicode form get their own warning when a model is fitted.
+    yield from lookalike_notes(
+        np.array([unicodedata.normalize("NFKC", c).casefold() for c in classes], str), "labels"
+    )
     uses = Counter(tag for tags in classes.values() for tag in tags)
     joined = [label for label, tags in classes.items() if len(tags) > 1 and any(uses[t] > 1 for t in tags)]
     if joined and data.task is None:
@@ -60,6 +81,8 @@ def _bag_notes(data: Dataset) -> Iterator[str]:
         is_marked = np.strings.startswith(data.ids, "#") | np.strings.startswith(data.ids, "%")
         if 0 < is_marked.sum() < len(is_marked):
             yield f"{listed(data.ids[is_marked].tolist())}: read as bags. If they are comments, remove them."
+    if data.groups is not None:
+        yield from lookalike_notes(data.groups, "groups")
     if data.has_split and data.groups is not None:
         trained, tested = (data.groups[(data.split == part) & data.labelled] for part in ("train", "test"))
         if both := np.intersect1d(trained, tested).tolist():

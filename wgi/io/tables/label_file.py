@@ -1,7 +1,6 @@
 """Labels, and perhaps splits and groups, from a second table with a row a bag or a row a part of one."""
 
 import re
-import unicodedata
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,6 +12,7 @@ import pandas as pd
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset, ids_of, joined_bags, with_gaps
 from wgi.io.faults import counted, flag, listed, naming
+from wgi.io.notes import lookalike_notes, loosely
 from wgi.io.options import Options
 from wgi.io.tables.columns import SYNONYMS, Columns, Heading, find_roles, names_a_file, plain
 from wgi.io.tables.keys import FIELDS, BagKeys, id_cells
@@ -30,8 +30,6 @@ class LabelFile:
         self._chunks = list(table.rows(replace(columns, features=[], spare=self._spare)))
         self._table = replace(table, has_gaps=True)
         self._fields = self._keyed(columns)
-        if columns.labels and "labels" not in self._fields:
-            warnings.warn(f"Every label in {self.source} is blank.", stacklevel=1)
         notes = replace(columns, dropped=[]).notes(table.heading)
         self._notes = {role: f"{title} of {table.source}" for role, title in notes.items()}
 
@@ -58,6 +56,8 @@ class LabelFile:
                 rows = self._rows(self._fields["ids"], data, self._columns.roles["bag"])
             else:
                 data, rows = self._joined(data, position)
+        if "label" not in notes and data.labels is None:
+            warnings.warn(f"{self.source} gives no labels: their column is blank or absent.", stacklevel=1)
         found = rows >= 0
         fields: dict[str, Any] = {
             name: self._fields[name] for name in ("task", "label_names") if name in self._fields
@@ -118,6 +118,8 @@ class LabelFile:
     def _joined(self, data: Dataset, position: int) -> tuple[Dataset, Ints]:
         """`data` with a bag for each id of the bag column, and that id's place."""
         heading, own_ids = self._table.heading, self._fields["ids"]
+        for note in lookalike_notes(own_ids, f"ids of {self.source}"):
+            warnings.warn(note, stacklevel=1)
         parts = self._keyed(Columns({"bag": position, "group": self._columns.roles["bag"]}, []))
         listed_as = self._rows(parts["ids"], data, position)
         rows = np.where(listed_as < 0, -1, pd.Index(own_ids).get_indexer(parts["groups"])[listed_as])
@@ -145,11 +147,6 @@ def _file_name(path: str) -> str:
     return re.split(r"[/\\]", path)[-1]
 
 
-def _loosely(name: str) -> str:
-    """As a spreadsheet or a typist may leave it."""
-    return re.sub(r"^0*([0-9]+)(\.0)?$", r"\1", unicodedata.normalize("NFKC", name).casefold())
-
-
 # How the table's ids and the bags' are spelled for each try. A corpus lists `dog.wav` for the bag `dog`.
 _SPELLINGS: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
     (str, str),
@@ -157,8 +154,8 @@ _SPELLINGS: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
     (lambda name: _without_suffix(_file_name(name)), str),
     (lambda name: _without_suffix(_without_suffix(_file_name(name))), str),
     (str, _without_suffix),
-    (_loosely, _loosely),
-    (lambda name: _loosely(_without_suffix(_file_name(name))), _loosely),
+    (loosely, loosely),
+    (lambda name: loosely(_without_suffix(_file_name(name))), loosely),
 ]
 
 
@@ -173,7 +170,7 @@ def _match(own_ids: Array, ids: Array) -> tuple[Ints, list[str]]:
         left, right = _alone(own_ids, free, spell_own), _alone(ids, np.flatnonzero(rows < 0), spell)
         for name in filter(right.__contains__, left):
             rows[right[name]] = left[name]
-            respelled += [own_ids[left[name]]] * (spell is _loosely)
+            respelled += [own_ids[left[name]]] * (spell is loosely)
     return rows, respelled
 
 

@@ -1,5 +1,6 @@
 """Where in a bag the evidence lies: over a slide's coordinates, or along a recording."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -61,8 +62,8 @@ def importance(
 
 
 def _limit(values: Floats) -> float:
-    """One outlier should not wash out the rest."""
-    return float(np.quantile(np.abs(values), 0.999, method="higher")) or 1.0
+    """One outlier must not wash out a lesion, nor noise fill the scale where the lesion is small."""
+    return float(max(np.quantile(np.abs(values), 0.99), np.abs(values).max() / 4)) or 1.0
 
 
 def _heat_map(ax: Axes, values: Floats, places: Floats, limit: float) -> PolyCollection:
@@ -107,7 +108,10 @@ def importance_figure(data: Dataset, evidence: Floats, aims: Array, over: Sequen
     names = axis_columns(columns, over)
     # Shares shrink as a bag grows, so these can be compared between bags.
     values = evidence * np.repeat(data.bags.sizes, data.bags.sizes)
-    panels, is_map = list(_panels(data, columns, aims))[:MOST_PANELS], len(names) == 2
+    panels, is_map = list(_panels(data, columns, aims)), len(names) == 2
+    if len(panels) > MOST_PANELS:
+        warnings.warn(f"Only the first {MOST_PANELS} of {len(panels)} panels are drawn.", stacklevel=2)
+        del panels[MOST_PANELS:]
     n_columns = min(len(panels), 3 if is_map else 1 + (len(panels) > 3))
     n_rows = -(-len(panels) // n_columns)
     figure = Figure((2.6 * n_columns + 1, 2.4 * n_rows) if is_map else (7, 1.2 * n_rows + 0.4))
@@ -122,7 +126,7 @@ def importance_figure(data: Dataset, evidence: Floats, aims: Array, over: Sequen
     for ax in grid[len(panels) :]:
         ax.remove()
     aim = f"toward {aims[0]}" if (aims == aims[0]).all() else "toward each bag's highest score"
-    scale = for_plot(f"Importance × bag size, {aim}")
+    scale = "Importance × bag size," + ("\n" if is_map else " ") + for_plot(aim)
     if is_map:
         figure.colorbar(
             grid[0].collections[0], ax=list(grid[: len(panels)]), label=scale, extend="both", aspect=25

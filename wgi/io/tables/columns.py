@@ -56,7 +56,9 @@ class Heading:
         return (name.partition(":")[2] if self.marked_task(position) else name) or str(position)
 
     def carried_name(self, position: int) -> str:
-        return (self.names[position].removeprefix(CARRY_MARK) if self.names else "") or f"column_{position}"
+        return (
+            self.names[position].removeprefix("# ").removeprefix(CARRY_MARK) if self.names else ""
+        ) or f"column_{position}"
 
     def spellings(self, positions: list[int]) -> list[str]:
         """What the user would call each column."""
@@ -66,7 +68,7 @@ class Heading:
         """The positions that a user's name or position could mean."""
         if isinstance(column, str):
             names = self.names or []
-            for spell in (str, str.casefold):
+            for spell in (str, str.casefold, _without_mark):
                 if found := [i for i, name in enumerate(names) if spell(name) == spell(column.strip())]:
                     return found
         if not is_position(column):
@@ -130,6 +132,11 @@ class Columns:
             if positions:
                 notes[role] = ", ".join(map(heading.title, positions))
         return notes
+
+
+def _without_mark(name: str) -> str:
+    """`numpy.savetxt` puts `# ` before a header's first name."""
+    return name.casefold().removeprefix("# ")
 
 
 def is_position(column: Column) -> bool:

@@ -42,6 +42,7 @@ CALLS = {
     "suboptimality": lambda **ax: plots.suboptimality({AWKWARD[0]: [(1, 0.0, 2.0, None)]}, **ax),
     "performance_profile": lambda **ax: plots.performance_profile(pd.DataFrame({AWKWARD[0]: [0.0]}), **ax),
     "bags": lambda **ax: plots.bags([POINTS, POINTS[:1]], AWKWARD, **ax),
+    "importance": lambda **ax: plots.importance([1, -1, 0, 2], POINTS, **ax),
     "weights": lambda **ax: plots.weights([POINTS], np.full(4, 0.25), **ax),
     "hyperplane": lambda **ax: plots.hyperplane([1, 0], 0.0, label=AWKWARD[0], **ax),
     "decision_regions": lambda **ax: plots.decision_regions(

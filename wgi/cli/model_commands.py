@@ -154,7 +154,8 @@ def predict(
         table = prediction_table(model, dataset)
     emit_rows([table], output, as_json)
     _sign_note(model)
-    if dataset.labels is not None:
+    if dataset.labelled.any():
+        dataset, table = dataset.labelled_part(), table[dataset.labelled]
         (_note_accuracy if task_of(model) == "classification" else _note_metrics)(model, dataset, table)
 
 
@@ -294,5 +295,6 @@ def _training_data(source: str, reading: ReadOptions) -> Any:
     whole = wgi.read(source, **reading)
     part = whole.training_part()
     if part is not whole:
-        note(f"using the {len(part.bags):,} training bags of {whole.name}, without its test part")
+        n_left = len(whole.bags) - len(part.bags)
+        note(f"using the {len(part.bags):,} training bags of {whole.name}, and not the other {n_left:,}")
     return part

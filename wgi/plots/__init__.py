@@ -2,6 +2,7 @@
 
 from wgi.plots.classifiers import confusion, det, differences, predicted, roc
 from wgi.plots.geometry import bags, decision_regions, hyperplane, weights
+from wgi.plots.instances import importance
 from wgi.plots.solvers import path, performance_profile, suboptimality
 from wgi.plots.theme import style
 
@@ -12,6 +13,7 @@ __all__ = [
     "det",
     "differences",
     "hyperplane",
+    "importance",
     "path",
     "performance_profile",
     "predicted",

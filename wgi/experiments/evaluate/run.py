@@ -21,7 +21,7 @@ from wgi.core._engine.process_state import recording_warnings
 from wgi.core.bags import Bags
 from wgi.core.targets import Targets
 from wgi.core.types import Array
-from wgi.datasets.dataset import Dataset, ids_of
+from wgi.datasets.dataset import Dataset, ids_of, usable_part
 from wgi.estimators.base import ScoringClassifier, class_scores, decide, final_step
 from wgi.estimators.validation import fit_with_groups
 from wgi.experiments.children import Progress, results
@@ -144,8 +144,8 @@ def compare(
 
 def as_dataset(data: Any, task: str | None = None) -> Dataset:
     if isinstance(data, tuple) and len(data) == 2:
-        return Dataset(*data)
-    return data if isinstance(data, Dataset) else read(data, task=task)
+        data = Dataset(*data)
+    return usable_part(data if isinstance(data, Dataset) else read(data, task=task))
 
 
 def _part_of(data: Dataset, part: str) -> Dataset:

@@ -3,51 +3,79 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
+import wgi
 from paper_figures import output
-from paper_figures.common import Settings
+from paper_figures.common import TWO_COLUMNS
+from paper_figures.data import CLASSES, LABELS, NUMBERS, PUBLIC, Settings
 from paper_figures.gallery import write_gallery
 from wgi.io.text import for_terminal
+
+# Narrower than this, the panels' labels collide.
+LEAST_WIDTH, MOST_WIDTH = 5.5, 20.0
 
 
 def main(arguments: list[str] | None = None) -> int:
     scripts = output.find_scripts()
-    parser = argparse.ArgumentParser("python -m paper_figures", description="Draw the method's claims.")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"all by default: {', '.join(scripts)}")
-    parser.add_argument("--out", type=Path, default=Path("figures"), metavar="DIR", help="default: figures")
-    parser.add_argument("--data", type=Path, metavar="FOLDER", help="add its .npz data sets to real_data")
-    parser.add_argument("--quick", action="store_true", help="shrink the work")
-    parser.add_argument("--redraw", action="store_true", help="draw from the numbers stored in DIR")
-    parser.add_argument("--gallery", type=Path, metavar="DOCS", help="also write the page DOCS/figures.md")
-    options = parser.parse_args(arguments)
+    options = _parser(list(scripts)).parse_args(arguments)
     try:
-        settings = _checked_settings(options, list(scripts))
+        settings, look = _checked_settings(options, list(scripts)), _checked_look(options)
         for name in options.names or scripts:
-            if not options.redraw:
-                output.compute(name, scripts[name], settings, options.out)
-            output.draw(name, scripts[name], options.out)
+            if not options.redraw and (note := output.compute(name, scripts[name], settings, options.out)):
+                print(for_terminal(f"note: {name}: {note}"), file=sys.stderr)
+            output.draw(name, scripts[name], options.out, **look)
             print(options.out / f"{name}.pdf", flush=True)
         if options.gallery:
-            write_gallery(scripts, options.out, options.gallery)
+            write_gallery(scripts, options.out, options.gallery, options.names)
     except (ValueError, OSError) as error:
         print(for_terminal(f"error: {error}"), file=sys.stderr)
         return 2
     return 0
 
 
+def _parser(names: list[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m paper_figures", description="Draw the method's claims.")
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help=f"all by default: {', '.join(names)}")
+    add("--out", type=Path, default=Path("figures"), metavar="DIR", help="default: figures")
+    add("--data", action="append", default=[], help="what wgi reads, or a folder of .npz sets; repeatable")
+    add("--task", choices=[CLASSES, LABELS, NUMBERS], help="of --data, where the file does not say")
+    add("--public", action="store_true", help=f"download {', '.join(PUBLIC)} for figures of several sets")
+    add("--quick", action="store_true", help="shrink the work")
+    add("--redraw", action="store_true", help="draw from the numbers stored in DIR")
+    add("--width", type=float, default=TWO_COLUMNS, metavar="INCHES", help="of your page's text; default: 7")
+    add("--font", metavar="FAMILY", help="such as STIXGeneral; default: that of your matplotlibrc")
+    add("--gallery", type=Path, metavar="DOCS", help="also put the figures on the page DOCS/figures.md")
+    return parser
+
+
 def _checked_settings(options: argparse.Namespace, known: list[str]) -> Settings:
     if unknown := [name for name in options.names if name not in known]:
         raise ValueError(f"there is no figure {unknown[0]!r}: choose from {', '.join(known)}")
-    files = tuple(sorted(options.data.glob("*.npz"))) if options.data else ()
-    if options.data and not files:
-        raise ValueError(f"{options.data} is not a folder with .npz files")
-    if options.redraw and files:
-        raise ValueError("--redraw computes nothing, so it cannot add --data")
-    if options.gallery and (options.quick or files):
+    if options.redraw and (options.data or options.public):
+        raise ValueError("--redraw computes nothing, so it cannot add --data or --public")
+    if options.task and not options.data:
+        raise ValueError("--task describes --data, and there is none")
+    if options.gallery and (options.quick or options.data):
         raise ValueError("the gallery needs a full run on built-in data: leave out --quick and --data")
     if options.gallery and (options.gallery / "figures").resolve() == options.out.resolve():
         raise ValueError(f"the gallery's small pictures would overwrite those in {options.out}")
-    return Settings(options.quick, files)
+    sources = [found for given in options.data for found in sorted(Path(given).glob("*.npz")) or [given]]
+    settings = Settings(options.quick, tuple(sources), options.public, options.task)
+    # Data that cannot be read stops the run before any figure is replaced.
+    _ = settings.with_public
+    return settings
+
+
+def _checked_look(options: argparse.Namespace) -> dict[str, Any]:
+    if not LEAST_WIDTH <= options.width <= MOST_WIDTH:
+        raise ValueError(
+            f"--width is that of the whole text, from {LEAST_WIDTH} to {MOST_WIDTH:g} inches, "
+            f"not {options.width:g}; a figure of one column takes half"
+        )
+    with wgi.plots.style(font=options.font):
+        return {"width": options.width, "font": options.font}
 
 
 if __name__ == "__main__":

@@ -1,10 +1,8 @@
-"""What the figure scripts share."""
+"""What the figure scripts share: panels, and the wording of a verdict."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
 from string import ascii_lowercase
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,36 +10,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import wgi
+from paper_figures.data import Settings as Settings
+from paper_figures.data import digits as digits
+from paper_figures.data import train_and_test as train_and_test
 from wgi.experiments.evaluate.metrics import paired_interval
+from wgi.plots.theme import as_label as as_label
 
 Tables = dict[str, pd.DataFrame]
-T = TypeVar("T")
 
-# Journal widths, in inches.
+# Journal widths, in inches. `--width` scales both.
 ONE_COLUMN, TWO_COLUMNS = 3.5, 7.0
 GUIDE: dict[str, Any] = {"color": "0.3", "linewidth": 0.7, "linestyle": ":"}
-
-
-@dataclass(frozen=True)
-class Settings:
-    quick: bool = False
-    data_files: tuple[Path, ...] = ()
-
-    def size(self, full: T, *, quick: T) -> T:
-        return quick if self.quick else full
-
-
-def train_and_test(data: Any, n_train: int) -> tuple[Any, Any]:
-    """A seeded split of a `wgi.Dataset`."""
-    order = np.random.default_rng(0).permutation(len(data.bags))
-    return data.subset(order[:n_train]), data.subset(order[n_train:])
-
-
-def digits(settings: Settings) -> Any:
-    """All the digits, or in a quick run a third of the threes, eights and nines."""
-    data = wgi.datasets.load_digits()
-    few = np.flatnonzero(np.isin(data.require_labels(), [3, 8, 9]))[::3]
-    return data.subset(few) if settings.quick else data
 
 
 def stack(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
@@ -61,8 +40,27 @@ def two_bands(height: float, ratio: float) -> tuple[Figure, Any]:
     return figure, figure.subfigures(2, 1, height_ratios=[ratio, 1])
 
 
-def title(ax: Axes, position: int, text: str) -> None:
-    ax.set_title(f"({ascii_lowercase[position % 26]}) {text}")
+def title(ax: Axes, position: int, text: str, **options: Any) -> None:
+    ax.set_title(f"({ascii_lowercase[position % 26]}) {text}", **options)
+
+
+def scatter_classes(ax: Axes, points: pd.DataFrame, size: float) -> None:
+    """Columns x0 and x1 by label. The second class is hollow, so that the two differ in grey."""
+    for place, (label, own) in enumerate(points.groupby("label")):
+        look = {"mew": 0.6, "mfc": "none"} if place else {"mew": 0}
+        ax.plot(own["x0"], own["x1"], "os"[place], ms=size, label=f"Class {as_label(label)}", **look)
+
+
+def error_bars(ax: Axes, trials: pd.DataFrame, look: str, label: str) -> None:
+    """The mean and one standard deviation of each row of `trials`, against its index."""
+    spread = trials.std(axis=1).fillna(0)
+    ax.errorbar(trials.index, trials.mean(axis=1), spread, fmt=look, label=label, elinewidth=0.7, capsize=1.5)
+
+
+def source(tables: Tables, own: str = "") -> str:
+    """What a figure was drawn on: the user's data as it was taken, or else `own`."""
+    phrase = tables["run"].get("source", [np.nan])[0] if "run" in tables else np.nan
+    return own if pd.isna(phrase) else str(phrase)
 
 
 def verdict(holds: Any, claim: str = "The claim") -> str:
@@ -76,12 +74,56 @@ def standing(low: Any, high: Any) -> str:
     return "is false" if np.any(np.asarray(high) < 0) else "is unproved"
 
 
-def paired_verdict(gains: pd.DataFrame, claim: str = "The claim") -> str:
-    """`gains` has a column for each gain that is claimed, and a row for each independent trial."""
-    _, low, high = np.transpose([paired_interval(gains[name].to_numpy(float), 0.0) for name in gains])
+def standings(low: pd.Series, high: pd.Series, joint: str = "on") -> str:
+    """Where a claim holds, is false and is unproved, given an interval for each named case."""
+    words = pd.Series(map(standing, low, high), low.index)
+    found = [word for word in ("holds", "is false", "is unproved") if word in set(words)]
+    return "; it ".join(f"{word} {joint} {listed(words.index[words == word])}" for word in found)
+
+
+def interval(gains: Any, overlap: float = 0.0) -> tuple[float, float, float]:
+    """The mean gain and its 95% interval. `overlap` is test over training bags, where trials share bags."""
+    return paired_interval(np.asarray(gains, dtype=float), overlap, largest=np.inf)
+
+
+def paired_verdict(gains: pd.DataFrame, claim: str = "The claim", overlap: float = 0.0) -> str:
+    """`gains` has a column for each gain that is claimed, and a row for each trial."""
+    _, low, high = np.transpose([interval(gains[name], overlap) for name in gains])
     return f"{claim} {standing(low, high)}"
 
 
 def listed(names: Iterable[str]) -> str:
     *first, last = list(names) or ["none"]
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def against(control: Any, models: dict[str, Any], data: Any, folds: int) -> pd.DataFrame:
+    """The table of `wgi.evaluate` with each difference taken from `control`, whose row is "control"."""
+    summary = wgi.evaluate(data, {"mean-var": control} | models, folds=folds)
+    return (
+        summary.replace({"method": {"mean-var": "control"}})
+        .drop(columns="fit_seconds")
+        .assign(data=data.name)
+    )
+
+
+def gain_lines(ax: Axes, rows: pd.DataFrame, looks: dict[str, str]) -> None:
+    """For each data set of tables from `against`, each method's gain in points with its interval."""
+    names = list(rows["data"].unique())
+    for place, (method, look) in enumerate(looks.items()):
+        own = rows[rows["method"] == method]
+        gain, low, high = (100 * own[f"difference{end}"] for end in ("", "_low", "_high"))
+        heights = own["data"].map(names.index) + 0.7 * ((place + 0.5) / len(looks) - 0.5)
+        ax.errorbar(
+            gain, heights, xerr=[gain - low, high - gain], fmt=look, ls="", elinewidth=0.8, label=method
+        )
+    ax.axvline(0, **GUIDE)
+    ax.set_yticks(range(len(names)), map(as_label, names))
+    ax.set_ylim(len(names) - 0.5, -0.5)
+
+
+def gain_standings(rows: pd.DataFrame, method: str) -> str:
+    """`standings` over the data sets of tables from `against`, each with its gain in points."""
+    own = rows[rows["method"] == method].dropna(subset="difference")
+    own = own.set_axis([f"{row.data} ({100 * row.difference:+z.1f})" for row in own.itertuples()])
+    return standings(own["difference_low"], own["difference_high"]) or "was not tested"

@@ -11,31 +11,40 @@ from paper_figures.common import (
     listed,
     paired_verdict,
     panels,
+    scatter_classes,
+    source,
     stack,
     title,
     train_and_test,
 )
+from paper_figures.data import Takes
 
 CLAIM = "Learned weights part the classes, and move each bag's Gaussian toward the instances that matter."
+DATA = Takes(two_classes=True, most_bags=600, most_features=2)
 NAMES = {"unweighted": "Unweighted", "lda": "LDA", "joint": "Joint, ω ≥ 0", "softmax": "Softmax"}
 NEARER = 0.95  # a distance must fall below this share of the unweighted one to count
 XY = ["x0", "x1"]
 
 
 def compute(settings: Settings) -> Tables:
-    data = wgi.datasets.make_bags(
+    given = DATA.one(settings)
+    data = given or wgi.datasets.make_bags(
         400, n_features=2, bag_size=40, informative_share=0.15, separation=3.0, salience=4.0
     )
-    train, test = train_and_test(data, 100)
+    train, test = train_and_test(data, len(data.bags) // 2 if given else 100)
     weightings = {
         "unweighted": None,
         "lda": wgi.LDAWeighting(),
         "joint": wgi.JointSVM(nonnegative=True),
         "softmax": wgi.PoolingClassifier("mean", anchor=0.3),
     }
-    informative = np.asarray(data.informative).reshape(len(data.bags), -1)[test.ids]
-    targets = np.array([bag[own].mean(axis=0) for bag, own in zip(test.bags, informative, strict=True)])
-    shown = np.unique(test.labels, return_index=True)[1]
+    targets = np.full((len(test.bags), 2), np.nan)
+    if not given:
+        informative = np.asarray(data.informative).reshape(len(data.bags), -1)[test.ids]
+        targets = np.array([bag[own].mean(axis=0) for bag, own in zip(test.bags, informative, strict=True)])
+    # Each class's bag that is nearest 40 instances, which can be told apart.
+    by_size = np.argsort(np.abs(test.bags.sizes - 40), kind="stable")
+    shown = by_size[np.unique(test.labels[by_size], return_index=True)[1]]
     bags = test.bags[shown]
     instances = pd.DataFrame(bags.instances, columns=XY).assign(
         label=np.repeat(test.labels[shown], bags.sizes)
@@ -58,41 +67,48 @@ def summary(tables: Tables) -> pd.DataFrame:
 
 
 def draw(tables: Tables) -> Figure:
-    instances, found = tables["instances"], summary(tables)
+    instances = tables["instances"]
     bags = [bag[XY].to_numpy() for _, bag in instances.groupby("label")]
-    failures = found.query("no_nearer").index.drop("unweighted")
-    figure, axes = panels(2, 4, 3.9, sharex=True, sharey="row", height_ratios=[1.3, 1])
+    figure, axes = panels(2, 4, 3.7, height_ratios=[1.2, 1])
+    for ax in axes[0, 1:]:
+        ax.sharex(axes[0, 0])
+        ax.sharey(axes[0, 0])
     for column, (name, heading) in enumerate(NAMES.items()):
         top, bottom = axes[:, column]
-        wgi.plots.bags(bags, [0, 1], weights=instances[name], ax=top).get_legend().remove()
+        weights = instances.sort_values("label", kind="stable")[name]
+        wgi.plots.bags(bags, range(len(bags)), weights=weights, ax=top).get_legend().remove()
         top.set(xlabel="", ylabel="", ymargin=0.1)
-        title(top, column, f"{heading}: no nearer" if name in failures else heading)
-        for label, own in tables["means"].query("weighting == @name").groupby("label"):
-            bottom.plot(own["x0"], own["x1"], "os"[label], markersize=1.8, mew=0, label=f"Class {label}")
-        title(bottom, len(NAMES) + column, f"{found.loc[name, 'correct']:.1%} correct")
+        title(top, column, heading)
+        scatter_classes(bottom, tables["means"].query("weighting == @name"), 2.2)
         bottom.set_xlabel("Feature 0")
     axes[0, 0].set_ylabel("Two bags\nFeature 1")
     axes[1, 0].set_ylabel("All bags' means\nFeature 1")
-    figure.legend(*bottom.get_legend_handles_labels(), loc="outside lower center", ncols=2, markerscale=2.5)
+    figure.legend(*bottom.get_legend_handles_labels(), loc="outside lower center", ncols=2, markerscale=2)
     return figure
 
 
 def caption(tables: Tables) -> str:
     found = summary(tables)
-    plain, learned = found.loc["unweighted"], found.drop("unweighted")
     by_weighting = tables["means"].groupby("weighting")["correct"]
     correct = pd.DataFrame({name: own.to_numpy(float) for name, own in by_weighting})
-    gains = correct[learned.index].sub(correct["unweighted"], axis=0)
-    away = learned.index[learned["no_nearer"]]
-    exception = f" It is false for {listed(away)}, whose signed weights part the classes without that."
+    gains = correct.drop(columns="unweighted").sub(correct["unweighted"], axis=0)
     return (
-        "Top: a held-out bag of each class, with its mean (black edge) and covariance ellipse. Only the "
-        "instances on the right carry the label. Area shows weight, and negative weights are hollow; a cross "
-        "is a mean whose covariance they have left indefinite, with no ellipse. Bottom: all held-out means. "
-        f"{paired_verdict(gains, 'The first claim')}: accuracy goes from "
-        f"{plain['correct']:.1%} to at least {learned['correct'].min():.1%}. The second holds for "
-        f"{listed(learned.index.difference(away))}: the distance from a bag's mean to that of its "
-        "informative instances averages "
+        f"On {source(tables, 'generated bags, whose label is in the instances on the right')}. Top: a "
+        "held-out bag of each class, with its mean (black edge) and covariance ellipse. Area shows weight, "
+        "and negative weights are hollow; a cross is a mean whose covariance they have left indefinite. "
+        f"Bottom: all held-out means, each panel on its own scale. {paired_verdict(gains, 'The first claim')}"
+        f": accuracy is {listed(f'{share:.1%} ({name})' for name, share in found['correct'].items())}. "
+        + on_nearness(found)
+    )
+
+
+def on_nearness(found: pd.DataFrame) -> str:
+    if found["distance"].isna().all():
+        return "The second is not tested, since the informative instances are unknown."
+    away = found["no_nearer"].drop("unweighted")
+    exception = f", and is false for {listed(away.index[away])}" if away.any() else ""
+    return (
+        f"The second holds for {listed(away.index[~away])}{exception}: the distance from a bag's mean to "
+        "that of its informative instances averages "
         f"{listed(f'{far:.1f} ({name})' for name, far in found['distance'].items())}."
-        + (exception if len(away) else "")
     )

@@ -8,6 +8,7 @@ import wgi
 from paper_figures.common import ONE_COLUMN, Settings, Tables, panels, verdict
 
 CLAIM = "At q = 0 and c = 1, weighted integration gives the ordinary mean and covariance."
+DATA = "it checks an identity, over bag sizes of its own choosing"
 ROUNDING = 1e-12
 N_FEATURES = 5
 
@@ -33,13 +34,12 @@ def draw(tables: Tables) -> Figure:
     figure, ax = panels(1, 1, 2.5, width=ONE_COLUMN)
     for column, name, look in (
         ("as_printed", "Covariance as printed", "C2^-"),
-        ("covariance", "Covariance, repaired", "C0o-"),
-        ("mean", "Mean", "C1s--"),
+        ("covariance", "Covariance, repaired", "C0.-"),
+        ("mean", "Mean", "ks:"),
     ):
-        ax.loglog(
-            errors[column], look, label=f"{name}: {'holds' if errors[column].max() < ROUNDING else 'false'}"
-        )
+        ax.loglog(errors[column], look, label=name, mfc="none" if column == "mean" else None)
     ax.set(xlabel="Instances in a bag, η", ylabel="Relative error against NumPy", ylim=(3e-18, 30))
+    ax.set_yticks(np.logspace(-16, 0, 5))
     ax.minorticks_off()
     ax.legend(loc="center")
     return figure

@@ -5,15 +5,18 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import wgi
-from paper_figures.common import Settings, Tables, panels, stack, title, verdict
+from paper_figures.common import Settings, Tables, panels, scatter_classes, source, stack, title, verdict
+from paper_figures.data import Takes
 from wgi.solvers import solve_lda
 
 CLAIM = "The top generalised eigenvector maximises the ratio of between-class to within-class scatter."
+DATA = Takes(two_classes=True, most_bags=1000, most_features=2)
 
 
 def compute(settings: Settings) -> Tables:
-    data = wgi.datasets.make_bags(200, n_features=2, bag_size=30, separation=3.0)
-    between, within = wgi.scatter_matrices(data.bags, data.labels)
+    data = DATA.one(settings) or wgi.datasets.make_bags(200, n_features=2, bag_size=30, separation=3.0)
+    bags = wgi.Standardize().fit_transform(data.bags)
+    between, within = wgi.scatter_matrices(bags, data.labels)
 
     def ratio(r: np.ndarray) -> np.ndarray:
         return (r * (between @ r)).sum(axis=0) / (r * (within @ r)).sum(axis=0)
@@ -23,13 +26,13 @@ def compute(settings: Settings) -> Tables:
     azimuth, elevation = (angle.ravel() for angle in np.meshgrid(degrees + 90, degrees))
     across, up = np.radians([azimuth, elevation])
     sphere = np.array([np.cos(up) * np.cos(across), np.cos(up) * np.sin(across), np.sin(up)])
-    best = solve_lda(data.bags, data.require_labels()).r[:, 0]
+    best = solve_lda(bags, data.require_labels()).r[:, 0]
     heads, pooled = [], []
     for name, r in (("unweighted", np.array([0, 0, 1.0])), ("lda", best)):
         q0, q1, c = r if r[1] >= 0 else -r
         angles = np.degrees([np.arctan2(q1, q0), np.arcsin(c)])
         heads.append({"weighting": name, "azimuth": angles[0], "elevation": angles[1], "ratio": ratio(r)})
-        means = wgi.integrate(data.bags, "mean", wgi.linear_weights(data.bags, r[:2], r[2]))
+        means = wgi.integrate(bags, "mean", wgi.linear_weights(bags, r[:2], r[2]))
         pooled.append(pd.DataFrame(means, columns=["x0", "x1"]).assign(weighting=name, label=data.labels))
     grid = pd.DataFrame({"azimuth": azimuth, "elevation": elevation, "ratio": ratio(sphere)})
     return {"grid": grid, "heads": pd.DataFrame(heads), "pooled": stack(pooled)}
@@ -42,22 +45,23 @@ def draw(tables: Tables) -> Figure:
     figure.colorbar(sphere.contourf(grid.columns, grid.index, grid, 12), label="Ratio")
     ticks = np.arange(-90, 91, 45)
     sphere.set(xlabel="Angle of q (degrees)", ylabel="arcsin c (degrees)", xticks=ticks + 90, yticks=ticks)
-    title(sphere, 0, "All unit r; ★ eigenvector")
-    sphere.plot(*heads.loc["lda", ["azimuth", "elevation"]], "*", color="C2", mec="white", mew=0.5, ms=10)
+    title(sphere, 0, "All unit r")
+    peak = heads.loc["lda", ["azimuth", "elevation"]]
+    star = sphere.plot(*peak, "k*", mec="white", mew=0.5, ms=10, clip_on=False, label="Top eigenvector")
     for position, (name, heading) in enumerate({"unweighted": "Unweighted", "lda": "LDA"}.items()):
         ax = planes[position]
-        for label, own in tables["pooled"].query("weighting == @name").groupby("label"):
-            ax.plot(own["x0"], own["x1"], "os"[label], markersize=2.5, mew=0, label=f"Class {label}")
+        scatter_classes(ax, tables["pooled"].query("weighting == @name"), 2.5)
         ax.set(xlabel="Mean of feature 0", ylabel="Mean of feature 1")
-        title(ax, position + 1, f"{heading}: ratio {heads.loc[name, 'ratio']:.2f}")
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower right", ncols=2, markerscale=1.5)
+        title(ax, position + 1, heading)
+    figure.legend(handles=[*star, *ax.lines], loc="outside lower center", ncols=3)
     return figure
 
 
 def caption(tables: Tables) -> str:
     ratios, grid = tables["heads"].set_index("weighting")["ratio"], tables["grid"]["ratio"]
     return (
-        "The ratio over every direction of r = [q; c] for two features (the top edge is unweighted), and "
+        f"On {source(tables, 'generated bags of two features')}, standardised: the ratio over every "
+        "direction of r = [q; c] (the top edge is unweighted), and "
         f"the pooled bags before and after. {verdict(ratios['lda'] >= grid.max() * (1 - 1e-9))}: the "
         f"eigenvector reaches {ratios['lda']:.4f}, the best of {len(grid):,} grid points {grid.max():.4f}, "
         f"and unweighted pooling {ratios['unweighted']:.4f}."

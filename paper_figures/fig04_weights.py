@@ -10,24 +10,28 @@ from paper_figures.common import (
     Settings,
     Tables,
     listed,
+    source,
     stack,
     title,
     train_and_test,
     two_bands,
     verdict,
 )
+from paper_figures.data import Takes
 
 CLAIM = "Learned linear weights are neither non-negative nor of sum one."
+DATA = Takes(two_classes=True, most_bags=600, most_features=40)
 ROUNDING = 1e-6
 
 
 def compute(settings: Settings) -> Tables:
-    n_train = settings.size(200, quick=60)
-    train, test = train_and_test(wgi.datasets.make_bags(6 * n_train), n_train)
+    given = DATA.one(settings)
+    data = given or wgi.datasets.make_bags(settings.size(1200, quick=180))
+    train, test = train_and_test(data, len(data.bags) // (2 if given else 6))
     models = {name: wgi.make_method(name) for name in ("lda", "joint")}
     models["joint, ω ≥ 0"] = wgi.make_method("joint", nonnegative=True)
-    models |= {name: wgi.make_method(name) for name in ("softmax", "log-cov", "auto")}
-    owners = np.repeat(np.arange(n_train), train.bags.sizes)
+    models |= {name: wgi.make_method(name) for name in ("softmax", "auto")}
+    owners = np.repeat(np.arange(len(train.bags)), train.bags.sizes)
     weights, held_out = [], []
     for name, model in models.items():
         model.fit(train.bags, train.labels)
@@ -50,22 +54,24 @@ def summary(tables: Tables) -> pd.DataFrame:
 
 def draw(tables: Tables) -> Figure:
     found = summary(tables)
-    figure, (top, bottom) = two_bands(4.9, 1.8)
-    histograms = top.subplots(2, 3).ravel()
+    figure, (top, bottom) = two_bands(3.2, 1.0)
+    histograms = top.subplots(1, len(found), sharey=True)
     sums, accuracy = bottom.subplots(1, 2, sharey=True, width_ratios=[2, 1])
     for row, (name, own) in enumerate(tables["weights"].groupby("method", sort=False)):
         by_bag = own.groupby("bag")["weight"]
         wgi.plots.weights([np.zeros((size, 1)) for size in by_bag.size()], own["weight"], ax=histograms[row])
-        title(histograms[row], row, f"{name}: {found.loc[name, 'negative']:.0%} negative")
+        histograms[row].set(xlabel="", ylabel="" if row else "Instances")
+        title(histograms[row], row, str(name))
         sums.plot(by_bag.sum(), np.full(by_bag.ngroups, row), "C0|", markersize=7, alpha=0.4)
+    top.supxlabel("Weight × bag size")
     sums.axvline(1, **GUIDE)
-    sums.set(xlabel="Sum of a bag's weights", ylabel="Method", ylim=(len(found) - 0.5, -0.5))
+    sums.set(xlabel="Sum of a bag's weights", ylim=(len(found) - 0.5, -0.5))
     sums.set_yticks(range(len(found)), found.index)
     bars = accuracy.barh(range(len(found)), 100 * found["accuracy"], 0.7)
-    accuracy.bar_label(bars, fmt="%.1f", padding=2, size=7)
-    accuracy.set(xlabel="Held-out accuracy (%)", xlim=(0, 110))
-    title(sums, 6, "A stroke for each bag")
-    title(accuracy, 7, "Accuracy")
+    accuracy.bar_label(bars, fmt="%.1f", padding=2)
+    accuracy.set(xlabel="Held-out accuracy (%)", xlim=(0, 120), xticks=range(0, 101, 25))
+    title(sums, len(found), "A stroke for each bag")
+    title(accuracy, len(found) + 1, "Accuracy")
     return figure
 
 
@@ -75,12 +81,13 @@ def caption(tables: Tables) -> str:
     sums_to_one = (found[["least_sum", "greatest_sum"]] - 1).abs().max(axis=1) < ROUNDING
     holds = min(lda.negative, joint.negative) > 0 and not sums_to_one[["lda", "joint"]].any()
     return (
-        f"Weights on generated training bags; the dotted line marks equal weights. {verdict(holds)}: "
+        f"Weights on the training part of {source(tables, 'generated bags')}; the dotted lines mark equal "
+        f"weights and a sum of one. {verdict(holds)}: "
         f"{lda.negative:.0%} of lda's weights and {joint.negative:.0%} of joint's are negative, and joint's "
         f"sum to between {joint.least_sum:.2f} and {joint.greatest_sum:.2f}. The constraint ω ≥ 0 leaves "
         f"{constrained.negative:.2%} negative in training and {constrained.new_negative:.2%} in new bags, "
         f"with sums from {constrained.least_sum:.2f} to {constrained.greatest_sum:.2f}, and takes accuracy "
         f"from {joint.accuracy:.1%} to {constrained.accuracy:.1%}. The weights are non-negative and of sum "
-        f"one for {listed(found.index[sums_to_one & (found['negative'] == 0)])}. log-cov learns no weights, "
-        "and auto shows those of its softmax part."
+        f"one for {listed(found.index[sums_to_one & (found['negative'] == 0)])}; auto shows those of its "
+        "softmax part."
     )

@@ -6,21 +6,25 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 import wgi
-from paper_figures.common import GUIDE, Settings, Tables, panels, title, verdict
+from paper_figures.common import GUIDE, Settings, Tables, panels, source, title, verdict
+from paper_figures.data import Takes, UnsuitedDataError
 from wgi.solvers import JointProblem, r_step, w_step
 
 CLAIM = "Alternating between w and r widens the margin, and minimising ‖w‖ alone defines the joint SVM."
+DATA = Takes(two_classes=True, most_bags=300)
 
 
 def compute(settings: Settings) -> Tables:
     # The original is a hard margin, so the unweighted means must be separable.
-    data = wgi.datasets.make_bags(60, bag_size=30, separation=5.0)
+    data = DATA.one(settings) or wgi.datasets.make_bags(60, bag_size=30, separation=5.0)
     problem = JointProblem(wgi.Standardize().fit_transform(data.bags), data.require_labels(), C=np.inf)
     w, r, b = problem.initial_point()
     rounds = []
-    for half in range(2 * settings.size(10, quick=4)):
+    for half in range(2 * settings.size(10, quick=3)):
         step = r_step(problem, w) if half % 2 else w_step(problem, r)
         step.problem.solve("CLARABEL")
+        if half == 0 and not np.isfinite(step.problem.value):
+            raise UnsuitedDataError(f"a hard margin needs separable bag means, and {data.name}'s are not")
         w, r, b = step.w.value, step.r.value, step.b.value
         margin = problem.margins(w, r, b).min() / (np.linalg.norm(w) * np.linalg.norm(r))
         rounds.append({"round": (half + 1) / 2, "step": "wr"[half % 2], "margin": margin})
@@ -54,12 +58,10 @@ def draw(tables: Tables) -> Figure:
     right.loglog(scalings["repaired"], "C0-", label="½‖w‖² + ½‖r‖², the repair")
     right.loglog(scalings["least_margin"], "k-.", label="Least y f(A); feasible from 1")
     right.loglog(scalings["norm_of_w"], "C2--", label="‖w‖, as first stated")
-    right.set(
-        xlabel="Scaling t in (w/t, t r)", ylabel="Value", ylim=(None, 1000 * scalings["repaired"].max())
-    )
+    right.set(xlabel="Scaling t in (w/t, t r)", ylabel="Value", ylim=(None, 1e4 * scalings["repaired"].max()))
     right.minorticks_off()
     right.legend(loc="upper center")
-    title(right, 1, "As first stated: " + ("no minimiser" if has_no_minimiser(scalings) else "bounded"))
+    title(right, 1, "Rescaling the last point")
     return figure
 
 
@@ -67,8 +69,8 @@ def caption(tables: Tables) -> str:
     margin, scalings = tables["rounds"]["margin"], tables["scalings"]
     widens = margin.diff().min() > -1e-6 and margin.iloc[-1] > margin.iloc[0]
     return (
-        f"{verdict(widens, 'The first claim')}: on separable bags the margin goes from {margin.iloc[0]:.3f}, "
-        f"that of the SVM on unweighted means, to {margin.iloc[-1]:.3f}. "
+        f"{verdict(widens, 'The first claim')}: on {source(tables, 'separable generated bags')} the margin "
+        f"goes from {margin.iloc[0]:.3f}, that of the SVM on unweighted means, to {margin.iloc[-1]:.3f}. "
         f"{verdict(not has_no_minimiser(scalings), 'The second')}: along (w/t, t r) the least y f(A) stays "
         f"at {scalings['least_margin'].min():.4f} while ‖w‖ falls to {scalings['norm_of_w'].min():.0e} and "
         "on toward zero. The repaired objective is least at t = "

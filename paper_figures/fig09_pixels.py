@@ -2,16 +2,20 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
 import wgi
 from paper_figures.common import (
     GUIDE,
+    ONE_COLUMN,
     Settings,
     Tables,
     digits,
     listed,
+    panels,
+    source,
     stack,
     standing,
     title,
@@ -19,21 +23,23 @@ from paper_figures.common import (
     two_bands,
     verdict,
 )
+from paper_figures.data import Takes
 
 CLAIM = "The model tells which instances matter: those with large weights, or large shares of the score."
+DATA = Takes(most_bags=2000)
 
 
 def compute(settings: Settings) -> Tables:
-    data = digits(settings)
+    given = DATA.one(settings)
+    data = given or digits(settings)
     train, test = train_and_test(data, len(data.bags) // 2)
     model = wgi.make_method("convex").fit(train.bags, train.labels)
     sizes, cuts = test.bags.sizes, test.bags.offsets[1:-1]
     explanation = wgi.explain(model, test.bags)
-    shares = explanation.shares[np.arange(sizes.sum()), np.repeat(explanation.scores.argmax(axis=1), sizes)]
-    pixels = pd.DataFrame(test.bags.instances, columns=data.feature_names).rename(columns={"ink_1_1": "ink"})
-    pixels = pixels.assign(share=shares, digit=np.repeat(test.labels, sizes))
-    totals = pixels.groupby(["digit", "row", "column"])[["ink", "share"]].sum()
-    means = totals.div(pd.Series(test.labels).value_counts(), axis=0, level="digit").reset_index()
+    scores, shares = explanation.scores, explanation.shares
+    if scores.shape[1] == 1:
+        scores, shares = np.hstack([-scores, scores]), np.hstack([-shares, shares])
+    shares = shares[np.arange(sizes.sum()), np.repeat(scores.argmax(axis=1), sizes)]
 
     removal = []
     for order, keys in (("Largest share", -shares), ("Random", np.random.default_rng(0).random(len(shares)))):
@@ -41,9 +47,14 @@ def compute(settings: Settings) -> Tables:
         for removed in (0, 0.05, 0.1, 0.2, 0.3):
             accuracy = model.score([bag[round(removed * len(bag)) :] for bag in ranked], test.labels)
             removal.append({"order": order, "removed": removed, "accuracy": accuracy})
-    finding = stack(
-        recovery(seed, settings.size(200, quick=100)) for seed in range(settings.size(8, quick=1))
-    )
+    if given:
+        return {"removal": pd.DataFrame(removal)}
+
+    pixels = pd.DataFrame(test.bags.instances, columns=data.feature_names).rename(columns={"ink_1_1": "ink"})
+    pixels = pixels.assign(share=shares, digit=np.repeat(test.labels, sizes))
+    totals = pixels.groupby(["digit", "row", "column"])[["ink", "share"]].sum()
+    means = totals.div(pd.Series(test.labels).value_counts(), axis=0, level="digit").reset_index()
+    finding = stack(recovery(seed, settings.size(200, quick=60)) for seed in range(settings.size(8, quick=1)))
     return {"pixels": means, "removal": pd.DataFrame(removal), "recovery": finding}
 
 
@@ -62,8 +73,19 @@ def recovery(seed: int, n_train: int) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["seed", "method", "by", "auc"])
 
 
+def draw_removal(ax: Axes, removal: pd.DataFrame) -> None:
+    for (order, own), look in zip(removal.groupby("order"), ("C2o-", "C3s--"), strict=True):
+        ax.plot(100 * own["removed"], 100 * own["accuracy"], look, label=order)
+    ax.set(xlabel="Instances removed from a bag (%)", ylabel="Held-out accuracy (%)", ylim=(0, 102))
+    ax.legend(loc="lower left")
+
+
 def draw(tables: Tables) -> Figure:
-    figure, (top, bottom) = two_bands(4.0, 0.75)
+    if "pixels" not in tables:
+        figure, ax = panels(1, 1, 2.3, width=ONE_COLUMN)
+        draw_removal(ax, tables["removal"])
+        return figure
+    figure, (top, bottom) = two_bands(3.9, 0.75)
     by_digit, limit = tables["pixels"].groupby("digit"), tables["pixels"]["share"].abs().max()
     images = top.subplots(2, by_digit.ngroups, subplot_kw={"xticks": [], "yticks": [], "aspect": "equal"})
     for pair, (_, own) in zip(images.T, by_digit, strict=True):
@@ -74,18 +96,18 @@ def draw(tables: Tables) -> Figure:
             image[own["row"].astype(int), own["column"].astype(int)] = own[column]
             mesh = ax.pcolormesh(image[::-1], cmap=colours, clim=ends)
             ax.spines[:].set_visible(True)
+        # In grey, colour alone would not tell the sign.
+        against = own[own["share"] < -limit / 20]
+        ax.plot(against["column"] + 0.5, 7.5 - against["row"], "k_", markersize=2, markeredgewidth=0.6)
     images[0, 0].set_ylabel("Ink")
     images[1, 0].set_ylabel("Share")
     top.colorbar(mesh, ax=images, label="Mean share", pad=0.01, aspect=15)
     top.suptitle(
-        "(a) Held-out digits, and each pixel's share of the winning score", x=0.04, ha="left", size=8
+        "(a) Held-out digits, and each pixel's share of the winning score", x=0.04, ha="left", size="medium"
     )
 
     left, right = bottom.subplots(1, 2)
-    for (order, own), look in zip(tables["removal"].groupby("order"), ("C2o-", "C3s--"), strict=True):
-        left.plot(100 * own["removed"], 100 * own["accuracy"], look, label=order)
-    left.set(xlabel="Pixels removed from each digit (%)", ylabel="Held-out accuracy (%)", ylim=(0, 102))
-    left.legend(loc="lower left")
+    draw_removal(left, tables["removal"])
     title(left, 1, "Removing pixels")
     methods = list(tables["recovery"]["method"].unique())
     for (by, own), shift, look in zip(
@@ -100,13 +122,20 @@ def draw(tables: Tables) -> Figure:
     )
     right.set_xticks(range(len(methods)), methods)
     right.legend(loc="lower right")
-    title(right, 2, "Finding generated informative instances")
+    title(right, 2, "Finding informative instances")
     return figure
 
 
 def caption(tables: Tables) -> str:
     removal = tables["removal"].pivot(index="removed", columns="order", values="accuracy")
     largest, random = removal.loc[0.2, ["Largest share", "Random"]]
+    removing = (
+        f"{verdict(largest < random)} on {source(tables, 'digits')}, with the convex model and one split: "
+        "removing the fifth of the instances with the largest shares takes accuracy from "
+        f"{removal.iloc[0, 0]:.1%} to {largest:.1%}, and a random fifth to {random:.1%}."
+    )
+    if "recovery" not in tables:
+        return removing
     auc = tables["recovery"].groupby(["by", "method"], sort=False)["auc"].mean()
     weight, share = (
         listed(f"{value:.2f} for {name}" for name, value in auc[by].items()) for by in ("weight", "share")
@@ -114,9 +143,7 @@ def caption(tables: Tables) -> str:
     by_seed = tables["recovery"].groupby(["by", "method"])["auc"]
     ranking = standing(by_seed.min() - 0.5, by_seed.max() - 0.5)
     return (
-        f"{verdict(largest < random)} on digits, with the convex model: removing the fifth of the pixels "
-        f"with the largest shares takes accuracy from {removal.iloc[0, 0]:.1%} to {largest:.1%}, and a "
-        f"random fifth to {random:.1%}. It {ranking} on generated bags, where chance is an "
+        f"In (a), a dash marks a negative share. {removing} It {ranking} on generated bags, where chance is an "
         f"AUC of 0.5: the weights rank the informative instances with a mean AUC of {weight}; the shares "
         f"with {share}."
     )

@@ -7,12 +7,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import wgi
-from paper_figures.common import GUIDE, Settings, Tables, panels, title, verdict
+from paper_figures.common import GUIDE, Settings, Tables, panels, scatter_classes, title, verdict
 
 CLAIM = (
     "The two-class boundary has normal w/‖w‖ and lies w₀/‖w‖ from the origin. With K classes the regions are "
     "convex, and the confidences sum to one but may leave [0, 1]."
 )
+DATA = "it illustrates a classifier of points in the plane, not of bags"
 XY = ["x0", "x1"]
 
 
@@ -58,31 +59,30 @@ def draw(tables: Tables) -> Figure:
         tables["plane"].iloc[0],
         *(tables[name] for name in ("many", "functions", "confidences")),
     )
-    for label, own in tables["two"].groupby("label"):
-        left.plot(own["x0"], own["x1"], "os"[label], markersize=3, mew=0)
+    scatter_classes(left, tables["two"], 3)
     normal = plane[XY].to_numpy()
     wgi.plots.hyperplane(normal, plane["distance"], ax=left)
     foot = -plane["distance"] * normal
     left.annotate("w/‖w‖", foot + normal, (5, -11), textcoords="offset points", ha="center")
     left.annotate("|w₀|/‖w‖", 0.4 * foot, (0, -13), textcoords="offset points")
     left.set(xlabel="Feature 0", ylabel="Feature 1", adjustable="datalim")
-    title(left, 0, f"Two classes: w₀/‖w‖ = {plane['distance']:.2f}".replace("-", "−"))
+    title(left, 0, "Two classes")
 
     stored = SimpleNamespace(
         predict=lambda X: np.argmax(
             X @ functions[XY].to_numpy().T + functions["intercept"].to_numpy(), axis=1
         )
     )
-    wgi.plots.decision_regions(stored, many[XY], many["label"], ax=middle).get_legend().remove()
+    wgi.plots.decision_regions(stored, many[XY], many["label"].astype(int), ax=middle).get_legend().remove()
     middle.plot(path["x0"], path["x1"], "k--", linewidth=0.9)
-    title(middle, 1, f"Regions of {len(functions)} classes")
+    title(middle, 1, f"{len(functions)} classes")
     confidences = path.set_index("x0").filter(like="class")
     for name, marker in zip(confidences, "os^D", strict=True):
         right.plot(confidences[name], marker=marker, markevery=16, label=name.capitalize())
     right.plot(confidences.sum(axis=1), "k-", label="Sum")
     right.axhline(0, **GUIDE)
     right.set(xlabel="Feature 0", ylabel="Confidence")
-    title(right, 2, "Along the dashes in (b)")
+    title(right, 2, "Along the dashes")
     figure.legend(loc="outside lower center", handles=right.get_legend_handles_labels()[0], ncols=5)
     return figure
 

@@ -9,6 +9,7 @@ import wgi
 from paper_figures.common import Settings, Tables, title, two_bands, verdict
 
 CLAIM = "For a signal in Gaussian noise, a bias B trades misses for false alarms along the optimal curve."
+DATA = "its optimal curve is known only for its own signal and noise"
 SIGNAL_NORM = 2.0
 BIASES = [-0.5, 0.0, 0.5]
 
@@ -32,8 +33,8 @@ def compute(settings: Settings) -> Tables:
 
 
 def draw(tables: Tables) -> Figure:
-    y, scores, marked = tables["scores"]["label"], tables["scores"]["score"], tables["marked"]
-    figure, (top, bottom) = two_bands(4.6, 1.7)
+    y, scores, marked = tables["scores"]["label"].astype(int), tables["scores"]["score"], tables["marked"]
+    figure, (top, bottom) = two_bands(4.2, 1.7)
     roc, det = top.subplots(1, 2)
     wgi.plots.roc(y, scores, ax=roc, label="Least squares")
     wgi.plots.det(y, scores, ax=det)

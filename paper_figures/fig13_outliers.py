@@ -1,14 +1,17 @@
 """Outliers and least squares."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 import wgi
-from paper_figures.common import Settings, Tables, panels, stack, title, verdict
+from paper_figures.common import Settings, Tables, panels, scatter_classes, stack, title, verdict
 
 CLAIM = "Outliers drag the least-squares boundary; Fisher's discriminant, the perceptron and the SVM resist."
-LOOKS = {"least-squares": "C2-", "fisher": "C8:", "perceptron": "C4-.", "svm": "k--"}
+DATA = "it moves points of its own in the plane, and has no bags"
+LOOKS = {"fisher": "C9-", "least-squares": "C2-", "perceptron": "C4-.", "svm": "k--"}
 DISTANCES = [0, 3, 6, 9, 12, 15, 18]
 SHOWN = 12
 DRAGGED = 0.02  # the least loss of accuracy that counts
@@ -21,7 +24,7 @@ def sample(n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 
 def compute(settings: Settings) -> Tables:
     rows, points = [], []
-    for seed in range(settings.size(20, quick=3)):
+    for seed in range(settings.size(20, quick=2)):
         rng = np.random.default_rng(seed)
         (clean, y), test = sample(120, rng), sample(4000, rng)
         # A fifth of class 1 moves away from the boundary, on its own correct side.
@@ -43,27 +46,30 @@ def accuracies(tables: Tables) -> tuple[pd.DataFrame, pd.Series]:
     return accuracy, accuracy.iloc[0] - accuracy.iloc[-1] > DRAGGED
 
 
+def stroke(kind: str) -> dict[str, Any]:
+    """Fisher's line lies under that of least squares, so it is wider."""
+    return {"linewidth": 3.5, "zorder": 1} if kind == "fisher" else {"linewidth": 1.0}
+
+
 def draw(tables: Tables) -> Figure:
     figure, (*planes, right) = panels(1, 3, 2.6)
     planes[1].sharex(planes[0])
     planes[1].sharey(planes[0])
     for position, (distance, points) in enumerate(tables["points"].groupby("distance")):
         ax = planes[position]
-        for label, own in points.groupby("label"):
-            ax.plot(own["x0"], own["x1"], "os"[label], markersize=2.5, mew=0)
+        scatter_classes(ax, points, 2.5)
         for fit in tables["fits"].query("seed == 0 and distance == @distance").itertuples():
             heights = np.array([-20, 20])
-            width = 2.6 if fit.classifier == "fisher" else 1.0
-            ax.plot(-(fit.intercept + fit.w1 * heights) / fit.w0, heights, LOOKS[fit.classifier], lw=width)
+            across = -(fit.intercept + fit.w1 * heights) / fit.w0
+            ax.plot(across, heights, LOOKS[fit.classifier], **stroke(fit.classifier))
         ax.set(xlabel="Feature 0", ylabel="Feature 1", xlim=(-5, 13), ylim=(-12, 6))
-        title(ax, position, f"Outliers moved by {distance}" if distance else "No outliers")
-    accuracy, dragged = accuracies(tables)
+        title(ax, position, f"Moved by {distance}" if distance else "No outliers")
+    accuracy, _ = accuracies(tables)
     for kind, look in LOOKS.items():
-        label = f"{kind}: {'dragged' if dragged[kind] else 'resists'}"
-        right.plot(100 * accuracy[kind], look, lw=2.6 if kind == "fisher" else 1.0, label=label)
-    right.set(xlabel="Distance the outliers moved", ylabel="Accuracy on clean data (%)")
+        right.plot(100 * accuracy[kind], look, label=kind, **stroke(kind))
+    right.set(xlabel="Distance moved", ylabel="Accuracy on clean data (%)")
     title(right, 2, f"Mean of {tables['fits']['seed'].nunique()} seeds")
-    figure.legend(loc="outside lower center", ncols=4, handlelength=3)
+    figure.legend(handles=right.lines, loc="outside lower center", ncols=4, handlelength=3)
     return figure
 
 

@@ -1,0 +1,148 @@
+"""The six losses."""
+
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import wgi
+from paper_figures.common import (
+    Settings,
+    Tables,
+    error_bars,
+    interval,
+    listed,
+    panels,
+    source,
+    stack,
+    standing,
+    title,
+    train_and_test,
+    verdict,
+)
+from paper_figures.data import CLASSES, NUMBERS, Takes
+from wgi.solvers import JointProblem, solve
+
+CLAIM = "Every loss is solved to a proved gap, and those that grow linearly resist wrong targets better than their squares."
+DATA = Takes((CLASSES, NUMBERS), most_bags=600, most_features=40)
+LOOKS = {
+    CLASSES: {"hinge": "C0o-", "squared_hinge": "C2s--", "logistic": "C1^-.", "multinomial": "kx:"},
+    NUMBERS: {"squared": "C2s--", "huber": "C0o-"},
+}
+# The linear loss, and its square.
+RIVALS = {CLASSES: ("hinge", "squared_hinge"), NUMBERS: ("huber", "squared")}
+GAP = 1e-4
+# A wrong number is off by this many standard deviations.
+BLUNDER = 10
+
+
+def generated(task: str, n_bags: int) -> Any:
+    data = wgi.datasets.make_bags(n_bags, n_features=6, n_classes=3, separation=5.0)
+    if task == CLASSES:
+        return replace(data, task=task)
+    noise = np.random.default_rng(0).normal(0, 0.1, n_bags)
+    return replace(data, labels=[bag[:, 0] @ bag[:, 1] / len(bag) for bag in data.bags] + noise, task=task)
+
+
+def spoiled(y: np.ndarray, task: str, share: float, seed: int) -> np.ndarray:
+    """`y` with a share of its classes changed to others, or of its numbers thrown far off."""
+    rng, y = np.random.default_rng(seed), y.copy()
+    wrong = rng.permutation(len(y))[: round(share * len(y))]
+    if task == NUMBERS:
+        y[wrong] += BLUNDER * rng.choice([-1, 1], y[wrong].shape)
+    else:
+        classes, codes = np.unique(y, return_inverse=True)
+        y[wrong] = classes[(codes[wrong] + rng.integers(1, len(classes), len(wrong))) % len(classes)]
+    return y
+
+
+def shapes(task: str) -> pd.DataFrame:
+    """Each loss of one score f, for a target of +1 or, with numbers, of 0."""
+    f = np.linspace(-3, 3, 121)
+    y = np.full((len(f), 1), float(task == CLASSES))
+    values = {
+        loss: JointProblem([[[0.0]], [[1.0]]], [0, 1], loss=loss).loss.value(y, f[:, None]).ravel()
+        for loss in LOOKS[task]
+    }
+    return pd.DataFrame(values, f).rename_axis("f").melt(var_name="loss", ignore_index=False).reset_index()
+
+
+def compute(settings: Settings) -> Tables:
+    given = DATA.one(settings)
+    datasets = [given] if given else [generated(task, settings.size(600, quick=90)) for task in LOOKS]
+    gaps, trials = [], []
+    for data in datasets:
+        task, y = data.task, data.labels
+        # Huber's bend, and C, are then in units of the targets' spread.
+        data = replace(data, labels=(y - y.mean(axis=0)) / y.std(axis=0)) if task == NUMBERS else data
+        bags = wgi.Standardize().fit_transform(data.bags)
+        for loss in LOOKS[task]:
+            result = solve(JointProblem(bags, data.labels, n_heads=None, loss=loss), tol=GAP)
+            rows = [*result.history, (result.n_iter, 0, result.objective, result.lower_bound)]
+            frame = pd.DataFrame(rows, columns=["iteration", "seconds", "objective", "bound"], dtype=float)
+            gaps.append(frame.drop(columns="seconds").assign(task=task, loss=loss))
+        shares = settings.size([0, 0.05, 0.1, 0.2, 0.3], quick=[0, 0.2])
+        for split, share, loss in product(range(settings.size(10, quick=2)), shares, LOOKS[task]):
+            train, test = train_and_test(data, len(data.bags) // 2, split)
+            options = {"standardize_targets": False} if task == NUMBERS else {}
+            model = wgi.make_method("convex", task=task, loss=loss, **options)
+            found = model.fit(train.bags, spoiled(train.labels, task, share, split)).predict(test.bags)
+            error = (
+                np.mean(found != test.labels)
+                if task == CLASSES
+                else np.sqrt(np.mean((found - test.labels) ** 2))
+            )
+            trials.append({"task": task, "loss": loss, "split": split, "wrong": share, "error": error})
+    curves = stack(shapes(data.task).assign(task=data.task) for data in datasets)
+    return {"shapes": curves, "gaps": stack(gaps), "trials": pd.DataFrame(trials)}
+
+
+def draw(tables: Tables) -> Figure:
+    tasks = tables["shapes"]["task"].unique()
+    figure, axes = panels(len(tasks), 3, 2.1 * len(tasks), squeeze=False)
+    for row, task in enumerate(tasks):
+        (shape, proof, noise), is_numeric = axes[row], task == NUMBERS
+        for loss, look in LOOKS[task].items():
+            curve, run, trials = (
+                tables[name].query(f"loss == '{loss}'") for name in ("shapes", "gaps", "trials")
+            )
+            shape.plot(curve["f"], curve["value"], look, markevery=(10 if "x" in look else 0, 20), label=loss)
+            gap = (1 - run["bound"] / run["objective"]).clip(lower=GAP / 100)
+            proof.semilogy(run["iteration"], gap, look, markevery=[-1])
+            errors = trials.pivot(index="wrong", columns="split", values="error").rename(lambda x: 100 * x)
+            error_bars(noise, errors * (1 if is_numeric else 100), look, loss)
+        shape.set(xlabel="Residual, f − y" if is_numeric else "Margin, y f", ylabel="Loss", ylim=(-0.2, 6))
+        shape.legend(loc="upper right", handlelength=2.5, borderaxespad=0)
+        proof.set(xlabel="Iteration", ylabel="Relative duality gap")
+        proof.minorticks_off()
+        noise.set(xlabel="Wrong targets (%)", ylabel="Held-out " + ("RMSE" if is_numeric else "error (%)"))
+        for column, heading in enumerate(
+            ("Numbers" if is_numeric else "Classes", "Certificate", "Robustness")
+        ):
+            title(axes[row, column], 3 * row + column, heading)
+    return figure
+
+
+def caption(tables: Tables) -> str:
+    ends = tables["gaps"].groupby("loss").last()
+    gap, findings = (1 - ends["bound"] / ends["objective"]).max(), []
+    for task, own in tables["trials"].groupby("task", sort=False):
+        most, (linear, square) = own["wrong"].max(), RIVALS[str(task)]
+        errors = own[own["wrong"] == most].pivot(index="split", columns="loss", values="error")
+        # The splits are halves of the same bags, so the interval is widened.
+        _, low, high = interval(errors[square] - errors[linear], overlap=1.0)
+        form, metric = (".2f", "RMSE, in deviations of the target,") if task == NUMBERS else (".1%", "error")
+        means = listed(f"{error:{form}} ({loss})" for loss, error in errors.mean().sort_values().items())
+        findings.append(
+            f"For {linear} the second {standing(low, high)}: with {most:.0%} wrong, the {metric} is {means}."
+        )
+    return (
+        f"Free heads and C = 1, on {source(tables, 'generated bags with three classes, or with numbers')}. "
+        f"A wrong training target is another class, or a number off by {BLUNDER} deviations; bars are one "
+        f"deviation over {tables['trials']['split'].nunique()} splits. Multinomial is drawn for two classes, "
+        f"where it is logistic. {verdict(gap <= GAP * (1 + 1e-6), 'The first claim')}: the widest final gap "
+        f"is {gap:.1e}, where {GAP:.0e} was asked for. {' '.join(findings)}"
+    )

@@ -1,0 +1,92 @@
+"""What the lifts add to two moments."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from sklearn.linear_model import RidgeClassifierCV
+from sklearn.pipeline import make_pipeline
+
+import wgi
+from paper_figures.common import (
+    TWO_COLUMNS,
+    Settings,
+    Tables,
+    against,
+    gain_lines,
+    gain_standings,
+    listed,
+    source,
+    stack,
+    title,
+)
+from paper_figures.data import Takes
+
+CLAIM = "After the lifts, two moments tell apart bags that they otherwise cannot."
+DATA = Takes(several=True, most_bags=1000)
+LOOKS = {"HalfWhiten": "C1s", "KernelLift": "C0o", "both": "C2^", "lifted": "kD"}
+
+
+def rings(n_bags: int, size: int = 40) -> Any:
+    """Class 0 is normal, and class 1 is a noisy ring with the same mean and covariance."""
+    rng, labels = np.random.default_rng(0), np.arange(n_bags) % 2
+    points = rng.standard_normal((n_bags, size, 2))
+    ring = 1.3 * points / np.linalg.norm(points, axis=2, keepdims=True)
+    ring += rng.normal(0, np.sqrt(1 - 1.3**2 / 2), points.shape)
+    return wgi.Dataset(wgi.Bags(np.where(labels[:, None, None], ring, points)), labels, name="rings")
+
+
+def on_moments(*lifts: Any) -> Any:
+    """Ridge on the mean and covariance. It picks its own penalty, so no lift gains by its scale."""
+    ridge = RidgeClassifierCV(np.logspace(-6, 6, 25))
+    return make_pipeline(wgi.Standardize(), *lifts, wgi.GaussianIntegrator("mean_cov"), ridge)
+
+
+def compute(settings: Settings) -> Tables:
+    own = rings(*settings.size((200, 40), quick=(40, 25)))
+    kernel = wgi.KernelLift(**settings.size({}, quick={"n_landmarks": 32, "n_components": 12}))
+    models = {
+        "HalfWhiten": on_moments(wgi.HalfWhiten()),
+        "KernelLift": on_moments(kernel),
+        "both": on_moments(kernel, wgi.HalfWhiten()),
+        "lifted": wgi.make_method(
+            "lifted", lift__n_landmarks=kernel.n_landmarks, lift__n_components=kernel.n_components
+        ),
+    }
+    folds = settings.size(5, quick=2)
+    results = stack(
+        against(on_moments(), models, data, folds) for data in [own, *DATA.choose(settings).datasets]
+    )
+    two = own.bags[:2]
+    instances = pd.DataFrame(two.instances, columns=["x0", "x1"]).assign(label=np.repeat([0, 1], two.sizes))
+    return {"instances": instances, "results": results}
+
+
+def draw(tables: Tables) -> Figure:
+    results, instances = tables["results"], tables["instances"]
+    figure = Figure(figsize=(TWO_COLUMNS, max(2.7, 1.1 + 0.4 * results["data"].nunique())))
+    left, right = figure.subplots(1, 2, width_ratios=[1, 1.4])
+    bags = [bag[["x0", "x1"]].to_numpy() for _, bag in instances.groupby("label")]
+    wgi.plots.bags(bags, ["Normal", "Ring"], ax=left).set_aspect("equal", adjustable="datalim")
+    left.legend(loc="upper left", ncols=2, handletextpad=0, columnspacing=0.5, borderaxespad=0)
+    left.margins(y=0.2)
+    title(left, 0, "Two bags of the rings")
+    gain_lines(right, results, LOOKS)
+    right.set_xlabel("Accuracy gained over no lift (points)")
+    title(right, 1, "Gain from each lift")
+    figure.legend(*right.get_legend_handles_labels(), loc="outside lower right", ncols=len(LOOKS))
+    return figure
+
+
+def caption(tables: Tables) -> str:
+    results = tables["results"]
+    plain = results[results["method"] == "control"].itertuples()
+    return (
+        "The classes of the generated rings have the same mean and covariance. Each lift is followed by ridge "
+        "on the bags' moments, with its penalty chosen by leave-one-out; lifted is the named method, with "
+        "both lifts and the certified joint model. Lines are paired 95% intervals, over folds or a set's own "
+        f"split. With no lift, accuracy is {listed(f'{row.accuracy:.1%} on {row.data}' for row in plain)}. "
+        + " ".join(f"For {name} the claim {gain_standings(results, name)}." for name in LOOKS)
+        + (f" Data: {source(tables)}." if "(" in source(tables) else "")
+    )

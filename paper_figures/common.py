@@ -112,8 +112,8 @@ def gain_lines(ax: Axes, rows: pd.DataFrame, looks: dict[str, str]) -> None:
     names = list(rows["data"].unique())
     for place, (method, look) in enumerate(looks.items()):
         own = rows[rows["method"] == method]
-        gain, low, high = (100 * own[f"difference{end}"] for end in ("", "_low", "_high"))
-        heights = own["data"].map(names.index) + 0.7 * ((place + 0.5) / len(looks) - 0.5)
+        gain, low, high = 100 * own[["difference", "difference_low", "difference_high"]].to_numpy().T
+        heights = own["data"].map(names.index).to_numpy() + 0.7 * ((place + 0.5) / len(looks) - 0.5)
         ax.errorbar(
             gain, heights, xerr=[gain - low, high - gain], fmt=look, ls="", elinewidth=0.8, label=method
         )

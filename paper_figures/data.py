@@ -53,7 +53,7 @@ def _read(source: Path | str, task: str | None) -> Any:
     data.require_labels()
     # The name must stay plain text in a spreadsheet and in a plot.
     name = re.sub(r"^\W|[^\w .-]", "_", Path(source).stem or data.name)
-    return replace(data, name=name, task=data.task or CLASSES)
+    return replace(data, name=name, task=data.task or CLASSES, informative=None)
 
 
 class Chosen(NamedTuple):

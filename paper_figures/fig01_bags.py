@@ -1,5 +1,7 @@
 """Bags, weights and their Gaussians."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -8,12 +10,14 @@ import wgi
 from paper_figures.common import (
     Settings,
     Tables,
+    interval,
     listed,
     paired_verdict,
     panels,
     scatter_classes,
     source,
     stack,
+    standings,
     title,
     train_and_test,
 )
@@ -22,16 +26,28 @@ from paper_figures.data import Takes
 CLAIM = "Learned weights part the classes, and move each bag's Gaussian toward the instances that matter."
 DATA = Takes(two_classes=True, most_bags=600, most_features=2)
 NAMES = {"unweighted": "Unweighted", "lda": "LDA", "joint": "Joint, ω ≥ 0", "softmax": "Softmax"}
-NEARER = 0.95  # a distance must fall below this share of the unweighted one to count
 XY = ["x0", "x1"]
 
 
 def compute(settings: Settings) -> Tables:
-    given = DATA.one(settings)
-    data = given or wgi.datasets.make_bags(
-        400, n_features=2, bag_size=40, informative_share=0.15, separation=3.0, salience=4.0
-    )
-    train, test = train_and_test(data, len(data.bags) // 2 if given else 100)
+    if given := DATA.one(settings):
+        return measured(given, len(given.bags) // 2)
+    recipe: dict[str, Any] = {
+        "n_features": 2,
+        "bag_size": 40,
+        "informative_share": 0.15,
+        "separation": 3.0,
+        "salience": 4.0,
+    }
+    draws = [
+        measured(wgi.datasets.make_bags(400, random_state=seed, **recipe), 100)
+        for seed in range(settings.size(10, quick=2))
+    ]
+    return draws[0] | {"draws": stack(summary(draw).reset_index() for draw in draws)}
+
+
+def measured(data: Any, n_train: int) -> Tables:
+    train, test = train_and_test(data, n_train)
     weightings = {
         "unweighted": None,
         "lda": wgi.LDAWeighting(),
@@ -39,7 +55,7 @@ def compute(settings: Settings) -> Tables:
         "softmax": wgi.PoolingClassifier("mean", anchor=0.3),
     }
     targets = np.full((len(test.bags), 2), np.nan)
-    if not given:
+    if data.informative is not None:
         informative = np.asarray(data.informative).reshape(len(data.bags), -1)[test.ids]
         targets = np.array([bag[own].mean(axis=0) for bag, own in zip(test.bags, informative, strict=True)])
     # Each class's bag that is nearest 40 instances, which can be told apart.
@@ -62,8 +78,7 @@ def compute(settings: Settings) -> Tables:
 
 
 def summary(tables: Tables) -> pd.DataFrame:
-    found = tables["means"].groupby("weighting", sort=False)[["correct", "distance"]].mean()
-    return found.assign(no_nearer=found["distance"] > NEARER * found["distance"]["unweighted"])
+    return tables["means"].groupby("weighting", sort=False)[["correct", "distance"]].mean()
 
 
 def draw(tables: Tables) -> Figure:
@@ -81,6 +96,7 @@ def draw(tables: Tables) -> Figure:
         title(top, column, heading)
         scatter_classes(bottom, tables["means"].query("weighting == @name"), 2.2)
         bottom.set_xlabel("Feature 0")
+        bottom.locator_params(nbins=4)
     axes[0, 0].set_ylabel("Two bags\nFeature 1")
     axes[1, 0].set_ylabel("All bags' means\nFeature 1")
     figure.legend(*bottom.get_legend_handles_labels(), loc="outside lower center", ncols=2, markerscale=2)
@@ -88,27 +104,32 @@ def draw(tables: Tables) -> Figure:
 
 
 def caption(tables: Tables) -> str:
-    found = summary(tables)
-    by_weighting = tables["means"].groupby("weighting")["correct"]
-    correct = pd.DataFrame({name: own.to_numpy(float) for name, own in by_weighting})
+    # With one data set, the trials are its held-out bags.
+    trials = tables.get("draws", tables["means"])
+    trials = trials.assign(trial=trials.groupby("weighting").cumcount())
+    correct, distance = (
+        trials.pivot(index="trial", columns="weighting", values=column)[list(NAMES)].astype(float)
+        for column in ("correct", "distance")
+    )
     gains = correct.drop(columns="unweighted").sub(correct["unweighted"], axis=0)
+    over = f" over {len(correct)} draws" * ("draws" in tables)
     return (
         f"On {source(tables, 'generated bags, whose label is in the instances on the right')}. Top: a "
         "held-out bag of each class, with its mean (black edge) and covariance ellipse. Area shows weight, "
         "and negative weights are hollow; a cross is a mean whose covariance they have left indefinite. "
         f"Bottom: all held-out means, each panel on its own scale. {paired_verdict(gains, 'The first claim')}"
-        f": accuracy is {listed(f'{share:.1%} ({name})' for name, share in found['correct'].items())}. "
-        + on_nearness(found)
+        f"{over}: accuracy is {listed(f'{share:.1%} ({name})' for name, share in correct.mean().items())}. "
+        + on_nearness(distance)
     )
 
 
-def on_nearness(found: pd.DataFrame) -> str:
-    if found["distance"].isna().all():
+def on_nearness(distance: pd.DataFrame) -> str:
+    if distance.isna().all(axis=None):
         return "The second is not tested, since the informative instances are unknown."
-    away = found["no_nearer"].drop("unweighted")
-    exception = f", and is false for {listed(away.index[away])}" if away.any() else ""
+    nearer = distance.drop(columns="unweighted").rsub(distance["unweighted"], axis=0)
+    ends = pd.DataFrame({name: interval(nearer[name]) for name in nearer})
     return (
-        f"The second holds for {listed(away.index[~away])}{exception}: the distance from a bag's mean to "
-        "that of its informative instances averages "
-        f"{listed(f'{far:.1f} ({name})' for name, far in found['distance'].items())}."
+        f"The second {standings(ends.iloc[1], ends.iloc[2], 'for')}: the distance from a bag's mean to that "
+        "of its informative instances averages "
+        f"{listed(f'{far:.1f} ({name})' for name, far in distance.mean().items())}."
     )

@@ -14,8 +14,9 @@ DATA = Takes(two_classes=True, most_bags=1000, most_features=2)
 
 
 def compute(settings: Settings) -> Tables:
-    data = DATA.one(settings) or wgi.datasets.make_bags(200, n_features=2, bag_size=30, separation=3.0)
-    bags = wgi.Standardize().fit_transform(data.bags)
+    given = DATA.one(settings)
+    data = given or wgi.datasets.make_bags(200, n_features=2, bag_size=30, separation=3.0)
+    bags = wgi.Standardize().fit_transform(data.bags) if given else data.bags
     between, within = wgi.scatter_matrices(bags, data.labels)
 
     def ratio(r: np.ndarray) -> np.ndarray:
@@ -50,7 +51,7 @@ def draw(tables: Tables) -> Figure:
     star = sphere.plot(*peak, "k*", mec="white", mew=0.5, ms=10, clip_on=False, label="Top eigenvector")
     for position, (name, heading) in enumerate({"unweighted": "Unweighted", "lda": "LDA"}.items()):
         ax = planes[position]
-        scatter_classes(ax, tables["pooled"].query("weighting == @name"), 2.5)
+        scatter_classes(ax, tables["pooled"][tables["pooled"]["weighting"] == name], 2.5)
         ax.set(xlabel="Mean of feature 0", ylabel="Mean of feature 1")
         title(ax, position + 1, heading)
     figure.legend(handles=[*star, *ax.lines], loc="outside lower center", ncols=3)
@@ -60,7 +61,7 @@ def draw(tables: Tables) -> Figure:
 def caption(tables: Tables) -> str:
     ratios, grid = tables["heads"].set_index("weighting")["ratio"], tables["grid"]["ratio"]
     return (
-        f"On {source(tables, 'generated bags of two features')}, standardised: the ratio over every "
+        f"On {source(tables, 'generated bags of two features')}: the ratio over every "
         "direction of r = [q; c] (the top edge is unweighted), and "
         f"the pooled bags before and after. {verdict(ratios['lda'] >= grid.max() * (1 - 1e-9))}: the "
         f"eigenvector reaches {ratios['lda']:.4f}, the best of {len(grid):,} grid points {grid.max():.4f}, "

@@ -55,12 +55,12 @@ def summary(tables: Tables) -> pd.DataFrame:
 def draw(tables: Tables) -> Figure:
     found = summary(tables)
     figure, (top, bottom) = two_bands(3.2, 1.0)
-    histograms = top.subplots(1, len(found), sharey=True)
+    histograms = top.subplots(1, len(found))
     sums, accuracy = bottom.subplots(1, 2, sharey=True, width_ratios=[2, 1])
     for row, (name, own) in enumerate(tables["weights"].groupby("method", sort=False)):
         by_bag = own.groupby("bag")["weight"]
         wgi.plots.weights([np.zeros((size, 1)) for size in by_bag.size()], own["weight"], ax=histograms[row])
-        histograms[row].set(xlabel="", ylabel="" if row else "Instances")
+        histograms[row].set(xlabel="", ylabel="" if row else "Instances", yticks=[])
         title(histograms[row], row, str(name))
         sums.plot(by_bag.sum(), np.full(by_bag.ngroups, row), "C0|", markersize=7, alpha=0.4)
     top.supxlabel("Weight × bag size")

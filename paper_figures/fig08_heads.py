@@ -76,7 +76,7 @@ def draw(tables: Tables) -> Figure:
     right.axhspan(
         *(convex.mean() + np.nan_to_num(convex.std()) * np.array([-1, 1])), color="0.9", lw=0, zorder=0
     )
-    left.set(xlabel="Heads", ylabel="Objective over the certified bound", xticks=ratio.index)
+    left.set(xlabel="Heads", ylabel="Objective / certified bound", xticks=ratio.index)
     right.set(xlabel="Heads", ylabel="Held-out accuracy (%)", xticks=ratio.index)
     left.legend(loc="upper right")
     title(left, 0, "Objective")
@@ -93,7 +93,7 @@ def caption(tables: Tables) -> str:
         f"The joint SVM on {source(tables, 'handwritten digits')}; bars and the band are one standard "
         f"deviation over {len(convex)} random splits. {verdict(holds)}: multistart goes from "
         f"{mean.iloc[0]:.2f} times the certified bound with one head to {mean.iloc[-1]:.3f} times with "
-        f"{mean.index[-1]}, where the plain alternation has {plain:.3f}. That the heads also raise its "
+        f"{mean.index[-1]}, where the plain alternation has {plain:.3f}. A claim that they also raise its "
         f"accuracy {standing(low, high)}: {accuracy.iloc[0].mean():.1%} to {accuracy.iloc[-1].mean():.1%} "
         f"({100 * gain:+.1f} points). The convex optimum has {convex['accuracy'].mean():.1%}, with up to "
         f"{convex['heads'].max()} heads."

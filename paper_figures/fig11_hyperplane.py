@@ -63,8 +63,8 @@ def draw(tables: Tables) -> Figure:
     normal = plane[XY].to_numpy()
     wgi.plots.hyperplane(normal, plane["distance"], ax=left)
     foot = -plane["distance"] * normal
-    left.annotate("w/‖w‖", foot + normal, (5, -11), textcoords="offset points", ha="center")
-    left.annotate("|w₀|/‖w‖", 0.4 * foot, (0, -13), textcoords="offset points")
+    left.annotate("w/‖w‖", foot + normal, (9, -11), textcoords="offset points", ha="center")
+    left.annotate("|w₀|/‖w‖", 0.4 * foot, (-4, -14), textcoords="offset points")
     left.set(xlabel="Feature 0", ylabel="Feature 1", adjustable="datalim")
     title(left, 0, "Two classes")
 
@@ -75,7 +75,7 @@ def draw(tables: Tables) -> Figure:
     )
     wgi.plots.decision_regions(stored, many[XY], many["label"].astype(int), ax=middle).get_legend().remove()
     middle.plot(path["x0"], path["x1"], "k--", linewidth=0.9)
-    title(middle, 1, f"{len(functions)} classes")
+    title(middle, 1, "Several classes")
     confidences = path.set_index("x0").filter(like="class")
     for name, marker in zip(confidences, "os^D", strict=True):
         right.plot(confidences[name], marker=marker, markevery=16, label=name.capitalize())

@@ -62,7 +62,7 @@ def draw(tables: Tables) -> Figure:
             heights = np.array([-20, 20])
             across = -(fit.intercept + fit.w1 * heights) / fit.w0
             ax.plot(across, heights, LOOKS[fit.classifier], **stroke(fit.classifier))
-        ax.set(xlabel="Feature 0", ylabel="Feature 1", xlim=(-5, 13), ylim=(-12, 6))
+        ax.set(xlabel="Feature 0", ylabel="Feature 1", xlim=(-5, 13), ylim=(-12, 6), yticks=range(-10, 6, 5))
         title(ax, position, f"Moved by {distance}" if distance else "No outliers")
     accuracy, _ = accuracies(tables)
     for kind, look in LOOKS.items():

@@ -26,7 +26,10 @@ from paper_figures.common import (
 from paper_figures.data import CLASSES, NUMBERS, Takes
 from wgi.solvers import JointProblem, solve
 
-CLAIM = "Every loss is solved to a proved gap, and those that grow linearly resist wrong targets better than their squares."
+CLAIM = (
+    "Every loss is solved to a proved gap. The hinge and Huber's loss resist wrong targets better than the "
+    "squared hinge and the squared loss."
+)
 DATA = Takes((CLASSES, NUMBERS), most_bags=600, most_features=40)
 LOOKS = {
     CLASSES: {"hinge": "C0o-", "squared_hinge": "C2s--", "logistic": "C1^-.", "multinomial": "kx:"},
@@ -109,18 +112,23 @@ def draw(tables: Tables) -> Figure:
             curve, run, trials = (
                 tables[name].query(f"loss == '{loss}'") for name in ("shapes", "gaps", "trials")
             )
+            curve = curve[curve["value"] <= 5]
             shape.plot(curve["f"], curve["value"], look, markevery=(10 if "x" in look else 0, 20), label=loss)
+            run = run.groupby("iteration").last()
             gap = (1 - run["bound"] / run["objective"]).clip(lower=GAP / 100)
-            proof.semilogy(run["iteration"], gap, look, markevery=[-1])
+            proof.semilogy(gap, look, markevery=[-1])
             errors = trials.pivot(index="wrong", columns="split", values="error").rename(lambda x: 100 * x)
             error_bars(noise, errors * (1 if is_numeric else 100), look, loss)
-        shape.set(xlabel="Residual, f − y" if is_numeric else "Margin, y f", ylabel="Loss", ylim=(-0.2, 6))
+        shape.set(xlabel="Residual, f − y" if is_numeric else "Margin, y f", ylabel="Loss", ylim=(-0.2, 8))
         shape.legend(loc="upper right", handlelength=2.5, borderaxespad=0)
         proof.set(xlabel="Iteration", ylabel="Relative duality gap")
         proof.minorticks_off()
-        noise.set(xlabel="Wrong targets (%)", ylabel="Held-out " + ("RMSE" if is_numeric else "error (%)"))
+        proof.locator_params(axis="x", integer=True, nbins=5)
+        noise.set(
+            xlabel="Share in training (%)", ylabel="Held-out " + ("RMSE" if is_numeric else "error (%)")
+        )
         for column, heading in enumerate(
-            ("Numbers" if is_numeric else "Classes", "Certificate", "Robustness")
+            ("Numbers" if is_numeric else "Classes", "Certificate", "Wrong targets")
         ):
             title(axes[row, column], 3 * row + column, heading)
     return figure

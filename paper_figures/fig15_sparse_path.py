@@ -24,8 +24,10 @@ from paper_figures.common import (
 from paper_figures.data import Takes
 from wgi.solvers import L1, JointProblem, solve_path
 
-CLAIM = "An L1 penalty sets entries of q to exactly zero, and a sparse weighting can be more accurate than a dense one."
+CLAIM = "An L1 penalty sets entries of q to exactly zero, and the sparse weighting is the more accurate."
 DATA = Takes(two_classes=True, most_bags=2000)
+# More lines than this cannot be told apart in grey.
+NAMED = 3
 
 
 def compute(settings: Settings) -> Tables:
@@ -64,9 +66,15 @@ def along_path(tables: Tables) -> tuple[dict[float, np.ndarray], list[str], pd.D
 
 def draw(tables: Tables) -> Figure:
     heads, names, accuracy = along_path(tables)
-    figure, (left, right) = panels(1, 2, 2.7, width_ratios=[1.5, 1], sharex=True)
+    figure, (left, right) = panels(1, 2, 2.7, width_ratios=[1.3, 1], sharex=True)
     results: list[Any] = [SimpleNamespace(r=r[:, None], n_heads=1) for r in heads.values()]
     wgi.plots.path(list(heads), results, feature_names=names, xlabel="Strength of the penalty", ax=left)
+    named = left.get_legend_handles_labels()[0][:NAMED]
+    for curve in left.lines:
+        if curve.get_marker() in (".", "x") and curve.get_color() not in [own.get_color() for own in named]:
+            curve.set(color="0.8", linewidth=0.6, markersize=2, zorder=1)
+            curve.set_linestyle("-" if curve.get_marker() == "." else "")
+    left.legend(handles=named, loc="upper right", handlelength=3)
     for part, look in (("validation", "C3s--"), ("test", "C0o-")):
         right.plot(100 * accuracy[part], look, markersize=2.5, label=part.capitalize())
     right.axvline(accuracy["validation"].idxmax(), label="Chosen", **GUIDE)
@@ -85,11 +93,12 @@ def caption(tables: Tables) -> str:
     _, low, high = interval(np.subtract(*(hits.get_group(s).to_numpy(float) for s in (chosen, weakest))))
     last = next((features for features in used.values() if len(features)), [])
     counts = [len(features) for features in used.values()]
+    data = source(tables, "generated bags whose informative instances stand out in x0")
     return (
-        f"One head and the logistic loss, on {source(tables, 'generated bags whose informative instances stand out in x0')}. "
+        f"One head and the logistic loss, on {data}, with one split. "
         f"A cross marks where a feature leaves. {verdict(min(counts) < counts[-1], 'The first claim')}: "
         f"{counts[-1]} of {len(names)} features are in use at the weakest penalty and {counts[0]} at the "
-        f"strongest, and the last to leave: {listed(names[feature] for feature in last[:5])}"
+        f"strongest; last to leave: {listed(names[feature] for feature in last[:5])}"
         f"{', among others' * (len(last) > 5)}. The second {standing(low, high)}: the strength chosen on "
         f"validation bags keeps {len(used[chosen])}, and has a test accuracy of "
         f"{accuracy.loc[chosen, 'test']:.1%}, against {accuracy.loc[weakest, 'test']:.1%} at the weakest "

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.patches import Ellipse
 from numpy.typing import ArrayLike
 
@@ -127,7 +128,10 @@ def decision_regions(
     regions = codes[len(points) :].reshape(resolution, resolution)
     ax = axes_or_new(ax)
     for code, name in enumerate(names):
-        ax.contourf(across, up, 1.0 * (regions == code), [0.5, 1.5], colors=[colour(code)], alpha=0.2)
+        tint = to_rgba(colour(code), 0.2)
+        region = ax.contourf(across, up, 1.0 * (regions == code), [0.5, 1.5], colors=[tint])
+        # In grey the tints are alike, and only the edges part them.
+        region.set(edgecolor="0.5", linewidth=0.4, antialiased=True)
         own = points[codes[: len(points)] == code]
         ax.plot(*own.T, marker(code), color=colour(code), markersize=3, markeredgewidth=0, label=name)
     ax.set(xlabel="Feature 0", ylabel="Feature 1")

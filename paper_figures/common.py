@@ -63,6 +63,11 @@ def source(tables: Tables, own: str = "") -> str:
     return own if pd.isna(phrase) else str(phrase)
 
 
+def samples(tables: Tables) -> str:
+    """For a figure that names its data sets anyway: a sentence, if any of them was cut down."""
+    return f" Data: {source(tables)}." if "(" in source(tables) else ""
+
+
 def verdict(holds: Any, claim: str = "The claim") -> str:
     return f"{claim} {'holds' if holds else 'is false here'}"
 
@@ -115,7 +120,12 @@ def gain_lines(ax: Axes, rows: pd.DataFrame, looks: dict[str, str]) -> None:
         gain, low, high = 100 * own[["difference", "difference_low", "difference_high"]].to_numpy().T
         heights = own["data"].map(names.index).to_numpy() + 0.7 * ((place + 0.5) / len(looks) - 0.5)
         ax.errorbar(
-            gain, heights, xerr=[gain - low, high - gain], fmt=look, ls="", elinewidth=0.8, label=method
+            gain,
+            heights,
+            xerr=[gain - low, high - gain],
+            fmt=look.rstrip("-.:"),
+            elinewidth=0.8,
+            label=method,
         )
     ax.axvline(0, **GUIDE)
     ax.set_yticks(range(len(names)), map(as_label, names))

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import wgi
 from paper_figures.common import Settings, Tables, listed, panels, source, stack, title, verdict
-from paper_figures.data import Takes
+from paper_figures.data import Takes, UnsuitedDataError
 from wgi.solvers import JointProblem, solve
 
 CLAIM = (
@@ -37,7 +37,11 @@ def convex_reference(A: np.ndarray, y: np.ndarray) -> float:
     alpha = cp.Variable(len(y))
     combined = cp.reshape(cp.multiply(alpha, y) @ A.reshape(len(y), -1), A.shape[1:], order="C")
     limits = [alpha >= 0, alpha <= 1, y @ alpha == 0, cp.sigma_max(combined) <= 1]
-    return cp.Problem(cp.Maximize(cp.sum(alpha)), limits).solve("CLARABEL")
+    program = cp.Problem(cp.Maximize(cp.sum(alpha)), limits)
+    program.solve("SCS", eps=ACCURACY / 100)
+    if program.status != cp.OPTIMAL:
+        raise UnsuitedDataError(f"its reference could not be solved on this data ({program.status})")
+    return program.value
 
 
 def one_head_reference(A: np.ndarray, y: np.ndarray, n_starts: int) -> float:
@@ -113,18 +117,16 @@ def caption(tables: Tables) -> str:
     ends = runs.groupby(["race", "solver"], sort=False).last()
     one, free = ends.loc["One head", "above"], ends.loc["Free heads", "above"]
     highest = runs["bound"].max() / references["Free heads"] - 1
-    stopped = [
-        f" {solver} ended with the status {status}."
-        for (_, solver), status in ends["status"].items()
-        if status != "converged"
-    ]
+    stopped = ends["status"].droplevel("race").loc[lambda status: status != "converged"]
+    reaches = free.abs().max() < 2e-3 and highest < ACCURACY
     return (
         f"On {source(tables, 'generated bags')}, with C = 1 and default tolerances. The references share no "
-        "code with wgi: the dual semidefinite program in Clarabel for free heads "
+        "code with wgi: the dual semidefinite program in SCS for free heads "
         f"({references['Free heads']:.4f}), and SciPy's BFGS on a smoothed hinge from random starts for one "
         f"head ({references['One head']:.4f}, not a proved optimum). Anything nearer than {ACCURACY:.0e}, or "
-        f"better, is drawn there. {verdict(free.abs().max() < 2e-3 and highest < 10 * ACCURACY, 'The first claim')}"
-        f": the objectives end within {free.abs().max():.0e} of the optimum, and the highest bound differs "
-        f"from it by {highest:+.0e}. {verdict(one.max() < 0.01, 'The second')}: the solvers end at "
-        f"{listed(f'{value:+z.2%} ({solver})' for solver, value in one.items())}.{''.join(stopped)}"
+        f"better, is drawn there. {verdict(reaches, 'The first claim')}: the objectives end within "
+        f"{free.abs().max():.0e} of the optimum, and the highest bound differs from it by {highest:+.0e}. "
+        f"{verdict(one.max() < 0.01, 'The second')}: the solvers end at "
+        f"{listed(f'{value:+z.2%} ({solver})' for solver, value in one.items())}."
+        + "".join(f" {solver} ended with the status {status}." for solver, status in stopped.items())
     )

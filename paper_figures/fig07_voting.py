@@ -100,6 +100,6 @@ def caption(tables: Tables) -> str:
         f"{listed(f'{score:.1%} for {method}' for method, score in accuracy.loc[share].items())}. With "
         f"{accuracy.index[0]:.0%} informative, and gains in points, the claim on weights "
         f"{standings(low, high, 'for')}. {verdict(slower.min() > 1, 'The claim on cost')} for bags of "
-        f"{seconds.index[-1]:,}, where voting takes {slower.min():.1f} times as long as {slower.idxmin()} "
-        f"and {slower.max():.1f} times as long as {slower.idxmax()}.{exception}"
+        f"{seconds.index[-1]:,}, where voting takes from {slower.min():.1f} times as long as "
+        f"{slower.idxmin()} to {slower.max():.1f} times as long as {slower.idxmax()}.{exception}"
     )

@@ -143,7 +143,7 @@ def caption(tables: Tables) -> str:
     by_seed = tables["recovery"].groupby(["by", "method"])["auc"]
     ranking = standing(by_seed.min() - 0.5, by_seed.max() - 0.5)
     return (
-        f"In (a), a dash marks a negative share. {removing} It {ranking} on generated bags, where chance is an "
-        f"AUC of 0.5: the weights rank the informative instances with a mean AUC of {weight}; the shares "
+        f"In (a), a dash marks a negative share. {removing} It {ranking} on generated bags, where chance is "
+        f"an AUC of 0.5: the weights rank the informative instances with a mean AUC of {weight}; the shares "
         f"with {share}."
     )

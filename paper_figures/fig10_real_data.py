@@ -12,6 +12,7 @@ from paper_figures.common import (
     digits,
     listed,
     panels,
+    samples,
     stack,
     standings,
     title,
@@ -110,8 +111,9 @@ def caption(tables: Tables) -> str:
         best.append(f"{listed(scores.index[scores >= scores.max() - 1e-12])} on {name}")
     protocols = listed(f"{name} ({own['protocol'].iloc[0]})" for name, (_, own) in found.items())
     lower = " For RMSE, lower is better." * any(task == NUMBERS for task, _ in found.values())
+    findings = " ".join(finding(tables, method) for method in ONE_HEAD)
     return (
-        f"Every method at its defaults, ignoring the order of instances, on {protocols}. Lines are paired 95% "
-        "intervals, a point is filled where its interval excludes zero, and the metric itself stands on the "
-        f"right.{lower} {' '.join(finding(tables, method) for method in ONE_HEAD)} The best: {'; '.join(best)}."
+        f"Every method at its defaults, ignoring the order of instances, on {protocols}. Lines are paired "
+        "95% intervals, a point is filled where its interval excludes zero, and the metric itself stands on "
+        f"the right.{lower} {findings} Best: {'; '.join(best)}.{samples(tables)}"
     )

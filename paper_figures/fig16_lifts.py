@@ -17,7 +17,7 @@ from paper_figures.common import (
     gain_lines,
     gain_standings,
     listed,
-    source,
+    samples,
     stack,
     title,
 )
@@ -83,10 +83,11 @@ def caption(tables: Tables) -> str:
     results = tables["results"]
     plain = results[results["method"] == "control"].itertuples()
     return (
-        "The classes of the generated rings have the same mean and covariance. Each lift is followed by ridge "
-        "on the bags' moments, with its penalty chosen by leave-one-out; lifted is the named method, with "
-        "both lifts and the certified joint model. Lines are paired 95% intervals, over folds or a set's own "
-        f"split. With no lift, accuracy is {listed(f'{row.accuracy:.1%} on {row.data}' for row in plain)}. "
+        "The classes of the generated rings have the same mean and covariance. Each lift is followed by "
+        "ridge on the bags' moments, with its penalty chosen by leave-one-out; lifted is the named "
+        "method, with both lifts and the certified joint model. Lines are paired 95% intervals, over folds "
+        "or a set's own split. "
+        f"With no lift, accuracy is {listed(f'{row.accuracy:.1%} on {row.data}' for row in plain)}. "
         + " ".join(f"For {name} the claim {gain_standings(results, name)}." for name in LOOKS)
-        + (f" Data: {source(tables)}." if "(" in source(tables) else "")
+        + samples(tables)
     )

@@ -1,5 +1,6 @@
 """When learned weights help."""
 
+import warnings
 from functools import cache
 from itertools import product
 from typing import Any
@@ -19,17 +20,14 @@ from paper_figures.common import (
     gain_standings,
     interval,
     panels,
-    source,
+    samples,
     stack,
-    standing,
     title,
     two_bands,
 )
 from paper_figures.data import Takes
 
-CLAIM = (
-    "Learned weights beat the same model without them, most where few instances matter and those stand out."
-)
+CLAIM = "Learned weights beat the same model without them."
 DATA = Takes(several=True, most_bags=1000)
 CONTROLS = {"joint": "mean", "convex": "mean-cov"}
 LOOKS = {"joint": "C0o-", "convex": "C2s--"}
@@ -75,6 +73,13 @@ def accuracies(share: int, salience: int, features: int, seed: int, quick: bool)
 
 
 def compute(settings: Settings) -> Tables:
+    with warnings.catch_warnings():
+        # The grid's smallest C may rightly give no model at all.
+        warnings.filterwarnings("ignore", ".*w = 0")
+        return measure(settings)
+
+
+def measure(settings: Settings) -> Tables:
     rows, measured = [], cache(accuracies)
     sweeps = settings.size(SWEEPS, quick={"share": [10, 100], "salience": [0, 6], "features": [10, 30]})
     for sweep, values in sweeps.items():
@@ -141,11 +146,13 @@ def finding(tables: Tables, method: str) -> str:
     def at(cell: Any) -> str:
         return f"{own.loc[cell, 'gain']:+z.1f} points ({cell[0]} {cell[1]}{'%' * (cell[0] == 'share')})"
 
-    least = own["gain"].idxmin()
+    # The usual setting is in every sweep, and counts once.
+    settings = own.drop([cell for cell in list(USUAL.items())[1:] if cell in own.index])
     real = f" On real data it {gain_standings(tables['real'], method)}." if "real" in tables else ""
     return (
-        f"The gain of {method} is greatest at {at(own['gain'].idxmax())} and least at {at(least)}, where the "
-        f"claim {standing(*own.loc[least, ['low', 'high']])}.{real}"
+        f"For {method} the claim holds in {(settings['low'] > 0).sum()} of {len(settings)} generated "
+        f"settings and is false in {(settings['high'] < 0).sum()}, with gains from "
+        f"{at(own['gain'].idxmin())} to {at(own['gain'].idxmax())}.{real}"
     )
 
 
@@ -153,9 +160,9 @@ def caption(tables: Tables) -> str:
     return (
         "Each weighted method minus its unweighted control, with the same loss and an equal search for C. "
         f"Generated bags of {BAG_SIZE} instances suit a linear weighting, so they are its best case; unless "
-        f"varied, {USUAL['share']}% are informative and stand out by {USUAL['salience']} deviations in one of "
-        f"{USUAL['features']} features. Lines are 95% intervals over {tables['generated']['seed'].nunique()} "
-        "draws, or over a real set's folds or own split. "
+        f"varied, {USUAL['share']}% are informative and stand out by {USUAL['salience']} deviations in one "
+        f"of {USUAL['features']} features. Lines are 95% intervals over "
+        f"{tables['generated']['seed'].nunique()} draws, or over a real set's folds or own split. "
         + " ".join(finding(tables, method) for method in CONTROLS)
-        + (f" Data: {source(tables)}." if "(" in source(tables) else "")
+        + samples(tables)
     )

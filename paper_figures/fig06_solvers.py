@@ -85,10 +85,15 @@ def compute(settings: Settings) -> Tables:
     }
 
 
+def reference_values(tables: Tables) -> pd.Series:
+    """Numbers stored without references are held against the best objective among them."""
+    return tables.get("references", tables["histories"]).groupby("race")["objective"].min()
+
+
 def relative(tables: Tables) -> pd.DataFrame:
     """The histories, with how far each objective lies above its reference, and each bound below."""
     histories = tables["histories"]
-    reference = histories["race"].map(tables["references"].set_index("race")["objective"])
+    reference = histories["race"].map(reference_values(tables))
     return histories.assign(
         above=histories["objective"] / reference - 1, below=1 - histories["bound"] / reference
     )
@@ -113,7 +118,9 @@ def draw(tables: Tables) -> Figure:
 
 
 def caption(tables: Tables) -> str:
-    runs, references = relative(tables), tables["references"].set_index("race")["objective"]
+    if "references" not in tables:
+        return "The claim is not tested: these stored numbers have no reference but the best objective found."
+    runs, references = relative(tables), reference_values(tables)
     ends = runs.groupby(["race", "solver"], sort=False).last()
     one, free = ends.loc["One head", "above"], ends.loc["Free heads", "above"]
     highest = runs["bound"].max() / references["Free heads"] - 1

@@ -25,6 +25,7 @@ from paper_figures.data import Takes
 
 CLAIM = "After the lifts, two moments tell apart bags that they otherwise cannot."
 DATA = Takes(several=True, most_bags=1000)
+SHOWN = 10
 LOOKS = {"HalfWhiten": "C1s", "KernelLift": "C0o", "both": "C2^", "lifted": "kD"}
 
 
@@ -58,24 +59,29 @@ def compute(settings: Settings) -> Tables:
     results = stack(
         against(on_moments(), models, data, folds) for data in [own, *DATA.choose(settings).datasets]
     )
-    two = own.bags[:2]
-    instances = pd.DataFrame(two.instances, columns=["x0", "x1"]).assign(label=np.repeat([0, 1], two.sizes))
-    return {"instances": instances, "results": results}
+    few = own.bags[: 2 * SHOWN]
+    labels = np.repeat(own.labels[: len(few)], few.sizes)
+    return {
+        "instances": pd.DataFrame(few.instances, columns=["x0", "x1"]).assign(label=labels),
+        "results": results,
+    }
 
 
 def draw(tables: Tables) -> Figure:
-    results, instances = tables["results"], tables["instances"]
-    figure = Figure(figsize=(TWO_COLUMNS, max(2.7, 1.1 + 0.4 * results["data"].nunique())))
-    left, right = figure.subplots(1, 2, width_ratios=[1, 1.4])
-    bags = [bag[["x0", "x1"]].to_numpy() for _, bag in instances.groupby("label")]
-    wgi.plots.bags(bags, ["Normal", "Ring"], ax=left).set_aspect("equal", adjustable="datalim")
-    left.legend(loc="upper left", ncols=2, handletextpad=0, columnspacing=0.5, borderaxespad=0)
-    left.margins(y=0.2)
-    title(left, 0, "Two bags of the rings")
-    gain_lines(right, results, LOOKS)
-    right.set_xlabel("Accuracy gained over no lift (points)")
-    title(right, 1, "Gain from each lift")
-    figure.legend(*right.get_legend_handles_labels(), loc="outside lower right", ncols=len(LOOKS))
+    results = tables["results"]
+    figure = Figure(figsize=(TWO_COLUMNS, max(3.0, 1.2 + 0.45 * results["data"].nunique())))
+    axes = figure.subplot_mosaic("ac;bc", width_ratios=[1, 2.6])
+    for position, (name, (_, own)) in enumerate(
+        zip(("Normal", "Ring"), tables["instances"].groupby("label"), strict=True)
+    ):
+        ax = wgi.plots.bags([own[["x0", "x1"]].to_numpy()], ax=axes["ab"[position]])
+        ax.collections[0].set(sizes=[3], color="0.55", linewidth=0)
+        ax.set(xlim=(-3.2, 3.2), ylim=(-3.2, 3.2), aspect="equal", xlabel="Feature 0" * position)
+        title(ax, position, name)
+    gain_lines(axes["c"], results, LOOKS)
+    axes["c"].set_xlabel("Accuracy gained over no lift (points)")
+    title(axes["c"], 2, "Gain from each lift")
+    figure.legend(*axes["c"].get_legend_handles_labels(), loc="outside lower right", ncols=len(LOOKS))
     return figure
 
 
@@ -83,7 +89,8 @@ def caption(tables: Tables) -> str:
     results = tables["results"]
     plain = results[results["method"] == "control"].itertuples()
     return (
-        "The classes of the generated rings have the same mean and covariance. Each lift is followed by "
+        f"Left: {SHOWN} bags of each class of the generated rings, "
+        "which have the same mean and covariance. Each lift is followed by "
         "ridge on the bags' moments, with its penalty chosen by leave-one-out; lifted is the named "
         "method, with both lifts and the certified joint model. Lines are paired 95% intervals, over folds "
         "or a set's own split. "

@@ -1,32 +1,60 @@
 import ast
 import re
 import shutil
+import subprocess
+from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 from PIL import Image
+from scipy.special import huber
 from scipy.stats import norm
 
 import wgi
-from paper_figures import fig10_real_data, gallery, output
-from paper_figures.__main__ import main
-from paper_figures.common import Settings, paired_verdict
+from paper_figures import fig06_solvers, fig10_real_data, gallery, output
+from paper_figures.__main__ import LEAST_WIDTH, main
+from paper_figures.common import Settings, paired_verdict, train_and_test
+from paper_figures.data import PUBLIC, Takes
 
 SCRIPTS = output.find_scripts()
+ON_ONE_SET = [name for name, s in SCRIPTS.items() if isinstance(s.DATA, Takes) and not s.DATA.several]
 DOCS = Path(__file__).parents[1] / "docs"
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """One quick run of every figure, with one more data set that has an awkward name and its own split."""
-    data, out = tmp_path_factory.mktemp("data"), tmp_path_factory.mktemp("figures")
-    extra = wgi.datasets.make_bags(24, n_features=2, bag_size=5, informative_share=1.0, separation=6.0)
-    arrays = {"instances": extra.bags.instances, "offsets": extra.bags.offsets, "labels": extra.labels}
-    np.savez(data / "=a$b$.npz", **arrays, split=np.repeat(["train", "test"], 12))
-    assert main(["--quick", "--out", str(out), "--data", str(data)]) == 0
-    return out
+def quick_run(tmp_path_factory):
+    """Every figure at the least width, and the texts that each drew: (text, points, box).
+
+    A PDF costs as much as the picture again, so only one figure gets its own.
+    """
+    out, texts, drawn = tmp_path_factory.mktemp("figures"), {}, []
+    draw_text, save = Text.draw, output.save_figure
+
+    def noting(text, renderer):
+        draw_text(text, renderer)
+        if text.get_visible() and text.get_text().strip():
+            drawn.append((text.get_text(), text.get_size(), text.get_window_extent(renderer).frozen()))
+
+    def saving(figure, path, **options):
+        drawn.clear()
+        if path.suffix == ".png" or path.stem == "identity":
+            save(figure, path, **options)
+        texts.setdefault(path.stem, list(drawn))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Text, "draw", noting)
+        patch.setattr(output, "save_figure", saving)
+        assert main(["--quick", "--out", str(out), "--width", str(LEAST_WIDTH)]) == 0
+    return out, texts
+
+
+@pytest.fixture(scope="module")
+def folder(quick_run):
+    return quick_run[0]
 
 
 @pytest.fixture(scope="module")
@@ -34,22 +62,60 @@ def table(folder):
     return lambda name: pd.read_csv(folder / f"{name}.csv")
 
 
+@pytest.fixture(scope="module")
+def own_data(tmp_path_factory):
+    """Three classes, with awkward names throughout."""
+    data = wgi.datasets.make_bags(
+        24, n_features=3, n_classes=3, bag_size=5, informative_share=1, separation=9
+    )
+    labels = np.array(["007", "=$x^$", "NA"])[data.labels]
+    path = tmp_path_factory.mktemp("data") / "=a$b$.npz"
+    wgi.write(replace(data, labels=labels, feature_names=["=1+1", "$y_$", "c"]), path)
+    return path
+
+
 def copy_numbers(folder, name, target):
     for path in folder.glob(f"{name}.*.csv"):
         shutil.copy(path, target)
 
 
+def caption_of(folder, name):
+    return (folder / f"{name}.txt").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("name", SCRIPTS)
-def test_a_figure_is_a_journal_width_pdf_with_embedded_fonts_and_nothing_cut_off(name, folder):
-    pdf = (folder / f"{name}.pdf").read_bytes()
-    assert b"/FontFile2" in pdf
-    assert b"/Type3" not in pdf
-    assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1]) / 72 in (3.5, 7.0)
+def test_type_is_legible_apart_and_whole_and_only_the_caption_judges(name, quick_run):
+    folder, texts = quick_run[0], quick_run[1][name]
+    assert min(points for _, points, _ in texts) >= 7
+    assert [(a[0], b[0]) for a, b in combinations(texts, 2) if a[2].padded(-0.5).overlaps(b[2])] == []
     with Image.open(folder / f"{name}.png") as picture:
         grey = np.asarray(picture.convert("L"))
-    assert grey.min() < 50
+    assert grey.shape[1] / 100 in (LEAST_WIDTH, LEAST_WIDTH / 2)
     assert min(grey[[0, -1]].min(), grey[:, [0, -1]].min()) == 255
-    assert not re.search(r"\b(nan|inf)\b", (folder / f"{name}.txt").read_text(encoding="utf-8"))
+    verdicts = r"\b([Cc]laim|holds|false(?!-)|unproved|dragged|resists|nearer|minimiser)\b"
+    assert [text for text, _, _ in texts if re.search(verdicts, text)] == []
+    assert re.search("holds|is false|is unproved", caption_of(folder, name))
+    assert not re.search(r"\b(nan|inf)\b", caption_of(folder, name))
+
+
+def test_a_pdf_has_the_asked_width_and_font_embedded_as_truetype(folder, tmp_path):
+    copy_numbers(folder, "identity", tmp_path)
+    assert main(["identity", "--redraw", "--font", "STIXGeneral", "--out", str(tmp_path)]) == 0
+    for place, inches, face in ((folder, LEAST_WIDTH / 2, b"DejaVuSans"), (tmp_path, 3.5, b"STIXGeneral")):
+        pdf = (place / "identity.pdf").read_bytes()
+        assert b"/FontFile2" in pdf
+        assert b"/Type3" not in pdf
+        assert set(re.findall(rb"/BaseFont /\w+\+([A-Za-z]+)", pdf)) == {face}
+        assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1]) / 72 == inches
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_every_caption_compiles(folder, tmp_path):
+    floats = "".join((folder / f"{name}.figure.tex").read_text("utf-8") + r"\clearpage" for name in SCRIPTS)
+    page = r"\documentclass{article}\newcommand\includegraphics[1]{}\begin{document}%s\end{document}"
+    (tmp_path / "all.tex").write_text(page % floats, encoding="utf-8")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "all"], cwd=tmp_path, capture_output=True, input=b"")
+    assert done.returncode == 0, done.stdout[-500:]
 
 
 def test_weights_part_the_classes_and_the_non_negative_ones_move_toward_what_matters(table):
@@ -76,12 +142,12 @@ def test_the_eigenvector_is_the_peak_of_the_ratio(table):
         assert squares[~same].sum() / squares[same].sum() == pytest.approx(heads.loc[name, "ratio"])
 
 
-def test_only_constrained_weights_are_non_negative_and_only_softmax_or_uniform_ones_sum_to_one(table):
+def test_only_constrained_weights_are_non_negative_and_only_softmax_ones_sum_to_one(table):
     weights = table("weights.weights")
     least = weights.groupby("method")["weight"].min()
     misfit = (weights.groupby(["method", "bag"])["weight"].sum() - 1).abs().groupby("method").max()
     assert set(least.index[least < -1e-6]) == {"lda", "joint"}
-    assert set(misfit.index[misfit < 1e-9]) == {"softmax", "log-cov", "auto"}
+    assert set(misfit.index[misfit < 1e-9]) == {"softmax", "auto"}
     assert misfit["joint, ω ≥ 0"] > 0.05
 
 
@@ -94,27 +160,46 @@ def test_the_margin_widens_and_the_first_statement_has_no_minimiser(table):
     assert scalings["repaired"].min() == pytest.approx(1 / margin.iloc[-1], rel=0.01)
 
 
-def test_no_solver_passes_the_bound_and_those_with_free_heads_reach_it(table):
-    histories = table("solvers.histories")
-    bound, ends = histories["bound"].max(), histories.groupby(["race", "solver"]).last()
-    assert histories["objective"].min() >= bound * (1 - 1e-9)
-    assert ends.loc["Free heads", "objective"].max() < 1.002 * bound
+def test_the_solvers_meet_the_references_and_no_bound_passes_them(table):
+    histories, reference = (
+        table("solvers.histories"),
+        table("solvers.references").set_index("race")["objective"],
+    )
+    ends = histories.groupby(["race", "solver"]).last()
+    assert histories["bound"].max() <= reference["Free heads"] * (1 + 1e-7) < reference["One head"]
+    np.testing.assert_allclose(ends.loc["Free heads", "objective"], reference["Free heads"], rtol=2e-3)
+    assert ends.loc[("One head", "multistart"), "objective"] == pytest.approx(reference["One head"], rel=1e-3)
     assert list(ends["status"]) == ["converged"] * 7
 
 
-def test_with_few_informative_instances_weights_beat_no_weights_which_beat_voting(table):
+def test_a_bound_above_the_reference_falsifies_the_claim(folder):
+    tables = output.read_tables("solvers", folder)
+    assert "The first claim holds" in fig06_solvers.caption(tables)
+    tables["histories"]["bound"] *= 1.0001
+    assert "The first claim is false" in fig06_solvers.caption(tables)
+    del tables["references"]
+    assert "not tested" in fig06_solvers.caption(tables)
+
+
+def test_with_few_informative_instances_weights_and_covariances_beat_variances_and_voting(table):
     accuracy = table("voting.accuracy").pivot_table("accuracy", "share", "method")
     few = accuracy.loc[0.1]
-    assert min(few["lda"], few["joint"]) - 0.05 > few["mean-var"] > few["vote"]
+    assert few[["lda", "joint", "mean-cov"]].min() - 0.05 > few[["mean-var", "vote"]].max()
     assert accuracy.loc[1.0].min() > 0.98
 
 
-def test_more_heads_approach_the_convex_optimum(table):
-    objective = table("heads.fixed").pivot(index="heads", columns="solver", values="objective")
-    bound = table("heads.convex")["bound"].item()
-    assert objective.min(axis=None) >= bound
-    assert objective["multistart"].pct_change().max() < 1e-3
-    assert objective["multistart"].iloc[-1] < 1.01 * bound < objective["multistart"].iloc[0]
+def test_more_heads_approach_the_convex_optimum_and_the_bars_are_the_spread_over_splits(folder, table):
+    fixed = table("heads.fixed").merge(
+        table("heads.convex")[["split", "bound"]], on="split", suffixes=("_", "")
+    )
+    fixed["ratio"] = fixed["objective"] / fixed["bound"]
+    ratio = fixed.query("solver == 'multistart'").groupby("heads")["ratio"]
+    assert fixed["ratio"].min() >= 1
+    assert ratio.max().iloc[-1] < 1.01 < ratio.min().iloc[0]
+    bars = (
+        SCRIPTS["heads"].draw(output.read_tables("heads", folder)).axes[0].containers[1][2][0].get_segments()
+    )
+    np.testing.assert_allclose([np.ptp(bar[:, 1]) / 2 for bar in bars], ratio.std())
 
 
 def test_the_model_relies_on_the_pixels_it_names_and_finds_the_informative_instances(table):
@@ -125,30 +210,30 @@ def test_the_model_relies_on_the_pixels_it_names_and_finds_the_informative_insta
     assert least["share"] > 0.65
 
 
-def test_every_method_meets_every_data_set_and_the_latex_table_has_their_numbers(folder, table):
-    results = table("real_data.results")
-    assert results.groupby(["data", "protocol"]).size().to_dict() == {
-        ("digits", "2-fold"): 11,
-        ("_a_b_", "own split"): 11,
-    }
-    digits = results.query("data == 'digits'").set_index("method")["accuracy"]
+def test_every_method_meets_the_digits_and_the_latex_table_has_their_numbers(folder, table):
+    digits = table("real_data.results").set_index("method")["accuracy"]
+    assert digits.count() == 11
     assert min(digits["auto"], digits["log-cov"], digits["softmax"]) > digits["vote"]
     latex = (folder / "real_data.tex").read_text(encoding="utf-8")
     assert " & ".join(["digits", *(f"{100 * value:.1f}" for value in digits)]) in latex
-    assert r"\_a\_b\_" in latex
 
 
 @pytest.mark.parametrize(
-    ("gain", "words"), [(0.1, "holds"), (0.005, "is unproved"), (-0.005, "is unproved"), (-0.1, "is false")]
+    ("gain", "words"),
+    [
+        (0.1, "holds on digits; it is false on prices."),
+        (0.005, "is unproved on digits and prices."),
+        (-0.1, "holds on prices; it is false on digits."),
+    ],
 )
-def test_the_verdict_on_real_data_follows_the_numbers(gain, words, table):
-    results = table("real_data.results").assign(
+def test_the_verdict_on_real_data_follows_the_numbers_and_a_lower_rmse_wins(gain, words, table):
+    digits = table("real_data.results").assign(
         difference=gain, difference_low=gain - 0.01, difference_high=gain + 0.01
     )
-    assert f"For joint ({100 * gain:+.1f} points on average) the claim {words}" in fig10_real_data.caption(
-        {"results": results}
-    )
-    assert words.split()[-1] in fig10_real_data.outcome(results)
+    prices = digits.assign(data="prices", task="regression", rmse=np.arange(11.0))
+    caption = fig10_real_data.caption({"results": pd.concat([digits, prices])})
+    assert f"For joint the claim {words}" in caption
+    assert "vote on prices" in caption
 
 
 @pytest.mark.parametrize(
@@ -183,10 +268,114 @@ def test_outliers_drag_least_squares_and_fisher_alike_but_not_the_perceptron_or_
     loss = accuracy.iloc[0] - accuracy.iloc[-1]
     assert loss[["least-squares", "fisher"]].min() > 0.1
     assert loss[["perceptron", "svm"]].max() < 0.02
-    assert "For fisher the claim is false" in (folder / "outliers.txt").read_text(encoding="utf-8")
+    assert "For fisher the claim is false" in caption_of(folder, "outliers")
 
 
-@pytest.mark.parametrize("name", ["bags", "identity", "lda_ratio", "margin", "hyperplane", "roc"])
+def test_the_losses_are_their_formulas_and_are_proved_and_huber_resists_blunders(table):
+    shapes = table("losses.shapes").pivot(index="f", columns="loss", values="value")
+    f = shapes.index.to_numpy()
+    hinge, logistic = np.maximum(1 - f, 0), np.log1p(np.exp(-f))
+    formulas = {"hinge": hinge, "squared_hinge": hinge**2, "logistic": logistic, "multinomial": logistic}
+    formulas |= {"squared": f**2 / 2, "huber": huber(1.0, f)}
+    np.testing.assert_allclose(shapes[list(formulas)].T, list(formulas.values()), atol=1e-12)
+    ends = table("losses.gaps").groupby("loss").last()
+    assert (1 - ends["bound"] / ends["objective"]).between(0, 1e-4).sum() == 6
+    errors = table("losses.trials").pivot_table("error", "wrong", "loss")
+    assert errors.loc[0.2, "squared"] > 2 * max(errors.loc[0.2, "huber"], errors.loc[0, "squared"])
+
+
+def test_the_sparse_path_keeps_the_salient_feature_longest_and_gains_by_it(table):
+    q = (
+        table("sparse_path.heads")
+        .pivot(index="strength", columns="feature", values="value")
+        .drop(columns="c")
+    )
+    assert not q.iloc[-1].any()
+    assert (q != 0).sum().nlargest(1, keep="all").index.tolist() == ["x0"]
+    accuracy = table("sparse_path.held_out").groupby("strength")["correct"].mean()
+    assert accuracy.max() > accuracy.iloc[-1] + 0.05 > 0.7
+
+
+def test_rings_share_two_moments_and_only_the_kernel_lift_parts_them(table):
+    rings = SCRIPTS["lifts"].rings(2, 100_000)
+    for bag in rings.bags:
+        np.testing.assert_allclose(bag.T @ bag / len(bag), np.eye(2), atol=0.02)
+    accuracy = table("lifts.results").set_index("method")["accuracy"]
+    assert accuracy[["control", "HalfWhiten"]].max() < 0.75 < 0.85 < accuracy[["KernelLift", "lifted"]].min()
+
+
+def test_weights_help_only_where_few_instances_matter_and_they_stand_out(table):
+    accuracy = table("weights_help.generated").groupby(["sweep", "value"]).mean()
+    gain = accuracy["joint"] - accuracy["mean"]
+    assert gain["share", 10] > 0.1 > 0.03 > max(gain["share", 100], gain["salience", 0])
+
+
+def test_weighted_methods_and_their_controls_get_the_same_search():
+    searches = [
+        SCRIPTS["weights_help"].tuned(name, False) for name in ("joint", "mean", "convex", "mean-cov")
+    ]
+    assert len({(len(s.param_grid["classify__C"]), s.scoring, repr(s.cv)) for s in searches}) == 1
+
+
+@pytest.mark.parametrize("name", ON_ONE_SET)
+def test_a_figure_of_one_data_set_takes_the_users(name, own_data, tmp_path):
+    assert output.compute(name, SCRIPTS[name], Settings(True, (own_data,)), tmp_path) == ""
+    tables = output.read_tables(name, tmp_path)
+    caption = SCRIPTS[name].caption(tables)
+    assert " _a_b_" in caption
+    assert not re.search(r"\b(nan|inf|generated)\b", caption)
+    assert not any(re.search("(^|,)=", path.read_text("utf-8"), re.MULTILINE) for path in tmp_path.iterdir())
+    if name == "lda_ratio":
+        assert "its largest classes, 007 and =$x^$; its first 2 principal components" in caption
+        assert tables["pooled"]["label"].value_counts().to_dict() == {"007": 16, "=$x^$": 16}
+
+
+def test_a_folder_adds_its_sets_and_a_figure_that_takes_none_says_so(own_data, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(fig10_real_data, "METHODS", ["mean-var", "lda", "joint"])
+    arguments = ["real_data", "identity", "--quick", "--data", str(own_data.parent), "--out", str(tmp_path)]
+    assert main(arguments) == 0
+    assert "digits (2-fold) and _a_b_ (2-fold)" in caption_of(tmp_path, "real_data")
+    assert r"\_a\_b\_" in (tmp_path / "real_data.tex").read_text(encoding="utf-8")
+    assert (
+        capsys.readouterr().err
+        == f"note: identity: Not drawn on the data given: {SCRIPTS['identity'].DATA}.\n"
+    )
+    assert SCRIPTS["identity"].DATA in caption_of(tmp_path, "identity")
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({}, "a hard margin needs separable bag means"),
+        ({"labels": np.arange(40.0), "task": "regression"}, "it needs classes, and mine has numeric targets"),
+        ({"labels": np.arange(40) < 2}, "class True of mine has 2 of 40"),
+    ],
+)
+def test_unsuited_data_is_named_and_the_figure_keeps_its_own(changes, reason, tmp_path, monkeypatch):
+    data = replace(wgi.datasets.make_bags(40, n_features=2, separation=0), **changes)
+    monkeypatch.setattr(wgi, "read", lambda *_, **__: data)
+    assert reason in output.compute("margin", SCRIPTS["margin"], Settings(True, ("mine",)), tmp_path)
+    assert "generated bags" in SCRIPTS["margin"].caption(output.read_tables("margin", tmp_path))
+
+
+def test_the_public_sets_go_only_to_figures_of_several(monkeypatch):
+    monkeypatch.setattr(wgi, "read", lambda *_, **__: wgi.datasets.make_bags(20))
+    assert Takes(several=True).choose(Settings(public=True)).phrases == list(PUBLIC)
+    assert Takes().one(Settings(public=True)) is None
+    assert Takes().choose(Settings(data_files=("a", "b"))).notes == [
+        "it shows one data set, and 2 were given"
+    ]
+
+
+def test_a_split_keeps_groups_whole():
+    train, test = train_and_test(replace(wgi.datasets.make_bags(40), groups=np.arange(40) // 4), 12)
+    assert (len(train.bags), len(test.bags)) == (12, 28)
+    assert not set(train.groups) & set(test.groups)
+
+
+@pytest.mark.parametrize(
+    "name", ["bags", "identity", "lda_ratio", "margin", "hyperplane", "roc", "sparse_path"]
+)
 def test_a_second_run_gives_the_same_numbers(name, folder, tmp_path):
     output.compute(name, SCRIPTS[name], Settings(quick=True), tmp_path)
     again = [path for path in tmp_path.iterdir() if path.name != f"{name}.run.csv"]
@@ -197,8 +386,8 @@ def test_a_second_run_gives_the_same_numbers(name, folder, tmp_path):
 def test_redraw_uses_the_stored_numbers_and_the_caption_follows_them(folder, table, tmp_path):
     copy_numbers(folder, "identity", tmp_path)
     table("identity.errors").assign(covariance=0.5).to_csv(tmp_path / "identity.errors.csv", index=False)
-    assert main(["identity", "--redraw", "--out", str(tmp_path)]) == 0
-    assert "The claim is false here for the mean" in (tmp_path / "identity.txt").read_text(encoding="utf-8")
+    assert main(["identity", "--redraw", "--out", str(tmp_path), "--width", str(LEAST_WIDTH)]) == 0
+    assert "The claim is false here for the mean" in caption_of(tmp_path, "identity")
     assert (tmp_path / "identity.png").read_bytes() != (folder / "identity.png").read_bytes()
 
 
@@ -207,7 +396,12 @@ def test_redraw_uses_the_stored_numbers_and_the_caption_follows_them(folder, tab
     [
         (["roc", "rock"], "no figure 'rock'"),
         (["--redraw"], "run once without --redraw"),
-        (["--data", "."], "not a folder with .npz files"),
+        (["--data", "absent.csv"], "absent.csv"),
+        (["--data", "synthetic", "--data", "synthetic"], "two data sets would be called synthetic"),
+        (["--task", "regression"], "--task describes --data"),
+        (["--redraw", "--public"], "computes nothing"),
+        (["--width", "3.5"], "one column takes half"),
+        (["--font", "Nonesuch"], "not installed"),
         (["--quick", "--gallery", "docs"], "needs a full run"),
         (["--gallery", "."], "would overwrite"),
     ],
@@ -229,6 +423,14 @@ def test_the_gallery_takes_only_a_full_run_on_built_in_data(folder, table, tmp_p
     table("identity.run").assign(quick=False, data_files=0).to_csv(tmp_path / "identity.run.csv")
     gallery.write_gallery(scripts, tmp_path, docs)
     assert "(figures/identity.png)" in (docs / "figures.md").read_text(encoding="utf-8")
+    # One figure is replaced in its place, and the manual and the other figures stay.
+    page = (DOCS / "figures.md").read_text(encoding="utf-8")
+    (docs / "figures.md").write_text(page, encoding="utf-8")
+    gallery.write_gallery(SCRIPTS, tmp_path, docs, ["identity"])
+    old, new = page.split("### "), (docs / "figures.md").read_text(encoding="utf-8").split("### ")
+    assert [a.splitlines()[0] for a, b in zip(old, new, strict=True) if a != b] == [
+        "The unweighted identity (`identity`)"
+    ]
     assert (docs / "figures/identity.png").stat().st_size < (tmp_path / "identity.png").stat().st_size
 
 

@@ -125,6 +125,7 @@ def test_a_name_is_mathematics_only_on_request(ax):
             plots.det([0, 1], [0, 1], label=AWKWARD[0], ax=Figure().subplots())
     plots.det([0, 1], [0, 1], label="$5 to $9", ax=ax)
     assert legend_of(ax) == [name, r"\$5 to \$9"]
+    assert [curve.get_linestyle() for curve in ax.lines] == ["-", "--"]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from wgi.core.roc import sweep_columns
 from wgi.core.types import Array
-from wgi.plots.theme import GUIDE, as_label, axes_or_new, colour, is_math
+from wgi.plots.theme import GUIDE, as_label, axes_or_new, colour, is_math, line
 
 _DET_TICKS = (1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99)
 _MOST_COUNTED_CLASSES = 30
@@ -30,7 +30,8 @@ def roc(
     sweep = sweep_columns(y, scores, positive=positive)
     ax = axes_or_new(ax)
     area = f"AUC {np.trapezoid(sweep['TPR'], sweep['FPR']):.3f}"
-    ax.plot(sweep["FPR"], sweep["TPR"], label=area if label is None else f"{as_label(label)} ({area})")
+    name = area if label is None else f"{as_label(label)} ({area})"
+    ax.plot(sweep["FPR"], sweep["TPR"], label=name, linestyle=_next_dashes(ax))
     ax.plot([0, 1], [0, 1], **GUIDE)
     ax.set(xlabel="False-positive rate", ylabel="True-positive rate", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     ax.legend(loc="lower right")
@@ -49,7 +50,7 @@ def det(
     larger_class = max(sweep["TP"][-1], sweep["FP"][-1])
     least = min(0.5 / larger_class, 0.02)
     rates = [np.clip(sweep[name], least, 1 - least) for name in ("FPR", "FNR")]
-    ax.plot(*rates, label=None if label is None else as_label(label))
+    ax.plot(*rates, label=None if label is None else as_label(label), linestyle=_next_dashes(ax))
     ax.set_xscale("function", functions=(_deviate, ndtr))
     ax.set_yscale("function", functions=(_deviate, ndtr))
     for axis in (ax.xaxis, ax.yaxis):
@@ -61,6 +62,11 @@ def det(
     if label is not None:
         ax.legend(loc="upper right")
     return ax
+
+
+def _next_dashes(ax: Axes) -> str:
+    """So that the curves on one plot differ in grey too."""
+    return line(len(ax.get_legend_handles_labels()[0]))["linestyle"]
 
 
 def _deviate(rate: ArrayLike) -> Array:

@@ -156,7 +156,7 @@ def train_and_test(data: Any, n_train: int, seed: int = 0) -> tuple[Any, Any]:
 
 
 def digits(settings: Settings) -> Any:
-    """All the digits, or in a quick run a sixth of the threes, eights and nines."""
+    """All the digits, or in a quick run a tenth of the threes, eights and nines."""
     data = wgi.datasets.load_digits()
-    few = np.flatnonzero(np.isin(data.require_labels(), [3, 8, 9]))[::6]
+    few = np.flatnonzero(np.isin(data.require_labels(), [3, 8, 9]))[::10]
     return data.subset(few) if settings.quick else data

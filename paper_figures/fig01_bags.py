@@ -94,7 +94,10 @@ def draw(tables: Tables) -> Figure:
         wgi.plots.bags(bags, range(len(bags)), weights=weights, ax=top).get_legend().remove()
         top.set(xlabel="", ylabel="", ymargin=0.1)
         title(top, column, heading)
-        scatter_classes(bottom, tables["means"].query("weighting == @name"), 2.2)
+        scatter_classes(bottom, tables["means"].query("weighting == @name"), 1.5)
+        for points in bottom.lines:
+            # In this figure, hollow means a negative weight.
+            points.set(markerfacecolor=points.get_color(), markeredgewidth=0, markersize=2.2)
         bottom.set_xlabel("Feature 0")
         bottom.locator_params(nbins=4)
     axes[0, 0].set_ylabel("Two bags\nFeature 1")

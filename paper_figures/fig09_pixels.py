@@ -111,7 +111,7 @@ def draw(tables: Tables) -> Figure:
     title(left, 1, "Removing pixels")
     methods = list(tables["recovery"]["method"].unique())
     for (by, own), shift, look in zip(
-        tables["recovery"].groupby("by"), (0.12, -0.12), ("C1s", "C0o"), strict=True
+        tables["recovery"].groupby("by"), (0.12, -0.12), ("C2s", "C0o"), strict=True
     ):
         right.plot(
             own["method"].map(methods.index) + shift, own["auc"], look, alpha=0.7, mew=0, label=f"By {by}"

@@ -70,14 +70,16 @@ def draw(tables: Tables) -> Figure:
     columns = min(len(found), 3)
     rows = -(-len(found) // columns)
     width = ONE_COLUMN if columns == 1 else TWO_COLUMNS
-    figure, axes = panels(rows, columns, 2.3 * rows, width=width, sharey=True, squeeze=False)
+    figure, axes = panels(
+        rows, columns, 2.3 * rows, width=width, sharey=True, squeeze=False, gridspec_kw={"wspace": 0.12}
+    )
     for position, (name, (task, own)) in enumerate(found.items()):
         ax = wgi.plots.differences(own, ax=axes.flat[position])
         ax.set_xlabel(f"{METRICS[task][1]}\nminus mean-var's")
         ax.locator_params(axis="x", nbins=4)
         values = ax.secondary_yaxis("right")
         values.set_yticks(range(len(own)), cells(task, own))
-        values.tick_params(length=0)
+        values.tick_params(length=0, pad=1)
         values.spines["right"].set_visible(False)
         title(ax, position, name if len(name) <= 18 else f"{name[:9]}…{name[-8:]}")
     for ax in axes.flat[len(found) :]:

@@ -25,7 +25,7 @@ from paper_figures.data import Takes
 
 CLAIM = "After the lifts, two moments tell apart bags that they otherwise cannot."
 DATA = Takes(several=True, most_bags=1000)
-SHOWN = 10
+SHOWN, RADIUS = 10, 1.38
 LOOKS = {"HalfWhiten": "C1s", "KernelLift": "C0o", "both": "C2^", "lifted": "kD"}
 
 
@@ -33,8 +33,8 @@ def rings(n_bags: int, size: int = 40) -> Any:
     """Class 0 is normal, and class 1 is a noisy ring with the same mean and covariance."""
     rng, labels = np.random.default_rng(0), np.arange(n_bags) % 2
     points = rng.standard_normal((n_bags, size, 2))
-    ring = 1.3 * points / np.linalg.norm(points, axis=2, keepdims=True)
-    ring += rng.normal(0, np.sqrt(1 - 1.3**2 / 2), points.shape)
+    ring = RADIUS * points / np.linalg.norm(points, axis=2, keepdims=True)
+    ring += rng.normal(0, np.sqrt(1 - RADIUS**2 / 2), points.shape)
     return wgi.Dataset(wgi.Bags(np.where(labels[:, None, None], ring, points)), labels, name="rings")
 
 
@@ -69,14 +69,16 @@ def compute(settings: Settings) -> Tables:
 
 def draw(tables: Tables) -> Figure:
     results = tables["results"]
-    figure = Figure(figsize=(TWO_COLUMNS, max(3.0, 1.2 + 0.45 * results["data"].nunique())))
-    axes = figure.subplot_mosaic("ac;bc", width_ratios=[1, 2.6])
+    figure = Figure(figsize=(TWO_COLUMNS, max(3.4, 1.2 + 0.45 * results["data"].nunique())))
+    axes = figure.subplot_mosaic("ac;bc", width_ratios=[1, 2.4])
     for position, (name, (_, own)) in enumerate(
         zip(("Normal", "Ring"), tables["instances"].groupby("label"), strict=True)
     ):
         ax = wgi.plots.bags([own[["x0", "x1"]].to_numpy()], ax=axes["ab"[position]])
         ax.collections[0].set(sizes=[3], color="0.55", linewidth=0)
         ax.set(xlim=(-3.2, 3.2), ylim=(-3.2, 3.2), aspect="equal", xlabel="Feature 0" * position)
+        ax.tick_params(labelbottom=bool(position))
+        ax.lines[-1].set_markersize(3)
         title(ax, position, name)
     gain_lines(axes["c"], results, LOOKS)
     axes["c"].set_xlabel("Accuracy gained over no lift (points)")

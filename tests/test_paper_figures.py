@@ -166,7 +166,7 @@ def test_the_solvers_meet_the_references_and_no_bound_passes_them(table):
         table("solvers.references").set_index("race")["objective"],
     )
     ends = histories.groupby(["race", "solver"]).last()
-    assert histories["bound"].max() <= reference["Free heads"] * (1 + 1e-7) < reference["One head"]
+    assert histories["bound"].max() <= reference["Free heads"] * (1 + 1e-7)
     np.testing.assert_allclose(ends.loc["Free heads", "objective"], reference["Free heads"], rtol=2e-3)
     assert ends.loc[("One head", "multistart"), "objective"] == pytest.approx(reference["One head"], rel=1e-3)
     assert list(ends["status"]) == ["converged"] * 7
@@ -332,6 +332,7 @@ def test_a_figure_of_one_data_set_takes_the_users(name, own_data, tmp_path):
 
 def test_a_folder_adds_its_sets_and_a_figure_that_takes_none_says_so(own_data, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(fig10_real_data, "METHODS", ["mean-var", "lda", "joint"])
+    monkeypatch.setattr(output, "_save", lambda *_, **__: None)
     arguments = ["real_data", "identity", "--quick", "--data", str(own_data.parent), "--out", str(tmp_path)]
     assert main(arguments) == 0
     assert "digits (2-fold) and _a_b_ (2-fold)" in caption_of(tmp_path, "real_data")

@@ -104,12 +104,8 @@ def listed(names: Iterable[str]) -> str:
 
 def against(control: Any, models: dict[str, Any], data: Any, folds: int) -> pd.DataFrame:
     """The table of `wgi.evaluate` with each difference taken from `control`, whose row is "control"."""
-    summary = wgi.evaluate(data, {"mean-var": control} | models, folds=folds)
-    return (
-        summary.replace({"method": {"mean-var": "control"}})
-        .drop(columns="fit_seconds")
-        .assign(data=data.name)
-    )
+    summary = wgi.evaluate(data, {"control": control} | models, folds=folds, baseline="control")
+    return summary.drop(columns="fit_seconds").assign(data=data.name)
 
 
 def gain_lines(ax: Axes, rows: pd.DataFrame, looks: dict[str, str]) -> None:

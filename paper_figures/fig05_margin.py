@@ -53,7 +53,7 @@ def draw(tables: Tables) -> Figure:
     left.axhline(rounds["margin"].iloc[0], label="SVM on unweighted means", **GUIDE)
     left.set(xlabel="Round", ylabel="Margin at ‖w‖ = ‖r‖ = 1", ylim=(0, None))
     left.xaxis.set_major_locator(MaxNLocator(integer=True))
-    left.legend(loc="lower right")
+    left.legend(loc="best")
     title(left, 0, "The margin over the rounds")
     right.loglog(scalings["repaired"], "C0-", label="½‖w‖² + ½‖r‖², the repair")
     right.loglog(scalings["least_margin"], "k-.", label="Least y f(A); feasible from 1")

@@ -41,11 +41,12 @@ def compute(settings: Settings) -> Tables:
         scores, shares = np.hstack([-scores, scores]), np.hstack([-shares, shares])
     shares = shares[np.arange(sizes.sum()), np.repeat(scores.argmax(axis=1), sizes)]
 
-    removal = []
+    # Taking away the evidence for a wrong prediction mends it, so on unknown data any change counts.
+    wanted, removal = model.predict(test.bags) if given else test.labels, []
     for order, keys in (("Largest share", -shares), ("Random", np.random.default_rng(0).random(len(shares)))):
         ranked = [bag[np.argsort(key)] for bag, key in zip(test.bags, np.split(keys, cuts), strict=True)]
         for removed in (0, 0.05, 0.1, 0.2, 0.3):
-            accuracy = model.score([bag[round(removed * len(bag)) :] for bag in ranked], test.labels)
+            accuracy = model.score([bag[round(removed * len(bag)) :] for bag in ranked], wanted)
             removal.append({"order": order, "removed": removed, "accuracy": accuracy})
     if given:
         return {"removal": pd.DataFrame(removal)}
@@ -84,6 +85,7 @@ def draw(tables: Tables) -> Figure:
     if "pixels" not in tables:
         figure, ax = panels(1, 1, 2.3, width=ONE_COLUMN)
         draw_removal(ax, tables["removal"])
+        ax.set_ylabel("Predictions unchanged (%)")
         return figure
     figure, (top, bottom) = two_bands(3.9, 0.75)
     by_digit, limit = tables["pixels"].groupby("digit"), tables["pixels"]["share"].abs().max()
@@ -129,9 +131,10 @@ def draw(tables: Tables) -> Figure:
 def caption(tables: Tables) -> str:
     removal = tables["removal"].pivot(index="removed", columns="order", values="accuracy")
     largest, random = removal.loc[0.2, ["Largest share", "Random"]]
+    measure = "accuracy" if "recovery" in tables else "the share of unchanged predictions"
     removing = (
         f"{verdict(largest < random)} on {source(tables, 'digits')}, with the convex model and one split: "
-        "removing the fifth of the instances with the largest shares takes accuracy from "
+        f"removing the fifth of the instances with the largest shares takes {measure} from "
         f"{removal.iloc[0, 0]:.1%} to {largest:.1%}, and a random fifth to {random:.1%}."
     )
     if "recovery" not in tables:

@@ -91,7 +91,7 @@ def caption(tables: Tables) -> str:
     chosen, weakest = accuracy["validation"].idxmax(), accuracy.index[-1]
     hits = tables["held_out"].query("part == 'test'").groupby("strength")["correct"]
     _, low, high = interval(np.subtract(*(hits.get_group(s).to_numpy(float) for s in (chosen, weakest))))
-    last = next((features for features in used.values() if len(features)), [])
+    last = next((features for features in used.values() if len(features)), used[weakest])
     counts = [len(features) for features in used.values()]
     data = source(tables, "generated bags whose informative instances stand out in x0")
     return (

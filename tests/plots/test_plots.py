@@ -184,6 +184,12 @@ def test_differences_are_in_points_and_filled_only_beyond_their_interval(ax):
     assert [point.get_markerfacecolor() != "white" for point in points] == [False, True, False, False]
 
 
+@pytest.mark.parametrize(("baseline", "name"), [("$vote$", r"\$vote\$"), (list("aabb"), "the control")])
+def test_differences_name_their_baseline(baseline, name, ax):
+    plots.differences(SUMMARY.assign(baseline=baseline), ax=ax)
+    assert ax.get_xlabel() == f"Accuracy minus {name}'s (points)"
+
+
 def test_a_lower_rmse_has_the_colour_of_a_higher_accuracy(ax):
     higher = plots.differences(SUMMARY, ax=Figure().subplots()).lines[4]
     summary = SUMMARY.assign(rmse=1.0, difference=-2.0, difference_low=-3.0, difference_high=-1.0)

@@ -137,18 +137,20 @@ def predicted(y_true: ArrayLike, y_predicted: ArrayLike, *, ax: Axes | None = No
 
 
 def differences(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Each method's accuracy, macro AUC or RMSE minus `mean-var`'s, from the table of `wgi.evaluate`.
+    """Each method's accuracy, macro AUC or RMSE minus its baseline's, from the table of `wgi.evaluate`.
 
     A point is filled where its interval excludes zero.
     """
     columns = ["difference", "difference_low", "difference_high"]
     if missing := [name for name in ["method", *columns] if name not in summary]:
         raise ValueError(f"the summary has no column {missing[0]!r}: pass the table that wgi.evaluate gives")
-    scale, title, above, below = 100, "Accuracy minus mean-var's (points)", colour(0), colour(2)
+    baselines = summary["baseline"].dropna().unique() if "baseline" in summary else ["mean-var"]
+    minus = f"minus {as_label(baselines[0]) if len(baselines) == 1 else 'the control'}'s"
+    scale, title, above, below = 100, f"Accuracy {minus} (points)", colour(0), colour(2)
     if "rmse" in summary:
-        scale, title, above, below = 1, "RMSE minus mean-var's (lower is better)", below, above
+        scale, title, above, below = 1, f"RMSE {minus} (lower is better)", below, above
     elif "hamming_loss" in summary:
-        scale, title = 1, "Macro AUC minus mean-var's"
+        scale, title = 1, f"Macro AUC {minus}"
     ax = axes_or_new(ax)
     ax.axvline(0, color="0.3", linewidth=0.7, zorder=1)
     for row, (middle, low, high) in enumerate(

@@ -111,7 +111,6 @@ def draw_comparison(comparison: Comparison, folder: Path, look: Look) -> None:
 
 def _draw_differences(summary: pd.DataFrame, folder: Path, look: Look) -> None:
     from wgi import plots
-    from wgi.plots.theme import as_label
 
     baseline = _only_baseline(summary)
     if "baseline" in summary:
@@ -120,7 +119,6 @@ def _draw_differences(summary: pd.DataFrame, folder: Path, look: Look) -> None:
         summary = summary.assign(method=summary["method"] + " vs " + summary["baseline"])
     with panels(folder / "differences", 1, (4.5, 1.0 + 0.3 * len(summary)), look=look) as (ax,):
         plots.differences(summary, ax=ax)
-        ax.set_xlabel(ax.get_xlabel().replace(BASELINE, as_label(baseline or "the control")))
 
 
 def _draw_predicted(by_method: dict[Any, pd.DataFrame], folder: Path, look: Look) -> None:

@@ -56,6 +56,11 @@ def test_an_id_that_starts_like_a_comment_is_kept(tmp_path, ids):
     assert (as_lists(data), data.ids.tolist()) == (BAGS, ids)
 
 
+def test_a_first_row_with_the_class_patient_is_no_header(tmp_path):
+    (tmp_path / "a.csv").write_text("a,patient,1\nb,control,2\n")
+    assert notes_on(tmp_path / "a.csv", bag_column=0, label_column=1)[0].ids.tolist() == ["a", "b"]
+
+
 def test_padding_is_cut_and_any_other_nan_is_an_error(tmp_path):
     cube = np.array([BAGS[0], [[3, 4], [np.nan] * 2]])
     np.savez(tmp_path / "parts.npz", X_train=cube, y_train=[0, 1], X_test=cube[1:])

@@ -14,7 +14,7 @@ from wgi.core.bags import Bags, StoredBags
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset, ids_of
 from wgi.io.faults import counted, flag, listed, quoted
-from wgi.io.tables.cells import looks_missing
+from wgi.io.tables.cells import means_unknown
 from wgi.io.tables.tasks import tags_of
 
 # The features are judged on a sample of about this many values, so that the cost does not grow with the data.
@@ -56,7 +56,7 @@ def _label_notes(data: Dataset) -> Iterator[str]:
     if data.label_names or labels.dtype.kind not in "UO":
         return
     classes = {label: tags_of(label) for label in np.unique(labels.astype(str)).tolist()}
-    if marks := [label for label in classes if looks_missing(label) and label.lower() not in ("none", "-")]:
+    if marks := [label for label in classes if means_unknown(label)]:
         yield f"The label {listed(marks)} is read as a class. If it means unknown, leave those cells blank."
     # Case and Unicode form get their own warning when a model is fitted.
     yield from lookalike_notes(

@@ -113,8 +113,8 @@ def source_files(path: AnyPath) -> list[Path]:
 
 def open_source(source: Source | np.ndarray, options: Options) -> Stream | Dataset:
     """The source as a stream where its format allows, with the file of labels joined to it."""
-    for given in (source, options.labels):
-        _require_existing(given)
+    _require_existing(None if isinstance(source, np.ndarray) else source)
+    _require_existing(options.labels)
     own, for_labels = _share_options(source, options)
     with naming(_title(source)):
         opened = _open(source, own)
@@ -190,10 +190,10 @@ def _title(source: Source | np.ndarray) -> str:
 
 
 def _require_existing(source: object) -> None:
-    if source is None or isinstance(source, pd.DataFrame | np.ndarray):
+    if source is None or isinstance(source, pd.DataFrame):
         return
     if not isinstance(source, str | os.PathLike):
-        raise ValueError(f"expected a path, a DataFrame or an array, not a {type(source).__name__}")
+        raise ValueError(f"expected a path or a DataFrame, not a {type(source).__name__}")
     if not os.path.exists(source) and os.fspath(source) not in (names := [*BUILT_IN, *PUBLIC]):
         hint = "" if Path(source).suffix else f" (the data sets with names are {', '.join(names)})"
         raise FileNotFoundError(for_terminal(f"{os.fspath(source)}: there is no such file or folder{hint}"))

@@ -30,7 +30,8 @@ from wgi.io.text import for_spreadsheet
 Uncomment = Callable[[str], str]
 
 CHUNK_CHARACTERS = 1 << 23
-_MOST_FIRST_LINES = 100_000
+# Until its width is known, every line of a table whose ids start with # passes for a comment.
+_MOST_SKIPPED_CHARACTERS = 1 << 22
 _LINES_A_CELL = 1000
 # Before 3.1, pandas' default parser can be wrong in a float's last bit.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
@@ -50,7 +51,7 @@ def open_delimited(
     """
     uncomment: Uncomment = partial(re.sub, comment, "") if comment else _unmarked
     lines = _first_lines(path, options.encoding, uncomment)
-    if comment is None and sum(bool(line.strip()) for line in lines) < 2:
+    if comment is None and not "".join(lines).strip():
         lines = _first_lines(path, options.encoding, str)
     separator = options.separator or find_separator(lines, options)
     if comment is None:
@@ -115,11 +116,12 @@ def _with_header(path: Path, comments: Comments, options: Options) -> list[str]:
 
 def _first_lines(path: Path, encoding: str, uncomment: Uncomment) -> list[str]:
     """The lines up to the end of the first rows that have something in them."""
-    text, n_rows, n_lines = "", 0, 0
+    text, n_rows, n_skipped = "", 0, 0
     with open_text(path, encoding) as file:
-        while n_rows < SAMPLE_ROWS and n_lines < _MOST_FIRST_LINES and (line := file.readline()):
-            text, n_lines = text + line, n_lines + 1
-            n_rows += bool(uncomment(line).strip('\n\t ,;|"'))
+        while n_rows < SAMPLE_ROWS and n_skipped < _MOST_SKIPPED_CHARACTERS and (line := file.readline()):
+            text += line
+            is_row = bool(uncomment(line).strip('\n\t ,;|"'))
+            n_rows, n_skipped = n_rows + is_row, n_skipped + len(line) * (not is_row)
         return io.StringIO(_whole_rows(text, file, 1, uncomment)).readlines()
 
 

@@ -26,6 +26,12 @@ def looks_missing(text: str) -> bool:
     return text.lower() in _MISSING_MARKS
 
 
+def means_unknown(label: object) -> bool:
+    """As `looks_missing`, but `none` and `-` may well be classes."""
+    text = str(label).strip().lower()
+    return looks_missing(text) and text not in ("none", "-")
+
+
 def as_number(cell: object, decimal: str = ".") -> float:
     """The cell's value, or NaN if it has none."""
     try:

@@ -15,7 +15,7 @@ from wgi.datasets.dataset import Dataset, with_gaps
 from wgi.io.faults import flag, naming, quoted
 from wgi.io.options import Options
 from wgi.io.stream import Piece, Stream
-from wgi.io.tables.cells import looks_missing
+from wgi.io.tables.cells import means_unknown
 from wgi.io.tables.columns import (
     MARKS,
     Columns,
@@ -97,7 +97,9 @@ class BagKeys:
             key: _Numbering(_part if key[0] == "split" else clean) for key in (self._bag, *others)
         }
         for position in columns.numeric_labels if table.has_gaps else ():
-            self._numberings["label", position].clean = lambda cell: "" if _is_gap(cell) else clean(cell)
+            self._numberings["label", position].clean = lambda cell: (
+                "" if means_unknown(cell) else clean(cell)
+            )
         self._by_bag = {key: np.empty(0, dtype=np.int64) for key in others}
         self._first_rows: list[Array] = []
         self.n_bags = self._last_row = 0
@@ -205,15 +207,11 @@ class BagKeys:
         known = np.ones(self.n_bags, bool)
         for position in self._columns.labels if self._table.has_gaps else ():
             cells = self._numberings["label", position].distinct
-            is_gap = np.array([*map(_is_gap, cells), True])
+            is_gap = np.array([*map(means_unknown, cells), True])
             others = [cell for cell, gap in zip(cells, is_gap, strict=False) if not gap]
             is_gap[:-1] &= np.isfinite(label_numbers(others, "multilabel", ".")).all() and len(others) > 1
             known &= ~is_gap[self._by_bag["label", position][: self.n_bags]]
         return known
-
-
-def _is_gap(cell: object) -> bool:
-    return looks_missing(str(cell).strip())
 
 
 def _cleaner(table: Table) -> Callable[[str], str]:

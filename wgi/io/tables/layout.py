@@ -100,7 +100,9 @@ def _is_header(first: Cells, rest: list[Cells], options: Options, place: str) ->
     by_position = options.bag_column is not None and is_position(options.bag_column)
     if len(words) > len(numbers) or names_a_role(words, options):
         return True
-    if names_a_role(unrepeated if by_position else first, options) or names_a_unit(unrepeated):
+    if names_a_role(unrepeated if by_position else first, options):
+        return True
+    if names_a_unit(unrepeated) and not any(map(looks_numeric, first)):
         return True
 
     # What is left may be a row of data, or a header that numbers its columns.

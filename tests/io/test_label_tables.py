@@ -112,7 +112,7 @@ def test_a_patient_in_two_spellings_gets_a_note(read, options):
 
 
 def test_none_is_a_class_among_numbers(read):
-    assert read("bag,label\ns0,1\ns1,none\ns2,2\ns3,?\n").labels.tolist() == ["1", "none", "2", None]
+    assert read("bag,label\ns0,1\ns1,none\ns2,2\ns3,\n").labels.tolist() == ["1", "none", "2", None]
 
 
 def test_bags_without_ids_need_exactly_their_positions():

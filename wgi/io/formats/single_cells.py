@@ -46,20 +46,19 @@ def open_h5ad(path: Path, options: Options) -> Table:
     with closing((data := opened()).file):
         matrix, names = _features(data, key)
         obs, n_features = data.obs.reset_index(drop=data.obs.index.name in data.obs), matrix.shape[1]
-        spatial = flat_columns(
-            {name: np.asarray(data.obsm[name]) for name in {"spatial"} - {key} & {*data.obsm}}
-        )
+        has_places = "spatial" in data.obsm and key != "spatial"
+        spatial = flat_columns({"spatial": np.asarray(data.obsm["spatial"])} if has_places else {})
     # The cells' own names come last, so that a position is one among the columns of `obs`.
     obs = obs[[*data.obs.columns, *obs.columns.difference(data.obs.columns)]]
     annotations = Heading(obs.shape[1], [str(name) for name in obs.columns])
+    # An option may also name a feature, or a column of the file of labels.
     own = replace(
         options,
-        bag_column=options.bag_column
-        if annotations.matches(options.bag_column or 0) or options.labels is None
-        else None,
         drop_columns=list(filter(annotations.matches, options.drop_columns)),
         carry_columns=list(filter(annotations.matches, options.carry_columns)),
     )
+    if options.labels is not None and not any(map(annotations.matches, options.columns("bag"))):
+        own.bag_column = None
     found = find_roles(annotations, own)
     require_bag_column(annotations, found)
     obs = pd.concat([obs, pd.DataFrame(spatial, index=obs.index)], axis=1)
@@ -88,9 +87,9 @@ def open_h5ad(path: Path, options: Options) -> Table:
 def _features(data: Any, key: str) -> tuple[Any, list[str]]:
     if key in data.obsm:
         matrix = data.obsm[key]
-        return matrix.to_numpy() if isinstance(matrix, pd.DataFrame) else matrix, [
-            str(name) for name in getattr(matrix, "columns", (f"{key}_{i}" for i in range(matrix.shape[1])))
-        ]
+        if isinstance(matrix, pd.DataFrame):
+            return matrix.to_numpy(), [str(name) for name in matrix.columns]
+        return matrix, [f"{key}_{number}" for number in range(matrix.shape[1])]
     matrix = data.X if key == "X" and "X" in data.file else data.layers.get(key)
     if matrix is None or not matrix.shape[1]:
         others = listed([name for name in (*data.obsm, *data.layers) if name])

@@ -49,7 +49,7 @@ class Settings:
 
 
 def _read(source: Path | str, task: str | None) -> Any:
-    data = wgi.read(source, task=task)
+    data = wgi.read(source, task=task).labelled_part()
     data.require_labels()
     # The name must stay plain text in a spreadsheet and in a plot.
     name = re.sub(r"^\W|[^\w .-]", "_", Path(source).stem or data.name)

@@ -11,6 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
 import wgi
+from wgi.datasets.dataset import is_usable
 
 T = TypeVar("T")
 
@@ -49,7 +50,9 @@ class Settings:
 
 
 def _read(source: Path | str, task: str | None) -> Any:
-    data = wgi.read(source, task=task).labelled_part()
+    data = wgi.read(source, task=task)
+    if not (usable := is_usable(data)).all():
+        data = data.subset(usable)
     data.require_labels()
     # The name must stay plain text in a spreadsheet and in a plot.
     name = re.sub(r"^\W|[^\w .-]", "_", Path(source).stem or data.name)

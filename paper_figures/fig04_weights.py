@@ -26,7 +26,7 @@ ROUNDING = 1e-6
 
 def compute(settings: Settings) -> Tables:
     given = DATA.one(settings)
-    data = given or wgi.datasets.make_bags(settings.size(1200, quick=180))
+    data = given or wgi.datasets.make_bags(settings.size(1200, quick=150))
     train, test = train_and_test(data, len(data.bags) // (2 if given else 6))
     models = {name: wgi.make_method(name) for name in ("lda", "joint")}
     models["joint, ω ≥ 0"] = wgi.make_method("joint", nonnegative=True)

@@ -78,7 +78,7 @@ def compute(settings: Settings) -> Tables:
             frame = pd.DataFrame(rows, columns=COLUMNS, dtype=float)
             histories.append(frame.assign(race=race, solver=solver, status=str(result.status)))
     A, y = moments(list(bags)), np.where(labels == np.unique(labels)[1], 1.0, -1.0)
-    values = [one_head_reference(A, y, settings.size(10, quick=3)), convex_reference(A, y)]
+    values = [one_head_reference(A, y, settings.size(10, quick=2)), convex_reference(A, y)]
     return {
         "histories": stack(histories),
         "references": pd.DataFrame({"race": list(RACES), "objective": values}),

@@ -28,7 +28,7 @@ LOOKS = {"alternating": "C0o--", "multistart": "C2s-"}
 
 def compute(settings: Settings) -> Tables:
     data = DATA.one(settings) or digits(settings)
-    n_train, tol = min(len(data.bags) // 2, 300), settings.size(1e-4, quick=1e-3)
+    n_train, tol = min(len(data.bags) // 2, 300), settings.size(1e-4, quick=3e-3)
 
     def fitted(split: int, solver: str, n_heads: int | None) -> dict[str, float]:
         train, test = train_and_test(data, n_train, split)

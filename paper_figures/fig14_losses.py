@@ -75,7 +75,7 @@ def shapes(task: str) -> pd.DataFrame:
 
 def compute(settings: Settings) -> Tables:
     given = DATA.one(settings)
-    datasets = [given] if given else [generated(task, settings.size(600, quick=90)) for task in LOOKS]
+    datasets = [given] if given else [generated(task, settings.size(600, quick=60)) for task in LOOKS]
     gaps, trials = [], []
     for data in datasets:
         task, y = data.task, data.labels

@@ -68,7 +68,7 @@ def own_data(tmp_path_factory):
     data = wgi.datasets.make_bags(
         24, n_features=3, n_classes=3, bag_size=5, informative_share=1, separation=9
     )
-    labels = np.array(["007", "=$x^$", "NA"])[data.labels]
+    labels = np.array(["007", "=$x^$", "other"])[data.labels]
     path = tmp_path_factory.mktemp("data") / "=a$b$.npz"
     wgi.write(replace(data, labels=labels, feature_names=["=1+1", "$y_$", "c"]), path)
     return path
@@ -366,6 +366,13 @@ def test_the_public_sets_go_only_to_figures_of_several(monkeypatch):
     assert Takes().choose(Settings(data_files=("a", "b"))).notes == [
         "it shows one data set, and 2 were given"
     ]
+
+
+def test_bags_without_a_label_or_in_the_val_part_are_left_out(monkeypatch):
+    labels = np.array([None, None, *"ab" * 9], object)
+    data = replace(wgi.datasets.make_bags(20), labels=labels, split=np.repeat(["train", "val"], [16, 4]))
+    monkeypatch.setattr(wgi, "read", lambda *_, **__: data)
+    assert Takes().one(Settings(data_files=("mine",))).ids.tolist() == list(range(2, 16))
 
 
 def test_a_split_keeps_groups_whole():

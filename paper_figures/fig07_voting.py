@@ -33,7 +33,7 @@ def compute(settings: Settings) -> Tables:
     accuracy, cost = [], []
     for share, seed in product(shares, range(settings.size(10, quick=2))):
         data = wgi.datasets.make_bags(
-            settings.size(1000, quick=500), bag_size=20, informative_share=share, random_state=seed
+            settings.size(1000, quick=400), bag_size=20, informative_share=share, random_state=seed
         )
         train, test = train_and_test(data, 200)
         for method in METHODS:

@@ -81,7 +81,7 @@ def compute(settings: Settings) -> Tables:
 
 def measure(settings: Settings) -> Tables:
     rows, measured = [], cache(accuracies)
-    sweeps = settings.size(SWEEPS, quick={"share": [10, 100], "salience": [0, 6], "features": [30]})
+    sweeps = settings.size(SWEEPS, quick={"share": [10, 100], "salience": [0], "features": [30]})
     for sweep, values in sweeps.items():
         for value, seed in product(values, range(settings.size(6, quick=2))):
             found = measured(**USUAL | {sweep: value}, seed=seed, quick=settings.quick)

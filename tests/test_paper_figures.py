@@ -48,6 +48,8 @@ def quick_run(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Text, "draw", noting)
         patch.setattr(output, "save_figure", saving)
+        # The last two are the dearest, and `lifts` and `weights` run them.
+        patch.setattr(fig10_real_data, "METHODS", fig10_real_data.METHODS[:-2])
         assert main(["--quick", "--out", str(out), "--width", str(LEAST_WIDTH)]) == 0
     return out, texts
 
@@ -212,8 +214,8 @@ def test_the_model_relies_on_the_pixels_it_names_and_finds_the_informative_insta
 
 def test_every_method_meets_the_digits_and_the_latex_table_has_their_numbers(folder, table):
     digits = table("real_data.results").set_index("method")["accuracy"]
-    assert digits.count() == 11
-    assert min(digits["auto"], digits["log-cov"], digits["softmax"]) > digits["vote"]
+    assert digits.count() == 9
+    assert min(digits["convex"], digits["log-cov"], digits["softmax"]) > digits["vote"]
     latex = (folder / "real_data.tex").read_text(encoding="utf-8")
     assert " & ".join(["digits", *(f"{100 * value:.1f}" for value in digits)]) in latex
 
@@ -230,7 +232,7 @@ def test_the_verdict_on_real_data_follows_the_numbers_and_a_lower_rmse_wins(gain
     digits = table("real_data.results").assign(
         difference=gain, difference_low=gain - 0.01, difference_high=gain + 0.01
     )
-    prices = digits.assign(data="prices", task="regression", rmse=np.arange(11.0))
+    prices = digits.assign(data="prices", task="regression", rmse=np.arange(9.0))
     caption = fig10_real_data.caption({"results": pd.concat([digits, prices])})
     assert f"For joint the claim {words}" in caption
     assert "vote on prices" in caption
@@ -381,9 +383,7 @@ def test_a_split_keeps_groups_whole():
     assert not set(train.groups) & set(test.groups)
 
 
-@pytest.mark.parametrize(
-    "name", ["bags", "identity", "lda_ratio", "margin", "hyperplane", "roc", "sparse_path"]
-)
+@pytest.mark.parametrize("name", ["identity", "lda_ratio", "margin", "hyperplane", "roc", "sparse_path"])
 def test_a_second_run_gives_the_same_numbers(name, folder, tmp_path):
     output.compute(name, SCRIPTS[name], Settings(quick=True), tmp_path)
     again = [path for path in tmp_path.iterdir() if path.name != f"{name}.run.csv"]

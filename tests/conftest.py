@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -21,3 +22,13 @@ def shared():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def without_children(monkeypatch):
+    """Races are measured in this process, since a child takes seconds to start."""
+    from wgi.experiments.bench import rows
+
+    monkeypatch.setattr(rows.Runner, "_in_child", lambda self, work, limit: rows._faults_as_fields(work))
+    monkeypatch.setattr(rows, "_environment", lambda job: {})
+    monkeypatch.setattr(rows, "_ending_after", lambda *limits: nullcontext())

@@ -142,7 +142,7 @@ def test_verify_fails_with_status_one(cli, monkeypatch):
     assert outcome.status == 1 and outcome.out.count("FAILED") == 1
 
 
-def test_bench_prints_a_row_for_each_run(cli):
+def test_bench_prints_a_row_for_each_run(cli, without_children):
     rows = json.loads(cli("bench data.csv --solver multistart --heads 1 --heads free --repeats 1 --json").out)
     assert [(row["status"], row["objective"] is None) for row in rows] == [
         ("converged", False),

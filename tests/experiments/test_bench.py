@@ -4,7 +4,6 @@ import shlex
 import shutil
 import sys
 import time
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -18,8 +17,7 @@ import wgi
 from helpers import literal_objective
 from wgi.cli import run
 from wgi.datasets import make_bags
-from wgi.experiments.bench.rows import Runner, _faults_as_fields
-from wgi.experiments.bench.table import bench_table
+from wgi.experiments.bench.table import bench_table, labelled, latex_of
 from wgi.experiments.row_store import append_row, read_rows
 from wgi.solvers import L1, GroupL1, JointProblem, SolverWarning, solve
 
@@ -121,12 +119,9 @@ def compiles_late(problem, run):
 
 
 @pytest.fixture
-def race(tmp_path, monkeypatch, recwarn):
-    """`wgi.benchmark` on small data, measured in this process, since a child takes seconds to start."""
+def race(tmp_path, monkeypatch, recwarn, without_children):
+    """`wgi.benchmark` on small data, in a folder that holds mine.py."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Runner, "_in_child", lambda self, work, limit: _faults_as_fields(work))
-    monkeypatch.setattr("wgi.experiments.bench.rows._environment", lambda job: {})
-    monkeypatch.setattr("wgi.experiments.bench.rows._ending_after", lambda *limits: nullcontext())
     monkeypatch.setattr("wgi.experiments.report_parts.save_figure", lambda figure, path, **_: path.touch())
     monkeypatch.setattr(sys, "path", sys.path.copy())
     Path("mine.py").write_text(MINE)
@@ -273,6 +268,14 @@ def test_the_profile_follows_its_threshold_and_blames_no_solver_for_a_race_it_mi
     assert r"$\alpha$\_{[}size=0{]} &" in Path("out/runs.tex").read_text()
 
 
+def test_a_latex_table_heads_each_problem_and_gives_each_status_a_line(race):
+    rows = race("mine.py:scaled", problems="penalty=mine.py:negative", C=[1, 2], seeds=2)
+    lines = latex_of(labelled(rows.assign(status=["finished", "max_iter", "finished", "finished"])), False)
+    _, first, _, second = re.split(r"\\emph(.*)", lines)[:4]
+    assert "C = 1" in first and "C = 2" in second and "$-$" in lines
+    assert re.search(r"scaled .* finished \(1\) \\\\\n( & )+max\\_iter \(1\)", lines)
+
+
 def test_the_documented_palm_races_and_descends_to_our_optimum(race):
     page = (Path(__file__).parents[2] / "docs" / "variants.md").read_text(encoding="utf-8")
     Path("palm.py").write_text(re.search(r"(# palm.py\n.*?)```", page, re.DOTALL)[1])
@@ -285,7 +288,7 @@ def test_the_documented_palm_races_and_descends_to_our_optimum(race):
     assert theirs == pytest.approx(ours, rel=1e-4)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_stored_folders_give_the_tables_that_their_release_gave(race, version):
     folder = Path(__file__).parent / "stored" / f"format-{version}"
     shutil.copytree(folder, "out", ignore=shutil.ignore_patterns("*.md"))

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -221,5 +222,6 @@ def test_a_fingerprint_follows_a_functions_code_and_the_values_that_it_uses():
         ("numpy.e", "numpy.pi"),
         ("(x)", "(x=1)"),
     ]
+    assert fingerprint(Mock()) != fingerprint(Mock())
     assert defined(source) == defined(f"# moved\n{source}")
     assert len({defined(source), *(defined(source.replace(*edit)) for edit in edits)}) == 5

@@ -64,6 +64,14 @@ def test_every_released_format_still_opens(version, name):
     assert model.classes_.tolist() == ["no", "yes"] and model.feature_names_ == ["x0", "x1"]
 
 
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_stored_tuned_models_still_open(task):
+    expected = json.loads((STORED / "format-3" / "expected.json").read_text())
+    model = wgi.load(STORED / "format-3" / f"tuned-{task}.wgi")
+    np.testing.assert_allclose(class_scores(model, expected["bags"]), expected[task], atol=1e-8)
+    assert [trial["settings"] for trial in model.trials_] == [{"C": 0.1}, {"C": 1}]
+
+
 @pytest.mark.parametrize("task", ["multilabel", "regression"])
 def test_stored_models_of_labels_and_numbers_still_open(task):
     expected = json.loads((STORED / "format-2" / f"{task}.json").read_text())

@@ -7,17 +7,20 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from numbers import Integral, Real
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 
 from wgi.core.bags import Bags
 
+_DEEPEST = 100
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = tuple(
     f"{folder}{os.sep}"
@@ -47,7 +50,7 @@ def own_code() -> str:
     return fingerprint([path.read_bytes() for layer in layers for path in sorted(layer.rglob("*.py"))])
 
 
-def _pieces(value: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[str | bytes]:
+def _pieces(value: Any, seen: dict[int, tuple[int, Any]], depth: int = 0) -> Iterator[str | bytes]:
     """`seen` numbers the objects met so far, and keeps them alive so that no id is used again."""
     if id(value) in seen:
         yield f"again {seen[id(value)][0]}"
@@ -58,15 +61,24 @@ def _pieces(value: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[str | byte
         yield from (block.load().instances.tobytes() for _, block in value._blocks())
     elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         yield from (f"{value.dtype}{value.shape}", value.tobytes())
-    elif (parts := _parts(value)) is None:
-        yield repr(value)
+    elif isinstance(parts := _parts_or_text(value, depth), str):
+        yield parts
     else:
         # Whether equal tuples are one object is Python's choice.
         if not isinstance(value, tuple):
             seen[id(value)] = len(seen), value
         yield f"{len(parts)} parts"
         for part in parts:
-            yield from _pieces(part, seen)
+            yield from _pieces(part, seen, depth + 1)
+
+
+def _parts_or_text(value: Any, depth: int) -> list[Any] | str:
+    """What cannot be inspected equals nothing, so that its runs are never taken for another's."""
+    # A user's function can refer to any object at all, and that must not stop the race.
+    with suppress(Exception):
+        if depth < _DEEPEST:
+            return repr(value) if (parts := _parts(value)) is None else parts
+    return uuid4().hex
 
 
 def _parts(value: Any) -> list[Any] | None:
@@ -104,7 +116,11 @@ def _parts(value: Any) -> list[Any] | None:
         return [type(value), value.get_params(deep=False)]
     if hasattr(value, "__wrapped__"):
         return [value.__wrapped__]
-    return [type(value), vars(value)] if hasattr(value, "__dict__") else None
+    if not hasattr(value, "__dict__"):
+        return None
+    # An object with no attributes may hold its state in compiled code, as a tensor does.
+    has_own_repr = "__repr__" in {name for kind in type(value).__mro__[:-1] for name in vars(kind)}
+    return [type(value), vars(value) or (has_own_repr and repr(value))]
 
 
 def _definition(defined: Any) -> list[Any]:
@@ -115,8 +131,12 @@ def _definition(defined: Any) -> list[Any]:
     if isinstance(defined, type):
         if is_library:
             return [defined.__qualname__]
-        # scikit-learn and Python keep their own records on a class, under names with an underscore.
-        own = {name: item for name, item in vars(defined).items() if callable(item) or name[0] != "_"}
+        # Python keeps records of its own on a class, and some appear only once it is pickled.
+        own = {
+            name: item
+            for name, item in vars(defined).items()
+            if callable(item) or not name.startswith(("__", "_abc"))
+        }
         return [defined.__qualname__, defined.__bases__, own]
     enclosed = inspect.getclosurevars(defined).nonlocals
     if is_library:

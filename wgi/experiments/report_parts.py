@@ -1,6 +1,7 @@
 """Writing one table or one figure of a report."""
 
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from io import BytesIO
@@ -11,11 +12,11 @@ from typing import Any
 import pandas as pd
 
 from wgi.core.checks import check_number
-from wgi.experiments.tables import latex_table, markdown_table
+from wgi.experiments.tables import markdown_table, paper_table
 
 _WIDEST_INCHES = 50
 # Panels share a row as long as each keeps this much of its usual width.
-_LEAST_SHRINKAGE = 0.65
+_LEAST_SHRINKAGE = 0.6
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,16 @@ class Look:
         return style(font=self.font, font_size=self.font_size, math=self.math)
 
     def name(self, given: str) -> str:
-        """`rename` has whole names, or what stands before the options in brackets."""
-        if given in self.rename:
-            return self.rename[given]
-        stems = [old for old in self.rename if str(given).startswith((f"{old}[", f"{old} (", f"{old} #"))]
-        return self.rename[stem] + given[len(stem) :] if (stem := max(stems, key=len, default="")) else given
+        old = max((old for old in self.rename if _begins(given, old)), key=len, default=None)
+        return given if old is None else self.rename[old] + given[len(old) :]
+
+    def warn_of_unused(self, names: Iterable[str]) -> None:
+        known = [name for name in dict.fromkeys(names) if name]
+        for old in self.rename:
+            if not any(_begins(name, old) for name in known):
+                warnings.warn(
+                    f"There is no {old!r} to rename, among {', '.join(map(str, known))}.", stacklevel=2
+                )
 
     def renamed(self, names: pd.Series) -> pd.Series:
         shown = {name: self.name(name) for name in names.unique()}
@@ -59,13 +65,18 @@ class Look:
         return names.map(shown)
 
 
+def _begins(name: str, old: str) -> bool:
+    """Whether `old` is the whole name, or what stands before its options or its fingerprint."""
+    return name == old or str(name).startswith((f"{old}[", f"{old} (", f"{old} #"))
+
+
 def write_tables(
     table: pd.DataFrame, stem: Path, look: Look, note: str = "", latex: str | None = None
 ) -> None:
     stem.with_suffix(".md").write_text(
         markdown_table(table) + (f"\n{note}\n" if note else ""), encoding="utf-8"
     )
-    stem.with_suffix(".tex").write_text(latex or latex_table(table, math=bool(look.math)), encoding="utf-8")
+    stem.with_suffix(".tex").write_text(latex or paper_table(table, bool(look.math)), encoding="utf-8")
 
 
 @contextmanager
@@ -79,8 +90,11 @@ def panels(
     if look.width is not None:
         columns = max(1, min(columns, int(look.width / (_LEAST_SHRINKAGE * size[0]))))
     rows = ceil(count / columns)
+    width = look.width or columns * size[0]
+    # A square panel stays square.
+    height = rows * (min(size[1], width / columns) if size[0] == size[1] else size[1])
     with look.style():
-        figure = Figure(figsize=(look.width or columns * size[0], rows * size[1]), layout="constrained")
+        figure = Figure(figsize=(width, height), layout="constrained")
         yield [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
         save_figure(figure, stem.with_suffix(".png"), dpi=150)
         save_figure(figure, stem.with_suffix(".pdf"))

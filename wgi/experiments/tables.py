@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -30,29 +30,56 @@ def markdown_table(table: pd.DataFrame) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *body])
 
 
-def latex_table(table: pd.DataFrame, *, math: bool = False, headings: Sequence[str] | None = None) -> str:
+def latex_table(table: pd.DataFrame, *, math: bool = False) -> str:
     """A `tabular` of the cells as they are, escaped. It needs the booktabs package.
 
-    With `math`, what stands between dollar signs is left for LaTeX to set. `headings` has a text for each
-    row, which spans the table above each run of rows that share it.
+    With `math`, what stands between dollar signs is left for LaTeX to set.
     """
+    body = [_latex_line(_latex(cell, math) for cell in row) for row in table.itertuples(index=False)]
+    return _tabular(table, "".join(_alignments(table)), body, math)
 
-    def text(cell: Any) -> str:
-        parts = re.split(r"(\$[^$]+\$)", for_terminal(cell)) if math else [cell]
-        return "".join(
-            part if place % 2 else for_latex(part).translate(_SYMBOLS) for place, part in enumerate(parts)
-        )
 
-    def line(cells: Any) -> str:
-        return " & ".join(map(text, cells)) + r" \\"
+def paper_table(table: pd.DataFrame, math: bool, headings: Sequence[str] | None = None) -> str:
+    """`latex_table` for a report: set close to fit a page, and with true minus signs.
 
-    alignment = "".join("r" if is_numeric(column) else "l" for _, column in table.items())
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(table.columns), r"\midrule"]
+    `headings` has a text for each row, which spans the table above each run of rows that share it.
+    """
+    alignments, body = _alignments(table), []
     for place, row in enumerate(table.itertuples(index=False)):
         if headings is not None and (not place or headings[place] != headings[place - 1]):
-            lines += [r"\midrule"] * bool(place)
-            lines.append(rf"\multicolumn{{{len(row)}}}{{l}}{{\emph{{{text(headings[place])}}}}} \\")
-        lines.append(line(row))
+            body += [r"\midrule"] * bool(place)
+            body.append(
+                _latex_line(
+                    [rf"\multicolumn{{{len(row)}}}{{@{{}}l}}{{\emph{{{_latex(headings[place], math)}}}}}"]
+                )
+            )
+        cells = zip((_latex(cell, math) for cell in row), alignments, strict=True)
+        body.append(
+            _latex_line(
+                re.sub(r"(^|[ (])-(?=\d)", r"\1$-$", cell) if side == "r" else cell for cell, side in cells
+            )
+        )
+    return _tabular(table, "@{}" + r"@{\hspace{0.75em}}".join(alignments) + "@{}", body, math)
+
+
+def _alignments(table: pd.DataFrame) -> list[str]:
+    return ["r" if is_numeric(column) else "l" for _, column in table.items()]
+
+
+def _latex(cell: Any, math: bool) -> str:
+    parts = re.split(r"(\$[^$]+\$)", for_terminal(cell)) if math else [cell]
+    return "".join(
+        part if place % 2 else for_latex(part).translate(_SYMBOLS) for place, part in enumerate(parts)
+    )
+
+
+def _latex_line(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _tabular(table: pd.DataFrame, columns: str, body: list[str], math: bool) -> str:
+    header = _latex_line(_latex(name, math) for name in table.columns)
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 

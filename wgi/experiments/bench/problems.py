@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from wgi.core._engine.lazy import map_instances
+from wgi.core._engine.process_state import ignoring_warnings
 from wgi.core.bags import Bags
 from wgi.core.integration import integrate
 from wgi.core.scaling import instance_spread, shift_and_scale
@@ -85,7 +86,8 @@ class RaceData:
 def _split(data: Dataset, holdout: float) -> Array:
     """About that share of the bags, made of stratified folds that keep groups whole."""
     share = Fraction(holdout).limit_denominator(_MOST_FOLDS)
-    folds = make_folds(data, folds=share.denominator)
+    with ignoring_warnings("There are too few bags or groups"):
+        folds = make_folds(data, folds=share.denominator)
     n_held = min(max(1, round(share * len(folds))), len(folds) - 1)
     held = np.concatenate([fold.test for fold in folds[:n_held]])
     return np.where(np.isin(np.arange(len(data.bags)), held), "test", "train")

@@ -9,7 +9,7 @@ import pandas as pd
 from wgi.experiments.bench.entrants import SETTINGS
 from wgi.experiments.evaluate.metrics import METRICS
 from wgi.experiments.identity import fingerprint
-from wgi.experiments.tables import MISSING, latex_table, number
+from wgi.experiments.tables import MISSING, number, paper_table
 from wgi.solvers.problem import FEASIBILITY_TOL
 
 # After `labelled`, these columns tell one problem from another.
@@ -19,6 +19,7 @@ _LINE = ["data_id", "problem_id", "loss", "C", "heads", "solver", "solver_id", *
 _DEFAULTS = {"loss": "hinge"} | dict.fromkeys(["problem", "data_id", "problem_id", "solver_id", "code"], "")
 _NUMBERS = ["C", "objective", "lower_bound", "violation", "seconds", "tol", "max_iter", "time_limit"]
 _SHOWN_DIGITS = 6
+_BRIEF_SECONDS = 0.002
 
 
 def current(rows: pd.DataFrame) -> pd.DataFrame:
@@ -97,6 +98,7 @@ def bench_table(rows: pd.DataFrame) -> pd.DataFrame:
 def table_of(rows: pd.DataFrame) -> pd.DataFrame:
     """`bench_table`, for rows that are already `labelled`."""
     held_out = {main.name: main for main, *_ in METRICS.values() if f"held_out_{main.name}" in rows}
+    seconds_form = ".5f" if rows["seconds"].min() < _BRIEF_SECONDS else ".3f"
     lines = []
     for (data, loss, problem, C, heads), own in rows.groupby(PROBLEM, sort=False):
         for solver, runs in own.groupby("solver", sort=False):
@@ -115,7 +117,7 @@ def table_of(rows: pd.DataFrame) -> pd.DataFrame:
             }
             line["over best %"] = _with_spread((objectives - best) / (abs(best) or 1.0), ".2f", 100)
             line["bound"] = number(_median(runs["lower_bound"]), ".6g")
-            line["seconds"] = _with_spread(runs["seconds"], ".3f")
+            line["seconds"] = _with_spread(runs["seconds"], seconds_form)
             for name, metric in held_out.items():
                 line[f"held-out {metric.title}"] = _with_spread(
                     runs[f"held_out_{name}"], metric.form, metric.scale
@@ -138,10 +140,14 @@ def table_note(rows: pd.DataFrame) -> str:
 
 
 def latex_of(rows: pd.DataFrame, math: bool) -> str:
-    """Each problem heads its solvers' lines, since its columns would not fit on a page."""
+    """To fit a page, each problem heads its solvers' lines, and each further status has a line of its own."""
+    table = table_of(rows).drop(columns=PROBLEM, errors="ignore")
+    table.columns = table.columns.str.replace("accuracy", "acc.")
     groups = rows.groupby(PROBLEM, sort=False)
     headings = [problem_title(*key) for key, own in groups for _ in own["solver"].unique()]
-    return latex_table(table_of(rows).drop(columns=PROBLEM, errors="ignore"), math=math, headings=headings)
+    table = table.assign(status=table["status"].str.split(", ")).explode("status")
+    table.loc[table.index.duplicated(), table.columns[:-1]] = ""
+    return paper_table(table, math, [headings[line] for line in table.index])
 
 
 def _median(values: pd.Series) -> float:

@@ -88,6 +88,7 @@ def draw_comparison(comparison: Comparison, folder: Path, look: Look) -> None:
     for stem, table in {"summary": summary, "folds": comparison.folds, "predictions": predictions}.items():
         (folder / f"{stem}.csv").write_text(csv_table(table), encoding="utf-8")
     if look.rename:
+        look.warn_of_unused(summary["method"])
         summary["baseline"] = [
             (name := comparison.baseline_of(own)) and look.name(name) for own in summary["method"]
         ]

@@ -141,7 +141,7 @@ def test_other_libraries_models_are_compared_if_they_suit_the_task():
         wgi.evaluate(with_task("regression"), {"tree": tree})
 
 
-def test_a_race_takes_each_tasks_loss_and_keeps_them_apart(without_children):
+def test_a_race_takes_each_tasks_loss_and_keeps_them_apart(without_children, recwarn):
     datasets = {task: with_task(task, 20) for task in SCORERS}
     rows = wgi.benchmark(datasets, ["alternating:native", "lagrangian"], repeats=1, holdout=0.25)
     assert rows["status"].tolist() == ["converged", "converged", "refused", "converged"]

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 import wgi
 from helpers import generated, with_task
@@ -163,6 +165,13 @@ def test_groups_reach_a_search_and_the_method_inside_it(model, monkeypatch):
     bags, y = generated(24, m=2)
     fit_with_groups(model, bags, y, np.arange(24) // 6)
     assert [np.unique(groups, return_counts=True)[1].tolist() for groups in seen] == [[6, 6], [6, 6], [6] * 4]
+
+
+@pytest.mark.parametrize("method", ["auto", "lifted", "mean"])
+def test_with_routing_a_search_of_ones_own_passes_groups_to_the_method(method):
+    model = wgi.make_method(method, tune={"C": [1]} if method == "mean" else None)
+    with config_context(enable_metadata_routing=True):
+        assert get_routing_for_object(GridSearchCV(model, {})).consumes("fit", ["groups"]) == {"groups"}
 
 
 def test_a_comparison_gives_a_search_its_groups_and_reports_its_choice():

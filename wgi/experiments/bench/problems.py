@@ -122,6 +122,9 @@ class Recipe:
         return problem.replace(**changes) if is_changed else problem
 
 
+USUAL = Recipe("", {})
+
+
 def _loaded(options: dict[str, Any]) -> dict[str, Any]:
     def made(code: UserCode) -> Any:
         found = code.load()

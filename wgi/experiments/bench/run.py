@@ -1,7 +1,7 @@
 """Racing solvers."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from wgi.core._engine.limits import TooLargeError
 from wgi.core.checks import check_count, check_number
 from wgi.datasets import Dataset, load_digits, make_bags
-from wgi.experiments.bench.entrants import Entrant, checked_settings, entrants
-from wgi.experiments.bench.problems import RaceData, Recipe, problem_id, recipes
+from wgi.experiments.bench.entrants import checked_settings, entrants
+from wgi.experiments.bench.pairings import pairings
+from wgi.experiments.bench.problems import USUAL, RaceData, recipes
 from wgi.experiments.bench.rows import Job, Row, Runner, measure_alone
 from wgi.experiments.bench.table import current
 from wgi.experiments.bench.user_code import UserCode
@@ -25,13 +25,9 @@ from wgi.experiments.identity import fingerprint
 from wgi.experiments.report import report
 from wgi.experiments.row_store import BENCH_ROWS, FORMAT_VERSION, append_row, finished_rows, note_resuming
 from wgi.io.files import AnyPath
-from wgi.solvers import JointProblem, Lagrangian, Nuclear, Status, UnsupportedProblemError
+from wgi.solvers import Status
 
 T = TypeVar("T")
-
-_HINGE_SOLVERS = ("alternating:native", "alternating:osqp", "alternating:clarabel", "multistart")
-_SMOOTH_SOLVERS = ("lagrangian", "proximal", "alternating:clarabel", "multistart")
-_FREE_HEAD_SOLVERS = ("lagrangian", "nuclear:scs")
 
 
 def built_in_suite() -> list[Dataset]:
@@ -92,20 +88,20 @@ def benchmark(
         else _distinct(pair for title, one in _titled(solvers) for pair in entrants(one, title))
     )
     given = [problems] if isinstance(problems, Mapping) else _listed(problems)
-    recipe_list = [None] if problems is None else [recipe for one in given for recipe in recipes(one)]
+    recipe_list = [USUAL] if problems is None else [recipe for one in given for recipe in recipes(one)]
 
     jobs: dict[tuple[str, str], Job] = {}
     for title, dataset in _datasets(datasets).items():
         try:
             data = RaceData.of(dataset, holdout)
             for recipe in recipe_list:
-                for problem_row, changes, name, entrant in _races(data, recipe, named, costs, head_list):
+                for problem_row, changes, name, entrant in pairings(data, recipe, named, costs, head_list):
                     own = settings | entrant.settings
                     for seed in seed_list:
                         row: Row = {"data": title, "solver": name} | problem_row | {"seed": seed} | own
                         row |= {"data_id": data.id} | entrant.identity
                         row["run"] = _run_id(row, repeats)
-                        job = Job(row, data, recipe or Recipe("", {}), changes, entrant, own, repeats)
+                        job = Job(row, data, recipe, changes, entrant, own, repeats)
                         jobs.setdefault((title, row["run"]), job)
         except ValueError as error:
             raise type(error)(f"{title}: {error}") from None
@@ -146,6 +142,8 @@ def _measured(
             if isinstance(entrant.solver, UserCode):
                 runner.check(entrant)
         work = [partial(runner.measure if client is None else measure_alone, jobs[at]) for at in waiting]
+        if path is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
         for place, row in results(work, 1, client):
             rows[waiting[place]] = row
             if path is not None:
@@ -167,79 +165,6 @@ def _reusable(path: Path) -> dict[str, Row]:
         }
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: {type(error).__name__} {error}") from None
-
-
-def _races(
-    data: RaceData,
-    recipe: Recipe | None,
-    named: dict[str, Entrant] | None,
-    costs: list[float] | None,
-    heads: list[int | None] | None,
-) -> Iterator[tuple[Row, dict[str, Any], str, Entrant]]:
-    """For each C, heads and solver: the problem's part of a row, its changes, and the named solver."""
-    is_given, recipe = recipe is not None, recipe or Recipe("", {})
-    base = recipe.build(data, {})
-    if recipe.function is not None and _numbers(base) != _numbers(recipe.build(data, {})):
-        raise ValueError(f"{recipe.title} gives another problem each time: seed whatever is random in it")
-    if costs is None or recipe.settles("C"):
-        costs = [base.C]
-    if recipe.settles("n_heads") or (heads is None and recipe.function is not None):
-        heads = [base.n_heads]
-    elif heads is None and is_given:
-        heads = _usual_heads(base, named)
-    described = {"loss": base.loss.name, "problem": recipe.title}
-    identity = {"problem_id": problem_id(base, data)}
-    for cost in costs:
-        for k, name, entrant in _entries(base, named, heads):
-            changes = {"C": cost, "n_heads": k}
-            problem = recipe.build(data, changes)
-            if named is not None or not is_given or _honours(entrant.solver, problem):
-                yield described | {"C": cost, "heads": k or "free"} | identity, changes, name, entrant
-
-
-def _numbers(problem: JointProblem) -> str:
-    return fingerprint(problem.bags, problem.y, problem.costs)
-
-
-def _usual_heads(problem: JointProblem, named: dict[str, Entrant] | None) -> list[int | None]:
-    """All the solvers race on one problem: free heads where they need or all prefer them, and else one."""
-    if not problem.is_plain:
-        return [1]
-    if named is None:
-        return [1, None]
-    kinds = {type(entrant.solver) for entrant in named.values()}
-    return [None] if Nuclear in kinds or kinds == {Lagrangian} else [1]
-
-
-def _entries(
-    problem: JointProblem, named: dict[str, Entrant] | None, heads: list[int | None] | None
-) -> list[tuple[int | None, str, Entrant]]:
-    if named is None:
-        fixed = _HINGE_SOLVERS if problem.is_hinge else _SMOOTH_SOLVERS
-        return [
-            (k, *pair)
-            for k in ([1, None] if heads is None else heads)
-            for name in (fixed if k else _FREE_HEAD_SOLVERS)
-            for pair in entrants(name)
-        ]
-    return [
-        (k, name, entrant)
-        for name, entrant in named.items()
-        for k in (
-            heads if heads is not None else [None if isinstance(entrant.solver, Lagrangian | Nuclear) else 1]
-        )
-    ]
-
-
-def _honours(solver: Any, problem: JointProblem) -> bool:
-    try:
-        solver.check(problem)
-    except UnsupportedProblemError:
-        return False
-    except TooLargeError:
-        # Its row will say so.
-        pass
-    return True
 
 
 def _listed(values: Any) -> list[Any]:

@@ -45,9 +45,9 @@ def labelled(rows: pd.DataFrame) -> pd.DataFrame:
     `best` is the problem's least objective at a feasible point.
     """
     rows = current(rows.reset_index(drop=True))
-    rows["data"] = _told_apart(_first_names(rows["data"], rows["data_id"]), rows["data_id"], [])
+    rows["data"] = _told_apart(_first_names(rows, "data"), rows["data_id"], [])
     rows["problem"] = _told_apart(
-        _first_names(rows["problem"], rows["problem_id"]), rows["problem_id"], [rows["data"], rows["loss"]]
+        _first_names(rows, "problem", "C", "heads"), rows["problem_id"], [rows["data"], rows["loss"]]
     )
     versions = (rows["solver_id"] + rows["code"]).map(lambda both: both and fingerprint(both))
     rows["solver"] = _told_apart(_with_settings(rows), versions, [])
@@ -58,8 +58,10 @@ def labelled(rows: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
-def _first_names(names: pd.Series, ids: pd.Series) -> pd.Series:
-    return names.groupby(ids).transform("first").where(ids != "", names)
+def _first_names(rows: pd.DataFrame, kind: str, *within: str) -> pd.Series:
+    """One thing under several names goes by the first."""
+    first = rows.groupby([f"{kind}_id", *within])[kind].transform("first")
+    return first.where(rows[f"{kind}_id"] != "", rows[kind])
 
 
 def _told_apart(names: pd.Series, ids: pd.Series, within: list[pd.Series]) -> pd.Series:

@@ -16,6 +16,8 @@ from wgi.cli import run
 from wgi.io.text import for_latex, for_markdown, for_plot
 from wgi.solvers.result import Status
 
+pytestmark = pytest.mark.filterwarnings("ignore:The label 'NA' is read as a class")
+
 
 class Outcome(NamedTuple):
     status: int

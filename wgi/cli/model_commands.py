@@ -1,6 +1,7 @@
 """`wgi fit` and `wgi predict`."""
 
 import re
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -161,6 +162,7 @@ def predict(
 
 def data_for(model: Any, source: str, reading: ReadOptions) -> Any:
     """`source`, with its labels read for the model's task. Spare columns with its label names are labels."""
+    from wgi.core._engine.process_state import recording_warnings
     from wgi.estimators.base import task_of
     from wgi.methods.prediction import for_model
 
@@ -170,15 +172,20 @@ def data_for(model: Any, source: str, reading: ReadOptions) -> Any:
     if task == "classification":
         return for_model(wgi.read(source, **reading), model)
     reading = reading | {"task": task}
-    dataset, names = wgi.read(source, **reading), getattr(model, "label_names_", None)
+    with recording_warnings() as warned:
+        dataset, names = wgi.read(source, **reading), getattr(model, "label_names_", None)
     unused = set(dataset.feature_names or ()) - set(getattr(model, "feature_names_", None) or ())
     has_spare = dataset.bags.n_features > model.n_features_in_
     if dataset.labels is None and names and has_spare and unused.issuperset(names):
         try:
             dataset = wgi.read(source, **reading, label_column=names)
+            # The first reading's notes, such as on features that look like labels, no longer hold.
+            warned.clear()
         except ValueError as error:
             # The columns may hold placeholders, and the predictions stand without them.
             note(f"warning: the model's label columns are not read as labels, since {error}")
+    for category, message in warned:
+        warnings.warn(message, category, stacklevel=2)
     return for_model(dataset, model)
 
 

@@ -15,6 +15,8 @@ from wgi.core.checks import TRANSPOSED_HINT, as_matrices, as_numbers, checked_of
 from wgi.core.types import Array, Floats, Ints
 
 _BLOCK_VALUES = 1 << 18
+# Bags of more numbers than this are faster to copy one by one than row by row.
+_LONG_BAG_VALUES = 1 << 14
 # A transformed copy of up to this many numbers is made at once; a larger one is never held whole.
 EAGER_VALUES = 1 << 23
 
@@ -98,6 +100,14 @@ class Bags:
             return self
         return unchecked_bags(np.asarray(self._instances, dtype=np.float64), self.offsets)
 
+    def _as_stored(self) -> Bags:
+        """The same bags as one array `for_kernel`."""
+        return unchecked_bags(for_kernel(self._rows()), self.offsets)
+
+    def _rows(self) -> Array:
+        """`instances`, in the type in which they are stored."""
+        return self.instances
+
     def _blocks(self, n_values: int | None = None) -> Iterator[tuple[int, Bags]]:
         """Runs of bags that hold about `n_values` numbers, each with the position of its first."""
         step = max(1, (n_values or _BLOCK_VALUES) // self.n_features)
@@ -108,7 +118,7 @@ class Bags:
     def check_finite(self) -> None:
         """Raise a ValueError that names the first NaN or infinity."""
         for start, block in self._blocks():
-            values = block.instances
+            values = block._rows()
             if not np.isfinite(values).all():
                 row, feature = np.argwhere(~np.isfinite(values))[0]
                 bag = np.searchsorted(block.offsets, row, side="right") - 1
@@ -176,7 +186,7 @@ class LazyBags(Bags):
         require_memory(
             n_values,
             f"Holding {self.n_instances:,} instances of {self.n_features:,} features",
-            "The methods mean, mean-var, mean-cov, log-cov, lda and joint stream them instead.",
+            "Every named method but vote, joint and convex streams them instead.",
         )
         instances = np.empty((self.n_instances, self.n_features))
         for start, block in self._blocks():
@@ -192,12 +202,16 @@ class StoredBags(LazyBags):
         self.offsets, self.n_features = offsets_of(sizes), storage.shape[1]
 
     def gather(self) -> Bags:
+        return unchecked_bags(np.asarray(self._rows(), dtype=np.float64), self.offsets)
+
+    def _rows(self) -> Array:
         shifts = self.starts - self.offsets[:-1]
         if len(self) and np.all(shifts == shifts[0]):
-            rows = self.storage[int(shifts[0]) : int(shifts[0]) + self.n_instances]
-        else:
-            rows = self.storage[np.repeat(shifts, self.sizes) + np.arange(self.n_instances)]
-        return unchecked_bags(np.asarray(rows, dtype=np.float64), self.offsets)
+            return self.storage[int(shifts[0]) : int(shifts[0]) + self.n_instances]
+        if self.n_instances * self.n_features > _LONG_BAG_VALUES * len(self):
+            spans = zip(self.starts.tolist(), (self.starts + self.sizes).tolist(), strict=True)
+            return np.concatenate([self.storage[start:stop] for start, stop in spans])
+        return self.storage[np.repeat(shifts, self.sizes) + np.arange(self.n_instances)]
 
     def _slice(self, start: int, stop: int) -> Bags:
         return StoredBags(self.storage, self.starts[start:stop], np.diff(self.offsets[start : stop + 1]))
@@ -231,6 +245,13 @@ def unchecked_bags(instances: Array, offsets: Ints) -> Bags:
     bags = object.__new__(Bags)
     bags._set(instances, offsets)
     return bags
+
+
+def for_kernel(rows: Array) -> Array:
+    """Contiguous float32 or float64. It is always read-only, or kernels would be compiled for both kinds."""
+    rows = np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float32 else np.float64).view()
+    rows.flags.writeable = False
+    return rows
 
 
 def offsets_of(sizes: Array) -> Ints:

@@ -8,15 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wgi.core._engine.compiled.sums import mean_and_squares
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.passes import collect
-from wgi.core._engine.segments import equal_size_batches, summing_matrix, uniform_weights
-from wgi.core.bags import Bags, BagsLike, as_bags
+from wgi.core._engine.segments import equal_size_batches, uniform_weights
+from wgi.core.bags import Bags, BagsLike, as_bags, for_kernel
 from wgi.core.checks import check_number
-from wgi.core.types import Floats, Ints
-
-# The one-pass variance is kept only where it lost fewer than four digits to cancellation.
-_CANCELLATION_LIMIT = 1e-4
+from wgi.core.types import Floats
 
 
 class _Options(NamedTuple):
@@ -44,7 +42,9 @@ def integrate(
     length = output_length(bags, statistic, 1 if heads is None else heads.shape[1])
     epsilon = check_number("epsilon", epsilon)
     kernel = partial(_integrate_block, STATISTICS[statistic].fill, _Options(as_printed, epsilon))
-    return collect(kernel, bags, (length,), by_instance=heads, block_scale=block_scale(statistic))
+    return collect(
+        kernel, bags, (length,), by_instance=heads, block_scale=block_scale(statistic), as_stored=True
+    )
 
 
 def block_scale(statistic: str) -> int:
@@ -110,43 +110,32 @@ def spread_factor(block: Bags, as_printed: bool = False) -> Floats:
     return (((sizes > 1) if as_printed else sizes * (sizes > 1)) / np.maximum(sizes - 1, 1))[:, None]
 
 
+def weighted_means(block: Bags, weights: Floats, squares: Floats | None = None) -> Floats:
+    """Σ ω a for bags in one array: (n, m). `squares`, if given, receives Σ ω (a − μ)²."""
+    means, origin = np.empty((len(block), block.n_features)), np.zeros(block.n_features)
+    rows, squares = for_kernel(block.instances), means[:0] if squares is None else squares
+    mean_and_squares(rows, block.offsets, np.require(weights, requirements="CW"), origin, means, squares)
+    return means
+
+
 def _mean(block: Bags, weights: Floats, options: _Options, out: Floats) -> None:
-    out[:] = summing_matrix(block, weights) @ block.instances
+    out[:] = weighted_means(block, weights)
 
 
 def _mean_var(block: Bags, weights: Floats, options: _Options, out: Floats) -> None:
     """Fill `out` with the variances, after the means if it has room for them."""
-    m, instances, summing = block.n_features, block.instances, summing_matrix(block, weights)
-    factor = spread_factor(block, options.as_printed)
-    mean = summing @ instances
-    squares = summing @ np.square(instances)
-    shift = np.square(mean)
-    shift *= 2.0 - np.add.reduceat(weights, block.offsets[:-1])[:, None]
-    squares -= shift
-    cancelled = np.flatnonzero(np.abs(squares) < _CANCELLATION_LIMIT * np.abs(shift))
-    if 8 * len(cancelled) > squares.size:
-        squares = summing @ np.square(instances - np.repeat(mean, block.sizes, axis=0))
-    elif len(cancelled):
-        squares.flat[cancelled] = _centred_squares(block, weights, mean, *np.divmod(cancelled, m))
-    np.multiply(squares, factor, out=out[:, -m:])
+    m, squares = block.n_features, np.empty((len(block), block.n_features))
+    mean = weighted_means(block, weights, squares)
+    np.multiply(squares, spread_factor(block, options.as_printed), out=out[:, -m:])
     if out.shape[1] > m:
         out[:, :m] = mean
-
-
-def _centred_squares(block: Bags, weights: Floats, mean: Floats, bags: Ints, features: Ints) -> Floats:
-    """Σ ω (a − μ)² for a few pairs of a bag and a feature."""
-    sizes = block.sizes[bags]
-    starts = np.cumsum(sizes) - sizes
-    rows = np.arange(sizes.sum()) + np.repeat(block.offsets[bags] - starts, sizes)
-    centred = block.instances[rows, np.repeat(features, sizes)] - np.repeat(mean[bags, features], sizes)
-    return np.add.reduceat(weights[rows] * np.square(centred), starts)
 
 
 def _mean_cov(block: Bags, weights: Floats, options: _Options, out: Floats) -> None:
     """Fill `out` with the covariances, after the means if it has room for them."""
     m = block.n_features
     upper = _upper_triangle(m)
-    mean = summing_matrix(block, weights) @ block.instances
+    mean = weighted_means(block, weights)
     factor = spread_factor(block, options.as_printed)
     for members, rows in equal_size_batches(block):
         centred = block.instances.take(rows, axis=0) - mean[members, None]

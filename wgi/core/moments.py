@@ -11,15 +11,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from wgi.core._engine.compiled import sums
 from wgi.core._engine.limits import memory_budget, require_memory
 from wgi.core._engine.passes import BLOCK_VALUES, collect
-from wgi.core._engine.segments import equal_size_batches, summing_matrix, uniform_weights
-from wgi.core.bags import Bags, BagsLike, as_bags
+from wgi.core.bags import Bags, BagsLike, as_bags, for_kernel
 from wgi.core.integration import integrate
 from wgi.core.types import Floats, Ints
 
-# Blocks large enough to hold several bags of each size.
-MOMENT_BLOCK_SCALE = 64
+# From this many products a bag, NumPy's symmetric product, which does half of them, repays its call.
+_SYMMETRIC_WORK = 1 << 21
 
 
 def augmented_moments(bags: BagsLike) -> Floats:
@@ -31,17 +31,16 @@ def augmented_moments(bags: BagsLike) -> Floats:
         f"Storing the moments of {n:,} bags with {m:,} features",
         "JointProblem.pool and .adjoint give their products without storing them.",
     )
-    return collect(fill_moments, bags, (m, m + 1), block_scale=MOMENT_BLOCK_SCALE)
+    return collect(fill_moments, bags, (m, m + 1), block_scale=16, as_stored=True)
 
 
 def fill_moments(block: Bags, out: Floats) -> None:
     m = block.n_features
-    for members, rows in equal_size_batches(block):
-        batch = block.instances.take(rows, axis=0)
-        scaled = np.empty((*rows.shape, m + 1))
-        np.multiply(batch, 1.0 / rows.shape[1], out=scaled[:, :, :m])
-        scaled[:, :, m] = 1.0 / rows.shape[1]
-        out[members] = batch.mT @ scaled
+    if block.n_instances * m * m < _SYMMETRIC_WORK * len(block):
+        return sums.moments(for_kernel(block.instances), block.offsets, out)
+    for bag, moments in zip(block, out, strict=True):
+        np.multiply(bag.T @ bag, 1.0 / len(bag), out=moments[:, :m])
+        moments[:, m] = bag.mean(axis=0)
 
 
 Pullback = Callable[[Floats], tuple[Floats, Floats]]
@@ -158,12 +157,12 @@ class StoredMoments:
 
     def combine(self, coefficients: Floats) -> Floats:
         half = self._half
-        sums = (
+        totals = (
             coefficients.T @ self._flat
             if half is None
             else (coefficients.T @ half.values).take(half.places, axis=1)
         )
-        return sums.reshape(-1, *self.moments.shape[1:])
+        return totals.reshape(-1, *self.moments.shape[1:])
 
     def subset(self, indices: Ints) -> Products:
         return StoredMoments(self.moments[indices])
@@ -177,7 +176,6 @@ class InstanceProducts:
         self.n_values = bags.n_instances * bags.n_features
         self._instances = np.asarray(bags.instances)
         self._sizes = bags.sizes
-        self._averaging = summing_matrix(bags, uniform_weights(bags))
 
     @cached_property
     def sizes(self) -> Floats:
@@ -189,18 +187,20 @@ class InstanceProducts:
             self.n_values, _COMBINED_VALUES
         )
 
-    def _weighted_means(self, weights: Floats) -> Floats:
-        scaled = weights.T * self._averaging.data
-        return np.stack([summing_matrix(self.bags, row) @ self._instances for row in scaled], axis=2)
+    def _times(self, vectors: Floats) -> Floats:
+        """[Āᵢ; μᵢᵀ 1] v for each row v: (n, k, m+1)."""
+        out = np.empty((len(self.bags), *vectors.shape))
+        sums.moment_products(for_kernel(self._instances), self.bags.offsets, vectors.copy(), out)
+        return out
 
     def pool(self, r: Floats) -> Floats:
-        return self._weighted_means(self._instances @ r[:-1] + r[-1])
+        return self._times(r.T)[:, :, :-1].mT
 
     def adjoint(self, w: Floats) -> Floats:
         n_scores, m, k = w.shape
-        projected = self._instances @ w.transpose(1, 0, 2).reshape(m, -1)
-        both = np.concatenate([self._weighted_means(projected), (self._averaging @ projected)[:, None]], 1)
-        return both.reshape(-1, m + 1, n_scores, k).transpose(0, 2, 1, 3)
+        vectors = np.zeros((n_scores * k, m + 1))
+        vectors[:, :m] = w.mT.reshape(-1, m)
+        return self._times(vectors).reshape(-1, n_scores, k, m + 1).mT
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         n_scores, m, k = w.shape

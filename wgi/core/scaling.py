@@ -15,9 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wgi.core._engine.lazy import map_instances
+from wgi.core._engine.compiled.sums import mean_and_squares
+from wgi.core._engine.lazy import ScaledBags, map_instances, scaled
+from wgi.core._engine.lazy import shift_and_scale as shift_and_scale  # pickled bags name it here
 from wgi.core._engine.passes import accumulate
-from wgi.core.bags import Bags, unchecked_bags
+from wgi.core.bags import Bags, for_kernel, unchecked_bags
 from wgi.core.labels import without_weightless
 from wgi.core.types import Floats, Ints
 
@@ -43,15 +45,12 @@ class Spread:
     @staticmethod
     def of(rows: Floats, weights: Floats | None = None) -> Spread:
         """The `weights` must be positive."""
+        count = len(rows) if weights is None else weights.sum()
+        shares = np.full(len(rows), 1 / count) if weights is None else weights / count
+        rows, (mean, variance) = for_kernel(rows), np.empty((2, 1, rows.shape[1]))
         # Measuring from the first row leaves a constant feature with no deviation at all.
-        centred = rows - rows[0]
-        if weights is not None and (weights != 1).any():
-            shift = weights @ centred / weights.sum()
-            centred -= shift
-            return Spread(weights.sum(), rows[0] + shift, weights @ np.square(centred))
-        shift = np.einsum("ij->j", centred) / len(rows)
-        centred -= shift
-        return Spread(len(rows), rows[0] + shift, np.einsum("ij,ij->j", centred, centred))
+        mean_and_squares(rows, np.array([0, len(rows)]), shares, rows[0].astype(np.float64), mean, variance)
+        return Spread(count, mean[0], count * variance[0])
 
     def merge(self, other: Spread) -> Spread:
         count = self.count + other.count
@@ -76,21 +75,18 @@ class Spread:
 
 
 def instance_spread(bags: Bags, weights: Floats | None = None) -> Spread:
+    if isinstance(bags, ScaledBags):
+        raw = instance_spread(bags.source, weights)
+        return Spread(raw.count, (raw.mean - bags.mean) / bags.scale, raw.squares / bags.scale**2)
     if weights is not None:
         weights, bags = without_weightless(weights, bags)
-    return accumulate(_block_spread, Spread.merge, bags, by_bag=weights)
+    return accumulate(_block_spread, Spread.merge, bags, by_bag=weights, as_stored=True)
 
 
 def standardized(bags: Bags) -> Bags:
     """The bags with zero mean and unit variance over all of their instances."""
     spread = instance_spread(bags)
-    return map_instances(bags, partial(shift_and_scale, spread.mean, spread.scale), bags.n_features)
-
-
-def shift_and_scale(mean: Floats, scale: Floats, block: Bags) -> Floats:
-    centred = block.instances - mean
-    centred *= 1.0 / scale
-    return centred
+    return scaled(bags, spread.mean, spread.scale)
 
 
 def _block_spread(block: Bags, weights: Floats | None = None) -> Spread:
@@ -117,7 +113,7 @@ class Survey:
         n_rows = min(bags.n_instances, _SAMPLED_ROWS)
         rows = np.sort(np.random.default_rng(0).choice(bags.n_instances, n_rows, replace=False))
         by_bag = np.column_stack([weights, bags.offsets[:-1]])
-        return accumulate(partial(_block_survey, rows), Survey.merge, bags, by_bag=by_bag)
+        return accumulate(partial(_block_survey, rows), Survey.merge, bags, by_bag=by_bag, as_stored=True)
 
     def merge(self, other: Survey) -> Survey:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -176,8 +172,9 @@ def _limits(sample: Floats, beyond: float) -> Floats:
 def _block_survey(rows: Ints, block: Bags, by_bag: Floats) -> Survey:
     start = int(by_bag[0, 1])
     first, last = np.searchsorted(rows, [start, start + block.n_instances])
-    with np.errstate(over="ignore", invalid="ignore"):
-        return Survey(_block_spread(block, by_bag[:, 0]), block.instances[rows[first:last] - start])
+    sample = block.instances[rows[first:last] - start].astype(np.float64)
+    with np.errstate(over="ignore"):
+        return Survey(_block_spread(block, by_bag[:, 0]), sample)
 
 
 def _farthest(

@@ -5,9 +5,8 @@ from functools import partial
 import numpy as np
 
 from wgi.core._engine.passes import collect
-from wgi.core._engine.segments import summing_matrix
 from wgi.core.bags import Bags
-from wgi.core.integration import spread_factor
+from wgi.core.integration import spread_factor, weighted_means
 from wgi.core.types import Floats
 
 # The matrix logarithm is not a sum over instances.
@@ -32,7 +31,7 @@ def _fill_shares(
         if statistic.startswith("mean"):
             out += weights[:, None] * (instances @ own[:, :m].T)
             own = own[:, m:]
-        centred = instances - np.repeat(summing_matrix(block, weights) @ instances, sizes, axis=0)
+        centred = instances - np.repeat(weighted_means(block, weights), sizes, axis=0)
         if statistic.endswith("var"):
             out += weights[:, None] * factor * (np.square(centred) @ own.T)
         elif statistic.endswith("cov"):

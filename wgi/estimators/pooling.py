@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wgi.core._engine.passes import collect
+from wgi.core._engine.progress import stage
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.checks import check_count, check_number
 from wgi.core.integration import integrate
 from wgi.core.shares import instance_shares
-from wgi.core.types import Floats
+from wgi.core.types import Floats, Ints
 from wgi.core.weights import canonical_heads, linear_weights, softmax_within_bags
 from wgi.estimators.base import BagEstimator, Scoring, ScoringClassifier, ScoringRegressor, checks_labels
 from wgi.estimators.integrator import fill_with
@@ -45,6 +46,13 @@ class _Pooling(Scoring, BagEstimator):
 
     @checks_labels
     def fit(self, X: BagsLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        self._fit_with_folds(X, y, sample_weight, [])
+        return self
+
+    def _fit_with_folds(
+        self, X: BagsLike, y: Any, sample_weight: ArrayLike | None, tests: list[Ints]
+    ) -> Floats:
+        """Fit and, in the same passes, fit without each of `tests`. Returns their held-out scores."""
         data = self._training(self._fit_bags(X), y, sample_weight)
         problem = PoolingProblem(
             data.X,
@@ -62,7 +70,12 @@ class _Pooling(Scoring, BagEstimator):
             if all(a.shape == b.shape for a, b in zip(previous, problem.model_of(start), strict=True)):
                 start = problem.vector_of(previous)
         tol, max_iter = check_number("tol", self.tol, allow_zero=True), check_count("max_iter", self.max_iter)
-        result = solve_pooling(problem, start, tol=tol, max_iter=max_iter)
+        # A cost of 0 leaves a bag out.
+        costs = [problem.likelihood.costs * ~np.isin(np.arange(len(data.X)), test) for test in [[], *tests]]
+        with stage("softmax weights" if self.link == "softmax" else "linear weights"):
+            result, *folds = solve_pooling(
+                problem, [(start, own) for own in costs], tol=tol, max_iter=max_iter
+            )
         if result.status in REMEDIES:
             remedy = REMEDIES[result.status] if result.status is Status.MAX_ITER else _STALLED
             warnings.warn(f"{type(self).__name__} {remedy}", SolverWarning, stacklevel=2)
@@ -72,10 +85,16 @@ class _Pooling(Scoring, BagEstimator):
         self.coef_: Floats = coef
         self.intercept_: Floats = intercept
         heads = np.vstack([self.q_, self.c_])
-        canonical = canonical_heads(heads, np.average(integrate(data.X, "mean"), 0, data.weights))
+        canonical = canonical_heads(heads, np.average(problem.means, 0, data.weights))
         self.head_scales_ = 1 / np.einsum("ij,ij->j", heads, canonical)
         self.objective_, self.status_, self.n_iter_ = result.objective, result.status, result.n_iter
-        return self
+        held_out = np.full((len(data.X), len(coef)), np.nan)
+        for test, fold in zip(tests, folds, strict=True):
+            coef, intercept = data.units.restored(fold.model.coef, fold.model.intercept)
+            held_out[test] = self._scores_of(
+                fold.model._replace(coef=coef, intercept=intercept), data.X[test]
+            )
+        return held_out
 
     def instance_weights(self, X: BagsLike) -> Floats:
         """Each head's weights: (N, k). Linear heads are given at unit length and positive mean weight."""
@@ -89,17 +108,16 @@ class _Pooling(Scoring, BagEstimator):
         return instance_shares(bags, self.statistic, self._weights(bags), self.coef_)
 
     def _weights(self, bags: Bags) -> Floats:
-        if self.link == "linear":
-            return linear_weights(bags, self.q_, self.c_)
-        kernel = partial(fill_with, partial(_softmax_weights, self.q_))
-        return collect(kernel, bags, (self.q_.shape[1],), row_an_instance=True)
+        kernel = partial(fill_with, partial(_weights, self.link, self.q_, self.c_))
+        return collect(kernel, bags, (self.q_.shape[1],), row_an_instance=True, block_scale=4)
 
     def _scores(self, X: BagsLike) -> Floats:
         bags = self._new_bags(X)
-        return collect(partial(fill_with, self._block_scores), bags, (len(self.coef_),))
+        return self._scores_of(PoolingModel(self.q_, self.c_, self.coef_, self.intercept_), bags)
 
-    def _block_scores(self, block: Bags) -> Floats:
-        return integrate(block, self.statistic, self._weights(block)) @ self.coef_.T + self.intercept_
+    def _scores_of(self, model: PoolingModel, bags: Bags) -> Floats:
+        kernel = partial(fill_with, partial(_block_scores, self.statistic, self.link, model))
+        return collect(kernel, bags, (len(model.coef),), block_scale=4)
 
 
 class PoolingClassifier(ScoringClassifier, _Pooling):
@@ -118,5 +136,12 @@ class PoolingRegressor(ScoringRegressor, _Pooling):
     """`PoolingClassifier` for numbers, with the squared loss on the standardised targets."""
 
 
-def _softmax_weights(q: Floats, block: Bags) -> Floats:
-    return softmax_within_bags(block, block.instances @ q)
+def _weights(link: str, q: Floats, c: Floats, block: Bags) -> Floats:
+    return (
+        linear_weights(block, q, c) if link == "linear" else softmax_within_bags(block, block.instances @ q)
+    )
+
+
+def _block_scores(statistic: str, link: str, model: PoolingModel, block: Bags) -> Floats:
+    pooled = integrate(block, statistic, _weights(link, model.q, model.c, block))
+    return pooled @ model.coef.T + model.intercept

@@ -15,13 +15,13 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils import gen_batches, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from wgi.core._engine.lazy import map_instances
+from wgi.core._engine.lazy import map_instances, scaled
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.passes import accumulate
 from wgi.core.bags import EAGER_VALUES, Bags, BagsLike
 from wgi.core.checks import check_count
 from wgi.core.labels import checked_weights, distinct_measurements, encode_labels, without_weightless
-from wgi.core.scaling import Spread, Survey, clipped, instance_spread, shift_and_scale
+from wgi.core.scaling import Spread, Survey, clipped, instance_spread
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
 from wgi.estimators.base import BagEstimator, fit_weighted
@@ -167,15 +167,11 @@ class Standardize(BagTransformer):
             self.components_ = np.ascontiguousarray(leading * np.sign(largest)[:, None])
 
     def transform(self, X: BagsLike) -> Bags:
-        bags = self._new_bags(X)
+        bags = clipped(self._new_bags(X), self.limits_)
         if self.components_ is None:
-            function, width = partial(shift_and_scale, self.mean_, self.scale_), bags.n_features
-        else:
-            function, width = (
-                partial(_projected, self.mean_, self.components_ / self.scale_),
-                len(self.components_),
-            )
-        return self._named(map_instances(clipped(bags, self.limits_), function, width))
+            return self._named(scaled(bags, self.mean_, self.scale_))
+        project = partial(_projected, self.mean_, self.components_ / self.scale_)
+        return self._named(map_instances(bags, project, len(self.components_)))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         names = self._input_names(input_features)

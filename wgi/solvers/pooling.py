@@ -1,21 +1,27 @@
 """Weights trained through the weighted mean and variance, under the targets' likelihood."""
 
+import operator
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import optimize
 
+from wgi.core._engine.compiled.pooling import pull_back, weigh_and_sum
+from wgi.core._engine.lazy import ScaledBags, held_if_small
 from wgi.core._engine.limits import require_memory
-from wgi.core._engine.process_state import blas_threads
-from wgi.core._engine.segments import summing_matrix
+from wgi.core._engine.passes import accumulate, running_on
+from wgi.core._engine.process_state import one_blas_thread
+from wgi.core._engine.segments import uniform_weights
+from wgi.core._engine.threads import in_lockstep
 from wgi.core.bags import Bags
 from wgi.core.integration import integrate, spread_factor
 from wgi.core.scaling import Spread, instance_spread, rounding_noise
 from wgi.core.targets import Targets
 from wgi.core.types import Floats
-from wgi.core.weights import softmax_within_bags
 from wgi.solvers.losses import Logistic, Loss, Multinomial, Squared
 from wgi.solvers.result import Status
 
@@ -77,20 +83,19 @@ class PoolingProblem:
             raise ValueError(f"weights are trained through mean, var or mean_var, not {statistic!r}")
         if link not in ("softmax", "linear"):
             raise ValueError(f"link must be softmax or linear, not {link!r}")
-        n, m = len(bags), bags.n_features
         require_memory(
-            bags.n_instances * (5.0 * m + 6 * n_heads),
-            f"Training weights on {bags.n_instances:,} instances",
-            "The lda and joint methods stream the instances instead.",
+            6.0 * len(bags) * (bags.n_features + targets.n_scores),
+            f"Training weights on {len(bags):,} bags of {bags.n_features:,} features",
+            "Use fewer bags, or reduce the features first with PCA.",
         )
-        self.bags, self.likelihood = bags.load(), Likelihood(targets, costs)
+        self.bags, self.likelihood = held_if_small(bags), Likelihood(targets, costs)
         self.statistic, self.link, self.n_heads, self.anchor = statistic, link, n_heads, anchor
         self.n_scores = targets.n_scores
-        self._sizes, self._factor = bags.sizes, spread_factor(bags)
-        self._owners = np.repeat(np.arange(n), self._sizes)
         self._units = instance_spread(self.bags, sample_weight).scale
-        pooled = Spread.of(integrate(self.bags, statistic), sample_weight)
-        natural = np.concatenate([self._units ** (1 + (part == "var")) for part in statistic.split("_")])
+        self.means, variances = np.hsplit(integrate(self.bags, "mean_var"), 2)
+        parts = statistic.split("_")
+        pooled = Spread.of(np.hstack([variances if p == "var" else self.means for p in parts]), sample_weight)
+        natural = np.concatenate([self._units ** (1 + (part == "var")) for part in parts])
         # A statistic that is the same in every unweighted bag can still vary once it is weighted.
         noise = np.maximum(
             rounding_noise(self.bags, partial(integrate, statistic=statistic))[1], 1e-9 * natural
@@ -98,18 +103,11 @@ class PoolingProblem:
         scale = np.where(pooled.squares > pooled.count * noise**2, pooled.scale, natural)
         self._centre, self._scale = np.tile(pooled.mean, n_heads), np.tile(scale, n_heads)
 
-        # Deviations from each bag's plain mean can be squared without losing the variance.
-        self._means = integrate(self.bags, "mean")
-        self._powers = np.empty((bags.n_instances, m if statistic == "mean" else 2 * m))
-        self._deviations = self._powers[:, :m]
-        np.subtract(self.bags.instances, self._means[self._owners], out=self._deviations)
-        if statistic != "mean":
-            np.square(self._deviations, out=self._powers[:, m:])
-        # Its product with a vector for each bag is each instance's dot product with its own bag's vector.
-        self._by_bag = sparse.bsr_array(
-            (self._powers[:, None], self._owners, np.arange(bags.n_instances + 1)),
-            shape=(bags.n_instances, n * self._powers.shape[1]),
-        )
+        self._stored, m = self.bags, bags.n_features
+        self._pass = _Pass(statistic, link, self.likelihood.loss, np.zeros(m), np.ones(m))
+        if isinstance(self.bags, ScaledBags):
+            self._stored = self.bags.source
+            self._pass = self._pass._replace(origin=self.bags.mean, unit=self.bags.scale)
 
     def initial_vector(self, rng: np.random.Generator) -> Floats:
         """The first head is unweighted. The others start apart, since identical heads stay identical."""
@@ -134,66 +132,115 @@ class PoolingProblem:
         return vector[:n_r].reshape(-1, self.n_heads), beta, vector[-self.n_scores :]
 
     def value_and_gradient(self, vector: Floats) -> tuple[float, Floats]:
-        r, beta, intercept = self._split(vector)
-        q, starts = r[:-1] / self._units[:, None], self.bags.offsets[:-1]
-        if self.link == "softmax":
-            weights = softmax_within_bags(self.bags, self._deviations @ q)
-        else:
-            weights = (self.bags.instances @ q + r[-1]) / self._sizes[self._owners, None]
-        totals = np.add.reduceat(weights, starts)
-        sums = [summing_matrix(self.bags, column) @ self._powers for column in weights.T]
-        pooled = np.hstack([self._pooled(s, totals[:, [head]]) for head, s in enumerate(sums)])
-        features = (pooled - self._centre) / self._scale
-        loss, slopes = self.likelihood.value_and_gradient(features @ beta.T + intercept)
+        return self.evaluated([(vector, self.likelihood.costs)])[0]
 
-        pulls = np.hsplit(slopes @ (beta / self._scale), self.n_heads)
-        by_weight = np.column_stack(
-            [self._pull_back(pulls[head], s, totals[:, [head]]) for head, s in enumerate(sums)]
-        )
-        if self.link == "softmax":
-            by_weight -= np.add.reduceat(by_weight * weights, starts)[self._owners]
-            q_slope, c_slope = self._deviations.T @ (by_weight * weights), np.zeros(self.n_heads)
-        else:
-            by_weight /= self._sizes[self._owners, None]
-            q_slope, c_slope = self.bags.instances.T @ by_weight, by_weight.sum(axis=0)
+    def evaluated(self, requests: Sequence[tuple[Floats, Floats]]) -> list[tuple[float, Floats]]:
+        """The value and gradient at each vector, under the costs that come with it, from one pass."""
+        models = [self.model_of(vector) for vector, _ in requests]
+        by_bag = np.column_stack([self.means, self.likelihood.y, *(costs for _, costs in requests)])
+        # Sending bags from memory to a cluster would cost more than each pass over them.
+        with running_on(None) if self._stored.in_memory else nullcontext():
+            kernel = partial(self._pass.losses, models, self._centre)
+            totals = accumulate(
+                kernel, operator.add, self._stored, by_bag=by_bag, block_scale=16, as_stored=True
+            )
+        return [self._penalized(vector, total) for (vector, _), total in zip(requests, totals, strict=True)]
+
+    def _penalized(self, vector: Floats, total: Floats) -> tuple[float, Floats]:
+        """From the loss and its gradient in the bags' units, the objective and its gradient in `vector`."""
+        (r, beta, _), (r_slope, coef_slope, intercept_slope) = self._split(vector), self._split(total[1:])
         departure = np.vstack([r[:-1], r[-1] - 1.0])
-        r_slope = np.vstack([q_slope / self._units[:, None], c_slope]) + self.anchor * departure
-        value = loss + (np.vdot(beta, beta) + self.anchor * np.vdot(departure, departure)) / 2
-        return float(value), np.concatenate(
-            [r_slope.ravel(), (slopes.T @ features + beta).ravel(), slopes.sum(0)]
-        )
+        r_slope = r_slope / np.append(self._units, 1.0)[:, None] + self.anchor * departure
+        value = total[0] + (np.vdot(beta, beta) + self.anchor * np.vdot(departure, departure)) / 2
+        beta_slope = coef_slope / self._scale + beta
+        return float(value), np.concatenate([r_slope.ravel(), beta_slope.ravel(), intercept_slope])
 
-    def _pooled(self, sums: Floats, total: Floats) -> Floats:
-        """One head's statistic, from its weighted sums of the deviations' powers and its total weight."""
-        m = self.bags.n_features
-        shift = (total - 1) * self._means + sums[:, :m]
-        if self.statistic == "mean":
-            return self._means + shift
-        variance = self._factor * (sums[:, m:] + shift * (total * shift - 2 * sums[:, :m]))
-        return variance if self.statistic == "var" else np.hstack([self._means + shift, variance])
 
-    def _pull_back(self, pull: Floats, sums: Floats, total: Floats) -> Floats:
-        """The gradient in one head's weights, from the gradient `pull` in its statistic."""
-        m = self.bags.n_features
+class _Pass(NamedTuple):
+    """The loss of a block of bags. They are read as they are stored, which is `origin` + `unit` · a."""
+
+    statistic: str
+    link: str
+    loss: Loss
+    origin: Floats
+    unit: Floats
+
+    def losses(self, models: list[PoolingModel], centre: Floats, block: Bags, by_bag: Floats) -> Floats:
+        """A row a model: its loss, then the gradient in r, in the coef on φ − `centre`, and the intercept."""
+        means, y, costs = np.hsplit(by_bag, [block.n_features, -len(models)])
+        rows = []
+        for model, own_costs in zip(models, costs.T, strict=True):
+            heads = [_Head(self, block, means, q, c) for q, c in zip(model.q.T, model.c, strict=True)]
+            pooled = np.hstack([head.pooled() for head in heads])
+            values, slopes = self.loss._value_and_gradient(y, pooled @ model.coef.T + model.intercept)
+            slopes *= own_costs[:, None]
+            pulls = (slopes @ model.coef).reshape(len(y), len(heads), -1)
+            r_slope = np.array([head.gradient(pulls[:, place]) for place, head in enumerate(heads)]).T
+            parts = (np.sum(own_costs @ values), r_slope, slopes.T @ (pooled - centre), slopes.sum(axis=0))
+            rows.append(np.concatenate(parts, axis=None))
+        return np.array(rows)
+
+
+class _Head:
+    """One head on one block: its weights, and the weighted sums of the deviations from each bag's mean."""
+
+    def __init__(self, setting: _Pass, block: Bags, means: Floats, q: Floats, c: float) -> None:
+        self.statistic, self.is_softmax = setting.statistic, setting.link == "softmax"
+        self.block, self.means, self.unit = block, means, setting.unit
+        self.bags = (block.instances, block.offsets, setting.origin + self.unit * means)
+        self.sum_units = self.unit if self.statistic == "mean" else np.append(self.unit, self.unit**2)
+        self.weights, self.sums = np.empty(block.n_instances), np.empty((len(block), len(self.sum_units)))
+        totals = np.empty(0) if self.is_softmax else means @ q + c
+        weigh_and_sum(*self.bags, q / self.unit, totals, self.weights, self.sums)
+        self.sums /= self.sum_units
+        self.total = 1.0 if self.is_softmax else totals[:, None]
+        # The weighted mean less the plain one.
+        self.shift = (self.total - 1) * means + self.sums[:, : len(q)]
+
+    def pooled(self) -> Floats:
+        m, sums, shift = self.block.n_features, self.sums, self.shift
         if self.statistic == "mean":
-            by_sums, by_total = pull, pull * self._means
+            return self.means + shift
+        variance = spread_factor(self.block) * (sums[:, m:] + shift * (self.total * shift - 2 * sums[:, :m]))
+        return variance if self.statistic == "var" else np.hstack([self.means + shift, variance])
+
+    def gradient(self, pull: Floats) -> Floats:
+        """The gradient in [q; c], from the gradient `pull` in the statistic."""
+        m, sums, shift = self.block.n_features, self.sums, self.shift
+        if self.statistic == "mean":
+            by_sums, by_total = pull, pull * self.means
         else:
-            shift = (total - 1) * self._means + sums[:, :m]
-            by_squares = self._factor * pull[:, -m:]
-            by_shift = 2 * by_squares * (total * shift - sums[:, :m])
+            by_squares = spread_factor(self.block) * pull[:, -m:]
+            by_shift = 2 * by_squares * (self.total * shift - sums[:, :m])
             if self.statistic == "mean_var":
                 by_shift += pull[:, :m]
             by_sums = np.hstack([by_shift - 2 * by_squares * shift, by_squares])
-            by_total = by_shift * self._means + by_squares * shift**2
-        return self._by_bag @ by_sums.ravel() + by_total.sum(axis=1)[self._owners]
+            by_total = by_shift * self.means + by_squares * shift**2
+        if self.is_softmax:
+            weights, constants = self.weights, -np.einsum("ij,ij->i", by_sums, sums)
+        else:
+            weights, constants = uniform_weights(self.block), by_total.sum(axis=1)
+        by_bag = np.empty((len(sums), m + 1))
+        pull_back(*self.bags, weights, by_sums / self.sum_units, constants, by_bag)
+        q_slope, c_slopes = by_bag[:, :m].sum(axis=0) / self.unit, by_bag[:, m] * (not self.is_softmax)
+        return np.append(q_slope + c_slopes @ self.means, c_slopes.sum())
 
 
-def solve_pooling(problem: PoolingProblem, start: Floats, *, tol: float, max_iter: int) -> PoolingResult:
-    """A local optimum by L-BFGS, which stops when a step gains less than `tol` of the objective."""
+def solve_pooling(
+    problem: PoolingProblem, starts: Sequence[tuple[Floats, Floats]], *, tol: float, max_iter: int
+) -> list[PoolingResult]:
+    """A local optimum from each start, under the costs that come with it. All share each pass.
+
+    L-BFGS stops when a step gains less than `tol` of the objective.
+    """
     options = {"maxiter": max_iter, "maxfun": 5 * max_iter + 20, "ftol": tol, "gtol": 1e-8}
-    with blas_threads(problem.bags.n_instances * problem.bags.n_features):
+
+    def search(start: Floats, costs: Floats, ask: Callable[[Any], Any]) -> PoolingResult:
         answer = optimize.minimize(
-            problem.value_and_gradient, start, jac=True, method="L-BFGS-B", options=options
+            lambda vector: ask((vector, costs)), start, jac=True, method="L-BFGS-B", options=options
         )
-    status = (Status.CONVERGED, Status.MAX_ITER, Status.INEXACT)[answer.status]
-    return PoolingResult(problem.model_of(answer.x), float(answer.fun), status, int(answer.nit))
+        status = (Status.CONVERGED, Status.MAX_ITER, Status.INEXACT)[answer.status]
+        return PoolingResult(problem.model_of(answer.x), float(answer.fun), status, int(answer.nit))
+
+    with one_blas_thread:
+        return in_lockstep([partial(search, *start) for start in starts], problem.evaluated)

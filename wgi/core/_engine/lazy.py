@@ -123,10 +123,46 @@ class MappedBags(LazyBags):
         return MappedBags(self.source._take(indices), self.function, self.n_features)
 
 
+class ScaledBags(MappedBags):
+    """(`source` − `mean`) / `scale`. A pass that is made many times can scale its sums instead."""
+
+    def __init__(self, source: Bags, mean: Floats, scale: Floats) -> None:
+        super().__init__(source, partial(shift_and_scale, mean, scale), source.n_features)
+        self.mean, self.scale = mean, scale
+
+    def gather(self) -> Bags:
+        return unchecked_bags(self.function(self.source._as_stored()), self.offsets)
+
+    def _slice(self, start: int, stop: int) -> Bags:
+        return ScaledBags(self.source._slice(start, stop), self.mean, self.scale)
+
+    def _take(self, indices: Ints) -> Bags:
+        return ScaledBags(self.source._take(indices), self.mean, self.scale)
+
+
+def shift_and_scale(mean: Floats, scale: Floats, block: Bags) -> Floats:
+    centred = block.instances - mean
+    centred *= 1.0 / scale
+    return centred
+
+
 def map_instances(bags: Bags, function: Callable[[Bags], Floats], n_features: int) -> Bags:
     """Bags of the same sizes with new instances: computed now if they are few, else on demand."""
-    mapped = MappedBags(bags, function, n_features)
-    return mapped.gather() if bags.in_memory and bags.n_instances * n_features <= EAGER_VALUES else mapped
+    return _computed_if_few(MappedBags(bags, function, n_features))
+
+
+def scaled(bags: Bags, mean: Floats, scale: Floats) -> Bags:
+    return _computed_if_few(ScaledBags(bags, mean, scale))
+
+
+def _computed_if_few(mapped: MappedBags) -> Bags:
+    is_few = mapped.source.in_memory and mapped.n_instances * mapped.n_features <= EAGER_VALUES
+    return mapped.gather() if is_few else mapped
+
+
+def held_if_small(bags: Bags) -> Bags:
+    """For many passes over `bags`: in memory if they are few, and else as they are."""
+    return bags.load() if bags.n_instances * bags.n_features <= EAGER_VALUES else bags
 
 
 def map_checksum(bags: Bags) -> int | None:

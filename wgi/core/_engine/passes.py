@@ -1,10 +1,11 @@
 """One pass over the instances: cut the bags into blocks, run a kernel on each, and join the results.
 
-A kernel sees whole bags in float64. A few blocks make a task, and tasks run on threads. Inside
-`running_on(cluster)`, runs of tasks go to workers as shards. The blocks and the order of merging are the
-same either way, so the results are too, bit for bit.
+A kernel sees whole bags in float64 or, with `as_stored`, in float32 where they lie so. A few blocks make a
+task, and tasks run on threads. Inside `running_on(cluster)`, runs of tasks go to workers as shards. The
+blocks and the order of merging are the same either way, so the results are too, bit for bit.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from wgi.core._engine.progress import reported
 from wgi.core._engine.threads import threaded_map
 from wgi.core.bags import Bags
 from wgi.core.types import Array, Floats, Ints
@@ -57,30 +59,36 @@ class _Plan(NamedTuple):
     bags: Bags
     cuts: Ints
     blocks_a_task: int
+    as_stored: bool
 
     @staticmethod
-    def of(bags: Bags, values_a_bag: int, block_scale: int) -> "_Plan":
+    def of(bags: Bags, values_a_bag: int, block_scale: int, as_stored: bool) -> "_Plan":
         cuts, block_values = np.array([0, len(bags)]), BLOCK_VALUES * block_scale
         if bags.n_instances * bags.n_features + len(bags) * values_a_bag > block_values:
             work = bags.offsets * bags.n_features + np.arange(len(bags) + 1) * values_a_bag
             cuts = np.unique(
                 np.append(np.searchsorted(work, np.arange(0, work[-1], block_values)), len(bags))
             )
-        return _Plan(bags, cuts, max(1, _BLOCKS_A_TASK // block_scale))
+        return _Plan(bags, cuts, max(1, _BLOCKS_A_TASK // block_scale), as_stored)
+
+    def block(self, start: int, stop: int) -> Bags:
+        chosen = self.bags[start:stop]
+        return chosen._as_stored() if self.as_stored else chosen.load()
 
     def runs(self, n_blocks: int) -> list[Ints]:
         return [self.cuts[first : first + n_blocks + 1] for first in range(0, len(self.cuts) - 1, n_blocks)]
 
     def map_tasks(self, function: Callable[[Ints], T]) -> Iterator[T]:
         tasks = self.runs(self.blocks_a_task)
-        return threaded_map(function, tasks, len(tasks))
+        results = threaded_map(function, tasks, len(tasks))
+        return results if len(tasks) == 1 else reported(results, [int(cuts[-1]) for cuts in tasks])
 
     def shards(self, n_workers: int) -> list[tuple[int, int, "_Plan"]]:
         """Runs of a power of two of tasks, each of which is a whole branch of the merge tree."""
         n_shards = max(4 * n_workers, self.bags.n_instances * self.bags.n_features / _SHARD_VALUES, 1)
         n_tasks = max(1, int((len(self.cuts) - 1) / self.blocks_a_task / n_shards))
         return [
-            (cuts[0], cuts[-1], _Plan(self.bags[cuts[0] : cuts[-1]], cuts - cuts[0], self.blocks_a_task))
+            (cuts[0], cuts[-1], self._replace(bags=self.bags[cuts[0] : cuts[-1]], cuts=cuts - cuts[0]))
             for cuts in self.runs(self.blocks_a_task << (n_tasks.bit_length() - 1))
         ]
 
@@ -93,12 +101,13 @@ def collect(
     row_an_instance: bool = False,
     by_instance: Array | None = None,
     block_scale: int = 1,
+    as_stored: bool = False,
 ) -> Floats:
     """An array with a row for each bag (or instance), filled by `kernel(block, out[, by_instance rows])`.
 
     `block_scale` enlarges the blocks, for kernels that batch bags of equal size.
     """
-    plan = _Plan.of(bags, 0 if row_an_instance else int(np.prod(row_shape)), block_scale)
+    plan = _Plan.of(bags, 0 if row_an_instance else math.prod(row_shape), block_scale, as_stored)
     on_shard = partial(_collect_shard, kernel, row_shape, row_an_instance)
     if (cluster := _cluster.get()) is None:
         return on_shard(plan, by_instance)
@@ -118,9 +127,11 @@ def accumulate(
     by_bag: Array | None = None,
     values_a_bag: int = 0,
     block_scale: int = 1,
+    as_stored: bool = False,
 ) -> T:
     """Merge `kernel(block[, by_bag rows])` over the blocks, holding only a few results at a time."""
-    plan, on_shard = _Plan.of(bags, values_a_bag, block_scale), partial(_accumulate_shard, kernel, merge)
+    plan = _Plan.of(bags, values_a_bag, block_scale, as_stored)
+    on_shard = partial(_accumulate_shard, kernel, merge)
     if (cluster := _cluster.get()) is None:
         return on_shard(plan, by_bag)
     shards = plan.shards(cluster.n_workers())
@@ -158,7 +169,7 @@ def _collect_shard(
     def fill(cuts: Ints) -> None:
         for start, stop in pairwise(cuts.tolist()):
             extra = () if by_instance is None else (by_instance[bags.offsets[start] : bags.offsets[stop]],)
-            kernel(bags[start:stop].load(), out[rows[start] : rows[stop]], *extra)
+            kernel(plan.block(start, stop), out[rows[start] : rows[stop]], *extra)
 
     deque(plan.map_tasks(fill), maxlen=0)
     return out
@@ -168,7 +179,7 @@ def _accumulate_shard(
     kernel: Callable[..., T], merge: Callable[[T, T], T], plan: _Plan, by_bag: Array | None
 ) -> T:
     def of_block(start: int, stop: int) -> T:
-        return kernel(plan.bags[start:stop].load(), *(() if by_bag is None else (by_bag[start:stop],)))
+        return kernel(plan.block(start, stop), *(() if by_bag is None else (by_bag[start:stop],)))
 
     def of_task(cuts: Ints) -> T:
         return reduce(merge, (of_block(*span) for span in pairwise(cuts.tolist())))

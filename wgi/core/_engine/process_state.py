@@ -57,14 +57,21 @@ def _routed_warnings() -> Iterator[None]:
         yield
 
 
-_controller = cache(ThreadpoolController)
-_one_thread = _Shared(lambda: _controller().limit(limits=1, user_api="blas"))
+@cache
+def _controller() -> ThreadpoolController:
+    # It knows only the libraries that are loaded by now, and SciPy has a BLAS of its own.
+    import scipy.linalg  # noqa: F401
+
+    return ThreadpoolController()
+
+
+one_blas_thread = _Shared(lambda: _controller().limit(limits=1, user_api="blas"))
 _warning_state = _Shared(_routed_warnings)
 
 
 def blas_threads(n_values: float) -> AbstractContextManager[None]:
     """One thread for work whose products each read fewer than twenty million numbers."""
-    return nullcontext() if n_values > _THREADED_VALUES else _one_thread
+    return nullcontext() if n_values > _THREADED_VALUES else one_blas_thread
 
 
 @contextmanager

@@ -1,28 +1,14 @@
-"""Sums and products within each bag of a block, with no Python loop over bags."""
+"""Work within each bag of a block, with no Python loop over bags."""
 
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
 
 from wgi.core.bags import Bags
 from wgi.core.types import Floats, Ints
 
 _BATCH_VALUES = 1 << 16
-
-
-def summing_matrix(bags: Bags, weights: Floats) -> sparse.csr_array:
-    """The sparse (n, N) matrix whose product with a row an instance gives each bag's weighted sum."""
-    index_type = np.int32 if bags.n_instances < 2**31 else np.int64
-    return sparse.csr_array(
-        (
-            np.ascontiguousarray(weights),
-            np.arange(bags.n_instances, dtype=index_type),
-            bags.offsets.astype(index_type),
-        ),
-        shape=(len(bags), bags.n_instances),
-    )
 
 
 def uniform_weights(bags: Bags) -> Floats:

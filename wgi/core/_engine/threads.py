@@ -1,11 +1,14 @@
-"""Mapping a function over a stream on a few threads."""
+"""Threads: mapping a function over a stream, and running several searches in step."""
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import TypeVar
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from wgi.core._engine.process_state import one_blas_thread
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -27,7 +30,10 @@ def threaded_map(function: Callable[[S], T], items: Iterable[S], most_threads: i
         yield from map(function, items)
         return
     # Few items are queued at a time, which bounds both memory and the wait after Ctrl-C.
-    with ThreadPoolExecutor(threads, initializer=_is_pool_thread.set, initargs=(True,)) as pool:
+    with (
+        one_blas_thread,
+        ThreadPoolExecutor(threads, initializer=_is_pool_thread.set, initargs=(True,)) as pool,
+    ):
         pending: deque[Future[T]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))
@@ -35,3 +41,47 @@ def threaded_map(function: Callable[[S], T], items: Iterable[S], most_threads: i
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def in_lockstep(
+    searches: Sequence[Callable[[Callable[[S], Any]], T]], answer: Callable[[list[S]], Sequence[Any]]
+) -> list[T]:
+    """The result of each `search(ask)`. One call of `answer`, on this thread, serves one `ask` of each.
+
+    It lets optimisers that call a function, and cannot be paused, share each pass over the data.
+    """
+    if len(searches) == 1:
+        return [searches[0](lambda question: answer([question])[0])]
+    lines = [_Line() for _ in searches]
+    with ThreadPoolExecutor(len(searches)) as pool:
+        try:
+            results = [pool.submit(line.run, search) for line, search in zip(lines, searches, strict=True)]
+            waiting = lines
+            while asked := [(line, sent[0]) for line in waiting if (sent := line.questions.get())]:
+                waiting = [line for line, _ in asked]
+                for line, reply in zip(waiting, answer([question for _, question in asked]), strict=True):
+                    line.replies.put([reply])
+        finally:
+            for line in lines:
+                line.replies.put([])
+    return [result.result() for result in results]
+
+
+class _Line:
+    """Messages between a search and the thread that answers it. An empty one means that the sender is done."""
+
+    def __init__(self) -> None:
+        self.questions: SimpleQueue[list[Any]] = SimpleQueue()
+        self.replies: SimpleQueue[list[Any]] = SimpleQueue()
+
+    def run(self, search: Callable[[Callable[[Any], Any]], T]) -> T:
+        try:
+            return search(self._ask)
+        finally:
+            self.questions.put([])
+
+    def _ask(self, question: Any) -> Any:
+        self.questions.put([question])
+        if not (reply := self.replies.get()):
+            raise CancelledError
+        return reply[0]

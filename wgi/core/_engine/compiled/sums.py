@@ -1,0 +1,78 @@
+"""Sums over each bag's instances. Bag i is the rows `offsets[i]` to `offsets[i + 1]` of `a`.
+
+`a` is float32 or float64, and every sum is float64.
+"""
+
+import numpy as np
+
+from wgi.core._engine.compiled import kernel
+from wgi.core.types import Array, Floats, Ints
+
+
+@kernel
+def mean_and_squares(
+    a: Array, offsets: Ints, weights: Floats, origin: Floats, means: Floats, squares: Floats
+) -> None:
+    """μ = origin + Σₜ ωₜ (aₜ − origin) and, unless `squares` is empty, Σₜ ωₜ (aₜ − μ)². Both are (n, m).
+
+    Four rows at a time keep more reads in flight. Past a bag's end, its last row stands in with no weight.
+    """
+    m = a.shape[1]
+    for i in range(len(offsets) - 1):
+        first, last = offsets[i], offsets[i + 1] - 1
+        for j in range(m):
+            means[i, j] = 0.0
+        for t in range(first, last + 1, 4):
+            u, v, w = min(t + 1, last), min(t + 2, last), min(t + 3, last)
+            wt, wu, wv, ww = weights[t], weights[u] * (u > t), weights[v] * (v > u), weights[w] * (w > v)
+            for j in range(m):
+                c = origin[j]
+                dt, du, dv, dw = a[t, j] - c, a[u, j] - c, a[v, j] - c, a[w, j] - c
+                means[i, j] += wt * dt + wu * du + wv * dv + ww * dw
+        for j in range(m):
+            means[i, j] += origin[j]
+        if squares.size == 0:
+            continue
+        for j in range(m):
+            squares[i, j] = 0.0
+        for t in range(first, last + 1, 4):
+            u, v, w = min(t + 1, last), min(t + 2, last), min(t + 3, last)
+            wt, wu, wv, ww = weights[t], weights[u] * (u > t), weights[v] * (v > u), weights[w] * (w > v)
+            for j in range(m):
+                c = means[i, j]
+                dt, du, dv, dw = a[t, j] - c, a[u, j] - c, a[v, j] - c, a[w, j] - c
+                squares[i, j] += wt * dt * dt + wu * du * du + wv * dv * dv + ww * dw * dw
+
+
+@kernel
+def moment_products(a: Array, offsets: Ints, vectors: Floats, out: Floats) -> None:
+    """Σₜ ãₜ (ãₜᵀ v) / η with ã = [a; 1], for each row v of `vectors`: (n, k, m+1)."""
+    m = a.shape[1]
+    for i in range(len(offsets) - 1):
+        share = 1.0 / (offsets[i + 1] - offsets[i])
+        for k in range(len(vectors)):
+            for j in range(m + 1):
+                out[i, k, j] = 0.0
+            for t in range(offsets[i], offsets[i + 1]):
+                weight = vectors[k, m]
+                for j in range(m):
+                    weight += a[t, j] * vectors[k, j]
+                weight *= share
+                for j in range(m):
+                    out[i, k, j] += weight * a[t, j]
+                out[i, k, m] += weight
+
+
+@kernel
+def moments(a: Array, offsets: Ints, out: Floats) -> None:
+    """Ā = Σₜ aₜ [aₜ; 1]ᵀ / η: (n, m, m+1)."""
+    m = a.shape[1]
+    for i in range(len(offsets) - 1):
+        first, size = offsets[i], offsets[i + 1] - offsets[i]
+        rows, scaled, share = np.empty((size, m)), np.empty((size, m + 1)), 1.0 / size
+        for t in range(size):
+            for j in range(m):
+                rows[t, j] = a[first + t, j]
+                scaled[t, j] = share * a[first + t, j]
+            scaled[t, m] = share
+        np.dot(rows.T, scaled, out[i])

@@ -1,0 +1,45 @@
+"""How far a long fit has come, as INFO records of the logger `wgi`."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from time import monotonic
+from typing import TypeVar
+
+T = TypeVar("T")
+
+LOGGER = logging.getLogger("wgi")
+_QUIET_SECONDS = 2.0
+
+
+@dataclass
+class _Stage:
+    name: str
+    last_word: float
+    n_passes: int = 0
+
+
+_stage: ContextVar[_Stage | None] = ContextVar("stage", default=None)
+
+
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    """Count the passes over the instances that are made inside, and report them under `name`."""
+    token = _stage.set(_Stage(name, monotonic()))
+    try:
+        yield
+    finally:
+        _stage.reset(token)
+
+
+def reported(results: Iterator[T], bags_done: list[int]) -> Iterator[T]:
+    """The `results` of one pass's tasks, with a record every few seconds."""
+    current = _stage.get() or _Stage("reading", monotonic())
+    current.n_passes += 1
+    for result, done in zip(results, bags_done, strict=True):
+        if monotonic() - current.last_word >= _QUIET_SECONDS:
+            current.last_word = monotonic()
+            LOGGER.info("%s, pass %d: %d of %d bags", current.name, current.n_passes, done, bags_done[-1])
+        yield result

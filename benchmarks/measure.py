@@ -1,6 +1,9 @@
 """What the benchmarks share: timing side by side, their problems, and their output."""
 
 import argparse
+import re
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -45,6 +48,19 @@ def best_seconds(tasks: dict[str, Callable[[], object]], repeats: int) -> dict[s
             task()
             best[name] = min(best[name], time.perf_counter() - started)
     return best
+
+
+def peak_private_memory(*arguments: str) -> tuple[float, float]:
+    """A Python process's peak anonymous memory in GB, which leaves out mapped files, and its seconds."""
+    started, peak = time.perf_counter(), 0
+    with subprocess.Popen([sys.executable, *arguments]) as process:
+        while process.poll() is None:
+            found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            peak = max(peak, int(found[1]) if found else 0)
+            time.sleep(0.01)
+    if process.returncode:
+        raise RuntimeError(f"{arguments} failed")
+    return peak * 1024 / 1e9, time.perf_counter() - started
 
 
 def show(rows: list[dict[str, Any]]) -> None:

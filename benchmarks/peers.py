@@ -91,9 +91,9 @@ class Attention(Peer):
                 break
         return best
 
-    def _epochs(self, bags: Bags, codes: Ints, dropout: float) -> Iterator["_Network"]:
+    def _epochs(self, bags: Bags, codes: Ints, dropout: float) -> Iterator["Network"]:
         torch.manual_seed(0)
-        network = _Network(bags.n_features, len(self.classes_), dropout)
+        network = Network(bags.n_features, len(self.classes_), dropout)
         batch_size, rate = (64, 1e-2) if len(bags) > MANY_BAGS else (16, 2e-3)
         optimizer = torch.optim.AdamW(network.parameters(), lr=rate, weight_decay=1e-2, fused=True)
         schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.96)
@@ -110,7 +110,7 @@ class Attention(Peer):
         return self.network_.probabilities(bags).argmax(axis=1)
 
 
-class _Network(torch.nn.Module):
+class Network(torch.nn.Module):
     def __init__(self, n_features: int, n_classes: int, dropout: float) -> None:
         super().__init__()
         self.dropout, self.rng = dropout, np.random.default_rng(0)
@@ -127,12 +127,14 @@ class _Network(torch.nn.Module):
         return logits[torch.from_numpy(np.argsort(np.argsort(large, kind="stable")))]
 
     def _logits(self, bags: Bags) -> torch.Tensor:
-        hidden = self.first(torch.tensor(bags.instances, dtype=torch.float32)).relu_()
-        if self.training:
+        hidden = self.first(torch.tensor(bags._as_stored().instances, dtype=torch.float32)).relu_()
+        if self.training and self.dropout:
             # NumPy draws the dropout mask several times faster than torch does on a CPU.
             kept = self.rng.random(hidden.shape, dtype=np.float32) >= self.dropout
             hidden = hidden * torch.from_numpy(kept * np.float32(1 / (1 - self.dropout)))
         encoded = self.second(hidden).relu_()
+        if len(bags) == 1:
+            return self.abmil(encoded[None])
         mask = np.arange(bags.sizes.max()) < bags.sizes[:, None]
         slots = torch.from_numpy(np.flatnonzero(mask))
         padded = encoded.new_zeros(mask.size, encoded.shape[1]).index_copy_(0, slots, encoded)

@@ -6,9 +6,7 @@ It writes about 2.5 GB of shards to a temporary folder, and needs the `dask` ext
 """
 
 import os
-import re
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
@@ -22,7 +20,7 @@ from typing import Any
 import numpy as np
 
 import wgi
-from benchmarks.measure import best_seconds, parser_for, target
+from benchmarks.measure import best_seconds, parser_for, peak_private_memory, target
 from wgi.datasets import Dataset, make_bags
 
 _WIDE_FIT = """
@@ -36,19 +34,6 @@ def write_shards(folder: Path, n_bags: int) -> Dataset:
     data = make_bags(n_bags, n_features=12, bag_size=50)
     wgi.write(data, folder, dtype="float32")
     return wgi.read(folder)
-
-
-def peak_private_memory(*arguments: str) -> tuple[float, float]:
-    """A Python process's peak anonymous memory in GB, which leaves out mapped files, and its seconds."""
-    started, peak = time.perf_counter(), 0
-    with subprocess.Popen([sys.executable, *arguments]) as process:
-        while process.poll() is None:
-            found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-            peak = max(peak, int(found[1]) if found else 0)
-            time.sleep(0.01)
-    if process.returncode:
-        raise RuntimeError(f"{arguments} failed")
-    return peak * 1024 / 1e9, time.perf_counter() - started
 
 
 def growth(data: Dataset, method: str, **params: Any) -> float:

@@ -19,6 +19,7 @@ from wgi.core._engine.compiled.sums import mean_and_squares
 from wgi.core._engine.lazy import ScaledBags, map_instances, scaled
 from wgi.core._engine.lazy import shift_and_scale as shift_and_scale  # pickled bags name it here
 from wgi.core._engine.passes import accumulate
+from wgi.core._engine.sampling import rows_in_block
 from wgi.core.bags import Bags, for_kernel, unchecked_bags
 from wgi.core.labels import without_weightless
 from wgi.core.types import Floats, Ints
@@ -170,11 +171,8 @@ def _limits(sample: Floats, beyond: float) -> Floats:
 
 
 def _block_survey(rows: Ints, block: Bags, by_bag: Floats) -> Survey:
-    start = int(by_bag[0, 1])
-    first, last = np.searchsorted(rows, [start, start + block.n_instances])
-    sample = block.instances[rows[first:last] - start].astype(np.float64)
     with np.errstate(over="ignore"):
-        return Survey(_block_spread(block, by_bag[:, 0]), sample)
+        return Survey(_block_spread(block, by_bag[:, 0]), rows_in_block(rows, block, by_bag[:, 1]))
 
 
 def _farthest(

@@ -24,15 +24,12 @@ from wgi.estimators.base import (
 from wgi.estimators.integrator import fill_with
 from wgi.estimators.validation import kept_groups, tuning_folds
 from wgi.solvers import JointProblem, Loss, Result, Status, solve
+from wgi.solvers._common.starts import can_hide_instances
 from wgi.solvers.losses import named_loss
 from wgi.solvers.penalties import Terms
 
 # A head has 2m unknowns, which can separate about 4m bags by noise alone.
 _MOST_BAGS_A_FEATURE = 4
-# In smaller bags no instance is rare enough to vanish from the mean.
-_LEAST_BAG_SIZE = 50
-# The LDA start costs m³ a bag.
-_MOST_FEATURES = 1024
 
 
 class JointModel(Scoring, BagEstimator):
@@ -148,8 +145,8 @@ def _start_matters(problem: JointProblem) -> bool:
     return (
         problem.n_heads is not None
         and problem.targets.task != "regression"
-        and problem.n_bags / _MOST_BAGS_A_FEATURE <= problem.n_features <= _MOST_FEATURES
-        and bool(np.median(problem.bags.sizes) >= _LEAST_BAG_SIZE)
+        and problem.n_bags / _MOST_BAGS_A_FEATURE <= problem.n_features
+        and can_hide_instances(problem.bags)
     )
 
 

@@ -13,9 +13,9 @@ from scipy import linalg
 
 from wgi.core._engine.lazy import MappedBags, map_instances
 from wgi.core._engine.limits import require_memory
-from wgi.core._engine.passes import accumulate
+from wgi.core._engine.sampling import rows_at, spaced_places
 from wgi.core._engine.segments import equal_size_batches
-from wgi.core.bags import Bags, BagsLike, offsets_of
+from wgi.core.bags import Bags, BagsLike
 from wgi.core.checks import check_count, check_number
 from wgi.core.kernels import gaussian_kernel, inverse_root
 from wgi.core.labels import checked_weights, without_weightless
@@ -110,26 +110,14 @@ def _drawn_instances(
 
     A bag's claim is its weight, whatever its size. Only a few evenly spaced instances of each compete.
     """
-    entered = np.minimum(bags.sizes, 1 + 2 * count // len(bags))
-    owners = np.repeat(np.arange(len(bags)), entered)
-    steps = np.arange(len(owners)) - offsets_of(entered)[owners] + rng.random(len(bags))[owners]
-    places = (steps * (bags.sizes / entered)[owners]).astype(np.int64)
-    drawn = np.argsort(rng.exponential(size=len(owners)) * (entered / weights)[owners])[:count]
+    owners, places = spaced_places(bags.sizes, 1 + 2 * count // len(bags), rng)
+    drawn = np.argsort(rng.exponential(size=len(owners)) * (np.bincount(owners) / weights)[owners])[:count]
     used, positions = np.unique(owners[drawn], return_inverse=True)
     source = bags[used]
     rows = source.offsets[positions] + places[drawn]
-    sample = accumulate(partial(_rows_in_block, np.sort(rows)), _stacked, source, by_bag=source.offsets[:-1])
+    sample = rows_at(source, np.sort(rows))
     claims = weights[used][positions] / np.bincount(positions)[positions]
     return sample[np.argsort(np.argsort(rows))], claims / claims.sum()
-
-
-def _rows_in_block(rows: Array, block: Bags, starts: Array) -> Floats:
-    first, last = np.searchsorted(rows, [starts[0], starts[0] + block.n_instances])
-    return block.instances[rows[first:last] - starts[0]]
-
-
-def _stacked(first: Floats, second: Floats) -> Floats:
-    return np.vstack([first, second])
 
 
 def _kernel_features(

@@ -13,10 +13,12 @@ from wgi.core.bags import Bags, BagsLike
 from wgi.core.checks import check_count, check_number
 from wgi.core.integration import integrate
 from wgi.core.shares import instance_shares
+from wgi.core.targets import Units
 from wgi.core.types import Floats, Ints
 from wgi.core.weights import canonical_heads, linear_weights, softmax_within_bags
 from wgi.estimators.base import BagEstimator, Scoring, ScoringClassifier, ScoringRegressor, checks_labels
 from wgi.estimators.integrator import fill_with
+from wgi.solvers._common.starts import can_hide_instances
 from wgi.solvers.pooling import PoolingModel, PoolingProblem, solve_pooling
 from wgi.solvers.result import REMEDIES, SolverWarning, Status
 
@@ -24,6 +26,8 @@ _STALLED = "stalled before converging. Standardise the features, lower C, or rai
 
 
 class _Pooling(Scoring, BagEstimator):
+    init: str = "unweighted"
+
     def __init__(
         self,
         statistic: str = "mean_var",
@@ -38,11 +42,12 @@ class _Pooling(Scoring, BagEstimator):
         warm_start: bool = False,
         random_state: int | None = 0,
         task: str | None = None,
+        init: str = "unweighted",
     ) -> None:
         self.statistic, self.link, self.n_heads = statistic, link, n_heads
         self.C, self.anchor, self.class_weight = C, anchor, class_weight
         self.tol, self.max_iter, self.warm_start, self.random_state = tol, max_iter, warm_start, random_state
-        self.task = task
+        self.task, self.init = task, init
 
     @checks_labels
     def fit(self, X: BagsLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
@@ -64,18 +69,13 @@ class _Pooling(Scoring, BagEstimator):
             anchor=check_number("anchor", self.anchor, allow_zero=True),
             sample_weight=data.weights,
         )
-        start = problem.initial_vector(np.random.default_rng(self.random_state))
-        if self.warm_start and hasattr(self, "q_") and len(self.coef_) == len(data.units.offset):
-            previous = PoolingModel(self.q_, self.c_, *data.units.reduced(self.coef_, self.intercept_))
-            if all(a.shape == b.shape for a, b in zip(previous, problem.model_of(start), strict=True)):
-                start = problem.vector_of(previous)
         tol, max_iter = check_number("tol", self.tol, allow_zero=True), check_count("max_iter", self.max_iter)
         # A cost of 0 leaves a bag out.
-        costs = [problem.likelihood.costs * ~np.isin(np.arange(len(data.X)), test) for test in [[], *tests]]
-        with stage("softmax weights" if self.link == "softmax" else "linear weights"):
-            result, *folds = solve_pooling(
-                problem, [(start, own) for own in costs], tol=tol, max_iter=max_iter
-            )
+        is_inside = [~np.isin(np.arange(len(data.X)), test) for test in [[], *tests]]
+        costs = problem.likelihood.costs * np.array(is_inside)
+        with stage(f"{self.link} weights"):
+            starts = self._starts(problem, data.units, costs)
+            result, *folds = solve_pooling(problem, starts, costs, tol=tol, max_iter=max_iter)
         if result.status in REMEDIES:
             remedy = REMEDIES[result.status] if result.status is Status.MAX_ITER else _STALLED
             warnings.warn(f"{type(self).__name__} {remedy}", SolverWarning, stacklevel=2)
@@ -95,6 +95,18 @@ class _Pooling(Scoring, BagEstimator):
                 fold.model._replace(coef=coef, intercept=intercept), data.X[test]
             )
         return held_out
+
+    def _starts(self, problem: PoolingProblem, units: Units, costs: Floats) -> list[Floats]:
+        if self.init not in ("unweighted", "spectral"):
+            raise ValueError(f"init must be unweighted or spectral, not {self.init!r}")
+        plain = problem.initial_vector(np.random.default_rng(self.random_state))
+        if self.warm_start and hasattr(self, "q_") and len(self.coef_) == len(units.offset):
+            previous = PoolingModel(self.q_, self.c_, *units.reduced(self.coef_, self.intercept_))
+            if all(a.shape == b.shape for a, b in zip(previous, problem.model_of(plain), strict=True)):
+                return [problem.vector_of(previous)] * len(costs)
+        if self.init == "spectral" and can_hide_instances(problem.bags):
+            return problem.spectral_starts(plain, costs)
+        return [plain] * len(costs)
 
     def instance_weights(self, X: BagsLike) -> Floats:
         """Each head's weights: (N, k). Linear heads are given at unit length and positive mean weight."""
@@ -125,6 +137,7 @@ class PoolingClassifier(ScoringClassifier, _Pooling):
 
     `link` is `softmax`, ω = softmax(Aᵀq), or `linear`, ω = (Aᵀq + c)/η. `C` weighs the loss against
     ½‖β‖², and `anchor` is the ridge that shrinks the heads toward no weighting. Labels share the heads.
+    `init` is `unweighted` or `spectral`, which on large bags first looks for rare, telling instances.
     Fitted: `q_` (m, k), `c_` (k,), `coef_` and `intercept_` on the pooled vectors, and `status_`.
     """
 

@@ -1,5 +1,6 @@
 """`auto`: several views of a bag, blended by validation inside the training data."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -9,11 +10,14 @@ from sklearn import config_context
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from wgi.core._engine.limits import require_memory
+from wgi.core._engine.passes import accumulate
 from wgi.core._engine.process_state import blas_threads, ignoring_warnings
+from wgi.core._engine.progress import stage
+from wgi.core._engine.sampling import thinned
 from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.labels import checked_weights, without_weightless
-from wgi.core.targets import CONSTANT_LABELS, Targets
+from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
 from wgi.estimators import (
     AppendPosition,
@@ -41,14 +45,18 @@ from wgi.estimators.pooling import PoolingRegressor
 from wgi.estimators.tuned_joint import TunedJointRegressor, TunedJointSVM
 from wgi.estimators.validation import kept_groups, tuning_folds
 from wgi.methods.blending import blend, constant_scores
+from wgi.solvers._common.starts import can_hide_instances
 
 LOG_COV_FEATURES = 24
 _KERNEL_CENTRES = 1000
 # The blend sets each part's scale, so one middling setting does as well as a search, in half the time.
 _LIFTED_SETTINGS = {"C": 3.0, "ridge": 2.0}
 _SOFTMAX_SETTINGS = {"C": 0.03, "anchor": 1.0}
-# The parts whose scores are sums over the instances.
-_ADDITIVE_PARTS = ("lifted", "softmax")
+# Weights that single out rare instances are costly, and this total of C over the bags can pay for them.
+_SEARCHING_COST, _LARGEST_C = 50.0, 0.3
+# More numbers than this are streamed. Landmarks and projections are then fitted on a sample, and all parts but
+# softmax see only the leading principal components.
+_HELD_VALUES, _SAMPLED_VALUES, _STREAMED_FEATURES = 1 << 25, 1 << 23, 64
 
 
 class _Part(NamedTuple):
@@ -66,6 +74,7 @@ class _Auto(Scoring, BagEstimator):
     mixing_: Floats | None = None
     robust: bool = False
     __metadata_request__fit: ClassVar = {"groups": True}
+    reduce_: Standardize | None = None
 
     def __init__(
         self,
@@ -95,15 +104,16 @@ class _Auto(Scoring, BagEstimator):
         require_memory(
             _peak_values(bags, len(data.targets.names)),
             f"The auto method on {len(bags):,} bags of {bags.n_instances:,} instances in all",
-            "Choose mean-var, lda or joint, which stream the instances.",
+            "Choose mean-var, lda, joint or softmax, which hold less for each bag.",
         )
         position = [AppendPosition()] if self.ordered else []
         self.prepare_ = make_pipeline(*position, Standardize(robust=self.robust))
         with blas_threads(len(bags) ** 2), config_context(transform_output="default"):
-            for step in self.prepare_:
-                bags = fit_weighted(step, bags, None, weights).transform(bags)
+            with stage("scaling"):
+                for step in self.prepare_:
+                    bags = fit_weighted(step, bags, None, weights).transform(bags)
             _, bags = without_weightless(weights, bags)
-            parts = self._fit_parts(data._replace(X=bags.load()), groups)
+            parts = self._fit_parts(data._replace(X=bags), groups)
         self._fit_blend(parts, data)
         return self
 
@@ -128,46 +138,66 @@ class _Auto(Scoring, BagEstimator):
 
     def _fit_parts(self, data: Training, groups: Array | None) -> dict[str, _Part]:
         """Each part by name. They learn `data.targets`, whose numbers are standardised."""
-        bags, weights, seed = data.X, data.weights, self.random_state
-
-        def kernel_part(pool: Any, *before: Any) -> _Part:
-            inputs = make_pipeline(*before).transform(bags) if before else bags
-            rows = fit_weighted(pool, inputs, None, weights).transform(inputs)
-            model = self._MODELS["kernel"](random_state=seed).fit(rows, data.targets, groups, weights)
-            whole = Pipeline([*make_pipeline(*before, pool).steps, ("classify", model)])
-            settings = {"gamma": model.gamma_, "ridge": model.ridge_}
-            return _Part(whole, model.held_out_scores_, settings, _varies(rows))
-
-        def lifted_part() -> _Part:
-            lifts, lifted = make_pipeline(KernelLift(random_state=seed), HalfWhiten()), bags
-            for lift in lifts:
-                lifted = fit_weighted(lift, lifted, None, weights).transform(lifted)
-            model = self._MODELS["lifted"](tol=5e-2, random_state=seed, **_LIFTED_SETTINGS)
-            with ignoring_warnings(".*w = 0"):
-                model.fit(lifted, data.targets, groups, weights)
-            whole = Pipeline([*lifts.steps, ("classify", model)])
-            return _Part(whole, model._held_out, dict(_LIFTED_SETTINGS), bool(model.w_.any()))
-
-        def softmax_part() -> _Part:
-            make = partial(self._MODELS["pooling"], "mean", tol=1e-4, **_SOFTMAX_SETTINGS)
-            held_out = np.full((len(bags), data.targets.n_scores), np.nan)
-            for train, test in tuning_folds(data.targets, groups, seed):
-                with ignoring_warnings(CONSTANT_LABELS):
-                    model = make().fit(bags[train], data.targets[train], weights[train])
-                held_out[test] = class_scores(model, bags[test])
-            model = make().fit(bags, data.targets, weights)
-            return _Part(model, held_out, dict(_SOFTMAX_SETTINGS), _varies(class_scores(model, bags)))
-
+        bags, seed, self.reduce_ = data.X, self.random_state, None
+        if bags.n_instances * bags.n_features <= _HELD_VALUES:
+            sample = bags = bags.load()
+        else:
+            most = max(1, _SAMPLED_VALUES // (len(bags) * bags.n_features))
+            with stage("sampling"):
+                sample = thinned(bags, most, np.random.default_rng(seed))
+            if bags.n_features > _STREAMED_FEATURES:
+                self.reduce_ = Standardize(max_features=_STREAMED_FEATURES)._fit_quietly(sample, data.weights)
+        reduced, sample = data._replace(X=self._reduced(bags)), self._reduced(sample).load()
         return {
-            "lifted": lifted_part(),
-            "softmax": softmax_part(),
-            "log-cov, kernel": kernel_part(
-                GaussianIntegrator("log_cov"),
-                Standardize(max_features=LOG_COV_FEATURES)._fit_quietly(bags, weights),
-            ),
-            "kernel mean, kernel": kernel_part(KernelMean(random_state=seed)),
-            "nearest, kernel": kernel_part(NearestInstance(random_state=seed)),
+            "lifted": self._lifted_part(reduced, sample, groups),
+            "softmax": self._softmax_part(data._replace(X=bags), groups),
+            **self._kernel_parts(reduced, sample, groups),
         }
+
+    def _reduced(self, bags: Bags) -> Bags:
+        """The bags as every part but softmax sees them."""
+        return bags if self.reduce_ is None else self.reduce_.transform(bags)
+
+    @stage("lifted")
+    def _lifted_part(self, data: Training, sample: Bags, groups: Array | None) -> _Part:
+        lift = fit_weighted(KernelLift(random_state=self.random_state), sample, None, data.weights)
+        lifted = lift.transform(data.X)
+        whiten = fit_weighted(HalfWhiten(), lifted, None, data.weights)
+        model = self._MODELS["lifted"](tol=5e-2, random_state=self.random_state, **_LIFTED_SETTINGS)
+        with ignoring_warnings(".*w = 0"):
+            model.fit(whiten.transform(lifted), data.targets, groups, data.weights)
+        return _Part(
+            _chain([lift, whiten], model), model._held_out, dict(_LIFTED_SETTINGS), bool(model.w_.any())
+        )
+
+    def _softmax_part(self, data: Training, groups: Array | None) -> _Part:
+        settings = dict(_SOFTMAX_SETTINGS)
+        if can_hide_instances(data.X):
+            settings["C"] = float(np.clip(_SEARCHING_COST / data.weights.sum(), settings["C"], _LARGEST_C))
+        # Each step on streamed bags is a pass over the disk, and the last ones change no score.
+        tol = 1e-4 if data.X.in_memory else 1e-3
+        model = self._MODELS["pooling"]("mean", tol=tol, init="spectral", **settings)
+        tests = [test for _, test in tuning_folds(data.targets, groups, self.random_state)]
+        held_out = model._fit_with_folds(data.X, data.targets, data.weights, tests)
+        return _Part(model, held_out, settings, _varies(class_scores(model, data.X)))
+
+    @stage("kernel views")
+    def _kernel_parts(self, data: Training, sample: Bags, groups: Array | None) -> dict[str, _Part]:
+        seed, weights = self.random_state, data.weights
+        project = Standardize(max_features=LOG_COV_FEATURES)._fit_quietly(sample, weights)
+        log_cov = fit_weighted(GaussianIntegrator("log_cov"), project.transform(data.X), None, weights)
+        views = {
+            "log-cov, kernel": [project, log_cov],
+            "kernel mean, kernel": [fit_weighted(KernelMean(random_state=seed), sample, None, weights)],
+            "nearest, kernel": [fit_weighted(NearestInstance(random_state=seed), sample, None, weights)],
+        }
+        pools = [make_pipeline(*steps).transform for steps in views.values()]
+        parts = {}
+        for (name, steps), rows in zip(views.items(), _in_one_pass(pools, data.X), strict=True):
+            model = self._MODELS["kernel"](random_state=seed).fit(rows, data.targets, groups, weights)
+            settings = {"gamma": model.gamma_, "ridge": model.ridge_}
+            parts[name] = _Part(_chain(steps, model), model.held_out_scores_, settings, _varies(rows))
+        return parts
 
     def _prepared(self, X: BagsLike) -> Bags:
         bags = self._new_bags(X)
@@ -177,12 +207,15 @@ class _Auto(Scoring, BagEstimator):
 
     def _scores(self, X: BagsLike) -> Floats:
         bags = self._prepared(X)
-        scores = np.tile(self.intercept_, (len(bags), 1))
-        with config_context(transform_output="default"):
-            for weight, part in zip(self.blend_, self.parts_.values(), strict=True):
-                if weight:
-                    own = weight * class_scores(part, bags)
-                    scores += own if self.mixing_ is None else own @ self.mixing_.T
+        with stage("scoring"):
+            return _in_one_pass([self._blended_scores], bags)[0]
+
+    def _blended_scores(self, bags: Bags) -> Floats:
+        scores, reduced = np.tile(self.intercept_, (len(bags), 1)), self._reduced(bags)
+        for weight, (name, part) in zip(self.blend_, self.parts_.items(), strict=True):
+            if weight:
+                own = weight * class_scores(part, bags if name == "softmax" else reduced)
+                scores += own if self.mixing_ is None else own @ self.mixing_.T
         return scores
 
     def instance_importance(self, X: BagsLike) -> Floats:
@@ -191,12 +224,13 @@ class _Auto(Scoring, BagEstimator):
         Where the blend leaves both out, it is the sum of their own shares.
         """
         bags, weights = self._prepared(X), dict(zip(self.parts_, self.blend_, strict=True))
-        additive = [name for name in _ADDITIVE_PARTS if name in weights]
+        seen = {"lifted": self._reduced(bags), "softmax": bags}
+        additive = [name for name in seen if name in weights]
         is_used = any(weights[name] for name in additive)
         with config_context(transform_output="default"):
-            shares = np.sum(
-                [(weights[name] if is_used else 1.0) * _shares(self.parts_[name], bags) for name in additive],
-                axis=0,
+            shares = sum(
+                (weights[name] if is_used else 1.0) * _shares(self.parts_[name], seen[name])
+                for name in additive
             )
         return shares if self.mixing_ is None else shares @ self.mixing_.T
 
@@ -239,6 +273,26 @@ class AutoRegressor(ScoringRegressor, _Auto):
     }
 
 
+def _chain(steps: list[Any], model: Any) -> Pipeline:
+    return Pipeline([*make_pipeline(*steps).steps, ("classify", model)])
+
+
+def _in_one_pass(functions: list[Callable[[Bags], Floats]], bags: Bags) -> list[Floats]:
+    """Each function's rows for the bags. Bags that are not in memory are read once for all of them."""
+    if bags.in_memory:
+        return _applied(functions, bags)
+    return accumulate(partial(_applied, functions), _stacked, bags, block_scale=8)
+
+
+def _applied(functions: list[Callable[[Bags], Floats]], bags: Bags) -> list[Floats]:
+    with config_context(transform_output="default"):
+        return [function(bags) for function in functions]
+
+
+def _stacked(first: list[Floats], second: list[Floats]) -> list[Floats]:
+    return [np.vstack(pair) for pair in zip(first, second, strict=True)]
+
+
 def _shares(part: Any, bags: Bags) -> Floats:
     if isinstance(part, Pipeline):
         part, bags = part[-1], part[:-1].transform(bags)
@@ -251,12 +305,13 @@ def _varies(rows: Floats) -> bool:
 
 
 def _peak_values(bags: Bags, n_classes: int) -> float:
-    """Copies of the instances, kernel matrices and their inputs, and scores and coefficients."""
+    """The instances or their sample, kernel matrices and their inputs, and scores and coefficients."""
     n, m = len(bags), bags.n_features + 3
     kernels = n * (8.0 * min(n, _KERNEL_CENTRES) + 1600)
     # 50 lifted features an instance, and their moments in full and by half.
     lifted = 100.0 * min(bags.n_instances, 200_000) + 3900.0 * n + 30_000.0 * n_classes
-    return 7.0 * bags.n_instances * m + max(kernels, lifted) + n_classes * (28.0 * n + 80.0 * m)
+    instances = 3.0 * min(bags.n_instances * m, _HELD_VALUES) + 6.0 * n * m
+    return instances + max(kernels, lifted) + n_classes * (28.0 * n + 80.0 * m)
 
 
 def _held_out_quality(scores: Floats, targets: Targets) -> dict[str, float | None]:

@@ -5,25 +5,28 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import optimize
 
-from wgi.core._engine.compiled.pooling import pull_back, weigh_and_sum
 from wgi.core._engine.lazy import ScaledBags, held_if_small
 from wgi.core._engine.limits import require_memory
-from wgi.core._engine.passes import accumulate, running_on
+from wgi.core._engine.passes import accumulate, collect, running_on
 from wgi.core._engine.process_state import one_blas_thread
-from wgi.core._engine.segments import uniform_weights
 from wgi.core._engine.threads import in_lockstep
 from wgi.core.bags import Bags
-from wgi.core.integration import integrate, spread_factor
+from wgi.core.integration import integrate
 from wgi.core.scaling import Spread, instance_spread, rounding_noise
 from wgi.core.targets import Targets
 from wgi.core.types import Floats
+from wgi.solvers._weighting.block_loss import BlockLoss, PoolingModel
+from wgi.solvers._weighting.spectral import telling_directions
 from wgi.solvers.losses import Logistic, Loss, Multinomial, Squared
 from wgi.solvers.result import Status
+
+# The spread of a spectral start's logits. More would leave a bag with few instances that count.
+_SALIENCE = 1.0
 
 
 class Likelihood:
@@ -39,15 +42,6 @@ class Likelihood:
     def value_and_gradient(self, scores: Floats) -> tuple[float, Floats]:
         value = np.sum(self.costs @ self.loss.value(self.y, scores))
         return float(value), self.costs[:, None] * self.loss.gradient(self.y, scores)
-
-
-class PoolingModel(NamedTuple):
-    """The heads q (m, k) and c (k,), and a linear model on the pooled vectors, in the bags' units."""
-
-    q: Floats
-    c: Floats
-    coef: Floats
-    intercept: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +98,10 @@ class PoolingProblem:
         self._centre, self._scale = np.tile(pooled.mean, n_heads), np.tile(scale, n_heads)
 
         self._stored, m = self.bags, bags.n_features
-        self._pass = _Pass(statistic, link, self.likelihood.loss, np.zeros(m), np.ones(m))
+        self._loss = BlockLoss(statistic, link, self.likelihood.loss, np.zeros(m), np.ones(m))
         if isinstance(self.bags, ScaledBags):
             self._stored = self.bags.source
-            self._pass = self._pass._replace(origin=self.bags.mean, unit=self.bags.scale)
+            self._loss = self._loss._replace(origin=self.bags.mean, unit=self.bags.scale)
 
     def initial_vector(self, rng: np.random.Generator) -> Floats:
         """The first head is unweighted. The others start apart, since identical heads stay identical."""
@@ -115,6 +109,30 @@ class PoolingProblem:
         r = np.vstack([rng.standard_normal((m, self.n_heads)) / np.sqrt(m), np.ones(self.n_heads)])
         r[:-1, 0] = 0.0
         return np.concatenate([r.ravel(), np.zeros(self.n_scores * (len(self._scale) + 1))])
+
+    def spectral_starts(self, plain: Floats, costs: Floats) -> list[Floats]:
+        """For each row of `costs`, `plain` with the best of a few first heads, and the classifier for it."""
+        m, d = self.bags.n_features, len(self._scale) // self.n_heads
+        tried = [
+            np.vstack([np.hstack([np.zeros((m, 1)), q, -q]) * _SALIENCE, np.ones(1 + 2 * q.shape[1])])
+            for q in telling_directions(self.bags, self._units, self.likelihood.y, costs)
+        ]
+        heads = np.hstack(tried)
+        kernel = partial(self._loss.fill_pooled, heads)
+        pooled = collect(kernel, self._stored, (heads.shape[1], d), block_scale=16, as_stored=True)
+        features = iter((pooled[:, k] - self._centre[:d]) / self._scale[:d] for k in range(heads.shape[1]))
+
+        def start_at(head: Floats, own_costs: Floats) -> tuple[float, Floats]:
+            start = plain.copy()
+            r, beta, intercept = self._split(start)
+            r[:-1, 0] = head[:-1] * self._units
+            value, beta[:, :d], intercept[:] = _fitted_classifier(next(features), self.likelihood, own_costs)
+            return value + self.anchor * float(r[:-1, 0] @ r[:-1, 0]) / 2, start
+
+        return [
+            min((start_at(head, own_costs) for head in own.T), key=operator.itemgetter(0))[1]
+            for own, own_costs in zip(tried, costs, strict=True)
+        ]
 
     def vector_of(self, model: PoolingModel) -> Floats:
         r = np.vstack([model.q * self._units[:, None], model.c])
@@ -140,7 +158,7 @@ class PoolingProblem:
         by_bag = np.column_stack([self.means, self.likelihood.y, *(costs for _, costs in requests)])
         # Sending bags from memory to a cluster would cost more than each pass over them.
         with running_on(None) if self._stored.in_memory else nullcontext():
-            kernel = partial(self._pass.losses, models, self._centre)
+            kernel = partial(self._loss.losses, models, self._centre)
             totals = accumulate(
                 kernel, operator.add, self._stored, by_bag=by_bag, block_scale=16, as_stored=True
             )
@@ -156,91 +174,42 @@ class PoolingProblem:
         return float(value), np.concatenate([r_slope.ravel(), beta_slope.ravel(), intercept_slope])
 
 
-class _Pass(NamedTuple):
-    """The loss of a block of bags. They are read as they are stored, which is `origin` + `unit` · a."""
+def _fitted_classifier(
+    features: Floats, likelihood: Likelihood, costs: Floats
+) -> tuple[float, Floats, Floats]:
+    """The least loss + ½‖β‖² on fixed features, with its β and intercept."""
+    loss, y = likelihood.loss, likelihood.y
 
-    statistic: str
-    link: str
-    loss: Loss
-    origin: Floats
-    unit: Floats
+    def objective(vector: Floats) -> tuple[float, Floats]:
+        beta, intercept = np.hsplit(vector.reshape(y.shape[1], -1), [-1])
+        values, slopes = loss._value_and_gradient(y, features @ beta.T + intercept.T)
+        slopes *= costs[:, None]
+        gradient = np.column_stack([slopes.T @ features + beta, slopes.sum(axis=0)])
+        return float(np.sum(costs @ values) + np.vdot(beta, beta) / 2), gradient.ravel()
 
-    def losses(self, models: list[PoolingModel], centre: Floats, block: Bags, by_bag: Floats) -> Floats:
-        """A row a model: its loss, then the gradient in r, in the coef on φ − `centre`, and the intercept."""
-        means, y, costs = np.hsplit(by_bag, [block.n_features, -len(models)])
-        rows = []
-        for model, own_costs in zip(models, costs.T, strict=True):
-            heads = [_Head(self, block, means, q, c) for q, c in zip(model.q.T, model.c, strict=True)]
-            pooled = np.hstack([head.pooled() for head in heads])
-            values, slopes = self.loss._value_and_gradient(y, pooled @ model.coef.T + model.intercept)
-            slopes *= own_costs[:, None]
-            pulls = (slopes @ model.coef).reshape(len(y), len(heads), -1)
-            r_slope = np.array([head.gradient(pulls[:, place]) for place, head in enumerate(heads)]).T
-            parts = (np.sum(own_costs @ values), r_slope, slopes.T @ (pooled - centre), slopes.sum(axis=0))
-            rows.append(np.concatenate(parts, axis=None))
-        return np.array(rows)
-
-
-class _Head:
-    """One head on one block: its weights, and the weighted sums of the deviations from each bag's mean."""
-
-    def __init__(self, setting: _Pass, block: Bags, means: Floats, q: Floats, c: float) -> None:
-        self.statistic, self.is_softmax = setting.statistic, setting.link == "softmax"
-        self.block, self.means, self.unit = block, means, setting.unit
-        self.bags = (block.instances, block.offsets, setting.origin + self.unit * means)
-        self.sum_units = self.unit if self.statistic == "mean" else np.append(self.unit, self.unit**2)
-        self.weights, self.sums = np.empty(block.n_instances), np.empty((len(block), len(self.sum_units)))
-        totals = np.empty(0) if self.is_softmax else means @ q + c
-        weigh_and_sum(*self.bags, q / self.unit, totals, self.weights, self.sums)
-        self.sums /= self.sum_units
-        self.total = 1.0 if self.is_softmax else totals[:, None]
-        # The weighted mean less the plain one.
-        self.shift = (self.total - 1) * means + self.sums[:, : len(q)]
-
-    def pooled(self) -> Floats:
-        m, sums, shift = self.block.n_features, self.sums, self.shift
-        if self.statistic == "mean":
-            return self.means + shift
-        variance = spread_factor(self.block) * (sums[:, m:] + shift * (self.total * shift - 2 * sums[:, :m]))
-        return variance if self.statistic == "var" else np.hstack([self.means + shift, variance])
-
-    def gradient(self, pull: Floats) -> Floats:
-        """The gradient in [q; c], from the gradient `pull` in the statistic."""
-        m, sums, shift = self.block.n_features, self.sums, self.shift
-        if self.statistic == "mean":
-            by_sums, by_total = pull, pull * self.means
-        else:
-            by_squares = spread_factor(self.block) * pull[:, -m:]
-            by_shift = 2 * by_squares * (self.total * shift - sums[:, :m])
-            if self.statistic == "mean_var":
-                by_shift += pull[:, :m]
-            by_sums = np.hstack([by_shift - 2 * by_squares * shift, by_squares])
-            by_total = by_shift * self.means + by_squares * shift**2
-        if self.is_softmax:
-            weights, constants = self.weights, -np.einsum("ij,ij->i", by_sums, sums)
-        else:
-            weights, constants = uniform_weights(self.block), by_total.sum(axis=1)
-        by_bag = np.empty((len(sums), m + 1))
-        pull_back(*self.bags, weights, by_sums / self.sum_units, constants, by_bag)
-        q_slope, c_slopes = by_bag[:, :m].sum(axis=0) / self.unit, by_bag[:, m] * (not self.is_softmax)
-        return np.append(q_slope + c_slopes @ self.means, c_slopes.sum())
+    start = np.zeros(y.shape[1] * (features.shape[1] + 1))
+    answer = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6})
+    found = answer.x.reshape(y.shape[1], -1)
+    return float(answer.fun), found[:, :-1], found[:, -1]
 
 
 def solve_pooling(
-    problem: PoolingProblem, starts: Sequence[tuple[Floats, Floats]], *, tol: float, max_iter: int
+    problem: PoolingProblem, starts: Sequence[Floats], costs: Floats, *, tol: float, max_iter: int
 ) -> list[PoolingResult]:
-    """A local optimum from each start, under the costs that come with it. All share each pass.
+    """A local optimum from each start, under its row of `costs`. All share each pass.
 
     L-BFGS stops when a step gains less than `tol` of the objective.
     """
     options = {"maxiter": max_iter, "maxfun": 5 * max_iter + 20, "ftol": tol, "gtol": 1e-8}
 
-    def search(start: Floats, costs: Floats, ask: Callable[[Any], Any]) -> PoolingResult:
+    def search(start: Floats, own_costs: Floats, ask: Callable[[Any], Any]) -> PoolingResult:
         answer = optimize.minimize(
-            lambda vector: ask((vector, costs)), start, jac=True, method="L-BFGS-B", options=options
+            lambda vector: ask((vector, own_costs)), start, jac=True, method="L-BFGS-B", options=options
         )
         status = (Status.CONVERGED, Status.MAX_ITER, Status.INEXACT)[answer.status]
         return PoolingResult(problem.model_of(answer.x), float(answer.fun), status, int(answer.nit))
 
     with one_blas_thread:
-        return in_lockstep([partial(search, *start) for start in starts], problem.evaluated)
+        return in_lockstep(
+            [partial(search, *pair) for pair in zip(starts, costs, strict=True)], problem.evaluated
+        )

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wgi.core._engine.compiled.sums import mean_and_squares
-from wgi.core._engine.lazy import ScaledBags, map_instances, scaled
+from wgi.core._engine.lazy import map_instances, scaled
 from wgi.core._engine.lazy import shift_and_scale as shift_and_scale  # pickled bags name it here
 from wgi.core._engine.passes import accumulate
 from wgi.core._engine.sampling import rows_in_block
@@ -76,9 +76,6 @@ class Spread:
 
 
 def instance_spread(bags: Bags, weights: Floats | None = None) -> Spread:
-    if isinstance(bags, ScaledBags):
-        raw = instance_spread(bags.source, weights)
-        return Spread(raw.count, (raw.mean - bags.mean) / bags.scale, raw.squares / bags.scale**2)
     if weights is not None:
         weights, bags = without_weightless(weights, bags)
     return accumulate(_block_spread, Spread.merge, bags, by_bag=weights, as_stored=True)

@@ -17,7 +17,7 @@ from wgi.core._engine.sampling import rows_at, spaced_places
 from wgi.core._engine.segments import equal_size_batches
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.checks import check_count, check_number
-from wgi.core.kernels import gaussian_kernel, inverse_root
+from wgi.core.kernels import gaussian_kernel, gaussian_spans, inverse_root
 from wgi.core.labels import checked_weights, without_weightless
 from wgi.core.types import Array, Floats
 from wgi.estimators.base import require_moderate
@@ -93,6 +93,9 @@ class KernelLift(BagTransformer):
     def transform(self, X: BagsLike) -> Bags:
         bags = self._new_bags(X)
         require_moderate(bags)
+        return self._lifted(bags)
+
+    def _lifted(self, bags: Bags) -> Bags:
         lift = partial(
             _kernel_features, self.centre_, self.landmarks_, self.gamma_, self.mean_, self.components_
         )
@@ -124,10 +127,9 @@ def _kernel_features(
     centre: Floats, landmarks: Floats, gamma: float, mean: Floats, components: Floats, block: Bags
 ) -> Floats:
     features = np.empty((block.n_instances, len(components)))
-    for start in range(0, len(features), 1024):
-        kernel = gaussian_kernel(block.instances[start : start + 1024] - centre, landmarks, gamma)
+    for span, kernel in gaussian_spans(block.instances - centre, landmarks, gamma):
         kernel -= mean
-        np.matmul(kernel, components.T, out=features[start : start + 1024])
+        np.matmul(kernel, components.T, out=features[span])
     return features
 
 

@@ -54,6 +54,7 @@ class _Pooling(Scoring, BagEstimator):
         self._fit_with_folds(X, y, sample_weight, [])
         return self
 
+    @stage("learning weights")
     def _fit_with_folds(
         self, X: BagsLike, y: Any, sample_weight: ArrayLike | None, tests: list[Ints]
     ) -> Floats:
@@ -73,9 +74,8 @@ class _Pooling(Scoring, BagEstimator):
         # A cost of 0 leaves a bag out.
         is_inside = [~np.isin(np.arange(len(data.X)), test) for test in [[], *tests]]
         costs = problem.likelihood.costs * np.array(is_inside)
-        with stage(f"{self.link} weights"):
-            starts = self._starts(problem, data.units, costs)
-            result, *folds = solve_pooling(problem, starts, costs, tol=tol, max_iter=max_iter)
+        starts = self._starts(problem, data.units, costs)
+        result, *folds = solve_pooling(problem, starts, costs, tol=tol, max_iter=max_iter)
         if result.status in REMEDIES:
             remedy = REMEDIES[result.status] if result.status is Status.MAX_ITER else _STALLED
             warnings.warn(f"{type(self).__name__} {remedy}", SolverWarning, stacklevel=2)

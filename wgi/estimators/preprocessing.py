@@ -15,7 +15,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils import gen_batches, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from wgi.core._engine.lazy import map_instances, scaled
+from wgi.core._engine.lazy import map_instances, project, projected, scaled
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.passes import accumulate
 from wgi.core.bags import EAGER_VALUES, Bags, BagsLike
@@ -170,8 +170,7 @@ class Standardize(BagTransformer):
         bags = clipped(self._new_bags(X), self.limits_)
         if self.components_ is None:
             return self._named(scaled(bags, self.mean_, self.scale_))
-        project = partial(_projected, self.mean_, self.components_ / self.scale_)
-        return self._named(map_instances(bags, project, len(self.components_)))
+        return self._named(projected(bags, self.mean_, self.components_ / self.scale_))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         names = self._input_names(input_features)
@@ -185,8 +184,8 @@ def _gram(block: Bags, weights: Floats) -> Floats:
     return rows.T @ rows
 
 
-def _projected(mean: Floats, components: Floats, block: Bags) -> Floats:
-    return (block.instances - mean) @ components.T
+# Pickled bags name it here.
+_projected = project
 
 
 class AppendPosition(BagTransformer):

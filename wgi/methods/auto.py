@@ -54,8 +54,8 @@ _LIFTED_SETTINGS = {"C": 3.0, "ridge": 2.0}
 _SOFTMAX_SETTINGS = {"C": 0.03, "anchor": 1.0}
 # Weights that single out rare instances are costly, and this total of C over the bags can pay for them.
 _SEARCHING_COST, _LARGEST_C = 50.0, 0.3
-# More numbers than this are streamed. Landmarks and projections are then fitted on a sample, and all parts but
-# softmax see only the leading principal components.
+# More numbers than this are streamed. Landmarks and projections are then fitted on a sample, and all parts
+# but softmax see only the leading principal components.
 _HELD_VALUES, _SAMPLED_VALUES, _STREAMED_FEATURES = 1 << 25, 1 << 23, 64
 
 
@@ -147,11 +147,11 @@ class _Auto(Scoring, BagEstimator):
                 sample = thinned(bags, most, np.random.default_rng(seed))
             if bags.n_features > _STREAMED_FEATURES:
                 self.reduce_ = Standardize(max_features=_STREAMED_FEATURES)._fit_quietly(sample, data.weights)
-        reduced, sample = data._replace(X=self._reduced(bags)), self._reduced(sample).load()
+        reduced, reduced_sample = data._replace(X=self._reduced(bags)), self._reduced(sample).load()
         return {
-            "lifted": self._lifted_part(reduced, sample, groups),
-            "softmax": self._softmax_part(data._replace(X=bags), groups),
-            **self._kernel_parts(reduced, sample, groups),
+            "lifted": self._lifted_part(reduced, reduced_sample, groups),
+            "softmax": self._softmax_part(data._replace(X=bags), sample, groups),
+            **self._kernel_parts(reduced, reduced_sample, groups),
         }
 
     def _reduced(self, bags: Bags) -> Bags:
@@ -161,7 +161,7 @@ class _Auto(Scoring, BagEstimator):
     @stage("lifted")
     def _lifted_part(self, data: Training, sample: Bags, groups: Array | None) -> _Part:
         lift = fit_weighted(KernelLift(random_state=self.random_state), sample, None, data.weights)
-        lifted = lift.transform(data.X)
+        lifted = lift._lifted(data.X)
         whiten = fit_weighted(HalfWhiten(), lifted, None, data.weights)
         model = self._MODELS["lifted"](tol=5e-2, random_state=self.random_state, **_LIFTED_SETTINGS)
         with ignoring_warnings(".*w = 0"):
@@ -170,7 +170,7 @@ class _Auto(Scoring, BagEstimator):
             _chain([lift, whiten], model), model._held_out, dict(_LIFTED_SETTINGS), bool(model.w_.any())
         )
 
-    def _softmax_part(self, data: Training, groups: Array | None) -> _Part:
+    def _softmax_part(self, data: Training, sample: Bags, groups: Array | None) -> _Part:
         settings = dict(_SOFTMAX_SETTINGS)
         if can_hide_instances(data.X):
             settings["C"] = float(np.clip(_SEARCHING_COST / data.weights.sum(), settings["C"], _LARGEST_C))
@@ -179,7 +179,7 @@ class _Auto(Scoring, BagEstimator):
         model = self._MODELS["pooling"]("mean", tol=tol, init="spectral", **settings)
         tests = [test for _, test in tuning_folds(data.targets, groups, self.random_state)]
         held_out = model._fit_with_folds(data.X, data.targets, data.weights, tests)
-        return _Part(model, held_out, settings, _varies(class_scores(model, data.X)))
+        return _Part(model, held_out, settings, _varies(class_scores(model, sample)))
 
     @stage("kernel views")
     def _kernel_parts(self, data: Training, sample: Bags, groups: Array | None) -> dict[str, _Part]:

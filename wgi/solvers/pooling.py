@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from wgi.core._engine.process_state import one_blas_thread
 from wgi.core._engine.threads import in_lockstep
 from wgi.core.bags import Bags
 from wgi.core.integration import integrate
-from wgi.core.scaling import Spread, instance_spread, rounding_noise
+from wgi.core.scaling import Spread, rounding_noise
 from wgi.core.targets import Targets
 from wgi.core.types import Floats
 from wgi.solvers._weighting.block_loss import BlockLoss, PoolingModel
@@ -85,8 +85,17 @@ class PoolingProblem:
         self.bags, self.likelihood = held_if_small(bags), Likelihood(targets, costs)
         self.statistic, self.link, self.n_heads, self.anchor = statistic, link, n_heads, anchor
         self.n_scores = targets.n_scores
-        self._units = instance_spread(self.bags, sample_weight).scale
-        self.means, variances = np.hsplit(integrate(self.bags, "mean_var"), 2)
+        self._stored, m = self.bags, bags.n_features
+        self._loss = BlockLoss(statistic, link, self.likelihood.loss, np.zeros(m), np.ones(m))
+        if isinstance(self.bags, ScaledBags):
+            self._stored = self.bags.source
+            self._loss = self._loss._replace(origin=self.bags.mean, unit=self.bags.scale)
+
+        plain = collect(self._loss.fill_unweighted, self._stored, (2, m), block_scale=8, as_stored=True)
+        weights, sizes = np.ones(len(bags)) if sample_weight is None else sample_weight, bags.sizes
+        self.means, variances = plain[:, 0], plain[:, 1] / np.maximum(sizes - 1, 1)[:, None]
+        between = Spread.of(self.means, weights * sizes)
+        self._units = replace(between, squares=between.squares + weights @ plain[:, 1]).scale
         parts = statistic.split("_")
         pooled = Spread.of(np.hstack([variances if p == "var" else self.means for p in parts]), sample_weight)
         natural = np.concatenate([self._units ** (1 + (part == "var")) for part in parts])
@@ -96,12 +105,6 @@ class PoolingProblem:
         )
         scale = np.where(pooled.squares > pooled.count * noise**2, pooled.scale, natural)
         self._centre, self._scale = np.tile(pooled.mean, n_heads), np.tile(scale, n_heads)
-
-        self._stored, m = self.bags, bags.n_features
-        self._loss = BlockLoss(statistic, link, self.likelihood.loss, np.zeros(m), np.ones(m))
-        if isinstance(self.bags, ScaledBags):
-            self._stored = self.bags.source
-            self._loss = self._loss._replace(origin=self.bags.mean, unit=self.bags.scale)
 
     def initial_vector(self, rng: np.random.Generator) -> Floats:
         """The first head is unweighted. The others start apart, since identical heads stay identical."""

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from functools import lru_cache, partial, reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from wgi.core._engine.segments import cached_spans
 from wgi.core.bags import EAGER_VALUES, Bags, LazyBags, offsets_of, unchecked_bags
 from wgi.core.types import Array, Floats, Ints
 
@@ -107,37 +109,41 @@ def _changed(source: object) -> ValueError:
 
 
 class MappedBags(LazyBags):
-    """`source` with `function`, which gives a block's new instances, applied on demand."""
+    """`source` with `function`, which gives a block's new instances, applied on demand.
 
-    def __init__(self, source: Bags, function: Callable[[Bags], Floats], n_features: int) -> None:
-        self.source, self.function = source, function
+    With `as_stored`, the function takes float32 too.
+    """
+
+    as_stored = False
+
+    def __init__(
+        self, source: Bags, function: Callable[[Bags], Floats], n_features: int, as_stored: bool = False
+    ) -> None:
+        self.source, self.function, self.as_stored = source, function, as_stored
         self.offsets, self.n_features = source.offsets, n_features
 
     def gather(self) -> Bags:
-        return unchecked_bags(self.function(self.source.load()), self.offsets)
+        block = self.source._as_stored() if self.as_stored else self.source.load()
+        return unchecked_bags(self.function(block), self.offsets)
 
     def _slice(self, start: int, stop: int) -> Bags:
-        return MappedBags(self.source._slice(start, stop), self.function, self.n_features)
+        return self._over(self.source._slice(start, stop))
 
     def _take(self, indices: Ints) -> Bags:
-        return MappedBags(self.source._take(indices), self.function, self.n_features)
+        return self._over(self.source._take(indices))
+
+    def _over(self, source: Bags) -> Bags:
+        mapped = copy(self)
+        mapped.source, mapped.offsets, mapped.feature_names = source, source.offsets, None
+        return mapped
 
 
 class ScaledBags(MappedBags):
     """(`source` − `mean`) / `scale`. A pass that is made many times can scale its sums instead."""
 
     def __init__(self, source: Bags, mean: Floats, scale: Floats) -> None:
-        super().__init__(source, partial(shift_and_scale, mean, scale), source.n_features)
+        super().__init__(source, partial(shift_and_scale, mean, scale), source.n_features, as_stored=True)
         self.mean, self.scale = mean, scale
-
-    def gather(self) -> Bags:
-        return unchecked_bags(self.function(self.source._as_stored()), self.offsets)
-
-    def _slice(self, start: int, stop: int) -> Bags:
-        return ScaledBags(self.source._slice(start, stop), self.mean, self.scale)
-
-    def _take(self, indices: Ints) -> Bags:
-        return ScaledBags(self.source._take(indices), self.mean, self.scale)
 
 
 def shift_and_scale(mean: Floats, scale: Floats, block: Bags) -> Floats:
@@ -153,6 +159,20 @@ def map_instances(bags: Bags, function: Callable[[Bags], Floats], n_features: in
 
 def scaled(bags: Bags, mean: Floats, scale: Floats) -> Bags:
     return _computed_if_few(ScaledBags(bags, mean, scale))
+
+
+def projected(bags: Bags, mean: Floats, components: Floats) -> Bags:
+    """(a − `mean`) along each row of `components`."""
+    if isinstance(bags, ScaledBags):
+        bags, mean, components = bags.source, bags.mean + mean * bags.scale, components / bags.scale
+    return _computed_if_few(MappedBags(bags, partial(project, mean, components), len(components), True))
+
+
+def project(mean: Floats, components: Floats, block: Bags) -> Floats:
+    out, rows = np.empty((block.n_instances, len(components))), block.instances
+    for span in cached_spans(*rows.shape):
+        np.matmul(rows[span] - mean, components.T, out=out[span])
+    return out
 
 
 def _computed_if_few(mapped: MappedBags) -> Bags:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from wgi.core._engine.lazy import ScaledBags
 from wgi.core._engine.passes import accumulate
 from wgi.core.bags import Bags, offsets_of, unchecked_bags
 from wgi.core.types import Array, Floats, Ints
@@ -25,6 +26,8 @@ def thinned(bags: Bags, most: int, rng: np.random.Generator) -> Bags:
 
 def rows_at(bags: Bags, rows: Ints) -> Floats:
     """`bags.instances[rows]` for rising `rows`, from one pass."""
+    if isinstance(bags, ScaledBags):
+        return bags.function(unchecked_bags(rows_at(bags.source, rows), np.array([0, len(rows)])))
     return accumulate(partial(rows_in_block, rows), _stacked, bags, by_bag=bags.offsets[:-1], as_stored=True)
 
 

@@ -29,3 +29,9 @@ def equal_size_batches(bags: Bags) -> Iterator[tuple[Ints, Ints]]:
         for start in range(first, last, step):
             members = order[start : min(start + step, last)]
             yield members, bags.offsets[members, None] + within
+
+
+def cached_spans(n_rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows that stay in cache from one operation to the next, yet fill a matrix product."""
+    step = max(128, _BATCH_VALUES // width)
+    return (slice(start, start + step) for start in range(0, n_rows, step))

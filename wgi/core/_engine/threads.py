@@ -68,7 +68,7 @@ def in_lockstep(
 
 
 class _Line:
-    """Messages between a search and the thread that answers it. An empty one means that the sender is done."""
+    """Messages between a search and the thread that answers it. An empty one is the sender's last."""
 
     def __init__(self) -> None:
         self.questions: SimpleQueue[list[Any]] = SimpleQueue()

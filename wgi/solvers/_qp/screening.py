@@ -7,12 +7,12 @@ changes nothing while each stays on its side; so an answer that leaves them ther
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from wgi.core.types import Array, Floats
+from wgi.solvers._qp.active_set import active_set
 from wgi.solvers._qp.hinge_qp import HingeQP, QPAnswer
 from wgi.solvers._qp.interior_point import interior_point
 
@@ -21,18 +21,26 @@ _Method = Callable[..., QPAnswer]
 _SAMPLE_STRIDE = 8
 _SAMPLED_FROM = 6000
 _LEAST_SAMPLED = 50
+# On fewer numbers than this, the active-set method is done before the rows could be summed.
+_SCREENED_FROM = int(__import__("os").environ.get("SF", 60000))
 
 
 class ScreenedSolver:
-    """Solves a sequence of similar QPs, judging from each how many rows the next will need."""
+    """Solves a sequence of similar QPs, judging from each how many rows the next will need.
+
+    The active-set method goes first. Where it gives up, or is not `trusted`, the interior-point method serves.
+    """
 
     def __init__(self, is_late: Callable[[], bool]) -> None:
-        self._is_late = is_late
+        self._is_late, self.trusted = is_late, True
+        self._failures = self._rests = 0
         self._n_rows: int | None = None
         self._spread = 1.0
 
     def __call__(self, qp: HingeQP, guess: tuple[Floats, Floats] | None) -> QPAnswer:
         n, d = qp.rows.shape
+        if self._tries_active_set(qp) and n * (d + 10) < _SCREENED_FROM:
+            return self._solve(qp, guess)
         fewest = 3 * (d + qp.n_biases) + 40
         n_rows = n if guess is None else self._n_rows or n
         start, spread = guess, self._spread
@@ -41,8 +49,7 @@ class ScreenedSolver:
             sample = _sample(qp)
             if 2 * len(sample.rows) < n:
                 start, n_rows, spread = ScreenedSolver(self._is_late)(sample, None)[:2], sampling_error, 0.3
-        solve = partial(interior_point, is_late=self._is_late)
-        answer = _screened(solve, qp, start, n_rows, spread) if start else solve(qp)
+        answer = _screened(self._solve, qp, start, n_rows, spread) if start else self._solve(qp)
         if guess is not None:
             before, after = qp.shortfalls(*guess), qp.shortfalls(answer.x, answer.b)
             crossed = before * after < 1e-6 * np.abs(before)
@@ -50,6 +57,22 @@ class ScreenedSolver:
             self._n_rows = fewest + int(1.5 * np.count_nonzero(np.abs(before) <= reach))
             self._spread = float(np.clip(reach / 3, 1e-3, 1.0))
         return answer
+
+    def _tries_active_set(self, qp: HingeQP) -> bool:
+        return self.trusted and not self._rests and bool(qp.costs.max() < np.inf)
+
+    def _solve(
+        self, qp: HingeQP, guess: tuple[Floats, Floats] | None = None, spread: float = 1.0
+    ) -> QPAnswer:
+        if self._tries_active_set(qp):
+            if answer := active_set(qp, self._is_late, guess):
+                self._failures = 0
+                return answer
+            # Each failure in a row rests it for longer.
+            self._failures = self._rests = self._failures + 1
+        else:
+            self._rests = max(0, self._rests - 1)
+        return interior_point(qp, self._is_late, guess, spread)
 
 
 def _sample(qp: HingeQP) -> HingeQP:

@@ -150,7 +150,7 @@ def _step_from_qps(
 
 
 class DenseSteps:
-    """Steps by the native interior-point method, or by `qp_solver` if one is given."""
+    """Steps by the native methods, or by `qp_solver` if one is given."""
 
     def __init__(
         self,
@@ -177,4 +177,9 @@ class DenseSteps:
         return step if all(np.isfinite(part).all() for part in step.point) else None
 
     def sharpen(self) -> bool:
-        return bool(getattr(self.qp_solver, "sharpen", bool)())
+        if self.qp_solver is not None:
+            return bool(getattr(self.qp_solver, "sharpen", bool)())
+        trusting = [solver for block in self._native.values() for solver in block if solver.trusted]
+        for solver in trusting:
+            solver.trusted = False
+        return bool(trusting)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wgi.core._engine.compiled.pooling import pull_back, weigh_and_sum
+from wgi.core._engine.compiled.sums import mean_and_squares
 from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags
 from wgi.core.integration import spread_factor, weighted_means
@@ -44,6 +45,17 @@ class BlockLoss(NamedTuple):
             parts = (np.sum(own_costs @ values), r_slope, slopes.T @ (pooled - centre), slopes.sum(axis=0))
             rows.append(np.concatenate(parts, axis=None))
         return np.array(rows)
+
+    def fill_unweighted(self, block: Bags, out: Floats) -> None:
+        """Each bag's mean and its sum of squared deviations: (n, 2, m)."""
+        means, squares = np.empty((2, len(block), block.n_features))
+        # Measuring from an instance leaves a constant feature with no deviation at all.
+        first = block.instances[0].astype(np.float64)
+        mean_and_squares(block.instances, block.offsets, uniform_weights(block), first, means, squares)
+        out[:, 0], out[:, 1] = (
+            (means - self.origin) / self.unit,
+            squares * block.sizes[:, None] / self.unit**2,
+        )
 
     def fill_pooled(self, r: Floats, block: Bags, out: Floats) -> None:
         """The statistic under each column of `r`: (n, k, d)."""

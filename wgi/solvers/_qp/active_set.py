@@ -1,0 +1,45 @@
+"""A `HingeQP` by the compiled active-set method, which pays for each row that changes sides.
+
+A step of the alternation starts with the margins that the last one ended with, so few of them do.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from wgi.core._engine.compiled.active_set import descend
+from wgi.core.types import Floats
+from wgi.solvers._qp.hinge_qp import HingeQP, QPAnswer
+
+# Each target is raised by one to two times this. That breaks ties, and leaves no held row short by rounding.
+_JITTER = 1e-11
+# Compiled code sees neither the clock nor Ctrl-C, so it returns after reading this many numbers.
+_WORK_A_RUN = 1 << 29
+
+
+def active_set(
+    qp: HingeQP, is_late: Callable[[], bool], guess: tuple[Floats, Floats] | None = None
+) -> QPAnswer | None:
+    """The answer, or None once the interior-point method would have been faster. Costs must be finite."""
+    n, d = qp.rows.shape
+    x, b = guess or (np.zeros(d), np.zeros(qp.n_biases))
+    # The biases are measured in the features' units, so that neither swamps the other in a row.
+    unit = float(np.vdot(qp.rows, qp.rows) / (n * min(n, d))) ** 0.5 or 1.0
+    rows = np.zeros((n, d + qp.n_biases))
+    rows[:, :d] = qp.rows
+    rows[np.arange(n), d + qp.scores] = -unit * qp.signs
+    z = np.concatenate([x, b / unit])
+    targets, n_steps = qp.targets + _jitter(n.bit_length())[:n], 700 + 2 * min(n, d)
+    n_runs = 1 + n_steps * rows.size // _WORK_A_RUN
+    for _ in range(n_runs):
+        if (alpha := descend(rows, targets, qp.costs.copy(), d, z, 1 + n_steps // n_runs)) is not None:
+            return QPAnswer(z[:d], unit * z[d:], alpha)
+        if is_late():
+            break
+    return None
+
+
+@lru_cache(maxsize=8)
+def _jitter(n_bits: int) -> Floats:
+    return _JITTER * np.random.default_rng(0).uniform(1, 2, 1 << n_bits)

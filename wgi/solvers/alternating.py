@@ -204,7 +204,7 @@ def _verdict(best: _Best, last: list[Step | None], steps: StepSolver, run: Run) 
     allowed = max(run.tol, STEP_ACCURACY) * abs(best.objective)
     # An answer that breaks the constraints proves nothing, however low its objective.
     if best.is_feasible and all(
-        step and step.error <= allowed and best.problem.violation(*step.point) <= FEASIBILITY_TOL
+        step and step.error() <= allowed and best.problem.violation(*step.point) <= FEASIBILITY_TOL
         for step in last
     ):
         return Status.CONVERGED

@@ -141,7 +141,7 @@ class ProximalSteps:
                 if error <= max(gain, self.tol * before) / 3 or iteration >= self._limit or self.is_late():
                     break
         self._lengths[block] = length
-        return Step(found, alpha, error)
+        return Step(found, alpha, lambda: error)
 
     def sharpen(self) -> bool:
         before, self._limit = self._limit, min(10 * self._limit, _LAST_LIMIT)

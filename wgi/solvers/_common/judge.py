@@ -115,7 +115,7 @@ def _bears_out(problem: JointProblem, point: Point, tol: float, gap: float, solv
     steps.sharpen()
     least = objective - _GAIN_ALLOWANCE * accuracy * abs(objective)
     return all(
-        step and soft.objective(*step.point) - step.error >= least
+        step and soft.objective(*step.point) - step.error() >= least
         for step in (steps("w", point), steps("r", point))
     )
 

@@ -121,8 +121,9 @@ class CvxpySteps:
             # No dual formula covers these, so hold the solver to its own status and objective.
             distance = np.square(getattr(found, block) - getattr(point, block)).sum()
             error = abs(problem.objective(*found) + self.proximal / 2 * distance - step.problem.value)
-            return Step(found, alpha, error if step.problem.status == cp.OPTIMAL else np.inf)
-        return Step(found, alpha, block_errors(problem, found, alpha, self.proximal, point)[block])
+            error = error if step.problem.status == cp.OPTIMAL else np.inf
+            return Step(found, alpha, lambda: error)
+        return Step(found, alpha, lambda: block_errors(problem, found, alpha, self.proximal, point)[block])
 
     def sharpen(self) -> bool:
         before, self._options = self._options, _SHARP_OPTIONS.get(self.solver, {}) | self._own_options

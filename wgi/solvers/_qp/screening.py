@@ -28,7 +28,7 @@ _SCREENED_FROM = int(__import__("os").environ.get("SF", 60000))
 class ScreenedSolver:
     """Solves a sequence of similar QPs, judging from each how many rows the next will need.
 
-    The active-set method goes first. Where it gives up, or is not `trusted`, the interior-point method serves.
+    The active-set method goes first. Where it gives up, or is not `trusted`, the interior-point one serves.
     """
 
     def __init__(self, is_late: Callable[[], bool]) -> None:

@@ -19,11 +19,14 @@ _ZERO_SHARE = 1e-7
 
 
 class Step(NamedTuple):
-    """The new point, the margins' multipliers, and how far above the step's optimum the point may be."""
+    """The new point, the margins' multipliers, and a measure of how far above the step's optimum it may be.
+
+    That is taken only when asked for, since most steps are judged by their gain alone.
+    """
 
     point: Point
     alpha: Floats
-    error: float
+    error: Callable[[], float]
 
 
 class StepSolver(Protocol):
@@ -135,7 +138,7 @@ def _step_from_qps(
     answer_of: Callable[[StepQP], QPAnswer],
 ) -> Step:
     """Put the answers to a step's QPs together, and measure their error by duality."""
-    unknowns, biases, error = [], point.b.copy(), 0.0
+    unknowns, biases, answered = [], point.b.copy(), []
     alpha, bags = np.zeros_like(problem.signs), np.arange(problem.n_bags)[:, None]
     for part in step_qps(problem, block, point, proximal):
         answer = answer_of(part)
@@ -143,10 +146,10 @@ def _step_from_qps(
         unknowns.append(x)
         margin_rows = answer.alpha[part.qp.signs != 0] if problem.nonnegative else answer.alpha
         alpha[bags[part.bags], part.scores] = part.curvature * margin_rows.reshape(-1, len(part.scores))
-        error += part.error(answer)
+        answered.append((part, answer))
     values = np.concatenate(unknowns).reshape(getattr(point, block).shape)
     w, r = (values, point.r) if block == "w" else (point.w, problem.lift(values))
-    return Step(Point(w, r, biases), alpha, error)
+    return Step(Point(w, r, biases), alpha, lambda: sum(part.error(answer) for part, answer in answered))
 
 
 class DenseSteps:

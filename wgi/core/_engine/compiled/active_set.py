@@ -5,7 +5,7 @@
 in which the unknowns past d are free biases. Each row is short of its target, clear of it, or held on it.
 A step goes toward the minimum that keeps the held rows, past any number of kinks, to the least point on
 that line; a row whose kink stops it is then held. At the minimum, a held row whose multiplier is outside
-[0, cost] is let go. The held rows are kept as Qᵀ R, so each change costs one pass over Q.
+[0, cost] is let go, steepest edge first. The held rows A are kept as an orthonormal basis Q = Tᵀ A.
 """
 
 import math
@@ -30,9 +30,9 @@ def descend(rows: Floats, targets: Floats, costs: Floats, d: int, z: Floats, n_s
     """Improve `z` in place by up to `n_steps` steps. Returns the multipliers if it reaches the optimum."""
     (n, width), most = rows.shape, min(rows.shape) + 1
     # Allocating here, and not in the kernel, saves seconds of compiling.
-    by_row, by_unknown = np.zeros((5, n)), np.zeros((4, width + 1))
+    by_row, by_unknown = np.zeros((5, n)), np.zeros((4, width))
     factors = np.empty((most, width)), np.empty((most, most)), np.empty((width - d, width - d + 1))
-    work = (*by_row, *by_unknown[:, :width], *factors, np.empty(most, np.int64), np.empty(n, np.int64))
+    work = (*by_row, *by_unknown, *factors, np.empty(most, np.int64), np.empty(n, np.int64))
     return by_row[0] if _descend(rows, rows.T.copy(), targets, costs, d, z, n_steps, *work) else None
 
 
@@ -55,16 +55,19 @@ def _descend(
     direction: Floats,
     within: Floats,
     Q: Floats,
-    R: Floats,
+    T: Floats,
     system: Floats,
     held: Ints,
     kinks: Ints,
 ) -> bool:
-    (n, width), count = rows.shape, np.int64(0)
+    # A plain 0 would be a literal to numba, which would compile each helper once more for it.
+    (n, width), count = rows.shape, len(z) - len(pull)
     for i in range(n):
-        shortfall, sides[i] = targets[i] - _dot(rows[i], z), _CLEAR
-        if abs(shortfall) < _NEAR and count < width and _hold(rows[i], Q, R, count, within):
-            _add(z, shortfall / R[count, count], Q[count])
+        shortfall, sides[i] = targets[i], _CLEAR
+        for j in range(width):
+            shortfall -= rows[i, j] * z[j]
+        if -_NEAR < shortfall < _NEAR and count < width and _hold(rows[i], Q, T, count, within):
+            _add(z, shortfall * T[count, count], Q[count])
             sides[i], held[count], count = _HELD, i, count + 1
     np.dot(z, columns, rates)
     for i in range(n):
@@ -78,27 +81,20 @@ def _descend(
         for j in range(width):
             gradient[j] = (z[j] if j < d else 0.0) - pull[j]
         _newton_direction(gradient, Q, count, system, direction, within)
-        slope, curvature = _dot(gradient, direction), 0.0
+        slope = curvature = 0.0
         for j in range(width):
+            slope += gradient[j] * direction[j]
             curvature += direction[j] * direction[j] * (1.0 if j < d else _BIAS_CURVATURE)
 
         if is_at_minimum or count == width or not slope < 0:
-            worst, excess, largest = 0, 0.0, 0.0
-            for k in range(count - 1, -1, -1):
-                for later in range(k + 1, count):
-                    within[k] -= R[k, later] * within[later]
-                alpha[held[k]] = within[k] = within[k] / R[k, k]
-                breach = -within[k] if within[k] < 0 else within[k] - costs[held[k]]
-                if breach > excess:
-                    worst, excess = k, breach
-                largest += abs(within[k])
-            if excess <= _MULTIPLIER_TOL * largest / (count + 1):
+            worst = _steepest_edge(T, within, held, count, costs, alpha)
+            if worst < 0:
                 return True
             i = held[worst]
             sides[i], alpha[i] = (_CLEAR, 0.0) if alpha[i] < 0 else (_SHORT, costs[i])
             _add(pull, alpha[i], rows[i])
-            _let_go(np.int64(worst), Q, R, held, count)
-            count, is_at_minimum = count - 1, False
+            _let_go(worst, Q, T, count, within, direction)
+            held[worst], count, is_at_minimum = held[count - 1], count - 1, False
             continue
 
         np.dot(direction, columns, rates)
@@ -108,9 +104,9 @@ def _descend(
         for k in range(n_passed):
             i = kinks[k]
             sides[i] = -sides[i]
-            alpha[i] = costs[i] * (sides[i] == _SHORT)
+            alpha[i] = costs[i] if sides[i] == _SHORT else 0.0
             _add(pull, sides[i] * costs[i], rows[i])
-        if stop >= 0 and _hold(rows[stop], Q, R, count, within):
+        if stop >= 0 and _hold(rows[stop], Q, T, count, within):
             _add(pull, -alpha[stop], rows[stop])
             sides[stop], held[count], count = _HELD, stop, count + 1
         is_at_minimum = n_passed == 0 and stop < 0
@@ -118,46 +114,9 @@ def _descend(
 
 
 @helper
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for j in range(len(a)):
-        total += a[j] * b[j]
-    return total
-
-
-@helper
 def _add(to: Floats, factor: float, vector: Floats) -> None:
     for j in range(len(to)):
         to[j] += factor * vector[j]
-
-
-@helper
-def _newton_direction(
-    gradient: Floats, Q: Floats, count: int, system: Floats, out: Floats, within: Floats
-) -> None:
-    """The step to the minimum along the held rows, and Q times the gradient there.
-
-    Were the biases curved as the rest, it would be minus the gradient's part outside Q. Their own step p
-    undoes that curvature, where (Q_bᵀ Q_b) p is minus the biases' entries of that part.
-    """
-    n_biases, d = len(system), len(out) - len(system)
-    for j in range(len(out)):
-        out[j], within[j] = -gradient[j], 0.0
-    _remove_span(out, Q, count, within)
-    for a in range(n_biases):
-        system[a, n_biases] = out[d + a]
-        for b in range(n_biases):
-            system[a, b] = _BIAS_CURVATURE * (a == b)
-            for k in range(count):
-                system[a, b] += Q[k, d + a] * Q[k, d + b]
-    for a in range(n_biases):
-        for b in range(n_biases):
-            ratio = system[b, a] / system[a, a] * (a != b)
-            for c in range(a, n_biases + 1):
-                system[b, c] -= ratio * system[a, c]
-    for a in range(n_biases):
-        out[d + a] += system[a, n_biases] / system[a, a]
-    _remove_span(out, Q, count, within)
 
 
 @helper
@@ -173,35 +132,96 @@ def _remove_span(vector: Floats, Q: Floats, count: int, parts: Floats) -> None:
 
 
 @helper
-def _hold(row: Floats, Q: Floats, R: Floats, count: int, parts: Floats) -> bool:
-    """Extend Q and R by `row` unless it is dependent. A second sweep removes the first one's rounding."""
-    new = Q[count]
-    for j in range(len(row)):
-        new[j], parts[j] = row[j], 0.0
-    _remove_span(new, Q, count, parts)
-    _remove_span(new, Q, count, parts)
-    for k in range(count):
-        R[k, count] = -parts[k]
-    R[count, count] = norm = math.sqrt(_dot(new, new))
-    for j in range(len(row)):
-        new[j] /= norm
-    return norm * norm > _INDEPENDENT**2 * _dot(row, row)
+def _newton_direction(
+    gradient: Floats, Q: Floats, count: int, system: Floats, out: Floats, within: Floats
+) -> None:
+    """The step to the minimum along the held rows, and Q times the gradient there.
+
+    Were the biases curved as the rest, it would be minus the gradient's part outside Q. Their own step p
+    undoes that curvature, where (Q_bᵀ Q_b) p is minus the biases' entries of that part.
+    """
+    n_biases, d = len(system), len(out) - len(system)
+    for j in range(len(out)):
+        out[j], within[j] = -gradient[j], 0.0
+    _remove_span(out, Q, count, within)
+    if count == len(out):
+        return
+    for a in range(n_biases):
+        system[a, n_biases] = out[d + a]
+        for b in range(n_biases):
+            system[a, b] = _BIAS_CURVATURE if a == b else 0.0
+            for k in range(count):
+                system[a, b] += Q[k, d + a] * Q[k, d + b]
+    for a in range(n_biases):
+        for b in range(n_biases):
+            _add(system[b], 0.0 if a == b else -system[b, a] / system[a, a], system[a])
+    for a in range(n_biases):
+        out[d + a] += system[a, n_biases] / system[a, a]
+    _remove_span(out, Q, count, within)
 
 
 @helper
-def _let_go(place: int, Q: Floats, R: Floats, held: Ints, count: int) -> None:
-    """Delete a column of R, and make it triangular again by Givens rotations."""
+def _steepest_edge(T: Floats, within: Floats, held: Ints, count: int, costs: Floats, alpha: Floats) -> int:
+    """Set the held rows' multipliers. Returns the place of the one to let go, or −1 if all are in range."""
+    worst, steepest, total, breaches = -1, 0.0, 0.0, 0.0
     for k in range(count):
-        for column in range(place if place >= k else k - 1, count - 1):
-            R[k, column] = R[k, column + 1]
-    for k in range(place, count - 1):
-        held[k] = held[k + 1]
-        norm = math.sqrt(R[k, k] * R[k, k] + R[k + 1, k] * R[k + 1, k])
-        cos, sin = R[k, k] / norm, R[k + 1, k] / norm
-        for j in range(k, count - 1):
-            R[k, j], R[k + 1, j] = cos * R[k, j] + sin * R[k + 1, j], cos * R[k + 1, j] - sin * R[k, j]
-        for j in range(Q.shape[1]):
-            Q[k, j], Q[k + 1, j] = cos * Q[k, j] + sin * Q[k + 1, j], cos * Q[k + 1, j] - sin * Q[k, j]
+        multiplier = squared_length = 0.0
+        for j in range(count):
+            multiplier += T[k, j] * within[j]
+            squared_length += T[k, j] * T[k, j]
+        alpha[held[k]], total = multiplier, total + math.fabs(multiplier)
+        breach = -multiplier if multiplier < 0 else multiplier - costs[held[k]]
+        if breach > 0:
+            breaches += breach
+            if breach * breach > steepest * squared_length:
+                worst, steepest = k, breach * breach / squared_length
+    return worst if breaches > _MULTIPLIER_TOL * total else -1
+
+
+@helper
+def _hold(row: Floats, Q: Floats, T: Floats, count: int, parts: Floats) -> bool:
+    """Extend Q and T by `row` unless it is dependent. A second sweep removes the first one's rounding."""
+    new, before, after = Q[count], 0.0, 0.0
+    for j in range(len(row)):
+        new[j], parts[j], before = row[j], 0.0, before + row[j] * row[j]
+    _remove_span(new, Q, count, parts)
+    _remove_span(new, Q, count, parts)
+    for j in range(len(row)):
+        after += new[j] * new[j]
+    T[count, count] = shrinking = 1 / math.sqrt(after)
+    for j in range(len(row)):
+        new[j] *= shrinking
+    for k in range(count):
+        total = 0.0
+        for j in range(count):
+            total += T[k, j] * parts[j]
+        T[k, count], T[count, k] = shrinking * total, 0.0
+    return after > _INDEPENDENT * _INDEPENDENT * before
+
+
+@helper
+def _let_go(place: int, Q: Floats, T: Floats, count: int, normal: Floats, mixed: Floats) -> None:
+    """Reflect the basis so that only its last vector draws on the row at `place`, and drop both."""
+    last, squared_length = count - 1, 0.0
+    for j in range(count):
+        normal[j], squared_length = T[place, j], squared_length + T[place, j] * T[place, j]
+        T[place, j] = T[last, j]
+    length = math.copysign(math.sqrt(squared_length), normal[last])
+    normal[last] += length
+    factor = 1 / (length * normal[last])
+    for j in range(len(mixed)):
+        mixed[j] = normal[last] * Q[last, j]
+    for k in range(last):
+        part = 0.0
+        for j in range(count):
+            part += T[k, j] * normal[j]
+        for j in range(count):
+            T[k, j] -= factor * part * normal[j]
+        for j in range(len(mixed)):
+            mixed[j] += normal[k] * Q[k, j]
+    for k in range(last):
+        for j in range(len(mixed)):
+            Q[k, j] -= factor * normal[k] * mixed[j]
 
 
 @helper
@@ -215,28 +235,29 @@ def _line_search(
     kinks: Ints,
     lengths: Floats,
 ) -> tuple[float, int, int]:
-    """The best length, how many kinks lie before it, and the row at whose kink it lies, or else −1.
+    """The best length, how many `kinks` lie before it, and the row at whose kink it lies, or else −1.
 
-    Each kink adds cost · |rate| to the slope. Like quickselect, it sorts `kinks` only about the answer.
+    Each kink adds cost · |rate| to the slope. Like quickselect, it sorts them only about the answer.
     """
+    # No step goes past the minimum of the quadratic, nor past a kink that would stop it alone.
     low, high, farthest = 0, 0, -slope / curvature
     for i in range(len(h)):
-        kinks[high] = i
-        high += (sides[i] * rates[i] > 0) & (sides[i] * (h[i] - farthest * rates[i]) < 0)
-    for k in range(high):
-        length = h[kinks[k]] / rates[kinks[k]]
-        lengths[kinks[k]] = length if length > 0 else 0.0
+        rate, distance = sides[i] * rates[i], sides[i] * h[i]
+        if (rate > 0) & (distance < farthest * rate):
+            kinks[high], lengths[i], high = i, distance / rate if distance > 0 else 0.0, high + 1
+            if slope + costs[i] * rate >= 0:
+                farthest = lengths[i]
     while low < high:
-        pivot, kinks[(low + high) // 2] = kinks[(low + high) // 2], kinks[high - 1]
+        pivot, kinks[(low + high) >> 1] = kinks[(low + high) >> 1], kinks[high - 1]
         middle, rise = low, 0.0
         for k in range(low, high - 1):
             i = kinks[k]
             # Ties go by the row's number, so that many of them still split in two.
             if lengths[i] < lengths[pivot] or (lengths[i] == lengths[pivot] and i < pivot):
                 kinks[k], kinks[middle] = kinks[middle], i
-                middle, rise = middle + 1, rise + costs[i] * abs(rates[i])
+                middle, rise = middle + 1, rise + costs[i] * sides[i] * rates[i]
         kinks[high - 1], kinks[middle] = kinks[middle], pivot
-        before, jump = slope + rise + curvature * lengths[pivot], costs[pivot] * abs(rates[pivot])
+        before, jump = slope + rise + curvature * lengths[pivot], costs[pivot] * sides[pivot] * rates[pivot]
         if before > 0:
             high = middle
         elif before + jump >= 0:

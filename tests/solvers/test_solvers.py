@@ -13,7 +13,7 @@ from helpers import (
     spread_only,
 )
 from wgi.solvers import JointProblem, SolverWarning, Status, UnsupportedProblemError, solve, solve_path
-from wgi.solvers._smooth.bfgs import gauss_newton
+from wgi.solvers._smooth.preconditioner import gauss_newton
 from wgi.solvers.result import Point
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from wgi.core._engine.compiled import sums
+from wgi.core._engine.compiled import products, sums
 from wgi.core._engine.limits import memory_budget, require_memory
 from wgi.core._engine.passes import BLOCK_VALUES, collect
 from wgi.core.bags import Bags, BagsLike, as_bags, for_kernel
@@ -46,8 +46,8 @@ def fill_moments(block: Bags, out: Floats) -> None:
 Pullback = Callable[[Floats], tuple[Floats, Floats]]
 
 _COMBINED_VALUES = 8 * BLOCK_VALUES
-# With fewer features, folding W in half costs more than it saves.
-_LEAST_HALVED = 13
+# With fewer features, a second copy of many bags' moments is not worth its memory.
+_LEAST_HALVED, _ALWAYS_HALVED = 13, 1 << 22
 
 
 class Products(Protocol):
@@ -76,30 +76,18 @@ class Products(Protocol):
     def combine(self, coefficients: Floats) -> Floats:
         """Σᵢ coefficients[i, l] Āᵢ: (L, m, m+1)."""
 
-    def subset(self, indices: Ints) -> Products:
-        """The same for some of the bags."""
+    def slopes(self, w: Floats, r: Floats, bags: Ints, scores: Ints) -> tuple[Floats, Floats]:
+        """Āᵢ r and Āᵢᵀ w[l] for each pair of a bag and a score: (pairs, m, k) and (pairs, m+1, k)."""
 
 
 def choose_products(bags: Bags, n_columns: int) -> Products:
     """The cheaper form, for solvers that multiply by about `n_columns` vectors at a time."""
     stored = len(bags) * bags.n_features * (bags.n_features + 1)
     instances = bags.n_instances * bags.n_features
-    # The instances are read twice for a product, and their sparse sums cost more than a dense product.
-    is_cheaper = stored <= max(instances * (2 + n_columns), BLOCK_VALUES)
+    # A product reads the instances once, and works on them for each column.
+    is_cheaper = stored <= max(instances * (0.5 + n_columns), BLOCK_VALUES)
     fits = stored <= instances or 8 * stored <= memory_budget() / 4
     return StoredMoments(augmented_moments(bags)) if is_cheaper and fits else InstanceProducts(bags.load())
-
-
-class _Half(NamedTuple):
-    """Ā's square part is symmetric, so products read only the `values` at its `upper` entries.
-
-    `lower` are their mirror images, and `places` says where each entry of Ā is among them.
-    """
-
-    values: Floats
-    upper: Ints
-    lower: Ints
-    places: Ints
 
 
 class StoredMoments:
@@ -116,16 +104,17 @@ class StoredMoments:
         return np.sqrt(np.einsum("iaa->ia", self.moments[:, :, :-1]))
 
     @cached_property
-    def _half(self) -> _Half | None:
+    def _packed(self) -> tuple[Floats, Ints]:
+        """A row of values a bag, and each entry's column. Ā's square part is symmetric, so half will do."""
         m = self.moments.shape[1]
-        if m < _LEAST_HALVED:
-            return None
+        places = np.arange(m * (m + 1)).reshape(m, m + 1)
+        if m < _LEAST_HALVED and self.n_values > _ALWAYS_HALVED:
+            return for_kernel(self._flat), places
         rows, columns = np.triu_indices(m, m=m + 1)
-        upper = rows * (m + 1) + columns
-        lower = np.where(columns < m, columns * (m + 1) + rows, upper)
-        places = np.empty(m * (m + 1), dtype=np.int64)
-        places[upper] = places[lower] = np.arange(len(upper))
-        return _Half(self._flat.take(upper, axis=1), upper, lower, places)
+        values = self._flat.take(places[rows, columns], axis=1)
+        places[rows, columns] = np.arange(len(rows))
+        places[:, :m] = np.where(np.tri(m, dtype=bool), places[:, :m].T, places[:, :m])
+        return for_kernel(values), places
 
     def working_values(self, n_scores: int, n_heads: int) -> float:
         return 1.5 * self.n_values + 8.0 * len(self.moments) * (n_scores + self.moments.shape[1])
@@ -143,29 +132,27 @@ class StoredMoments:
         return both.reshape(-1, m + 1, n_scores, k).transpose(0, 2, 1, 3)
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
-        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
-            combined = self.combine(coefficients)
-            return combined @ r, combined.reshape(-1, len(r)).T @ w.reshape(-1, w.shape[2])
+        stacked = w.reshape(-1, w.shape[2])
 
-        by_entry = (w.reshape(-1, w.shape[2]) @ r.T).reshape(len(w), -1)
-        if (half := self._half) is None:
-            return (by_entry @ self._flat.T).T, pullback
-        folded = by_entry.take(half.upper, axis=1) + by_entry.take(half.lower, axis=1) * (
-            half.upper != half.lower
-        )
-        return (folded @ half.values.T).T, pullback
+        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
+            combined = self.combine(coefficients).reshape(-1, len(r))
+            return combined.dot(r).reshape(w.shape), combined.T.dot(stacked)
+
+        values, places = self._packed
+        folded = np.zeros((len(w), values.shape[1]))
+        products.fold(stacked.dot(r.T), places, folded)
+        return values.dot(folded.T), pullback
 
     def combine(self, coefficients: Floats) -> Floats:
-        half = self._half
-        totals = (
-            coefficients.T @ self._flat
-            if half is None
-            else (coefficients.T @ half.values).take(half.places, axis=1)
-        )
-        return totals.reshape(-1, *self.moments.shape[1:])
+        (values, places), n_scores = self._packed, coefficients.shape[1]
+        totals, combined = np.zeros((n_scores, values.shape[1])), np.empty((n_scores, *places.shape))
+        products.combine(values, places, np.array(coefficients, np.float64, order="C"), totals, combined)
+        return combined
 
-    def subset(self, indices: Ints) -> Products:
-        return StoredMoments(self.moments[indices])
+    def slopes(self, w: Floats, r: Floats, bags: Ints, scores: Ints) -> tuple[Floats, Floats]:
+        found = np.empty((len(bags), *w.shape[1:])), np.empty((len(bags), *r.shape))
+        products.slopes(for_kernel(self.moments), w.copy(), r.copy(), bags, scores, *found)
+        return found
 
 
 class InstanceProducts:
@@ -232,5 +219,7 @@ class InstanceProducts:
                 total[:, m] += spread[rows] @ block
         return combined
 
-    def subset(self, indices: Ints) -> Products:
-        return InstanceProducts(self.bags[indices].load())
+    def slopes(self, w: Floats, r: Floats, bags: Ints, scores: Ints) -> tuple[Floats, Floats]:
+        found = np.empty((len(bags), *w.shape[1:])), np.empty((len(bags), *r.shape))
+        sums.slopes(for_kernel(self._instances), self.bags.offsets, w.copy(), r.copy(), bags, scores, *found)
+        return found

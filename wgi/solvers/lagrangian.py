@@ -139,9 +139,13 @@ def _grown(problem: JointProblem, point: Point, matrix: Floats, norm: float, tol
     w, r, b = refactored(point, cutoff=1e-7)
     # At the optimum, the largest singular value is 1 + ridge times that of W. What is above that is noise.
     threshold = 1 + max(tol, norm / (1 + problem.ridge * float(r[:, 0] @ r[:, 0])) - 1) / 2
-    left, right = np.linalg.qr(w.reshape(len(matrix), -1))[0], np.linalg.qr(r)[0]
+    # The heads are orthogonal, and each has the same length in w as in r.
+    lengths = np.maximum(np.linalg.norm(r, axis=0), np.finfo(float).tiny)
+    left, right = w.reshape(len(matrix), -1) / lengths, r / lengths
     rest = matrix - matrix @ right @ right.T
     rest -= left @ (left.T @ rest)
+    if np.vdot(rest, rest) <= threshold**2:
+        return Point(w, r, b)
     values, directions = descent_directions(rest, max(2, r.shape[1]))
     count = np.count_nonzero(values > threshold)
     if count == 0:
@@ -153,8 +157,9 @@ def _grown(problem: JointProblem, point: Point, matrix: Floats, norm: float, tol
 
 def _fewest_heads(problem: JointProblem, point: Point, ceiling: float) -> Point:
     """The leading heads of `point`, as few as keep the objective within `ceiling`."""
-    for k in range(point.r.shape[1], 0, -1):
-        fewer = refactored(point, k)
+    w, r, b = refactored(point, point.r.shape[1])
+    for k in range(r.shape[1], 0, -1):
+        fewer = Point(w[:, :, :k], r[:, :k], b)
         if problem.objective(*fewer) > ceiling:
             break
         point = fewer

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import entr, expit
 
+from wgi.core._engine.compiled.smooth import hinge_envelope
 from wgi.core.checks import check_number
 from wgi.core.targets import probabilities
 from wgi.core.types import Floats
@@ -59,8 +60,11 @@ class Loss:
     def _envelope(
         self, y: Floats, f: Floats, costs: Floats, theta: Floats, rho: Floats
     ) -> tuple[float, Floats]:
-        """The least Σ costs · ℓ(g) + θ (g − f) + ½ρ (g − f)² over g, and minus its gradient in f."""
-        nearer = self.prox(y, f - theta / rho, costs[:, :1] / rho)
+        """The least Σ costs · ℓ(g) + θ (g − f) + ½ρ (g − f)² over g, and minus its gradient in f.
+
+        All five are (n, scores), and a bag has one cost and one ρ.
+        """
+        nearer = self.prox(y, f - theta / rho, costs[:, :1] / rho[:, :1])
         change = rho * (nearer - f)
         loss = costs[:, 0] @ self.value(y, nearer).reshape(len(y), -1).sum(axis=1)
         return float(loss + np.vdot(theta + change / 2, nearer - f)), theta + change
@@ -132,10 +136,9 @@ class Hinge(_MarginLoss):
     def _envelope(
         self, y: Floats, f: Floats, costs: Floats, theta: Floats, rho: Floats
     ) -> tuple[float, Floats]:
-        shortfall, alpha = 1.0 - y * f, y * theta
-        active = np.minimum(np.maximum(alpha + rho * shortfall, 0.0), costs)
-        change = active - alpha
-        return float(np.vdot(active, shortfall) - np.vdot(change, change / rho) / 2), y * active
+        pulls = np.empty(y.shape)
+        flat = y.ravel(), f.ravel(), costs.ravel(), theta.ravel(), rho.ravel(), pulls.ravel()
+        return hinge_envelope(*flat), pulls
 
     def _best_multiple(self, y: Floats, f: Floats, costs: Floats, regularizer: float) -> float:
         # When C is large, this removes the loss of margins that fall only just short.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from time import perf_counter
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wgi.core._engine.compiled import working_seconds
 from wgi.core._engine.limits import TooLargeError
 from wgi.core.types import Floats
 from wgi.solvers._common.duality import Spectrum, certificate, multipliers_at, spectrum
@@ -23,11 +23,11 @@ class _Clock:
     """Seconds that count against a solver. Runs inside one another share one."""
 
     def __init__(self, limit: float) -> None:
-        self.limit, self._started = limit, perf_counter()
+        self.limit, self._started = limit, working_seconds()
 
     @property
     def seconds(self) -> float:
-        return perf_counter() - self._started
+        return working_seconds() - self._started
 
     @contextmanager
     def stopped(self) -> Iterator[float]:
@@ -35,7 +35,7 @@ class _Clock:
         try:
             yield seconds
         finally:
-            self._started = perf_counter() - seconds
+            self._started = working_seconds() - seconds
 
 
 class Run:

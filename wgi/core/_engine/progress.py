@@ -1,6 +1,7 @@
 """How far a long fit has come, as INFO records of the logger `wgi`."""
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,9 +26,9 @@ _stage: ContextVar[_Stage | None] = ContextVar("stage", default=None)
 
 
 @contextmanager
-def stage(name: str) -> Iterator[None]:
+def stage(name: str, silence: float = 0.0) -> Iterator[None]:
     """Count the passes over the instances that are made inside, and report them under `name`."""
-    token = _stage.set(_Stage(name, monotonic()))
+    token = _stage.set(_Stage(name, monotonic() + silence))
     try:
         yield
     finally:
@@ -38,8 +39,13 @@ def reported(results: Iterator[T], bags_done: list[int]) -> Iterator[T]:
     """The `results` of one pass's tasks, with a record every few seconds."""
     current = _stage.get() or _Stage("reading", monotonic())
     current.n_passes += 1
-    for result, done in zip(results, bags_done, strict=True):
+    for done in bags_done:
+        # Passes inside a task are part of this one.
+        with stage(current.name, math.inf):
+            result = next(results)
         if monotonic() - current.last_word >= _QUIET_SECONDS:
             current.last_word = monotonic()
             LOGGER.info("%s, pass %d: %d of %d bags", current.name, current.n_passes, done, bags_done[-1])
         yield result
+    # The threads end when their stream does.
+    yield from results

@@ -1,7 +1,8 @@
 """Changes to the heads that leave the scores as they are, or drop heads that add nothing to them."""
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import optimize
+from scipy.linalg import lapack
 
 from wgi.core.types import Array, Floats
 from wgi.solvers._smooth.bfgs import minimize
@@ -41,8 +42,8 @@ def refactored(point: Point, n_heads: int | None = None, cutoff: float = 0.0) ->
         point.w.reshape(-1, point.r.shape[1]) @ triangle.T, full_matrices=False
     )
     k = n_heads or max(1, int(np.count_nonzero(values > cutoff * values[0])))
-    roots, padding = np.sqrt(values[:k]), ((0, 0), (0, max(0, k - len(values))))
-    w, r = np.pad(left[:, :k] * roots, padding), np.pad(basis @ right[:k].T * roots, padding)
+    roots, (w, r) = np.sqrt(values[:k]), (np.zeros((len(side), k)) for side in (left, basis))
+    w[:, : len(roots)], r[:, : len(roots)] = left[:, :k] * roots, basis @ right[:k].T * roots
     return Point(w.reshape(*point.w.shape[:2], k), r, point.b)
 
 
@@ -94,8 +95,7 @@ def descent_directions(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     Those above 1 are the heads that would lower the objective.
     """
     width = matrix.shape[1]
-    leading = (max(0, width - count), width - 1)
-    values, vectors = linalg.eigh(
-        matrix.T @ matrix, subset_by_index=leading, driver="evx", check_finite=False
-    )
+    first = max(0, width - count)
+    values, vectors, *_ = lapack.dsyevx(matrix.T @ matrix, range="I", il=first + 1, iu=width)
+    values, vectors = values[: width - first], vectors[:, : width - first]
     return np.sqrt(np.maximum(values[::-1], 0.0)), vectors[:, ::-1]

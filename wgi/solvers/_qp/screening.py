@@ -22,7 +22,7 @@ _SAMPLE_STRIDE = 8
 _SAMPLED_FROM = 6000
 _LEAST_SAMPLED = 50
 # On fewer numbers than this, the active-set method is done before the rows could be summed.
-_SCREENED_FROM = int(__import__("os").environ.get("SF", 60000))
+_SCREENED_FROM = 60_000
 
 
 class ScreenedSolver:

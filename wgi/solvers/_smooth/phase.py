@@ -12,7 +12,8 @@ from wgi.core._engine.limits import memory_budget, require_memory
 from wgi.core.types import Array, Floats
 from wgi.solvers._common.duality import dual_loss, multipliers_at
 from wgi.solvers._common.factors import with_best_bias
-from wgi.solvers._smooth.bfgs import Preconditioner, gauss_newton, minimize
+from wgi.solvers._smooth.bfgs import Preconditioner, minimize
+from wgi.solvers._smooth.preconditioner import gauss_newton
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
 
@@ -43,7 +44,7 @@ def _multipliers_at_zero(problem: JointProblem, zero: Point) -> Floats:
         return problem.costs
     if problem.loss.has("gradient"):
         return multipliers_at(problem, scores)
-    rho = np.full((problem.n_bags, 1), problem.C / problem.score_unit)
+    rho = np.full(problem.y.shape, problem.C / problem.score_unit)
     return problem.loss._envelope(problem.y, scores, problem.costs, 0 * scores, rho)[1]
 
 
@@ -62,7 +63,9 @@ class Landscape:
         typical = np.quantile(distances, 0.7) or distances.max() or 1.0
         weights = np.where(problem.sample_weight > 0, problem.sample_weight, 1.0)
         self.leverage = (distances / typical + 0.1)[:, None]
-        self.softness = (weights * np.maximum(distances / typical, 0.3) ** -0.8)[:, None]
+        self.softness = np.outer(
+            weights * np.maximum(distances / typical, 0.3) ** -0.8, np.ones(problem.n_scores)
+        )
 
     def start_at(self, r: Floats) -> Point:
         """The heads `r`, with w along the slope at zero, at a size that gives scores below the margin."""
@@ -110,7 +113,7 @@ class SmoothPhase:
             problem.ridge,
         )
         theta, rho = self.alpha * problem.dual_signs, self.stiffness * self.landscape.softness
-        n_w, n_factors = w.size, w.size + r.size
+        n_w, n_factors, ones = w.size, w.size + r.size, np.ones(len(y))
 
         def unpack(x: Floats) -> Point:
             return Point(x[:n_w].reshape(w.shape), x[n_w:n_factors].reshape(r.shape), x[n_factors:])
@@ -126,15 +129,15 @@ class SmoothPhase:
             factors, w_now, r_now = x[:n_factors], x[:n_w].reshape(w.shape), x[n_w:n_factors].reshape(r.shape)
             scores, pullback = products.scores(w_now, r_now)
             value, pulls = smoothed(scores - x[n_factors:])
-            w_slope, r_slope = pullback(-pulls)
+            w_pull, r_pull = pullback(pulls)
             if ridge:
                 stacked = w_now.reshape(-1, r.shape[1])
                 w_gram, r_gram = stacked.T @ stacked, r_now.T @ r_now
                 value += ridge / 2 * float(np.vdot(w_gram, r_gram))
-                w_slope, r_slope = w_slope + w_now @ (ridge * r_gram), r_slope + r_now @ (ridge * w_gram)
-            gradient = np.concatenate([w_slope.ravel(), r_slope.ravel(), pulls.sum(axis=0)])
-            gradient[:n_factors] += factors
-            return value + float(factors @ factors) / 2, gradient
+                w_pull, r_pull = w_pull - w_now @ (ridge * r_gram), r_pull - r_now @ (ridge * w_gram)
+            gradient = np.concatenate([w_pull, r_pull, ones.dot(pulls)], axis=None)
+            np.subtract(factors, gradient[:n_factors], out=gradient[:n_factors])
+            return value + factors.dot(factors) / 2, gradient
 
         scores, reach = problem.scores(w, r, b), _BAND * problem.score_unit
         if self.is_smooth:

@@ -64,6 +64,24 @@ def moment_products(a: Array, offsets: Ints, vectors: Floats, out: Floats) -> No
 
 
 @kernel
+def slopes(
+    a: Floats, offsets: Ints, w: Floats, r: Floats, bags: Ints, scores: Ints, in_w: Floats, in_r: Floats
+) -> None:
+    """Āᵢ r and Āᵢᵀ w[l] for each pair of a bag and a score: (pairs, m, k) and (pairs, m+1, k)."""
+    m = a.shape[1]
+    for pair in range(len(bags)):
+        rows = a[offsets[bags[pair]] : offsets[bags[pair] + 1]]
+        weights, values = np.dot(rows, r[:m]), np.dot(rows, w[scores[pair]])
+        for k in range(r.shape[1]):
+            in_r[pair, m, k] = 0.0
+            for t in range(len(rows)):
+                weights[t, k], values[t, k] = (weights[t, k] + r[m, k]) / len(rows), values[t, k] / len(rows)
+                in_r[pair, m, k] += values[t, k]
+        np.dot(rows.T, weights, in_w[pair])
+        np.dot(rows.T, values, in_r[pair, :m])
+
+
+@kernel
 def moments(a: Array, offsets: Ints, out: Floats) -> None:
     """Ā = Σₜ aₜ [aₜ; 1]ᵀ / η: (n, m, m+1)."""
     m = a.shape[1]

@@ -1,0 +1,48 @@
+"""Products with stored moments. `values` has a row a bag, and Ā[a, b] is in its column `places[a, b]`."""
+
+import numpy as np
+
+from wgi.core._engine.compiled import kernel
+from wgi.core.types import Floats, Ints
+
+
+@kernel
+def fold(W: Floats, places: Ints, out: Floats) -> None:
+    """The vectors (L, columns) whose products with a bag's values are ⟨W[l], Ā⟩. `out` starts at zero."""
+    for score in range(len(out)):
+        for a in range(places.shape[0]):
+            for b in range(places.shape[1]):
+                out[score, places[a, b]] += W[score * len(places) + a, b]
+
+
+@kernel
+def combine(values: Floats, places: Ints, coefficients: Floats, sums: Floats, out: Floats) -> None:
+    """Σᵢ coefficients[i, l] Āᵢ: (L, m, m+1). `sums` (L, columns) starts at zero."""
+    n_used = 0
+    for i in range(len(values)):
+        for score in range(len(sums)):
+            n_used += 0 if coefficients[i, score] == 0 else 1
+    if 3 * n_used > coefficients.size and len(sums) > 1:
+        np.dot(coefficients.T, values, sums)
+    else:
+        # Near a hinge's optimum, most margins pull on nothing.
+        for i in range(len(values)):
+            for score in range(len(sums)):
+                coefficient = coefficients[i, score]
+                if coefficient != 0:
+                    for column in range(values.shape[1]):
+                        sums[score, column] += coefficient * values[i, column]
+    for score in range(len(sums)):
+        for a in range(places.shape[0]):
+            for b in range(places.shape[1]):
+                out[score, a, b] = sums[score, places[a, b]]
+
+
+@kernel
+def slopes(
+    moments: Floats, w: Floats, r: Floats, bags: Ints, scores: Ints, in_w: Floats, in_r: Floats
+) -> None:
+    """Āᵢ r and Āᵢᵀ w[l] for each pair of a bag and a score: (pairs, m, k) and (pairs, m+1, k)."""
+    for pair in range(len(bags)):
+        np.dot(moments[bags[pair]], r, in_w[pair])
+        np.dot(moments[bags[pair]].T, w[scores[pair]], in_r[pair])

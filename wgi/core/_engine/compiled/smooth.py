@@ -1,0 +1,117 @@
+"""The inner loop of the smooth phase: the hinge's envelope, the BFGS update, and the preconditioners."""
+
+from wgi.core._engine.compiled import helper, kernel
+from wgi.core.types import Floats, Ints
+
+
+@kernel
+def hinge_envelope(y: Floats, f: Floats, costs: Floats, theta: Floats, rho: Floats, pulls: Floats) -> float:
+    """Σ a h − (a − α)² / 2ρ, with h = 1 − y f and a = α + ρ h clipped to [0, cost]. The `pulls` are a y."""
+    total = 0.0
+    for i in range(len(y)):
+        shortfall, alpha = 1.0 - y[i] * f[i], y[i] * theta[i]
+        active = alpha + rho[i] * shortfall
+        active = 0.0 if active < 0 else costs[i] if active > costs[i] else active
+        total += active * shortfall - (active - alpha) * (active - alpha) / (2 * rho[i])
+        pulls[i] = y[i] * active
+    return total
+
+
+@helper
+def _dot(a: Floats, b: Floats) -> float:
+    """Over the length of `a`."""
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@helper
+def _add(to: Floats, factor: float, vector: Floats) -> None:
+    for j in range(len(to)):
+        to[j] += factor * vector[j]
+
+
+@kernel
+def bfgs_direction(
+    steps: Floats,
+    changes: Floats,
+    guessed: Floats,
+    count: int,
+    guess: Floats,
+    scale: float,
+    work: Floats,
+    v: Floats,
+) -> None:
+    """H v in place for v = −gradient, by the two loops over `count` steps and their changes in the gradient.
+
+    H starts from scale · P. `guess` is P gradient, and `guessed` is P times each change.
+    """
+    shares, curvatures = work[0], work[1]
+    for k in range(count - 1, -1, -1):
+        curvatures[k] = _dot(steps[k], changes[k])
+        shares[k] = _dot(steps[k], v) / curvatures[k]
+        _add(v, -shares[k], changes[k])
+    for j in range(len(v)):
+        v[j] = -scale * guess[j]
+    for k in range(count):
+        _add(v, -scale * shares[k], guessed[k])
+    for k in range(count):
+        _add(v, shares[k] - _dot(changes[k], v) / curvatures[k], steps[k])
+
+
+@helper
+def _solve_lower(factor: Floats, vector: Floats) -> None:
+    for i in range(len(factor)):
+        vector[i] = (vector[i] - _dot(vector[:i], factor[i])) / factor[i, i]
+
+
+@helper
+def _solve_upper(factor: Floats, vector: Floats) -> None:
+    """With the transpose of the lower triangle of `factor`."""
+    for i in range(len(factor) - 1, -1, -1):
+        vector[i] /= factor[i, i]
+        _add(vector[:i], -vector[i], factor[i])
+
+
+@kernel
+def solve_by_rows(
+    in_w: Floats, in_r: Floats, in_b: Floats, scores: Ints, factor: Floats, y: Floats, v: Floats
+) -> None:
+    """v − Jᵀ (I + J Jᵀ)⁻¹ J v in place, for v = (w, r, b). `factor` is the Cholesky factor of that matrix."""
+    p, s = in_w.shape[1], in_r.shape[1]
+    n_scores = (len(v) - s) // (p + 1)
+    r, b = v[n_scores * p : n_scores * p + s], v[n_scores * p + s :]
+    for i in range(len(y)):
+        y[i] = _dot(in_w[i], v[scores[i] * p :]) + _dot(in_r[i], r) + in_b[i] * b[scores[i]]
+    _solve_lower(factor, y)
+    _solve_upper(factor, y)
+    for i in range(len(y)):
+        _add(v[scores[i] * p : (scores[i] + 1) * p], -y[i], in_w[i])
+        _add(r, -y[i], in_r[i])
+        b[scores[i]] -= y[i] * in_b[i]
+
+
+@kernel
+def solve_by_blocks(factors: Floats, couplings: Floats, schur: Floats, own: Floats, v: Floats) -> None:
+    """(L Lᵀ)⁻¹ v in place, where L has the `factors` and then `schur` on its diagonal, and `couplings` below.
+
+    Each score's block is its w and then its b, which `own` has room for.
+    """
+    n_scores, p, s = len(own), own.shape[1] - 1, len(schur)
+    r, b = v[n_scores * p : n_scores * p + s], v[n_scores * p + s :]
+    for score in range(n_scores):
+        for j in range(p + 1):
+            own[score, j] = v[score * p + j] if j < p else b[score]
+        _solve_lower(factors[score], own[score])
+        for j in range(p + 1):
+            _add(r, -own[score, j], couplings[score, j])
+    _solve_lower(schur, r)
+    _solve_upper(schur, r)
+    for score in range(n_scores - 1, -1, -1):
+        for j in range(p + 1):
+            own[score, j] -= _dot(couplings[score, j], r)
+        _solve_upper(factors[score], own[score])
+        for j in range(p):
+            v[score * p + j] = own[score, j]
+        b[score] = own[score, p]

@@ -1,0 +1,105 @@
+"""(I + JᵀρJ)⁻¹, with J the Jacobian of the scores in play.
+
+Each score's w and b meet the others only through r, so the matrix is an arrow of blocks.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from wgi.core._engine.compiled.smooth import solve_by_blocks, solve_by_rows
+from wgi.core.moments import Products
+from wgi.core.types import Array, Floats, Ints
+from wgi.solvers._smooth.bfgs import Preconditioner
+from wgi.solvers.result import Point
+
+_MOST_JACOBIAN_VALUES = 1e7
+_LARGEST_SYSTEM = 2000
+# The bias has no curvature of its own, so it is lent that of this share of one margin.
+_BIAS_CURVATURE = 0.3
+
+
+class _Rows(NamedTuple):
+    """Rows of √ρ J, by their parts in their own score's w, in r, and in their own score's b."""
+
+    in_w: Floats
+    in_r: Floats
+    in_b: Floats
+
+
+def gauss_newton(
+    products: Products, point: Point, in_play: Array, rho: Floats, spare_values: float = np.inf
+) -> Preconditioner | None:
+    """For vectors laid out as (w, r, b), and ρ for each score.
+
+    None where it would cost more time than it saves, or more memory than is spare.
+    """
+    w, r, _ = point
+    scores, bags = np.nonzero(in_play.T)
+    n_rows, row_size = len(bags), w[0].size + r.size
+    by_rows = n_rows < 1.5 * r.size
+    if min(n_rows, r.size) > _LARGEST_SYSTEM or (not by_rows and w.size * r.size > _MOST_JACOBIAN_VALUES):
+        return None
+    stride = 1 if by_rows else 1 + int(n_rows * r.size / _MOST_JACOBIAN_VALUES)
+    systems = 3 * n_rows**2 if by_rows else len(w) * w[0].size * row_size + 5 * r.size**2
+    if 2 * n_rows / stride * row_size + systems > spare_values:
+        return None
+    scores, bags, units = scores[::stride].copy(), bags[::stride].copy(), np.ones(w.size + r.size + len(w))
+    roots = np.sqrt(stride * rho[bags, scores])
+    units[-len(w) :] = bias_unit = 1 / np.sqrt(_BIAS_CURVATURE * rho.mean())
+    spans = [slice(*ends) for ends in pairwise(np.searchsorted(scores, np.arange(len(w) + 1)).tolist())]
+
+    def rows_of(span: slice) -> _Rows:
+        in_w, in_r = products.slopes(w, r, bags[span], scores[span])
+        in_w *= roots[span, None, None]
+        in_r *= roots[span, None, None]
+        return _Rows(in_w.reshape(-1, w[0].size), in_r.reshape(-1, r.size), -bias_unit * roots[span])
+
+    try:
+        solve = (
+            _row_form(rows_of(slice(None)), scores, spans) if by_rows else _block_form(map(rows_of, spans))
+        )
+    except np.linalg.LinAlgError:
+        return None
+
+    def precondition(vector: Floats) -> Floats:
+        solve(solved := units * vector)
+        return units * solved
+
+    return precondition
+
+
+def _row_form(rows: _Rows, scores: Ints, spans: list[slice]) -> Callable[[Floats], None]:
+    """Woodbury's identity, for fewer margins than unknowns."""
+    gram = rows.in_r @ rows.in_r.T
+    for span in spans:
+        in_w, in_b = rows.in_w[span], rows.in_b[span]
+        gram[span, span] += in_w @ in_w.T + in_b[:, None] * in_b
+    return partial(solve_by_rows, *rows, scores, _factor_of_one_plus(gram), np.empty(len(gram)))
+
+
+def _block_form(by_score: Iterable[_Rows]) -> Callable[[Floats], None]:
+    """Each score's block eliminated, leaving the Schur complement in r."""
+    factors, couplings, schur = [], [], np.zeros(())
+    for in_w, in_r, in_b in by_score:
+        own = np.column_stack([in_w, in_b])
+        factors.append(_factor_of_one_plus(own.T @ own))
+        couplings.append(blas.dtrsm(1.0, factors[-1].T, (own.T @ in_r).T, side=1, overwrite_b=True).T)
+        schur = schur + in_r.T @ in_r - couplings[-1].T @ couplings[-1]
+    room = np.empty((len(factors), len(factors[0])))
+    return partial(solve_by_blocks, np.array(factors), np.array(couplings), _factor_of_one_plus(schur), room)
+
+
+def _factor_of_one_plus(matrix: Floats) -> Floats:
+    """The Cholesky factor of I + `matrix`, in its lower triangle."""
+    if not len(matrix):
+        return matrix
+    matrix.reshape(-1)[:: len(matrix) + 1] += 1.0
+    factor, failed = lapack.dpotrf(matrix.T, clean=False, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError
+    return factor.T

@@ -31,9 +31,12 @@ def test_products_equal_the_literal_moments(form, m, rng):
     products = StoredMoments(moments) if form == "stored" else InstanceProducts(bags)
     w, r, pull = rng.standard_normal((3, m, 2)), rng.standard_normal((m + 1, 2)), rng.standard_normal((20, 3))
     scores, pullback = products.scores(w, r)
+    in_w, in_r = products.slopes(w, r, np.array([4, 1]), np.array([0, 2]))
     pairs = [
         (products.pool(r), moments @ r),
-        (products.subset(np.array([4, 1])).pool(r), moments[[4, 1]] @ r),
+        (in_w, moments[[4, 1]] @ r),
+        (in_r, moments[[4, 1]].mT @ w[[0, 2]]),
+        (products.combine(pull * (pull > 1)), np.einsum("il,iac->lac", pull * (pull > 1), moments)),
         (products.adjoint(w), np.einsum("iac,lak->ilck", moments, w)),
         (products.combine(pull), np.einsum("il,iac->lac", pull, moments)),
         (scores, np.einsum("lak,iac,ck->il", w, moments, r)),

@@ -92,13 +92,13 @@ def test_the_lagrangian_with_one_head_is_no_worse_than_the_alternation(n_classes
 @pytest.mark.parametrize("share", [0.1, 0.9])
 def test_the_preconditioner_inverts_the_gauss_newton_matrix(share, rng):
     bags, y = generated(20, n_classes=3)
-    moments, rho = literal_moments(bags), rng.uniform(1, 2, (20, 1))
+    moments, rho = literal_moments(bags), rng.uniform(1, 2, (20, 3))
     w, r, in_play = rng.standard_normal((3, 4, 2)), rng.standard_normal((5, 2)), rng.random((20, 3)) < share
     matrix = np.diag(np.r_[np.ones(34), np.full(3, 0.3 * rho.mean())])
     for i, score in np.argwhere(in_play):
         one = np.eye(3)[score]
         row = np.r_[np.outer(one, moments[i] @ r).ravel(), (moments[i].T @ w[score]).ravel(), -one]
-        matrix += rho[i] * np.outer(row, row)
+        matrix += rho[i, score] * np.outer(row, row)
     apply, vector = (
         gauss_newton(JointProblem(bags, y).products, Point(w, r, np.zeros(3)), in_play, rho),
         rng.random(37),

@@ -70,7 +70,7 @@ _SELF_CONTAINED: dict[str, tuple[Any, Any, dict[str, Any]]] = {
     "joint": (partial(JointSVM, init="validated"), _STANDARDIZED_JOINT, {"tol": 3e-4}),
     "convex": (JointSVM, _STANDARDIZED_JOINT, {"n_heads": None}),
     "lifted": (TunedJointSVM, TunedJointRegressor, {}),
-    "softmax": (PoolingClassifier, PoolingRegressor, {}),
+    "softmax": (PoolingClassifier, PoolingRegressor, {"init": "spectral"}),
 }
 METHODS = (
     "vote",

@@ -1,0 +1,83 @@
+"""What is promised of every compiled kernel, beyond its formula."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+from numba.core import caching
+
+import wgi
+from wgi.core._engine.compiled import kernel, working_seconds
+from wgi.core._engine.threads import in_lockstep
+
+
+@pytest.mark.parametrize("m", [3, 300])
+def test_float32_on_disk_is_summed_in_float64(m, tmp_path, rng):
+    rows = (1000 + rng.standard_normal((403, m))).astype(np.float32)
+    np.save(tmp_path / "rows.npy", rows)
+    offsets, weights = [0, 1, 3, 6, 10, 15, 403], rng.standard_normal(403)
+    stored = wgi.Bags.from_offsets(np.load(tmp_path / "rows.npy", mmap_mode="r"), offsets)
+    found = zip(wgi.integrate(stored, "mean_var", weights), wgi.augmented_moments(stored), strict=True)
+    for (pooled, moments), bag, own in zip(found, stored, np.split(weights, offsets[1:-1]), strict=True):
+        mean, size = own @ bag, len(bag)
+        variance = size / (size - 1) * own @ (bag - mean) ** 2 if size > 1 else 0 * mean
+        np.testing.assert_allclose(pooled, np.append(mean, variance), rtol=1e-11)
+        np.testing.assert_allclose(moments, bag.T @ np.column_stack([bag, np.ones(size)]) / size, rtol=1e-12)
+
+
+def test_a_read_only_install_keeps_its_kernels_in_the_users_cache(tmp_path):
+    shutil.copytree(Path(wgi.__file__).parent, tmp_path / "wgi", ignore=shutil.ignore_patterns("__pycache__"))
+    # A file in the cache folder's place stops even the superuser.
+    (tmp_path / "wgi/core/_engine/compiled/__pycache__").touch()
+    home = tmp_path / "home"
+    settings = {
+        key: value for key, value in os.environ.items() if not key.startswith(("NUMBA", "PYTHONPATH"))
+    }
+    settings |= {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    script = "import wgi; assert wgi.integrate([[[1.0], [3.0]]]).tolist() == [[2, 2]]"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=settings, check=True)
+    assert list(home.rglob("sums.mean_and_squares*.nbc"))
+
+
+def test_a_kernel_runs_with_nowhere_to_cache_it_and_its_compiling_is_not_timed(monkeypatch):
+    def refuse(self):
+        raise PermissionError
+
+    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
+    doubled, ticks = kernel(lambda x: 2 * x), iter(range(10**6))
+    monkeypatch.setattr("wgi.core._engine.compiled.perf_counter", lambda: next(ticks))
+    monkeypatch.setattr("wgi.core._engine.compiled._compiling.seconds", 0.0)
+    before = working_seconds()
+    assert doubled(2) == 4 and isinstance(doubled._cache, numba.core.caching.NullCache)
+    # Of the ticks, those from each start of compiling to its end are left out.
+    assert working_seconds() - before < next(ticks) - 1
+
+
+def count_to(last):
+    return lambda ask: [ask(number) for number in range(last)]
+
+
+def test_searches_in_lockstep_share_each_answer():
+    rounds = []
+
+    def answer(questions):
+        rounds.append(questions)
+        return [10 * question for question in questions]
+
+    assert in_lockstep([count_to(3), count_to(0), count_to(2)], answer) == [[0, 10, 20], [], [0, 10]]
+    assert rounds == [[0, 0], [1, 1], [2]]
+
+
+def test_an_error_on_either_side_ends_every_search():
+    def interrupted(questions):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        in_lockstep([count_to(3), count_to(2)], interrupted)
+    with pytest.raises(ZeroDivisionError):
+        in_lockstep([count_to(3), lambda ask: 1 / ask(0)], list)

@@ -67,7 +67,7 @@ def attention(train: Dataset, test: Dataset, epochs: int) -> tuple[float, Floats
     torch.manual_seed(0)
     network = Network(train.bags.n_features, 2, dropout=0.0)
     optimizer = torch.optim.AdamW(network.parameters(), lr=5e-4, weight_decay=1e-2, fused=True)
-    codes, started = torch.tensor(np.unique(train.labels, return_inverse=True)[1]), time.perf_counter()
+    codes, started = torch.tensor(np.asarray(train.labels, np.int64)), time.perf_counter()
     for _ in range(epochs):
         for bag in torch.randperm(len(codes)).tolist():
             optimizer.zero_grad()

@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import wgi
+from wgi.cli import run
 from wgi.core._engine import lazy, passes, progress
 from wgi.core._engine.sampling import thinned
 from wgi.methods import auto
@@ -100,3 +101,11 @@ def test_thinning_keeps_evenly_spaced_instances_of_every_bag(rng):
     bags = wgi.Bags([np.arange(size)[:, None] + 1000.0 * size for size in (2, 40, 400)])
     small, middle, large = (bag[:, 0] % 1000 for bag in thinned(bags, 4, rng))
     assert small.tolist() == [0, 1] and set(np.diff(middle)) == {10} and set(np.diff(large)) == {100}
+
+
+def test_a_long_fit_says_how_far_it_has_come(small_limits, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.0)
+    monkeypatch.setattr("wgi.cli.output._SECONDS_A_LINE", 0.0)
+    wgi.write(wgi.Dataset(*slides(20)), tmp_path / "slides")
+    assert run(["fit", str(tmp_path / "slides"), "-m", "softmax", "-o", str(tmp_path / "model.wgi")]) == 0
+    assert "Fitting softmax: learning weights, pass 2: 20 of 20 bags" in capsys.readouterr().err

@@ -24,18 +24,19 @@ def clarabel_optimum(problem, block, point, proximal=0.0):
 
 
 @pytest.mark.parametrize("form", ["stored", "instances"])
-@pytest.mark.parametrize("m", [4, 14])
-def test_products_equal_the_literal_moments(form, m, rng):
+@pytest.mark.parametrize(("m", "L", "k"), [(4, 3, 2), (14, 3, 2), (4, 1, 1)])
+def test_products_equal_the_literal_moments(form, m, L, k, rng, monkeypatch):
+    monkeypatch.setattr("wgi.core.moments._ALWAYS_HALVED", 0)
     bags, _ = generated(20, m, bag_size=(1, 5))
     moments = literal_moments(bags)
     products = StoredMoments(moments) if form == "stored" else InstanceProducts(bags)
-    w, r, pull = rng.standard_normal((3, m, 2)), rng.standard_normal((m + 1, 2)), rng.standard_normal((20, 3))
+    w, r, pull = rng.standard_normal((L, m, k)), rng.standard_normal((m + 1, k)), rng.standard_normal((20, L))
     scores, pullback = products.scores(w, r)
-    in_w, in_r = products.slopes(w, r, np.array([4, 1]), np.array([0, 2]))
+    in_w, in_r = products.slopes(w, r, np.array([4, 1]), np.array([0, L - 1]))
     pairs = [
         (products.pool(r), moments @ r),
         (in_w, moments[[4, 1]] @ r),
-        (in_r, moments[[4, 1]].mT @ w[[0, 2]]),
+        (in_r, moments[[4, 1]].mT @ w[[0, -1]]),
         (products.combine(pull * (pull > 1)), np.einsum("il,iac->lac", pull * (pull > 1), moments)),
         (products.adjoint(w), np.einsum("iac,lak->ilck", moments, w)),
         (products.combine(pull), np.einsum("il,iac->lac", pull, moments)),

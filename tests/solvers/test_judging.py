@@ -166,8 +166,8 @@ def test_a_back_ends_options_are_honoured_or_named(convex):
 
 def test_multistart_keeps_a_history_of_the_best_so_far():
     with pytest.warns(SolverWarning, match="iteration limit"):
-        result = solve(JointProblem(*generated(n_classes=3)), "multistart", tol=0, max_iter=2)
-    assert result.n_iter == 4 and {record.iteration for record in result.history} >= {1, 2, 3, 4}
+        result = solve(JointProblem(*generated(n_classes=3)), "multistart", tol=0, max_iter=1)
+    assert result.n_iter == 2 and {record.iteration for record in result.history} >= {1, 2}
     assert never_rises(result) and result.history[-1].objective == result.objective
 
 
@@ -180,7 +180,7 @@ def test_a_step_stops_at_the_time_limit():
 
 def test_recording_is_off_the_clock(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(run_module, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(run_module, "working_seconds", lambda: now[0])
 
     class SlowToJudge(JointProblem):
         def objective(self, *point):

@@ -5,11 +5,14 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
+from wgi.core._engine.progress import listening
 from wgi.io.files import atomic_path
 from wgi.io.text import for_terminal
 
+_SECONDS_A_LINE = 30
 _PLAIN_SIGNS = {"–": "-", "±": "+/-", "²": "2"}
 
 
@@ -87,7 +90,10 @@ def _text_of(tables: Iterable[Any], as_json: bool, *, terminal: bool = False) ->
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """A function of (done, total) that moves a bar, where standard error is a terminal."""
+    """A function of (done, total) that moves a bar, where standard error is a terminal.
+
+    The passes of a long fit show beside it or, with no terminal, as a line now and then.
+    """
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -100,4 +106,14 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     )
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(for_terminal(title), total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        last_line = monotonic()
+
+        def show_pass(message: str) -> None:
+            nonlocal last_line
+            bar.update(task, description=for_terminal(f"{title}: {message}"))
+            if not console.is_terminal and monotonic() - last_line > _SECONDS_A_LINE:
+                last_line = monotonic()
+                note(f"{title}: {message}")
+
+        with listening(show_pass):
+            yield lambda done, total: bar.update(task, completed=done, total=total)

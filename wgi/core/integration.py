@@ -114,7 +114,9 @@ def weighted_means(block: Bags, weights: Floats, squares: Floats | None = None) 
     """Σ ω a for bags in one array: (n, m). `squares`, if given, receives Σ ω (a − μ)²."""
     means, origin = np.empty((len(block), block.n_features)), np.zeros(block.n_features)
     rows, squares = for_kernel(block.instances), means[:0] if squares is None else squares
-    mean_and_squares(rows, block.offsets, np.require(weights, requirements="CW"), origin, means, squares)
+    mean_and_squares(
+        rows, block.offsets, np.require(weights, requirements=["C", "W"]), origin, means, squares
+    )
     return means
 
 

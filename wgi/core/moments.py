@@ -191,6 +191,8 @@ class InstanceProducts:
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         n_scores, m, k = w.shape
+        if k == 1 and n_scores == 1:
+            return self._one_score(w, r)
         vectors = np.concatenate([w.transpose(0, 2, 1).reshape(-1, m), r[:-1].T])
         projected = (vectors @ self._instances.T).reshape(n_scores + 1, k, -1)
         values, weights = projected[:-1], projected[-1] + r[-1][:, None]
@@ -204,6 +206,15 @@ class InstanceProducts:
 
         totals = np.add.reduceat((values * weights).sum(axis=1), self.bags.offsets[:-1], axis=1)
         return (totals / self._sizes).T, pullback
+
+    def _one_score(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
+        """With so few vectors, one compiled read beats the matrix products."""
+        pooled = self.pool(r)[:, :, 0]
+
+        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
+            return (pooled.T @ coefficients)[None], self.adjoint(w)[:, 0, :, 0].T @ coefficients
+
+        return pooled @ w[0], pullback
 
     def combine(self, coefficients: Floats) -> Floats:
         m = self.bags.n_features

@@ -72,7 +72,7 @@ class _Pooling(Scoring, BagEstimator):
         )
         tol, max_iter = check_number("tol", self.tol, allow_zero=True), check_count("max_iter", self.max_iter)
         # A cost of 0 leaves a bag out.
-        is_inside = [~np.isin(np.arange(len(data.X)), test) for test in [[], *tests]]
+        is_inside = [~np.isin(np.arange(len(data.X)), test) for test in [np.arange(0), *tests]]
         costs = problem.likelihood.costs * np.array(is_inside)
         starts = self._starts(problem, data.units, costs)
         result, *folds = solve_pooling(problem, starts, costs, tol=tol, max_iter=max_iter)

@@ -228,10 +228,8 @@ class _Auto(Scoring, BagEstimator):
         additive = [name for name in seen if name in weights]
         is_used = any(weights[name] for name in additive)
         with config_context(transform_output="default"):
-            shares = sum(
-                (weights[name] if is_used else 1.0) * _shares(self.parts_[name], seen[name])
-                for name in additive
-            )
+            own = [_shares(self.parts_[name], seen[name]) for name in additive]
+        shares = np.tensordot([weights[name] if is_used else 1.0 for name in additive], own, 1)
         return shares if self.mixing_ is None else shares @ self.mixing_.T
 
     def instance_weights(self, X: BagsLike) -> Floats:

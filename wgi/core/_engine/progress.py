@@ -2,11 +2,12 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from time import monotonic
+from types import SimpleNamespace
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -33,6 +34,20 @@ def stage(name: str, silence: float = 0.0) -> Iterator[None]:
         yield
     finally:
         _stage.reset(token)
+
+
+@contextmanager
+def listening(show: Callable[[str], None]) -> Iterator[None]:
+    """Hand each record's message to `show`."""
+    handler, level = logging.StreamHandler(SimpleNamespace(write=show)), LOGGER.level
+    handler.terminator = ""
+    LOGGER.addHandler(handler)
+    LOGGER.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        LOGGER.removeHandler(handler)
+        LOGGER.setLevel(level)
 
 
 def reported(results: Iterator[T], bags_done: list[int]) -> Iterator[T]:

@@ -4,7 +4,7 @@ A step of the alternation starts with the margins that the last one ended with, 
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -32,8 +32,13 @@ def active_set(
     z = np.concatenate([x, b / unit])
     targets, n_steps = qp.targets + _jitter(n.bit_length())[:n], 700 + 2 * min(n, d)
     n_runs = 1 + n_steps * rows.size // _WORK_A_RUN
+    run = partial(descend, rows, targets, qp.costs.copy(), d, z, 1 + n_steps // n_runs)
     for _ in range(n_runs):
-        if (alpha := descend(rows, targets, qp.costs.copy(), d, z, 1 + n_steps // n_runs)) is not None:
+        alpha = run()
+        if alpha is not None and 0 < 1e4 * alpha.max() < qp.costs.max():
+            # Rows of such cost that were short on the way leave rounding behind, which a new run lacks.
+            alpha = run()
+        if alpha is not None:
             return QPAnswer(z[:d], unit * z[d:], alpha)
         if is_late():
             break

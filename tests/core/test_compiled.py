@@ -51,7 +51,7 @@ def test_a_kernel_runs_with_nowhere_to_cache_it_and_its_compiling_is_not_timed(m
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
     doubled, ticks = kernel(lambda x: 2 * x), iter(range(10**6))
     monkeypatch.setattr("wgi.core._engine.compiled.perf_counter", lambda: next(ticks))
-    monkeypatch.setattr("wgi.core._engine.compiled._compiling.seconds", 0.0)
+    monkeypatch.setattr("wgi.core._engine.compiled._compiling.state", (0.0, 0, 0.0))
     before = working_seconds()
     assert doubled(2) == 4 and isinstance(doubled._cache, numba.core.caching.NullCache)
     # Of the ticks, those from each start of compiling to its end are left out.

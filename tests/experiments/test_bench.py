@@ -144,9 +144,9 @@ def test_rows_cover_the_grid_and_carry_their_environment(tmp_path):
     first = json.loads((tmp_path / "runs.jsonl").read_text().splitlines()[0])
     assert first["versions"]["wgi"] == wgi.__version__ and first["threads"] == 1 and "blas" in first
     assert first["format"] == 3
-    # Its first solve is the warm-up, and its second compiles. So the one that counts is its third.
+    # Its first solve is the warm-up, so the one that counts is its second.
     w, r, b = JointProblem(BAGS, DATA.labels).initial_point()
-    assert rows["objective"][4] == pytest.approx(literal_objective(BAGS, DATA.labels, 1, w, r, b + 3))
+    assert rows["objective"][4] == pytest.approx(literal_objective(BAGS, DATA.labels, 1, w, r, b + 2))
 
 
 def test_problems_and_options_sweep_and_reach_the_solve(race):

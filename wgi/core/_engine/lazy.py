@@ -164,7 +164,7 @@ def scaled(bags: Bags, mean: Floats, scale: Floats) -> Bags:
 def projected(bags: Bags, mean: Floats, components: Floats) -> Bags:
     """(a − `mean`) along each row of `components`."""
     if isinstance(bags, ScaledBags):
-        bags, mean, components = bags.source, bags.mean + mean * bags.scale, components / bags.scale
+        return projected(bags.source, bags.mean + mean * bags.scale, components / bags.scale)
     return _computed_if_few(MappedBags(bags, partial(project, mean, components), len(components), True))
 
 

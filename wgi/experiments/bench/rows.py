@@ -22,6 +22,7 @@ from joblib.externals import loky
 from threadpoolctl import threadpool_info
 
 from wgi import __version__
+from wgi.core._engine.compiled import compiling_seconds, working_seconds
 from wgi.core._engine.limits import TooLargeError
 from wgi.core._engine.process_state import blas_threads
 from wgi.experiments.bench.entrants import Entrant
@@ -35,8 +36,6 @@ Row = dict[str, Any]
 _LOAD_SECONDS = 60.0
 _WARM_UP_SECONDS = 1.0
 _COMPILE_SECONDS = 300.0
-# A solver that compiles anew in every solve must be timed with that.
-_MOST_DISCARDED = 3
 _BLANK: Row = dict.fromkeys(
     ["objective", "lower_bound", "gap", "violation", "seconds", "n_iter", "heads_found"]
 )
@@ -114,12 +113,6 @@ def _start_child(parent_id: int) -> None:
     warnings.simplefilter("ignore")
     # Imported before any clock starts.
     import cvxpy  # noqa: F401
-    from numba.core import event
-
-    class Listener(event.Listener):
-        on_start = on_end = staticmethod(_compiler.notify)
-
-    event.register("numba:compiler_lock", Listener())
 
 
 def _allowed(time_limit: float) -> float:
@@ -127,34 +120,16 @@ def _allowed(time_limit: float) -> float:
     return min(1.25 * time_limit + 2, 1e6)
 
 
-class _Compiler:
-    """A clock that runs while numba compiles or loads a kernel, wgi's or the user's."""
-
-    def __init__(self) -> None:
-        self._depth, self._seconds, self._since = 0, 0.0, 0.0
-
-    def notify(self, event: Any) -> None:
-        self._seconds, self._since = self.seconds, time.perf_counter()
-        self._depth += 1 if event.is_start else -1
-
-    @property
-    def seconds(self) -> float:
-        return self._seconds + (time.perf_counter() - self._since) * (self._depth > 0)
-
-
-_compiler = _Compiler()
-
-
 @contextmanager
 def _ending_after(time_limit: float, runs: list[Run]) -> Iterator[None]:
     """End this process with status 1 if the block overruns, by the clock of a run once there is one."""
-    is_done, started, compiled_before = threading.Event(), time.perf_counter(), _compiler.seconds
+    is_done, started, compiled_before = threading.Event(), working_seconds(), compiling_seconds()
 
     def follow_clock() -> None:
         while not is_done.wait(POLL_SECONDS):
-            used = runs[0].seconds if runs else time.perf_counter() - started
-            excused = min(_compiler.seconds - compiled_before, _COMPILE_SECONDS)
-            if (left := _allowed(time_limit) - used + excused) > 0:
+            used = runs[0].seconds if runs else working_seconds() - started
+            used += max(0.0, compiling_seconds() - compiled_before - _COMPILE_SECONDS)
+            if (left := _allowed(time_limit) - used) > 0:
                 end_in(left)
 
     with open(os.devnull, "w") as nowhere:
@@ -203,14 +178,8 @@ def _measure(job: Job) -> Row:
         run(max_iter=1, time_limit=min(limit, _WARM_UP_SECONDS))
         _warmed_up.add(kind)
     results: list[Result] = []
-    n_discarded = 0
     while len(results) < job.repeats and sum(result.seconds for result in results) < limit / 2:
-        compiled_before, result = _compiler.seconds, run()
-        # One iteration does not reach every kernel. A solve that had to compile one was more warming up.
-        if _compiler.seconds > compiled_before and n_discarded < _MOST_DISCARDED:
-            n_discarded += 1
-        else:
-            results.append(result)
+        results.append(run())
     fields = _fields(results)
     return fields | (job.data.held_out_figure(problem, results[0].point) if "history" in fields else {})
 

@@ -32,23 +32,33 @@ def helper(function: Function) -> Function:
     return cast(Function, _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True))
 
 
-class _Compiling(threading.local, event.Listener):
-    """The seconds that each thread has spent compiling kernels, or loading them."""
+class _Compiling(event.Listener):
+    """A clock that runs while any thread compiles or loads a kernel, wgi's or the user's."""
 
-    seconds, depth, started = 0.0, 0, 0.0
+    def __init__(self) -> None:
+        # The past seconds, how many compilations are under way, and since when. One tuple is read at once.
+        self.state, self._lock = (0.0, 0, 0.0), threading.Lock()
 
-    def on_start(self, _: Any) -> None:
-        self.started, self.depth = self.started if self.depth else perf_counter(), self.depth + 1
+    def seconds_at(self, now: float) -> float:
+        past, depth, since = self.state
+        return past + (now - since if depth else 0.0)
 
-    def on_end(self, _: Any) -> None:
-        self.depth -= 1
-        self.seconds += 0.0 if self.depth else perf_counter() - self.started
+    def on_start(self, change: event.Event) -> None:
+        with self._lock:
+            now = perf_counter()
+            self.state = self.seconds_at(now), self.state[1] + (1 if change.is_start else -1), now
+
+    on_end = on_start
 
 
 _compiling = _Compiling()
 event.register("numba:compiler_lock", _compiling)
 
 
+def compiling_seconds() -> float:
+    return _compiling.seconds_at(perf_counter())
+
+
 def working_seconds() -> float:
     """`perf_counter` without the time spent compiling, which is no part of a solver's time or its limit."""
-    return perf_counter() - _compiling.seconds
+    return (now := perf_counter()) - _compiling.seconds_at(now)

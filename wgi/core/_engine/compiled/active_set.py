@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from wgi.core._engine.compiled import helper, kernel
-from wgi.core.types import Floats, Ints
+from wgi.core.types import Array, Floats, Ints
 
 # A row's side is the sign of its h.
 _SHORT, _CLEAR, _HELD = 1.0, -1.0, 0.0
@@ -32,7 +32,13 @@ def descend(rows: Floats, targets: Floats, costs: Floats, d: int, z: Floats, n_s
     # Allocating here, and not in the kernel, saves seconds of compiling.
     by_row, by_unknown = np.zeros((5, n)), np.zeros((4, width))
     factors = np.empty((most, width)), np.empty((most, most)), np.empty((width - d, width - d + 1))
-    work = (*by_row, *by_unknown, *factors, np.empty(most, np.int64), np.empty(n, np.int64))
+    work: tuple[Array, ...] = (
+        *by_row,
+        *by_unknown,
+        *factors,
+        np.empty(most, np.int64),
+        np.empty(n, np.int64),
+    )
     return by_row[0] if _descend(rows, rows.T.copy(), targets, costs, d, z, n_steps, *work) else None
 
 

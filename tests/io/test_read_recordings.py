@@ -68,9 +68,10 @@ def test_padding_is_cut_and_any_other_nan_is_an_error(tmp_path):
     np.save(tmp_path / "cube.npy", cube)
     assert as_lists(wgi.read(cube)) == as_lists(wgi.read(tmp_path / "cube.npy")) == BAGS
     assert as_lists(wgi.read(tmp_path / "zeros.npz", features_first=True)) == BAGS
+    assert [bag.tolist() for bag in wgi.Bags(cube)] == BAGS
     data = notes_on(tmp_path / "parts.npz")[0]
     assert (data.labels.tolist(), data.split.tolist()) == ([0, 1, None], ["train", "train", "test"])
-    for faulty in (cube[:, ::-1], np.where(cube == 6, np.nan, cube)):
+    for faulty in (cube[:, ::-1], np.where(cube == 6, np.nan, cube), cube[:, 1:]):
         with pytest.raises(ValueError, match="contains NaN"):
             wgi.read(faulty)
 

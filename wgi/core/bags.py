@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wgi.core._engine.limits import require_memory
-from wgi.core.checks import TRANSPOSED_HINT, as_matrices, as_numbers, checked_offsets
+from wgi.core.checks import TRANSPOSED_HINT, as_matrices, as_numbers, checked_offsets, without_padding
 from wgi.core.types import Array, Floats, Ints
 
 _BLOCK_VALUES = 1 << 18
@@ -24,7 +24,8 @@ EAGER_VALUES = 1 << 23
 class Bags:
     """A sequence of bags, each an (η, m) array with an instance a row.
 
-    `arrays` is a list or object array of (η, m) array-likes, or an (n, η, m) array.
+    `arrays` is a list or object array of (η, m) array-likes, or an (n, η, m) array,
+    in which a shorter bag may end in rows that are all NaN.
     Set `features_first` for (m, η) bags, as librosa and aeon give them.
 
     Bag i is `instances[offsets[i]:offsets[i + 1]]`. An integer index gives that array;
@@ -41,6 +42,8 @@ class Bags:
             cube = arrays.swapaxes(1, 2) if features_first else arrays
             instances = as_numbers(cube.reshape(-1, cube.shape[2]), "the bags")
             sizes = np.full(len(cube), cube.shape[1])
+            if np.isnan(instances[cube.shape[1] - 1 :: cube.shape[1]]).any():
+                instances, sizes = without_padding(instances.reshape(cube.shape))
         else:
             matrices, columns = as_matrices(arrays, features_first)
             if columns and all(isinstance(name, str) for name in columns):

@@ -74,6 +74,14 @@ def as_numbers(values: Any, name: str) -> Array:
     return array
 
 
+def without_padding(cube: Array) -> tuple[Array, Ints]:
+    """The instances of (n, η, m) bags, less the rows at each one's end that are all NaN; and the sizes."""
+    is_kept = np.logical_or.accumulate(~np.isnan(cube[:, ::-1]).all(axis=2), axis=1)[:, ::-1]
+    if not is_kept[:, 0].all():
+        raise ValueError(f"bag {np.argmin(is_kept[:, 0])} contains NaN alone, so it is empty")
+    return cube[is_kept], is_kept.sum(axis=1)
+
+
 def as_matrices(arrays: Any, features_first: bool) -> tuple[list[Array], list[Any] | None]:
     if isinstance(arrays, str | bytes | dict) or not isinstance(arrays, Iterable):
         raise ValueError(f"bags must be a sequence of 2-D arrays, not a {type(arrays).__name__}")

@@ -60,20 +60,17 @@ def read_npy(path: Path, options: Options) -> Dataset:
 
 def read_cube(cube: Array, options: Options) -> Dataset:
     roles = {"format": "a 3-D array" + ", features by time" * options.features_first}
-    return Dataset(_unpadded(cube, "the array", options), roles=roles)
+    return Dataset(_cube_bags(cube, "the array", options), roles=roles)
 
 
-def _unpadded(cube: Array, name: str, options: Options) -> Bags:
-    """Rows at the end of a bag that are NaN in every feature only fill it to the others' length."""
+def _cube_bags(cube: Array, name: str, options: Options) -> Bags:
     if cube.ndim != 3 or cube.dtype.kind not in "biuf":
         raise ValueError(
             f"{name} must hold real numbers in the shape (bags, instances, features), "
             f"not {cube.dtype} in {cube.shape}" + ": a row of numbers is not a bag" * (cube.ndim == 2)
         )
-    cube = cube.swapaxes(1, 2) if options.features_first else cube
-    sizes = np.logical_or.accumulate(~np.isnan(cube[:, ::-1]).all(axis=2), axis=1).sum(axis=1)
     try:
-        return Bags([bag[:size] for bag, size in zip(cube, sizes, strict=True)])
+        return Bags(cube, options.features_first)
     except ValueError as error:
         raise ValueError(f"in {name}, {error}") from None
 
@@ -138,7 +135,7 @@ def _whole(archive: _Archive, options: Options, task: str | None) -> tuple[Datas
     instances = archive.load(key)
     if instances.ndim == 3:
         cuts = archive.find("lengths")
-        bags = _unpadded(
+        bags = _cube_bags(
             instances if cuts is None else _cut(instances, archive.load(cuts), options), key, options
         )
     else:
@@ -197,7 +194,7 @@ def _parts(archive: _Archive, options: Options) -> tuple[Dataset, Array | None]:
             for letters in ("Xx", "yY")
         )
         if x:
-            bags = _unpadded(archive.load(x), x, options)
+            bags = _cube_bags(archive.load(x), x, options)
             parts[part] = Dataset(bags)
             if bags.n_features != (width := parts["train"].bags.n_features):
                 raise ValueError(

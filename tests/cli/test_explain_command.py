@@ -70,3 +70,15 @@ def test_a_map_has_a_tile_at_each_patch_and_a_panel_for_each_joined_file():
 def test_a_curve_follows_the_times_not_the_rows():
     above, below = importance([-1, 2], [1.0, 0.0], ax=Figure().subplots()).collections
     assert above.get_paths()[0].contains_point((0, 1.9)) and below.get_paths()[0].contains_point((1, -0.9))
+
+
+@pytest.mark.parametrize("name", ["patient", "case_id", "instance_label", "carry:t"])
+def test_a_models_feature_stays_one_whatever_its_name(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    data = wgi.datasets.make_bags(12, n_features=2, bag_size=(2, 3))
+    model = wgi.make_method("mean").fit(data.bags, data.labels)
+    wgi.save(model, "m.wgi", feature_names=[name, "x"])
+    rows = pd.DataFrame(data.bags.instances, columns=[name, "x"])
+    rows.assign(bag=np.repeat(range(12), data.bags.sizes)).to_csv("a.csv", index=False)
+    assert run(["predict", "m.wgi", "a.csv", "-o", "p.csv"]) == 0
+    np.testing.assert_allclose(pd.read_csv("p.csv")["score"], model.decision_function(data.bags))

@@ -35,6 +35,7 @@ def read(tmp_path):
         TABLE.replace(",ill", ".ome.tif,ill").replace(",well", ".svs,well").replace(",s0", ",wsi/s0"),
         "Cohort A, 2024, final\n" + TABLE + "# end\n",
         TABLE + "p9,s9,ill\n",
+        "#Patient,Slide No,Diagnosis\n#STRING,STRING,STRING\n#1,1,1\n" + TABLE,
     ],
 )
 def test_files_are_matched_by_id_and_patients_are_groups(read, text):
@@ -96,7 +97,7 @@ def test_new_patients_are_joined_without_labels_and_a_stray_file_stays_alone(rea
         (TABLE.replace("s2,well", "s2,ill"), {"bag_column": "case_id"}, "line 5.*bag 'p0' has two labels"),
         (TABLE + "p0,s1,well\n", {"bag_column": "case_id"}, "line 6.*bag 's1' has two groups"),
         (TABLE, {"bag_column": "case"}, "--bag-column.*names no column"),
-        (TABLE.replace("p0,s2", ",s2"), {}, "line 5, column 'case_id': the group is missing"),
+        (TABLE.replace("p0,s2", ",s2"), {"group_column": "case_id"}, "line 5.*: the group is missing"),
         ("patient,label\np0,well\np1,ill\n", {}, "no id in column 'patient'"),
     ],
 )
@@ -109,6 +110,50 @@ def test_a_table_that_cannot_be_meant_is_refused(read, text, options, message):
 def test_a_patient_in_two_spellings_gets_a_note(read, options):
     with pytest.warns(UserWarning, match="stay separate: 'p0', 'P0'"):
         read(TABLE.replace("p0,s2", "P0,s2"), **options)
+
+
+@pytest.mark.parametrize(("bag", "labels"), [(None, ["well", "ill"] * 2), ("case_id", ["well", "ill"])])
+def test_a_patient_without_a_slide_is_left_out(read, bag, labels):
+    with pytest.warns(
+        UserWarning, match="1 row with no id, left out; the first is line 2, column 'slide_id'"
+    ):
+        data = read(TABLE.replace("p1,s3", "p7, ,well\np1,s3"), bag_column=bag)
+    assert data.labels.tolist() == labels
+
+
+def test_a_slide_without_a_patient_is_a_group_of_its_own(read):
+    with pytest.warns(UserWarning, match="line 2.*group of its own: 's3', 's2'"):
+        data = read(TABLE.replace("p0,s2", ",s2").replace("p1,s3", ",s3"))
+    assert data.groups.tolist() == ["p0", "p1", "bag s2", "bag s3"]
+
+
+def test_a_registrys_word_for_a_blank_gets_a_note(read):
+    with pytest.warns(UserWarning, match="Not Available.*is read as a class"):
+        read(TABLE.replace("s2,well", "s2,[Not Available]"))
+
+
+NUMBERED = pd.DataFrame({"bag": [1, 2, 3], "x": [10.0, 20.0, 30.0]})
+
+
+def test_numbered_patients_are_not_taken_for_numbered_slides():
+    table = pd.DataFrame({"case_id": [1, 2, 3], "slide_id": [2, 3, 1], "label": ["a", "b", "c"]})
+    with pytest.warns(UserWarning, match="both column 'slide_id' and column 'case_id'"):
+        data = wgi.read(NUMBERED, labels=table, bag_column="case_id")
+    assert (data.ids.tolist(), data.labels.tolist()) == ([3, 1, 2], ["c", "a", "b"])
+    with pytest.warns(UserWarning, match="both column 'id' and column 'slide_id'"):
+        wgi.read(NUMBERED, labels=table.rename(columns={"case_id": "id"}))
+
+
+def test_data_that_have_the_patient_column_are_not_joined_by_another():
+    table = pd.DataFrame({"case_id": [1, 2, 9], "slide_id": [2, 3, 1], "label": ["a", "b", "c"]})
+    data = wgi.read(NUMBERED.rename(columns={"bag": "case_id"}), labels=table, bag_column="case_id")
+    assert data.labels.tolist() == ["a", "b", None]
+
+
+def test_a_count_is_not_taken_for_numbered_slides():
+    table = pd.DataFrame({"case_id": [11, 12, 13], "stage": [2, 3, 1], "label": ["a", "b", "c"]})
+    with pytest.raises(ValueError, match="no id in column 'case_id'"):
+        wgi.read(NUMBERED, labels=table, bag_column="case_id")
 
 
 def test_none_is_a_class_among_numbers(read):
@@ -129,3 +174,9 @@ def test_val_and_unlabelled_bags_are_in_no_fold(third, tested):
     assert {bag for fold in folds for bag in fold.test} == tested
     assert {bag for fold in folds for bag in (*fold.train, *fold.test)} == {1, 2, 3, 8, 9, 10, 11}
     assert len(data.training_part().bags) == (3 if third == "test" else 7)
+
+
+def test_a_numbered_slide_goes_to_its_own_patient_when_others_have_no_file():
+    table = pd.DataFrame({"case_id": [1, 1, 2], "slide_id": [1, 2, 3], "label": ["a", "a", "b"]})
+    data = wgi.read(NUMBERED[:2], labels=table, bag_column="case_id")
+    assert (data.labels.tolist(), data.bags.sizes.tolist()) == (["a"], [2])

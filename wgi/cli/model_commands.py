@@ -82,7 +82,7 @@ def fit(
     named = variants(method)[0]
     checked_method_name(named.name)
     params, grid = options.method_params(settings, classifier), tuning_grid(tune)
-    dataset = _training_data(data, reading)
+    dataset = _training_part(wgi.read(data, **reading))
     targets = targets_of(dataset, named.options.get("task", params.pop("task", None)))
     usual = {
         key: value for key, value in {"ordered": ordered, "random_state": seed}.items() if key not in grid
@@ -148,9 +148,8 @@ def predict(
         ):
             training = None
             if train is not None:
-                training = for_model(
-                    _training_data(train, options.for_second_source(reading, data, train)), model
-                )
+                whole = _read_for(model, train, options.for_second_source(reading, data, train))
+                training = for_model(_training_part(whole), model)
             model = with_bias(model, training, **biasing)
         table = prediction_table(model, dataset)
     emit_rows([table], output, as_json)
@@ -170,15 +169,15 @@ def data_for(model: Any, source: str, reading: ReadOptions) -> Any:
     if reading.get("task", task) != task:
         raise ValueError(f"the model was fitted for {task}, so --task cannot be {reading['task']}")
     if task == "classification":
-        return for_model(wgi.read(source, **reading), model)
+        return for_model(_read_for(model, source, reading), model)
     reading = reading | {"task": task}
     with recording_warnings() as warned:
-        dataset, names = wgi.read(source, **reading), getattr(model, "label_names_", None)
+        dataset, names = _read_for(model, source, reading), getattr(model, "label_names_", None)
     unused = set(dataset.feature_names or ()) - set(getattr(model, "feature_names_", None) or ())
     has_spare = dataset.bags.n_features > model.n_features_in_
     if dataset.labels is None and names and has_spare and unused.issuperset(names):
         try:
-            dataset = wgi.read(source, **reading, label_column=names)
+            dataset = _read_for(model, source, reading | {"label_column": names})
             # The first reading's notes, such as on features that look like labels, no longer hold.
             warned.clear()
         except ValueError as error:
@@ -187,6 +186,14 @@ def data_for(model: Any, source: str, reading: ReadOptions) -> Any:
     for category, message in warned:
         warnings.warn(message, category, stacklevel=2)
     return for_model(dataset, model)
+
+
+def _read_for(model: Any, source: str, reading: ReadOptions) -> Any:
+    from wgi.io.options import Options
+    from wgi.io.reading import read_with
+
+    names = frozenset(getattr(model, "feature_names_", None) or ())
+    return read_with(source, Options(**reading, model_features=names))
 
 
 def _note_accuracy(model: Any, dataset: Any, table: Any) -> None:
@@ -298,8 +305,7 @@ def _sign_note(model: Any) -> None:
         note(f"bias {model.bias_:.6g}, with {model.positive!r} as the positive class")
 
 
-def _training_data(source: str, reading: ReadOptions) -> Any:
-    whole = wgi.read(source, **reading)
+def _training_part(whole: Any) -> Any:
     part = whole.training_part()
     if part is not whole:
         n_left = len(whole.bags) - len(part.bags)

@@ -21,6 +21,10 @@ from wgi.io.tables.tasks import tags_of
 _SAMPLE_VALUES = 1 << 19
 _LEAST_ROWS, _BAGS_FROM_DISK = 16, 32
 _MOST_SPELLINGS = 100_000
+# As TCGA's and the GDC's clinical tables spell a blank.
+_NOT_RECORDED = re.compile(
+    r"\[?not (available|applicable|evaluated|reported)]?|\[unknown]|'?--", re.IGNORECASE
+)
 _TIME = re.compile(r"time|frame|clock|^t$|^sec", re.IGNORECASE)
 
 
@@ -56,7 +60,7 @@ def _label_notes(data: Dataset) -> Iterator[str]:
     if data.label_names or labels.dtype.kind not in "UO":
         return
     classes = {label: tags_of(label) for label in np.unique(labels.astype(str)).tolist()}
-    if marks := [label for label in classes if means_unknown(label)]:
+    if marks := [label for label in classes if means_unknown(label) or _NOT_RECORDED.fullmatch(label)]:
         yield f"The label {listed(marks)} is read as a class. If it means unknown, leave those cells blank."
     # Case and Unicode form get their own warning when a model is fitted.
     yield from lookalike_notes(

@@ -36,6 +36,8 @@ class Options:
     instance_label_column: Column | None = None
     carry_columns: Sequence[Column] = ()
     features_key: str | None = None
+    # A fitted model's features stay features, even one called `patient` or `instance_label`.
+    model_features: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         self.drop_columns, self.carry_columns = _several(self.drop_columns), _several(self.carry_columns)
@@ -72,7 +74,7 @@ class Options:
         always += ["decimal"] if always and self.task == "regression" else []
         for option in fields(self):
             if (
-                option.name not in (*accepted, *always, "task")
+                option.name not in (*accepted, *always, "task", "model_features")
                 and getattr(self, option.name) != option.default
             ):
                 raise ValueError(f"{flag(option.name)} does not apply to {kind}")

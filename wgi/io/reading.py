@@ -99,7 +99,11 @@ def read(
     A fault in the source, or an option that does not apply to it, raises a ValueError that names the place.
     """
     given = {name: value for name, value in locals().items() if name != "source"}
-    opened = open_source(source, Options(**given))
+    return read_with(source, Options(**given))
+
+
+def read_with(source: Source | np.ndarray, options: Options) -> Dataset:
+    opened = open_source(source, options)
     return opened if isinstance(opened, Dataset) else opened.gather()
 
 
@@ -257,4 +261,4 @@ def _read_labels(source: Source, options: Options, shares_bag_column: bool) -> L
             and not table.heading.matches(options.bag_column)
         ):
             options = replace(options, bag_column=None)
-        return LabelFile(table, options)
+        return LabelFile(table, options, shares_bag_column)

@@ -165,6 +165,15 @@ def names_a_file(heading: Heading, position: int) -> bool:
     return heading.names is not None and plain(heading.names[position]) in (*SYNONYMS["bag"], *_FILES)
 
 
+def names_a_slide(heading: Heading, position: int) -> bool:
+    """As `names_a_file`, without names such as `id`, which may as well number the rows."""
+    return heading.names is not None and plain(heading.names[position]) in ("file", "filename", *_FILES)
+
+
+def names_a_patient(heading: Heading, position: int) -> bool:
+    return heading.names is not None and plain(heading.names[position]) in _PATIENTS
+
+
 def find_roles(heading: Heading, options: Options) -> Columns:
     """Give roles by the options, then by the format or the usual names; the rest are features."""
     dropped = {heading.locate(column, "drop_columns") for column in options.drop_columns}
@@ -218,17 +227,18 @@ def _task(heading: Heading, labels: list[int], options: Options) -> str | None:
 
 def candidates(heading: Heading, role: str, taken: set[int], options: Options) -> list[int]:
     names = {i: name for i, name in enumerate(heading.names or []) if i not in taken}
+    spare = {i: name for i, name in names.items() if name not in options.model_features}
     if role == "carried":
-        return [i for i, name in names.items() if i in heading.carried or name.startswith(CARRY_MARK)]
+        return [i for i, name in spare.items() if i in heading.carried or name.startswith(CARRY_MARK)]
     free = {i: plain(name) for i, name in names.items()}
     if role == "instance_label":
-        return [i for i, name in free.items() if name in _INSTANCE_LABELS]
+        return [i for i in spare if free[i] in _INSTANCE_LABELS]
     if heading.fixed is not None:
         fixed = heading.fixed.get(role, [])
         return [i for i in (fixed if isinstance(fixed, list) else [fixed]) if i not in taken]
     found = [i for i, name in free.items() if name in SYNONYMS[role] and not heading.marked_task(i)]
     for fallback in _FALLBACKS.get(role, ()):
-        found = found or [i for i, name in free.items() if name == fallback]
+        found = found or [i for i in spare if free[i] == fallback]
     if role == "label" and not found:
         found = [i for i in free if heading.marked_task(i)]
     # Beside `x`, or when the labels are elsewhere, `y` is a coordinate.

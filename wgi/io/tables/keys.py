@@ -1,8 +1,8 @@
 """Tables to bags. Ids, labels, splits and groups are given row by row, and kept bag by bag."""
 
 import sys
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -12,7 +12,7 @@ import pandas as pd
 from wgi.core.bags import Bags
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset, with_gaps
-from wgi.io.faults import flag, naming, quoted
+from wgi.io.faults import flag, listed, naming, quoted
 from wgi.io.options import Options
 from wgi.io.stream import Piece, Stream
 from wgi.io.tables.cells import means_unknown
@@ -164,7 +164,7 @@ class BagKeys:
                     raise ValueError(f"{place(row, position)}: {_not_a_part(part)}")
         return codes
 
-    def fields(self) -> dict[str, Any]:
+    def fields(self, may_lack_group: bool = False) -> dict[str, Any]:
         """`Dataset`'s ids, split and groups, and its labels with their task and names."""
         table, positions = self._table, self._columns.labels
         cells = {key: plain_array(numbering.distinct) for key, numbering in self._numberings.items()}
@@ -173,13 +173,17 @@ class BagKeys:
         fields: dict[str, Any] = {}
         for (role, position), codes in by_bag.items():
             if role != "label":
-                if (lacking := known & (codes == _MISSING)).any():
-                    raise ValueError(
-                        f"{table.place(rows[np.argmax(lacking)], position)}: the {role} is missing"
-                    )
                 values = cells[role, position]
-                values = np.append(values.astype(str), "") if (codes == _MISSING).any() else values
-                fields[FIELDS[role]] = values[codes]
+                values = (np.append(values.astype(str), "") if (codes == _MISSING).any() else values)[codes]
+                if (lacking := known & (codes == _MISSING)).any():
+                    fault = f"{table.place(rows[np.argmax(lacking)], position)}: the {role} is missing"
+                    if role != "group" or not may_lack_group:
+                        raise ValueError(fault)
+                    ids = cells[self._bag].astype(str)
+                    values = np.where(lacking, np.strings.add("bag ", ids), values)
+                    alone = f"Each such bag is a group of its own: {listed(ids[lacking].tolist())}."
+                    warnings.warn(f"{table.source}, {fault}. {alone}", stacklevel=1)
+                fields[FIELDS[role]] = values
         if positions and known.any():
             last = cells[self._bag][-1]
             # A spreadsheet's row of totals has no class, but it does have a number where the target is.
@@ -218,13 +222,15 @@ def _cleaner(table: Table) -> Callable[[str], str]:
     return (lambda cell: from_spreadsheet(cell.strip())) if table.from_text else str
 
 
-def id_cells(table: Table, chunks: list[pd.DataFrame], position: int) -> Array:
-    """A column's distinct cells, as a bag column would give them."""
+def id_cells(table: Table, chunks: list[pd.DataFrame], position: int) -> tuple[Array, Ints]:
+    """A column's distinct cells, as a bag column would give them, and the first row of each."""
     numbering = _Numbering(_cleaner(table))
-    with suppress(TypeError, NotImplementedError):
-        for chunk in chunks:
-            numbering.encode(chunk[position])
-    return plain_array(numbering.distinct)
+    try:
+        codes = np.concatenate([numbering.encode(chunk[position]) for chunk in chunks])
+    except (TypeError, NotImplementedError):
+        return np.array([], str), np.array([], np.int64)
+    distinct, first_rows = np.unique(codes, return_index=True)
+    return plain_array(numbering.distinct), first_rows[distinct != _MISSING]
 
 
 def plain_array(values: Any) -> Array:

@@ -14,7 +14,17 @@ from wgi.datasets.dataset import Dataset, ids_of, joined_bags, with_gaps
 from wgi.io.faults import counted, flag, listed, naming
 from wgi.io.notes import lookalike_notes, loosely
 from wgi.io.options import Options
-from wgi.io.tables.columns import SYNONYMS, Columns, Heading, find_roles, names_a_file, plain
+from wgi.io.tables.cells import looks_numeric
+from wgi.io.tables.columns import (
+    SYNONYMS,
+    Columns,
+    Heading,
+    find_roles,
+    names_a_file,
+    names_a_patient,
+    names_a_slide,
+    plain,
+)
 from wgi.io.tables.keys import FIELDS, BagKeys, id_cells
 from wgi.io.tables.table import Table
 
@@ -22,11 +32,12 @@ from wgi.io.tables.table import Table
 class LabelFile:
     """Read at once, so that a fault in it shows before a long pass over the data."""
 
-    def __init__(self, table: Table, options: Options) -> None:
+    def __init__(self, table: Table, options: Options, shares_bag_column: bool) -> None:
         self.source, self._options = table.source, options
         self._columns = columns = _find_columns(table.heading, options)
-        # Only a bag column that the user chose can be a wider one than the files' own.
-        self._spare = [] if options.bag_column is None else columns.features
+        # Only a bag column that the user chose, and the data lack, can be wider than the data's own.
+        self._may_join = options.bag_column is not None and not shares_bag_column
+        self._spare = [i for i in columns.features if self._may_join or names_a_file(table.heading, i)]
         self._chunks = list(table.rows(replace(columns, features=[], spare=self._spare)))
         self._table = replace(table, has_gaps=True)
         self._fields = self._keyed(columns)
@@ -34,10 +45,20 @@ class LabelFile:
         self._notes = {role: f"{title} of {table.source}" for role, title in notes.items()}
 
     def _keyed(self, columns: Columns) -> dict[str, Any]:
-        keys = BagKeys(self._table, columns)
+        """The fields of the rows that have an id. A patient without a slide has none."""
+        keys, position, blank = BagKeys(self._table, columns), columns.roles["bag"], []
         for chunk in self._chunks:
-            keys.add(chunk)
-        return keys.fields()
+            is_blank = chunk[position].isna() | (chunk[position].astype(str).str.strip() == "")
+            blank += chunk.index[is_blank].tolist()
+            if not is_blank.all():
+                keys.add(chunk[~is_blank])
+        if blank:
+            place = self._table.place(blank[0], position)
+            if not keys.n_bags:
+                raise ValueError(f"{place}: the bag id is missing")
+            text = f"has {counted(len(blank), 'row')} with no id, left out; the first is {place}."
+            warnings.warn(f"{self.source} {text}", stacklevel=1)
+        return keys.fields(may_lack_group=self._has_patients_by_name())
 
     def attach(self, data: Dataset) -> Dataset:
         """Match by id, or by position from 0 where the data have no ids."""
@@ -52,8 +73,8 @@ class LabelFile:
                         f"({data.roles.get(role, data.name)}): "
                         f"use one, as by leaving out a column with {flag('drop_columns')}"
                     )
-            if (position := self._column_of_parts(data)) is None:
-                rows = self._rows(self._fields["ids"], data, self._columns.roles["bag"])
+            if (position := self._column_of_ids(data)) == self._columns.roles["bag"]:
+                rows = self._rows(self._fields["ids"], data, position)
             else:
                 data, rows = self._joined(data, position)
         if "label" not in notes and data.labels is None:
@@ -101,19 +122,36 @@ class LabelFile:
                 warnings.warn(f"{self.source} {text}", stacklevel=1)
         return rows
 
-    def _column_of_parts(self, data: Dataset) -> int | None:
-        """The column that lists the data's own ids, if it does so better than the bag column."""
+    def _column_of_ids(self, data: Dataset) -> int:
+        """The column that lists the data's own ids: the bag column, or one of the files that it joins."""
+        heading, bag = self._table.heading, self._columns.roles["bag"]
         if data.ids is None or not self._spare:
-            return None
-        direct = (_match(self._fields["ids"], data.ids)[0] >= 0).sum()
-        if direct == len(data.ids):
-            return None
-        counts = {
-            position: (_match(id_cells(self._table, self._chunks, position), data.ids)[0] >= 0).sum()
-            for position in self._spare
-            if not direct or names_a_file(self._table.heading, position)
-        }
-        return max((i for i in counts if counts[i] > direct), key=counts.__getitem__, default=None)
+            return bag
+        cells, rows, counts = {}, {}, {}
+        for i in (bag, *self._spare):
+            cells[i], first_rows = id_cells(self._table, self._chunks, i)
+            rows[i] = np.append(first_rows, -1)[_match(cells[i], data.ids)[0]]
+            counts[i] = (rows[i] >= 0).sum()
+
+        def lists_files(i: int) -> bool:
+            if names_a_slide(heading, i) and names_a_patient(heading, bag):
+                # Patients and slides may both be numbered from 1.
+                return counts[i] >= counts[bag]
+            # An age or a count can match numbered files by chance.
+            is_text = not counts[bag] and not all(looks_numeric(str(cell)) for cell in cells[i])
+            return counts[i] > counts[bag] and (names_a_file(heading, i) or is_text)
+
+        others = [i for i in self._spare if counts[i] and not np.array_equal(rows[i], rows[bag])]
+        used = max(filter(lists_files, others if self._may_join else ()), key=counts.__getitem__, default=bag)
+        for i in (bag, *others):
+            is_rival = i == bag or names_a_slide(heading, i) or counts[i] > counts[used]
+            if is_rival and counts[i] >= counts[used] > 0 and not np.array_equal(rows[i], rows[used]):
+                warnings.warn(
+                    f"In {self.source}, both {heading.title(used)} and {heading.title(i)} could list the "
+                    "bags' ids, and they disagree. The first is used: if that is wrong, remove that column.",
+                    stacklevel=1,
+                )
+        return used
 
     def _joined(self, data: Dataset, position: int) -> tuple[Dataset, Ints]:
         """`data` with a bag for each id of the bag column, and that id's place."""

@@ -8,6 +8,7 @@ from wgi.io.faults import counted
 from wgi.io.options import Options
 from wgi.io.tables.cells import as_number, looks_missing, looks_numeric
 from wgi.io.tables.columns import Heading, is_position, names_a_role, names_a_unit
+from wgi.io.tables.comments import is_marked
 from wgi.io.text import from_spreadsheet
 
 SAMPLE_ROWS = 50
@@ -38,7 +39,8 @@ def find_layout(sample: list[tuple[int, Cells]], options: Options, unit: str = "
             if not any(
                 names_a_role(title, options) and len(title) == len(row) for title in rows[start:later]
             ):
-                start = later if later - start < 3 or len(rows[start]) < len(row) else start
+                n_titles = sum(not is_marked(title[0]) for title in rows[start:later] if title)
+                start = later if n_titles < 3 or len(rows[start]) < len(row) else start
             break
 
     first, rest = rows[start], rows[start + 1 :]

@@ -136,3 +136,9 @@ def test_the_sample_files_read_as_stated(shared, monkeypatch, name, options, fig
     data, notes = notes_on(name, **options)
     assert (len(data.bags), *data.bags.instances.shape, data.bags.instances.sum()) == pytest.approx(figures)
     assert note in notes and bool(note) == bool(notes)
+
+
+def test_times_with_another_decimal_mark_than_the_features_get_a_note(tmp_path):
+    (tmp_path / "a.csv").write_text("bag;t;x\na;0,5;1.5\na;0,75;0.5\n")
+    with pytest.warns(UserWarning, match="'t' is kept as text, because of '0,5'"):
+        assert wgi.read(tmp_path / "a.csv", carry_columns=["t"]).bags[0].tolist() == [[1.5], [0.5]]

@@ -57,7 +57,9 @@ def _values(cells: Array, name: str | None) -> Array:
         return np.array([int(cell) for cell in distinct], dtype=np.int64)[codes]
     numbers = np.array([as_number(cell) for cell in distinct])
     is_text = np.isnan(numbers) & ~np.array([looks_missing(cell) for cell in distinct])
-    if 0 < is_text[codes].mean() < 0.5:
+    # Numbers with a decimal mark other than the features' are text too.
+    is_word = is_text & ~np.array([looks_numeric(cell) for cell in distinct])
+    if is_text.any() and is_word[codes].mean() < 0.5:
         title = "The instance labels are" if name is None else f"The carried {name!r} is"
         warnings.warn(f"{title} kept as text, because of {listed(list(distinct[is_text]))}.", stacklevel=1)
     return cells if is_text.any() or any(map(_CODE.fullmatch, distinct)) else numbers[codes]

@@ -1,8 +1,6 @@
 """Labels, and perhaps splits and groups, from a second table with a row a bag or a row a part of one."""
 
-import re
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +10,7 @@ import pandas as pd
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset, ids_of, joined_bags, with_gaps
 from wgi.io.faults import counted, flag, listed, naming
-from wgi.io.notes import lookalike_notes, loosely
+from wgi.io.notes import lookalike_notes
 from wgi.io.options import Options
 from wgi.io.tables.cells import looks_numeric
 from wgi.io.tables.columns import (
@@ -26,6 +24,7 @@ from wgi.io.tables.columns import (
     plain,
 )
 from wgi.io.tables.keys import FIELDS, BagKeys, id_cells
+from wgi.io.tables.matching import match_ids
 from wgi.io.tables.table import Table
 
 
@@ -100,7 +99,7 @@ class LabelFile:
     def _rows(self, own_ids: Array, data: Dataset, position: int) -> Ints:
         """The place of each bag among `own_ids`, or −1."""
         ids, title = ids_of(data), self._table.heading.title(position)
-        rows, respelled = _match(own_ids, ids)
+        rows, respelled = match_ids(own_ids, ids)
         lacking, unused = ids[rows < 0].tolist(), np.delete(own_ids, rows[rows >= 0]).tolist()
         if len(lacking) == len(ids):
             raise ValueError(
@@ -130,7 +129,7 @@ class LabelFile:
         cells, rows, counts = {}, {}, {}
         for i in (bag, *self._spare):
             cells[i], first_rows = id_cells(self._table, self._chunks, i)
-            rows[i] = np.append(first_rows, -1)[_match(cells[i], data.ids)[0]]
+            rows[i] = np.append(first_rows, -1)[match_ids(cells[i], data.ids)[0]]
             counts[i] = (rows[i] >= 0).sum()
 
         def lists_files(i: int) -> bool:
@@ -175,49 +174,6 @@ def _with_blanks(values: Array, found: Array) -> Array:
     texts = np.zeros(len(found), values.astype(str).dtype)
     texts[found] = values
     return texts
-
-
-def _without_suffix(name: str) -> str:
-    return re.sub(r"\.[A-Za-z]\w{1,3}$", "", name)
-
-
-def _file_name(path: str) -> str:
-    return re.split(r"[/\\]", path)[-1]
-
-
-# How the table's ids and the bags' are spelled for each try. A corpus lists `dog.wav` for the bag `dog`.
-_SPELLINGS: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
-    (str, str),
-    (_without_suffix, str),
-    (lambda name: _without_suffix(_file_name(name)), str),
-    (lambda name: _without_suffix(_without_suffix(_file_name(name))), str),
-    (str, _without_suffix),
-    (loosely, loosely),
-    (lambda name: loosely(_without_suffix(_file_name(name))), loosely),
-]
-
-
-def _match(own_ids: Array, ids: Array) -> tuple[Ints, list[str]]:
-    """Each bag's place among `own_ids`, or −1; and those of them that matched only loosely."""
-    if own_ids.dtype.kind != "U" and ids.dtype.kind != "U":
-        return pd.Index(own_ids).get_indexer(ids), []
-    own_ids, ids = own_ids.astype(str), ids.astype(str)
-    rows, respelled = np.full(len(ids), -1), []
-    for spell_own, spell in _SPELLINGS:
-        free = np.delete(np.arange(len(own_ids)), rows[rows >= 0])
-        left, right = _alone(own_ids, free, spell_own), _alone(ids, np.flatnonzero(rows < 0), spell)
-        for name in filter(right.__contains__, left):
-            rows[right[name]] = left[name]
-            respelled += [own_ids[left[name]]] * (spell is loosely)
-    return rows, respelled
-
-
-def _alone(ids: Array, positions: Ints, spell: Callable[[str], str]) -> dict[str, int]:
-    """The positions by spelling, without those that share one."""
-    found: dict[str, int] = {}
-    for position, name in zip(positions.tolist(), map(spell, ids[positions].tolist()), strict=True):
-        found[name] = -1 if name in found else position
-    return {name: position for name, position in found.items() if position >= 0}
 
 
 def _find_columns(heading: Heading, options: Options) -> Columns:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -73,6 +73,9 @@ class Products(Protocol):
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         """Σⱼ w[l,:,j]ᵀ Āᵢ r[:,j], (n, L), and the function from its gradient to those of w and r."""
 
+    def scores_of(self, bags: Ints) -> Callable[[Floats, Floats], tuple[Floats, Pullback]]:
+        """`scores` for a copy of some of the bags."""
+
     def combine(self, coefficients: Floats) -> Floats:
         """Σᵢ coefficients[i, l] Āᵢ: (L, m, m+1)."""
 
@@ -90,6 +93,31 @@ def choose_products(bags: Bags, n_columns: int) -> Products:
     return StoredMoments(augmented_moments(bags)) if is_cheaper and fits else InstanceProducts(bags.load())
 
 
+class _Packed(NamedTuple):
+    """A row of `values` a bag, in which Ā[a, b] is at `places[a, b]`."""
+
+    values: Floats
+    places: Ints
+
+    def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
+        stacked = w.reshape(-1, w.shape[2])
+
+        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
+            combined = self.combine(coefficients).reshape(-1, len(r))
+            return combined.dot(r).reshape(w.shape), combined.T.dot(stacked)
+
+        values, places = self
+        folded = np.zeros((len(w), values.shape[1]))
+        products.fold(stacked.dot(r.T), places, folded)
+        return values.dot(folded.T), pullback
+
+    def combine(self, coefficients: Floats) -> Floats:
+        (values, places), n_scores = self, coefficients.shape[1]
+        totals, combined = np.zeros((n_scores, values.shape[1])), np.empty((n_scores, *places.shape))
+        products.combine(values, places, np.array(coefficients, np.float64, order="C"), totals, combined)
+        return combined
+
+
 class StoredMoments:
     """O(m²) a bag, whatever its size."""
 
@@ -104,17 +132,17 @@ class StoredMoments:
         return np.sqrt(np.einsum("iaa->ia", self.moments[:, :, :-1]))
 
     @cached_property
-    def _packed(self) -> tuple[Floats, Ints]:
-        """A row of values a bag, and each entry's column. Ā's square part is symmetric, so half will do."""
+    def _packed(self) -> _Packed:
+        """Ā's square part is symmetric, so half will do."""
         m = self.moments.shape[1]
         places = np.arange(m * (m + 1)).reshape(m, m + 1)
         if m < _LEAST_HALVED and self.n_values > _ALWAYS_HALVED:
-            return for_kernel(self._flat), places
+            return _Packed(for_kernel(self._flat), places)
         rows, columns = np.triu_indices(m, m=m + 1)
         values = self._flat.take(places[rows, columns], axis=1)
         places[rows, columns] = np.arange(len(rows))
         places[:, :m] = np.where(np.tri(m, dtype=bool), places[:, :m].T, places[:, :m])
-        return for_kernel(values), places
+        return _Packed(for_kernel(values), places)
 
     def working_values(self, n_scores: int, n_heads: int) -> float:
         return 1.5 * self.n_values + 8.0 * len(self.moments) * (n_scores + self.moments.shape[1])
@@ -132,22 +160,13 @@ class StoredMoments:
         return both.reshape(-1, m + 1, n_scores, k).transpose(0, 2, 1, 3)
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
-        stacked = w.reshape(-1, w.shape[2])
+        return self._packed.scores(w, r)
 
-        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
-            combined = self.combine(coefficients).reshape(-1, len(r))
-            return combined.dot(r).reshape(w.shape), combined.T.dot(stacked)
-
-        values, places = self._packed
-        folded = np.zeros((len(w), values.shape[1]))
-        products.fold(stacked.dot(r.T), places, folded)
-        return values.dot(folded.T), pullback
+    def scores_of(self, bags: Ints) -> Callable[[Floats, Floats], tuple[Floats, Pullback]]:
+        return self._packed._replace(values=for_kernel(self._packed.values[bags])).scores
 
     def combine(self, coefficients: Floats) -> Floats:
-        (values, places), n_scores = self._packed, coefficients.shape[1]
-        totals, combined = np.zeros((n_scores, values.shape[1])), np.empty((n_scores, *places.shape))
-        products.combine(values, places, np.array(coefficients, np.float64, order="C"), totals, combined)
-        return combined
+        return self._packed.combine(coefficients)
 
     def slopes(self, w: Floats, r: Floats, bags: Ints, scores: Ints) -> tuple[Floats, Floats]:
         found = np.empty((len(bags), *w.shape[1:])), np.empty((len(bags), *r.shape))
@@ -206,6 +225,9 @@ class InstanceProducts:
 
         totals = np.add.reduceat((values * weights).sum(axis=1), self.bags.offsets[:-1], axis=1)
         return (totals / self._sizes).T, pullback
+
+    def scores_of(self, bags: Ints) -> Callable[[Floats, Floats], tuple[Floats, Pullback]]:
+        return InstanceProducts(self.bags[bags].load()).scores
 
     def _one_score(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         """With so few vectors, one compiled read beats the matrix products."""

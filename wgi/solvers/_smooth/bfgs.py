@@ -19,16 +19,21 @@ def minimize(
     gradient_tol: float,
     precondition: Preconditioner | None = None,
     is_late: Callable[[], bool] = never_late,
+    shift: Callable[[int], bool] = lambda n_taken: False,
 ) -> Floats:
     """The point after at most `n_steps` steps.
 
     `precondition` applies a guess at the inverse Hessian, which SciPy's L-BFGS cannot take.
+    `shift` may change the objective a little before a step, and says so. The curvature seen so far is kept.
     """
     steps, changes, guessed = np.empty((3, n_steps, len(x)))
     work, count, scale = np.empty((2, n_steps)), 0, 1.0
     value, gradient = objective(x)
     guess = precondition(gradient) if precondition else gradient
-    for _ in range(n_steps):
+    for n_taken in range(n_steps):
+        if shift(n_taken):
+            value, gradient = objective(x)
+            guess = precondition(gradient) if precondition else gradient
         if not gradient.dot(gradient) > gradient_tol**2 or is_late():
             break
         scale, direction = scale if count else min(1.0, abs(value / gradient.dot(guess))), -gradient

@@ -9,26 +9,28 @@ from collections.abc import Callable
 import numpy as np
 
 from wgi.core._engine.limits import memory_budget, require_memory
-from wgi.core.types import Array, Floats
+from wgi.core.types import Array, Floats, Ints
 from wgi.solvers._common.duality import dual_loss, multipliers_at
 from wgi.solvers._common.factors import with_best_bias
 from wgi.solvers._smooth.bfgs import Preconditioner, minimize
 from wgi.solvers._smooth.preconditioner import gauss_newton
+from wgi.solvers._smooth.surrogate import Surrogate
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
 
-# A kink's multipliers want frequent updates.
-_STEPS_A_ROUND, _SMOOTH_STEPS_A_ROUND = 20, 30
+_STEPS_A_ROUND = 30
 # Margins this near to mattering count in the preconditioner.
 _BAND = 0.1
 # Of a smooth loss, it leaves out the flattest scores, which together hold this share of the curvature.
 _NEGLECTED_CURVATURE = 0.05
+# A round works on a copy of the bags that matter, if they are no more than this share.
+_WORKING_SHARE = 0.7
 
 
 def spare_values(problem: JointProblem, n_heads: int) -> float:
     """How many numbers the preconditioner may hold. Refuses a smooth phase that would not fit without it."""
     L, m, products = problem.n_scores, problem.n_features, problem.products
-    search = (2 * _SMOOTH_STEPS_A_ROUND + 12) * (L + 1) * m * n_heads
+    search = (3 * _STEPS_A_ROUND + 12) * (L + 1) * m * n_heads
     needed = products.working_values(L, n_heads) + search + (4 * L + 6) * (m + 1) ** 2
     require_memory(
         needed,
@@ -101,69 +103,28 @@ class SmoothPhase:
         self.alpha = np.zeros_like(self.problem.y)
         self.best, self.objective = point, np.inf
         self.primal_error = 0.0 if self.is_smooth else 1.0
+        self._moves: Floats | None = None
 
-    def round(self, accuracy: float, n_steps: int | None = None) -> None:
-        n_steps = n_steps or (_SMOOTH_STEPS_A_ROUND if self.is_smooth else _STEPS_A_ROUND)
+    def round(self, accuracy: float, n_steps: int = _STEPS_A_ROUND) -> None:
         problem, (w, r, b) = self.problem, self.point
-        loss, y, costs, products, ridge = (
-            problem.loss,
-            problem.y,
-            problem.costs,
-            problem.products,
-            problem.ridge,
-        )
-        theta, rho = self.alpha * problem.dual_signs, self.stiffness * self.landscape.softness
-        n_w, n_factors, ones = w.size, w.size + r.size, np.ones(len(y))
-
-        def unpack(x: Floats) -> Point:
-            return Point(x[:n_w].reshape(w.shape), x[n_w:n_factors].reshape(r.shape), x[n_factors:])
-
-        def smoothed(scores: Floats) -> tuple[float, Floats]:
-            """The loss, and minus its gradient."""
-            if self.is_smooth:
-                values, slopes = loss._value_and_gradient(y, scores)
-                return problem.total(values), -costs * slopes
-            return loss._envelope(y, scores, costs, theta, rho)
-
-        def objective(x: Floats) -> tuple[float, Floats]:
-            factors, w_now, r_now = x[:n_factors], x[:n_w].reshape(w.shape), x[n_w:n_factors].reshape(r.shape)
-            scores, pullback = products.scores(w_now, r_now)
-            value, pulls = smoothed(scores - x[n_factors:])
-            w_pull, r_pull = pullback(pulls)
-            if ridge:
-                stacked = w_now.reshape(-1, r.shape[1])
-                w_gram, r_gram = stacked.T @ stacked, r_now.T @ r_now
-                value += ridge / 2 * float(np.vdot(w_gram, r_gram))
-                w_pull, r_pull = w_pull - w_now @ (ridge * r_gram), r_pull - r_now @ (ridge * w_gram)
-            gradient = np.concatenate([w_pull, r_pull, ones.dot(pulls)], axis=None)
-            np.subtract(factors, gradient[:n_factors], out=gradient[:n_factors])
-            return value + factors.dot(factors) / 2, gradient
-
-        scores, reach = problem.scores(w, r, b), _BAND * problem.score_unit
-        if self.is_smooth:
-            curvature = costs * loss._curvature(y, scores, reach)
-            stiffening = curvature * self.landscape.leverage
-            ordered = np.sort(stiffening, axis=None)
-            totals = np.cumsum(ordered)
-            in_play = stiffening > ordered[np.searchsorted(totals, _NEGLECTED_CURVATURE * totals[-1])] * (
-                1 - 1e-9
-            )
-        else:
-            curvature, in_play = (
-                rho,
-                smoothed(scores - reach)[1] - smoothed(scores + reach)[1] > 1e-6 * reach * rho,
-            )
+        loss, y, costs = problem.loss, problem.y, problem.costs
+        setting = (r.shape[1], self.alpha * problem.dual_signs, self.stiffness * self.landscape.softness)
+        whole, before = Surrogate(problem, *setting), problem.scores(w, r, b)
+        bags = self._bags_within_reach(whole, before)
+        part = whole if bags is None else Surrogate(problem, *setting, bags)
         x = np.concatenate([w.ravel(), r.ravel(), b])
-        size = float(np.linalg.norm(x[:n_factors])) or 1.0
+        tol = accuracy * (float(np.linalg.norm(x[: -len(b)])) or 1.0)
         with np.errstate(over="ignore", invalid="ignore"):
-            precondition = self._preconditioner(in_play, curvature)
-            self.point = unpack(
-                minimize(objective, x, n_steps, accuracy * size, precondition, self.landscape.is_late)
-            )
+            precondition = self._preconditioner(*self._scores_in_play(whole, before))
+            x = minimize(part, x, n_steps, tol, precondition, self.landscape.is_late, part.shift)
+        if bags is not None:
+            whole.theta[bags] = part.theta
 
-        (w, r, b), scores = self.point, problem.scores(*self.point)
+        (w, r, b) = self.point = whole.point_of(x)
+        scores = problem.scores(w, r, b)
+        self._moves = np.abs(scores - before)
         regularizer = problem.regularizer(w, r)
-        self.alpha = smoothed(scores)[1] * problem.dual_signs
+        self.alpha = whole.smoothed(scores)[1] * problem.dual_signs
         self.best, self.objective = self.point, regularizer + problem.total(loss.value(y, scores))
         if not self.is_smooth:
             norms = float(np.vdot(w, w) + np.vdot(r, r)) / 2
@@ -177,6 +138,32 @@ class SmoothPhase:
                 - np.vdot(self.alpha * problem.dual_signs, scores)
             )
             self.primal_error = abs(self.objective - lagrangian) / abs(self.objective)
+
+    def _bags_within_reach(self, whole: Surrogate, scores: Floats) -> Ints | None:
+        """The bags that could pull if their scores moved somewhat more than in the last round; None for most.
+
+        Leaving out the others can only spoil a round, which is judged on all the bags.
+        """
+        if self._moves is None or np.count_nonzero(self.alpha.any(axis=1)) > _WORKING_SHARE * len(scores):
+            return None
+        typical = np.sqrt(np.vdot(self._moves, self._moves) / scores.size)
+        reach = self._moves + typical + _BAND * self.problem.score_unit
+        pulls = [whole.theta, whole.smoothed(scores - reach)[1], whole.smoothed(scores + reach)[1]]
+        bags = np.flatnonzero(sum(np.abs(pull) for pull in pulls).dot(np.ones(scores.shape[1])))
+        return bags if 0 < len(bags) <= _WORKING_SHARE * len(scores) else None
+
+    def _scores_in_play(self, whole: Surrogate, scores: Floats) -> tuple[Array, Floats]:
+        """Which scores count in the preconditioner, and the loss's curvature in each."""
+        reach = _BAND * self.problem.score_unit
+        if not self.is_smooth:
+            change = whole.smoothed(scores - reach)[1] - whole.smoothed(scores + reach)[1]
+            return change > 1e-6 * reach * whole.rho, whole.rho
+        curvature = whole.costs * whole.loss._curvature(whole.y, scores, reach)
+        stiffening = curvature * self.landscape.leverage
+        ordered = np.sort(stiffening, axis=None)
+        totals = np.cumsum(ordered)
+        least = ordered[np.searchsorted(totals, _NEGLECTED_CURVATURE * totals[-1])]
+        return stiffening > least * (1 - 1e-9), curvature
 
     def _preconditioner(self, in_play: Array, curvature: Floats) -> Preconditioner | None:
         problem, (w, r, b) = self.problem, self.point
@@ -197,6 +184,6 @@ class SmoothPhase:
     def rebalance(self, dual_error: float) -> None:
         """Stiffen while the kink lags, and soften while the rounds cannot keep up."""
         if self.primal_error > dual_error:
-            self.stiffness *= 2
+            self.stiffness *= 3
         elif dual_error > 10 * self.primal_error:
             self.stiffness /= 1.5

@@ -1,10 +1,12 @@
 """(I + JᵀρJ)⁻¹, with J the Jacobian of the scores in play.
 
-Each score's w and b meet the others only through r, so the matrix is an arrow of blocks.
+Each score's w and b meet the others only through r, so the matrix is an arrow of blocks. The factors are
+worked out in float64, and kept in float32: applying them is bound by memory, and they need only be close.
 """
 
+import operator
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ from wgi.solvers.result import Point
 
 _MOST_JACOBIAN_VALUES = 1e7
 _LARGEST_SYSTEM = 2000
+_PIECE_VALUES = 1 << 17
 # The bias has no curvature of its own, so it is lent that of this share of one margin.
 _BIAS_CURVATURE = 0.3
 
@@ -46,7 +49,7 @@ def gauss_newton(
         return None
     stride = 1 if by_rows else 1 + int(n_rows * r.size / _MOST_JACOBIAN_VALUES)
     systems = 3 * n_rows**2 if by_rows else len(w) * w[0].size * row_size + 5 * r.size**2
-    if 2 * n_rows / stride * row_size + systems > spare_values:
+    if (1 if by_rows else 2) * n_rows / stride * row_size + systems > spare_values:
         return None
     scores, bags, units = scores[::stride].copy(), bags[::stride].copy(), np.ones(w.size + r.size + len(w))
     roots = np.sqrt(stride * rho[bags, scores])
@@ -60,9 +63,12 @@ def gauss_newton(
         return _Rows(in_w.reshape(-1, w[0].size), in_r.reshape(-1, r.size), -bias_unit * roots[span])
 
     try:
-        solve = (
-            _row_form(rows_of(slice(None)), scores, spans) if by_rows else _block_form(map(rows_of, spans))
-        )
+        if by_rows:
+            step = 1 + _PIECE_VALUES // row_size
+            pieces = (rows_of(slice(first, first + step)) for first in range(0, n_rows or 1, step))
+            solve = _row_form(pieces, scores, spans)
+        else:
+            solve = _block_form(map(rows_of, spans))
     except np.linalg.LinAlgError:
         return None
 
@@ -73,25 +79,34 @@ def gauss_newton(
     return precondition
 
 
-def _row_form(rows: _Rows, scores: Ints, spans: list[slice]) -> Callable[[Floats], None]:
-    """Woodbury's identity, for fewer margins than unknowns."""
-    gram = rows.in_r @ rows.in_r.T
+def _row_form(pieces: Iterable[_Rows], scores: Ints, spans: list[slice]) -> Callable[[Floats], None]:
+    """Woodbury's identity, for fewer margins than unknowns. It is exact for the rounded rows."""
+    rounded = ([part.astype(np.float32) for part in piece] for piece in pieces)
+    in_w, in_r, in_b = (np.concatenate(parts) for parts in zip(*rounded, strict=True))
+    gram = _gram(in_r)
     for span in spans:
-        in_w, in_b = rows.in_w[span], rows.in_b[span]
-        gram[span, span] += in_w @ in_w.T + in_b[:, None] * in_b
-    return partial(solve_by_rows, *rows, scores, _factor_of_one_plus(gram), np.empty(len(gram)))
+        gram[span, span] += _gram(in_w[span]) + _gram(in_b[span, None])
+    return partial(solve_by_rows, in_w, in_r, in_b, scores, _factor_of_one_plus(gram), np.empty(len(gram)))
+
+
+def _gram(rows: Array) -> Floats:
+    pieces = (rows[:, first : first + 1024].astype(np.float64) for first in range(0, rows.shape[1], 1024))
+    return reduce(operator.iadd, (piece @ piece.T for piece in pieces))
 
 
 def _block_form(by_score: Iterable[_Rows]) -> Callable[[Floats], None]:
     """Each score's block eliminated, leaving the Schur complement in r."""
-    factors, couplings, schur = [], [], np.zeros(())
+    factors, couplings, schur = [], [], None
     for in_w, in_r, in_b in by_score:
         own = np.column_stack([in_w, in_b])
-        factors.append(_factor_of_one_plus(own.T @ own))
-        couplings.append(blas.dtrsm(1.0, factors[-1].T, (own.T @ in_r).T, side=1, overwrite_b=True).T)
-        schur = schur + in_r.T @ in_r - couplings[-1].T @ couplings[-1]
-    room = np.empty((len(factors), len(factors[0])))
-    return partial(solve_by_blocks, np.array(factors), np.array(couplings), _factor_of_one_plus(schur), room)
+        factor = _factor_of_one_plus(own.T @ own)
+        coupling = blas.dtrmm(1.0, lapack.dtrtri(factor.T)[0], (own.T @ in_r).T, side=1, overwrite_b=True)
+        schur = blas.dsyrk(-1.0, coupling, 1.0, schur, overwrite_c=True)
+        schur = blas.dsyrk(1.0, in_r.T, 1.0, schur, overwrite_c=True) if len(in_r) else schur
+        factors.append(factor.astype(np.float32))
+        couplings.append(coupling.T.astype(np.float32))
+    last, room = _factor_of_one_plus(schur.T).astype(np.float32), np.empty((len(factors), len(factors[0])))
+    return partial(solve_by_blocks, np.array(factors), np.array(couplings), last, room)
 
 
 def _factor_of_one_plus(matrix: Floats) -> Floats:

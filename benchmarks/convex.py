@@ -2,7 +2,8 @@
 
     python -m benchmarks.convex [DATA_FOLDER] [--time-limit 100]
 
-SCS is timed at the loosest of its tolerances 1e-3, 1e-4 and 1e-5 that gets it that near.
+SCS is timed at the loosest of its tolerances 1e-3, 1e-4 and 1e-5 that gets it that near. Where the time
+limit stops it, it counts as having taken that long, and the ratio has a plus.
 """
 
 import sys
@@ -20,14 +21,14 @@ PUBLIC = [
 ]
 
 
-def scs_seconds(data: Dataset, optimum: float, time_limit: float) -> float | None:
+def scs_seconds(data: Dataset, optimum: float, time_limit: float) -> float:
     for tol in (1e-3, 1e-4, 1e-5):
         run = wgi.benchmark(data, "nuclear:scs", repeats=3, tol=tol, time_limit=time_limit).iloc[0]
-        if run.status not in ("converged", "inexact"):
-            return None
+        if run.status == "time_limit":
+            return time_limit
         if run.objective <= optimum * (1 + 1e-3):
-            return float(run.seconds)
-    return None
+            return min(float(run.seconds), time_limit)
+    raise RuntimeError(f"SCS ended on {data.name} with the status {run.status}: {run.message}")
 
 
 def main() -> int:
@@ -36,23 +37,24 @@ def main() -> int:
     arguments = parser.parse_args()
     suite = [*built_in_suite(), generated(1000, 20), generated(2000, 10), wgi.datasets.load_digits()]
     rows: list[dict[str, Any]] = []
-    gaps, ratios = [], []
+    gaps, ratios, finished = [], [], []
     for data in suite + public_data(arguments.folder, PUBLIC):
-        ours = wgi.benchmark(
-            data, "lagrangian", repeats=1 if len(data.bags) > 1500 else 3, time_limit=600
-        ).iloc[0]
+        ours = wgi.benchmark(data, "lagrangian", repeats=3, time_limit=600).iloc[0]
         theirs = scs_seconds(data, ours.objective, arguments.time_limit)
         gaps.append(ours.gap)
-        ratios += [theirs / ours.seconds] if theirs else []
+        ratios.append(theirs / ours.seconds)
+        plus = "+" * (theirs == arguments.time_limit)
+        finished += [] if plus else ratios[-1:]
         rows.append(
             {"Problem": data.name, "Objective": f"{ours.objective:.5g}", "Proved gap": f"{ours.gap:.1e}"}
-            | {"Heads": ours.heads_found, "lagrangian, s": f"{ours.seconds:.2f}"}
-            | ({"SCS, s": f"{theirs:.2f}", "SCS / lagrangian": f"{ratios[-1]:.1f}"} if theirs else {})
+            | {"Heads": ours.heads_found, "lagrangian, s": f"{ours.seconds:.3f}"}
+            | {"SCS, s": f"{theirs:.2f}{plus}", "SCS / lagrangian": f"{ratios[-1]:.1f}{plus}"}
         )
         print(rows[-1], file=sys.stderr)
     show(rows)
     is_proved = target("Largest proved gap", max(gaps), at_most=1e-3)
-    is_fast = target("SCS / lagrangian, geometric mean", geometric_mean(ratios), at_least=10)
+    is_fast = target("SCS / lagrangian, geometric mean", geometric_mean(ratios), at_least=15)
+    print(f"Where SCS finishes: {geometric_mean(finished):.3g}")
     return int(not (is_proved and is_fast))
 
 

@@ -6,7 +6,7 @@ Solvers take the products from stored moments or straight from the instances, wh
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -14,9 +14,9 @@ import numpy as np
 from wgi.core._engine.compiled import products, sums
 from wgi.core._engine.limits import memory_budget, require_memory
 from wgi.core._engine.passes import BLOCK_VALUES, collect
-from wgi.core.bags import Bags, BagsLike, as_bags, for_kernel
+from wgi.core.bags import Bags, BagsLike, StoredBags, as_bags, for_kernel
 from wgi.core.integration import integrate
-from wgi.core.types import Floats, Ints
+from wgi.core.types import Array, Floats, Ints
 
 # From this many products a bag, NumPy's symmetric product, which does half of them, repays its call.
 _SYMMETRIC_WORK = 1 << 21
@@ -44,6 +44,7 @@ def fill_moments(block: Bags, out: Floats) -> None:
 
 
 Pullback = Callable[[Floats], tuple[Floats, Floats]]
+Scorer = Callable[[Floats, Floats], tuple[Floats, Pullback]]
 
 _COMBINED_VALUES = 8 * BLOCK_VALUES
 # With fewer features, a second copy of many bags' moments is not worth its memory.
@@ -73,8 +74,8 @@ class Products(Protocol):
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         """Σⱼ w[l,:,j]ᵀ Āᵢ r[:,j], (n, L), and the function from its gradient to those of w and r."""
 
-    def scores_of(self, bags: Ints) -> Callable[[Floats, Floats], tuple[Floats, Pullback]]:
-        """`scores` for a copy of some of the bags."""
+    def scores_of(self, bags: Ints, rough: bool) -> Scorer:
+        """`scores` for a copy of some of the bags. If `rough`, it may work in float32."""
 
     def combine(self, coefficients: Floats) -> Floats:
         """Σᵢ coefficients[i, l] Āᵢ: (L, m, m+1)."""
@@ -100,22 +101,18 @@ class _Packed(NamedTuple):
     places: Ints
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
-        stacked = w.reshape(-1, w.shape[2])
+        w, r = np.array(w, np.float64, order="C"), np.array(r, np.float64, order="C")
+        if w.ndim != 3 or r.ndim != 2 or (w.shape[1], len(r), w.shape[2]) != (*self.places.shape, r.shape[1]):
+            raise ValueError(f"w {w.shape} and r {r.shape} do not fit {len(self.places)} features")
+        return products.scores(*self, w, r), partial(self._pullback, w, r)
 
-        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
-            combined = self.combine(coefficients).reshape(-1, len(r))
-            return combined.dot(r).reshape(w.shape), combined.T.dot(stacked)
-
-        values, places = self
-        folded = np.zeros((len(w), values.shape[1]))
-        products.fold(stacked.dot(r.T), places, folded)
-        return values.dot(folded.T), pullback
+    def _pullback(self, w: Floats, r: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
+        return products.pull_back(*self, np.ascontiguousarray(coefficients), w, r)
 
     def combine(self, coefficients: Floats) -> Floats:
-        (values, places), n_scores = self, coefficients.shape[1]
-        totals, combined = np.zeros((n_scores, values.shape[1])), np.empty((n_scores, *places.shape))
-        products.combine(values, places, np.array(coefficients, np.float64, order="C"), totals, combined)
-        return combined
+        if len(coefficients) != len(self.values):
+            raise ValueError(f"there are {len(self.values)} bags but {len(coefficients)} rows of multipliers")
+        return products.combine(*self, np.array(coefficients, np.float64, order="C"))
 
 
 class StoredMoments:
@@ -130,6 +127,10 @@ class StoredMoments:
     @cached_property
     def sizes(self) -> Floats:
         return np.sqrt(np.einsum("iaa->ia", self.moments[:, :, :-1]))
+
+    @cached_property
+    def _means(self) -> Floats:
+        return self.moments[:, :, -1].copy()
 
     @cached_property
     def _packed(self) -> _Packed:
@@ -153,16 +154,16 @@ class StoredMoments:
 
     def adjoint(self, w: Floats) -> Floats:
         n_scores, m, k = w.shape
-        columns = w.transpose(1, 0, 2).reshape(m, -1)
+        columns = np.zeros((m + 1, n_scores * k))
+        columns[:m] = w.transpose(1, 0, 2).reshape(m, -1)
         # Ā's square part is symmetric, so one large product replaces a small one for each bag.
-        square = self.pool(np.vstack([columns, np.zeros(n_scores * k)]))
-        both = np.concatenate([square, (self.moments[:, :, m] @ columns)[:, None]], axis=1)
+        both = np.concatenate([self.pool(columns), self._means.dot(columns[:m])[:, None]], axis=1)
         return both.reshape(-1, m + 1, n_scores, k).transpose(0, 2, 1, 3)
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         return self._packed.scores(w, r)
 
-    def scores_of(self, bags: Ints) -> Callable[[Floats, Floats], tuple[Floats, Pullback]]:
+    def scores_of(self, bags: Ints, rough: bool) -> Scorer:
         return self._packed._replace(values=for_kernel(self._packed.values[bags])).scores
 
     def combine(self, coefficients: Floats) -> Floats:
@@ -209,25 +210,16 @@ class InstanceProducts:
         return self._times(vectors).reshape(-1, n_scores, k, m + 1).mT
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
-        n_scores, m, k = w.shape
-        if k == 1 and n_scores == 1:
+        if w.shape[0] == w.shape[2] == 1:
             return self._one_score(w, r)
-        vectors = np.concatenate([w.transpose(0, 2, 1).reshape(-1, m), r[:-1].T])
-        projected = (vectors @ self._instances.T).reshape(n_scores + 1, k, -1)
-        values, weights = projected[:-1], projected[-1] + r[-1][:, None]
+        return _instance_scores(self._instances, self.bags.offsets, w, r)
 
-        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
-            spread = np.repeat(coefficients.T / self._sizes, self._sizes, axis=1)[:, None]
-            through_r = (spread * values).sum(axis=0)
-            both = np.concatenate([(spread * weights).reshape(n_scores * k, -1), through_r]) @ self._instances
-            w_gradient = both[:-k].reshape(n_scores, k, m).transpose(0, 2, 1)
-            return w_gradient, np.vstack([both[-k:].T, through_r.sum(axis=1)])
-
-        totals = np.add.reduceat((values * weights).sum(axis=1), self.bags.offsets[:-1], axis=1)
-        return (totals / self._sizes).T, pullback
-
-    def scores_of(self, bags: Ints) -> Callable[[Floats, Floats], tuple[Floats, Pullback]]:
-        return InstanceProducts(self.bags[bags].load()).scores
+    def scores_of(self, bags: Ints, rough: bool) -> Scorer:
+        chosen = StoredBags(self._instances, self.bags.offsets[bags], self._sizes[bags])
+        if not rough:
+            return InstanceProducts(chosen.gather()).scores
+        rows = np.concatenate([block._rows().astype(np.float32) for _, block in chosen._blocks()])
+        return partial(_instance_scores, rows, chosen.offsets)
 
     def _one_score(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         """With so few vectors, one compiled read beats the matrix products."""
@@ -256,3 +248,25 @@ class InstanceProducts:
         found = np.empty((len(bags), *w.shape[1:])), np.empty((len(bags), *r.shape))
         sums.slopes(for_kernel(self._instances), self.bags.offsets, w.copy(), r.copy(), bags, scores, *found)
         return found
+
+
+def _instance_scores(instances: Array, offsets: Ints, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
+    """`Products.scores` by two matrix products, in the type of `instances`."""
+    (n_scores, m, k), sizes, kind = w.shape, np.diff(offsets), instances.dtype
+    vectors = np.concatenate([w.mT.reshape(-1, m), r[:-1].T], dtype=kind)
+    projected = (vectors @ instances.T).reshape(n_scores + 1, k, -1)
+    values, weights = projected[:-1], projected[-1]
+    weights += r[-1][:, None].astype(kind)
+
+    def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
+        spread, through = (
+            np.repeat((coefficients.T / sizes).astype(kind), sizes, axis=1),
+            np.empty_like(projected),
+        )
+        np.multiply(spread[:, None], weights, out=through[:-1])
+        np.einsum("lt,lkt->kt", spread, values, out=through[-1])
+        both = (through.reshape(len(vectors), -1) @ instances).astype(np.float64)
+        return both[:-k].reshape(n_scores, k, m).mT, np.vstack([both[-k:].T, through[-1].sum(axis=1)])
+
+    totals = np.add.reduceat(np.einsum("lkt,kt->lt", values, weights), offsets[:-1], axis=1)
+    return (totals / sizes).T, pullback

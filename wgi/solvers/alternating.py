@@ -20,6 +20,8 @@ from wgi.solvers.run import Run
 # A step counts as solved if its proved relative error is within `tol`, or within this if `tol` is less.
 STEP_ACCURACY = 1e-5
 _FAILED_RESTARTS = 8
+# A step's own account of its loss is believed where it shows a gain that rounding could not explain.
+_CLEAR_GAIN = 1e-6
 # The lower bound costs m³, which past this many features would outweigh the solve itself.
 _WIDEST_CERTIFIED = 2048
 
@@ -146,9 +148,12 @@ class _Best:
     def is_feasible(self) -> bool:
         return self.violation <= FEASIBILITY_TOL
 
-    def offer(self, point: Point) -> bool:
+    def offer(self, point: Point, loss: float | None = None) -> bool:
         """Move to `point` if it is no worse. Until a feasible point is known, feasibility comes first."""
-        objective, violation = self.problem.objective(*point), self.problem.violation(*point)
+        objective = np.inf if loss is None else self.problem.regularizer(point.w, point.r) + loss
+        if not objective < (1 - _CLEAR_GAIN) * self.objective:
+            objective = self.problem.objective(*point)
+        violation = self.problem.violation(*point)
         if self.is_feasible:
             is_better = violation <= FEASIBILITY_TOL and objective <= self.objective
         else:
@@ -167,7 +172,7 @@ def _balance_and_keep(best: _Best, step: Step | None) -> bool:
     if isinstance(problem.penalty, Sparsity):
         balanced = best_rescaled(problem, without_heads(problem, step.point, is_zero))
     elif problem.is_plain and not is_zero.any():
-        return best.offer(balanced)
+        return best.offer(balanced, step.loss)
     is_taken = best.offer(step.point)
     return (best.is_feasible and best.offer(balanced)) or is_taken
 

@@ -59,13 +59,18 @@ def _close_gap(phase: SmoothPhase, best: Point, run: Run) -> Point:
     """Free heads: take a round, bound the optimum, and add the heads that the dual matrix asks for."""
     problem, objective, idle = phase.problem, phase.problem.objective(*best), 0
     bound = -np.inf if run.lower_bound is None else run.lower_bound
+    # A soft first round finds the heads sooner, and ρ soon grows.
+    phase.stiffness, slack = phase.stiffness / 3, 0.1
     while run.status is None:
-        phase.round(0.1 * min(relative_gap(objective, bound), 1.0))
+        gap = min(relative_gap(objective, bound), 1.0)
+        phase.round(slack * gap)
         found, latest = run._steer_by(phase.alpha)
         recorded, idle = objective, 0 if latest > bound or phase.objective < objective else idle + 1
         bound = max(bound, latest)
         if phase.objective < objective:
             best, objective = phase.best, phase.objective
+        # A gap that barely moves may need a smaller gradient than the rounds ask for.
+        slack = max(slack / 3, 1e-3) if relative_gap(objective, bound) > 0.8 * gap else min(2 * slack, 0.1)
         if relative_gap(objective, bound) <= run.tol:
             best = _fewest_heads(problem, best, min(recorded, bound + run.tol * abs(bound) / (1 + run.tol)))
         if not run.record(*best):

@@ -137,8 +137,7 @@ class Hinge(_MarginLoss):
         self, y: Floats, f: Floats, costs: Floats, theta: Floats, rho: Floats
     ) -> tuple[float, Floats]:
         pulls = np.empty(y.shape)
-        flat = y.ravel(), f.ravel(), costs.ravel(), theta.ravel(), rho.ravel(), pulls.ravel()
-        return hinge_envelope(*flat), pulls
+        return hinge_envelope(y, np.ascontiguousarray(f), costs, theta, rho, pulls), pulls
 
     def _best_multiple(self, y: Floats, f: Floats, costs: Floats, regularizer: float) -> float:
         # When C is large, this removes the loss of margins that fall only just short.

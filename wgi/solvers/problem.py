@@ -281,7 +281,7 @@ class JointProblem:
             breaches.append(-self._least_weights(r).min())
         if self.constraints is not None:
             breaches.append(constraint_violation(self.constraints, w, r))
-        return float(np.max(breaches))
+        return float(np.max(breaches)) if len(breaches) > 1 else 0.0
 
     def dual_matrix(self, alpha: Floats) -> Floats:
         """The stacked Σᵢ θᵢₗ Āᵢ: (scores·m, m+1)."""

@@ -80,7 +80,7 @@ class Run:
         return self._clock.limit - self._clock.seconds
 
     def is_late(self) -> bool:
-        return self.seconds_left <= 0
+        return self._clock.limit < np.inf and self.seconds_left <= 0
 
     @property
     def history(self) -> list[Record]:

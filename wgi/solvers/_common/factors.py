@@ -14,11 +14,17 @@ from wgi.solvers.result import Point
 _ZERO_SCORE = 1e-5
 
 
+def _squared_norms(point: Point) -> tuple[Floats, Floats]:
+    """Of each head's w, and of its r."""
+    stacked = point.w.reshape(-1, point.r.shape[1])
+    return np.vecdot(stacked.T, stacked.T), np.vecdot(point.r.T, point.r.T)
+
+
 def rescaled(point: Point) -> Point:
     """Each head with equal norms of w and r, which is the least ½‖w‖² + ½‖r‖² for its product."""
-    w_norms, r_norms = np.sqrt(np.square(point.w).sum(axis=(0, 1))), np.linalg.norm(point.r, axis=0)
-    is_live = (w_norms > 0) & (r_norms > 0)
-    scales = np.sqrt(np.divide(r_norms, w_norms, out=np.ones_like(w_norms), where=is_live))
+    w_squares, r_squares = _squared_norms(point)
+    is_live = np.minimum(w_squares, r_squares) > 0
+    scales = np.divide(r_squares**0.25, w_squares**0.25, out=np.ones(len(is_live)), where=is_live)
     return Point(point.w * scales, point.r / scales, point.b)
 
 
@@ -49,11 +55,10 @@ def refactored(point: Point, n_heads: int | None = None, cutoff: float = 0.0) ->
 
 def zero_heads(problem: JointProblem, point: Point) -> Array:
     """Which heads make no difference between bags."""
-    sizes = np.sqrt(np.square(point.w).sum(axis=(0, 1))) * np.linalg.norm(point.r, axis=0)
+    squared_sizes = np.multiply(*_squared_norms(point))
+    is_zero = squared_sizes == 0
     # Only a small head can be zero, but small heads are also what large features call for.
-    suspects = np.flatnonzero(sizes < 1e-3 * problem.score_unit)
-    is_zero = sizes == 0
-    for head in suspects[~is_zero[suspects]]:
+    for head in ((squared_sizes < (1e-3 * problem.score_unit) ** 2) & ~is_zero).nonzero()[0]:
         scores = problem.products.scores(point.w[:, :, [head]], point.r[:, [head]])[0]
         is_zero[head] = np.ptp(scores, axis=0).max() < _ZERO_SCORE * problem.score_unit
     return is_zero

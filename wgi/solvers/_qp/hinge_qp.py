@@ -36,9 +36,14 @@ class HingeQP:
         """How far each row is below its target."""
         return self.targets - self.rows @ x + self.signs * (b[0] if self.n_biases == 1 else b[self.scores])
 
+    def loss(self, x: Floats, b: Floats) -> float:
+        """The sum in the objective, over the rows that are not constraints."""
+        return float(
+            np.maximum(self.shortfalls(x, b), 0.0).dot(np.where(self.costs < np.inf, self.costs, 0.0))
+        )
+
     def objective(self, x: Floats, b: Floats) -> float:
-        soft_costs = np.where(np.isfinite(self.costs), self.costs, 0.0)
-        return float(x @ x / 2 + soft_costs @ np.maximum(self.shortfalls(x, b), 0.0))
+        return float(x @ x / 2) + self.loss(x, b)
 
     def lower_bound(self, alpha: Floats) -> float:
         """The dual objective at `alpha`, once it is clipped and balanced to be feasible."""

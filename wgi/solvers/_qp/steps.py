@@ -21,12 +21,14 @@ _ZERO_SHARE = 1e-7
 class Step(NamedTuple):
     """The new point, the margins' multipliers, and a measure of how far above the step's optimum it may be.
 
-    That is taken only when asked for, since most steps are judged by their gain alone.
+    That is taken only when asked for, since most steps are judged by their gain alone. `loss` is the
+    point's, where the step can tell without another product with the moments.
     """
 
     point: Point
     alpha: Floats
     error: Callable[[], float]
+    loss: float | None = None
 
 
 class StepSolver(Protocol):
@@ -138,7 +140,7 @@ def _step_from_qps(
     answer_of: Callable[[StepQP], QPAnswer],
 ) -> Step:
     """Put the answers to a step's QPs together, and measure their error by duality."""
-    unknowns, biases, answered = [], point.b.copy(), []
+    unknowns, biases, answered, loss = [], point.b.copy(), [], 0.0
     alpha, bags = np.zeros_like(problem.signs), np.arange(problem.n_bags)[:, None]
     for part in step_qps(problem, block, point, proximal):
         answer = answer_of(part)
@@ -147,9 +149,16 @@ def _step_from_qps(
         margin_rows = answer.alpha[part.qp.signs != 0] if problem.nonnegative else answer.alpha
         alpha[bags[part.bags], part.scores] = part.curvature * margin_rows.reshape(-1, len(part.scores))
         answered.append((part, answer))
+        loss += part.curvature * part.qp.loss(answer.x, answer.b)
     values = np.concatenate(unknowns).reshape(getattr(point, block).shape)
     w, r = (values, point.r) if block == "w" else (point.w, problem.lift(values))
-    return Step(Point(w, r, biases), alpha, lambda: sum(part.error(answer) for part, answer in answered))
+    is_whole = sum(len(part.scores) for part, _ in answered) == problem.n_scores and not problem.nonnegative
+    return Step(
+        Point(w, r, biases),
+        alpha,
+        lambda: sum(part.error(answer) for part, answer in answered),
+        loss if is_whole else None,
+    )
 
 
 class DenseSteps:

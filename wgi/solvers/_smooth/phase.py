@@ -9,6 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from wgi.core._engine.limits import memory_budget, require_memory
+from wgi.core._engine.passes import BLOCK_VALUES
+from wgi.core.moments import InstanceProducts
 from wgi.core.types import Array, Floats, Ints
 from wgi.solvers._common.duality import dual_loss, multipliers_at
 from wgi.solvers._common.factors import with_best_bias
@@ -18,9 +20,9 @@ from wgi.solvers._smooth.surrogate import Surrogate
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
 
-_STEPS_A_ROUND = 30
-# Margins this near to mattering count in the preconditioner.
-_BAND = 0.1
+_STEPS_A_ROUND, _SMOOTH_STEPS_A_ROUND = 21, 30
+# Margins this near to mattering count in the preconditioner, and a curvature is averaged as widely.
+_BAND, _SMOOTH_BAND = 0.04, 0.1
 # Of a smooth loss, it leaves out the flattest scores, which together hold this share of the curvature.
 _NEGLECTED_CURVATURE = 0.05
 # A round works on a copy of the bags that matter, if they are no more than this share.
@@ -30,7 +32,7 @@ _WORKING_SHARE = 0.7
 def spare_values(problem: JointProblem, n_heads: int) -> float:
     """How many numbers the preconditioner may hold. Refuses a smooth phase that would not fit without it."""
     L, m, products = problem.n_scores, problem.n_features, problem.products
-    search = (3 * _STEPS_A_ROUND + 12) * (L + 1) * m * n_heads
+    search = (3 * _SMOOTH_STEPS_A_ROUND + 12) * (L + 1) * m * n_heads
     needed = products.working_values(L, n_heads) + search + (4 * L + 6) * (m + 1) ** 2
     require_memory(
         needed,
@@ -68,6 +70,11 @@ class Landscape:
         self.softness = np.outer(
             weights * np.maximum(distances / typical, 0.3) ** -0.8, np.ones(problem.n_scores)
         )
+        # What float32 would do to a score of unit-length heads. Only products with many instances gain by it.
+        products, self.float32_error = problem.products, np.inf
+        if isinstance(products, InstanceProducts) and products.n_values > BLOCK_VALUES:
+            squared_size = 1 + float(np.quantile(products.sizes.max(axis=1), 0.9)) ** 2
+            self.float32_error = 1e-8 * squared_size / problem.score_unit
 
     def start_at(self, r: Floats) -> Point:
         """The heads `r`, with w along the slope at zero, at a size that gives scores below the margin."""
@@ -105,13 +112,16 @@ class SmoothPhase:
         self.primal_error = 0.0 if self.is_smooth else 1.0
         self._moves: Floats | None = None
 
-    def round(self, accuracy: float, n_steps: int = _STEPS_A_ROUND) -> None:
+    def round(self, accuracy: float, n_steps: int | None = None) -> None:
+        n_steps = n_steps or (_SMOOTH_STEPS_A_ROUND if self.is_smooth else _STEPS_A_ROUND)
         problem, (w, r, b) = self.problem, self.point
         loss, y, costs = problem.loss, problem.y, problem.costs
         setting = (r.shape[1], self.alpha * problem.dual_signs, self.stiffness * self.landscape.softness)
         whole, before = Surrogate(problem, *setting), problem.scores(w, r, b)
         bags = self._bags_within_reach(whole, before)
-        part = whole if bags is None else Surrogate(problem, *setting, bags)
+        rough = self.landscape.float32_error * (1 + problem.regularizer(w, r)) < accuracy
+        bags = np.arange(len(y)) if rough and bags is None else bags
+        part = whole if bags is None else Surrogate(problem, *setting, bags, rough)
         x = np.concatenate([w.ravel(), r.ravel(), b])
         tol = accuracy * (float(np.linalg.norm(x[: -len(b)])) or 1.0)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -154,7 +164,7 @@ class SmoothPhase:
 
     def _scores_in_play(self, whole: Surrogate, scores: Floats) -> tuple[Array, Floats]:
         """Which scores count in the preconditioner, and the loss's curvature in each."""
-        reach = _BAND * self.problem.score_unit
+        reach = (_SMOOTH_BAND if self.is_smooth else _BAND) * self.problem.score_unit
         if not self.is_smooth:
             change = whole.smoothed(scores - reach)[1] - whole.smoothed(scores + reach)[1]
             return change > 1e-6 * reach * whole.rho, whole.rho

@@ -7,20 +7,26 @@ from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
 
 # A kink's multipliers want frequent updates.
-_STEPS_A_SHIFT = 10
+_STEPS_A_SHIFT = 7
 
 
 class Surrogate:
     """The objective with its loss made smooth about the multipliers `theta`, on `bags` alone if given."""
 
     def __init__(
-        self, problem: JointProblem, n_heads: int, theta: Floats, rho: Floats, bags: Ints | None = None
+        self,
+        problem: JointProblem,
+        n_heads: int,
+        theta: Floats,
+        rho: Floats,
+        bags: Ints | None = None,
+        rough: bool = False,
     ) -> None:
         chosen = slice(None) if bags is None else bags
         self.loss, self.ridge, self.is_smooth = problem.loss, problem.ridge, problem.loss.has("gradient")
         self.y, self.costs, self.rho = problem.y[chosen].copy(), problem.costs[chosen].copy(), rho[chosen]
         self.theta = self._pulls = theta[chosen]
-        self._scores = problem.products.scores if bags is None else problem.products.scores_of(bags)
+        self._scores = problem.products.scores if bags is None else problem.products.scores_of(bags, rough)
         self._w_shape, self._ones = (problem.n_scores, problem.n_features, n_heads), np.ones(len(self.y))
         self._n_w = problem.n_scores * problem.n_features * n_heads
 

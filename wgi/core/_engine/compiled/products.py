@@ -7,17 +7,24 @@ from wgi.core.types import Floats, Ints
 
 
 @kernel
-def fold(W: Floats, places: Ints, out: Floats) -> None:
-    """The vectors (L, columns) whose products with a bag's values are ⟨W[l], Ā⟩. `out` starts at zero."""
-    for score in range(len(out)):
+def scores(values: Floats, places: Ints, w: Floats, r: Floats) -> Floats:
+    """⟨w[l] rᵀ, Āᵢ⟩: (n, L)."""
+    folded = np.zeros((len(w), values.shape[1]))
+    for score in range(len(w)):
+        W = np.dot(w[score], r.T)
         for a in range(places.shape[0]):
             for b in range(places.shape[1]):
-                out[score, places[a, b]] += W[score * len(places) + a, b]
+                folded[score, places[a, b]] += W[a, b]
+    if len(w) == 1:
+        return np.dot(values, folded[0]).reshape(len(values), 1)
+    return np.dot(values, folded.T)
 
 
 @kernel
-def combine(values: Floats, places: Ints, coefficients: Floats, sums: Floats, out: Floats) -> None:
-    """Σᵢ coefficients[i, l] Āᵢ: (L, m, m+1). `sums` (L, columns) starts at zero."""
+def combine(values: Floats, places: Ints, coefficients: Floats) -> Floats:
+    """Σᵢ coefficients[i, l] Āᵢ: (L, m, m+1)."""
+    sums = np.zeros((coefficients.shape[1], values.shape[1]))
+    out = np.empty((len(sums), places.shape[0], places.shape[1]))
     n_used = 0
     for i in range(len(values)):
         for score in range(len(sums)):
@@ -36,6 +43,16 @@ def combine(values: Floats, places: Ints, coefficients: Floats, sums: Floats, ou
         for a in range(places.shape[0]):
             for b in range(places.shape[1]):
                 out[score, a, b] = sums[score, places[a, b]]
+    return out
+
+
+@kernel
+def pull_back(
+    values: Floats, places: Ints, coefficients: Floats, w: Floats, r: Floats
+) -> tuple[Floats, Floats]:
+    """The gradients of Σ coefficients · `scores` in w and in r."""
+    combined = combine(values, places, coefficients).reshape(-1, len(r))
+    return np.dot(combined, r).reshape(w.shape), np.dot(combined.T, w.reshape(-1, r.shape[1]))
 
 
 @kernel

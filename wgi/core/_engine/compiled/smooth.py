@@ -1,5 +1,7 @@
 """The inner loop of the smooth phase: the hinge's envelope, the BFGS update, and the preconditioners."""
 
+import numpy as np
+
 from wgi.core._engine.compiled import helper, kernel
 from wgi.core.types import Floats, Ints
 
@@ -7,13 +9,20 @@ from wgi.core.types import Floats, Ints
 @kernel
 def hinge_envelope(y: Floats, f: Floats, costs: Floats, theta: Floats, rho: Floats, pulls: Floats) -> float:
     """Σ a h − (a − α)² / 2ρ, with h = 1 − y f and a = α + ρ h clipped to [0, cost]. The `pulls` are a y."""
-    total = 0.0
-    for i in range(len(y)):
-        shortfall, alpha = 1.0 - y[i] * f[i], y[i] * theta[i]
-        active = alpha + rho[i] * shortfall
-        active = 0.0 if active < 0 else costs[i] if active > costs[i] else active
-        total += active * shortfall - (active - alpha) * (active - alpha) / (2 * rho[i])
-        pulls[i] = y[i] * active
+    total, flat = 0.0, pulls.ravel()
+    signs, scores, limits, previous, stiffness = (
+        y.ravel(),
+        f.ravel(),
+        costs.ravel(),
+        theta.ravel(),
+        rho.ravel(),
+    )
+    for i in range(len(flat)):
+        shortfall, alpha = 1.0 - signs[i] * scores[i], signs[i] * previous[i]
+        active = alpha + stiffness[i] * shortfall
+        active = 0.0 if active < 0 else limits[i] if active > limits[i] else active
+        total += active * shortfall - (active - alpha) * (active - alpha) / (2 * stiffness[i])
+        flat[i] = signs[i] * active
     return total
 
 
@@ -34,30 +43,37 @@ def _add(to: Floats, factor: float, vector: Floats) -> None:
 
 @kernel
 def bfgs_direction(
-    steps: Floats,
-    changes: Floats,
-    guessed: Floats,
-    count: int,
-    guess: Floats,
-    scale: float,
-    work: Floats,
-    v: Floats,
-) -> None:
-    """H v in place for v = −gradient, by the two loops over `count` steps and their changes in the gradient.
+    past: Floats, count: int, gradient: Floats, guess: Floats, scale: float, out: Floats
+) -> float:
+    """−H gradient by the two loops, and the slope along it. H starts from scale · P; `guess` is P gradient.
 
-    H starts from scale · P. `guess` is P gradient, and `guessed` is P times each change.
+    `past` holds `count` steps, their changes in the gradient, and P times those changes.
     """
-    shares, curvatures = work[0], work[1]
+    steps, changes, guessed, (shares, curvatures) = past[0], past[1], past[2], np.empty((2, count))
+    for j in range(len(out)):
+        out[j] = -gradient[j]
     for k in range(count - 1, -1, -1):
         curvatures[k] = _dot(steps[k], changes[k])
-        shares[k] = _dot(steps[k], v) / curvatures[k]
-        _add(v, -shares[k], changes[k])
-    for j in range(len(v)):
-        v[j] = -scale * guess[j]
+        shares[k] = _dot(steps[k], out) / curvatures[k]
+        _add(out, -shares[k], changes[k])
+    for j in range(len(out)):
+        out[j] = -scale * guess[j]
     for k in range(count):
-        _add(v, -scale * shares[k], guessed[k])
+        _add(out, -scale * shares[k], guessed[k])
     for k in range(count):
-        _add(v, shares[k] - _dot(changes[k], v) / curvatures[k], steps[k])
+        _add(out, shares[k] - _dot(changes[k], out) / curvatures[k], steps[k])
+    return _dot(gradient, out)
+
+
+@kernel
+def bfgs_remember(past: Floats, count: int, before: tuple[Floats, ...], after: tuple[Floats, ...]) -> float:
+    """Add the step between two (x, gradient, guess) to `past`. Returns its scale, or 0 if it is too flat."""
+    for part in range(3):
+        for j in range(past.shape[2]):
+            past[part, count, j] = after[part][j] - before[part][j]
+    curvature = _dot(past[0, count], past[1, count])
+    is_curved = curvature > 1e-8 * abs(_dot(past[0, count], before[1]))
+    return curvature / _dot(past[1, count], past[2, count]) if is_curved else 0.0
 
 
 @helper

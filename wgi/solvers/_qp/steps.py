@@ -103,7 +103,7 @@ def _step_qp(
     bags = slice(None) if problem.sample_weight.all() else np.flatnonzero(problem.sample_weight)
     features, signs, costs = features[bags], problem.signs[bags][:, scores], problem.costs[bags][:, scores]
     n, n_scores, d = features.shape
-    means = np.einsum("ild->ld", features) / n
+    means = (np.full(n, 1 / n) @ features.reshape(n, -1)).reshape(n_scores, d)
     rows = features - means
     rows *= signs[:, :, None]
     rows, origin = rows.reshape(-1, d), pull.ravel() / curvature

@@ -1,6 +1,7 @@
 """Sums over each bag's instances. Bag i is the rows `offsets[i]` to `offsets[i + 1]` of `a`.
 
-`a` is float32 or float64, and every sum is float64.
+`a` is float32 or float64, and every sum is float64. Loops take four rows t, u, v, w at a time, which keeps
+more reads in flight. Past a bag's end, its last row stands in with no weight.
 """
 
 import numpy as np
@@ -13,10 +14,7 @@ from wgi.core.types import Array, Floats, Ints
 def mean_and_squares(
     a: Array, offsets: Ints, weights: Floats, origin: Floats, means: Floats, squares: Floats
 ) -> None:
-    """μ = origin + Σₜ ωₜ (aₜ − origin) and, unless `squares` is empty, Σₜ ωₜ (aₜ − μ)². Both are (n, m).
-
-    Four rows at a time keep more reads in flight. Past a bag's end, its last row stands in with no weight.
-    """
+    """μ = origin + Σₜ ωₜ (aₜ − origin) and, unless `squares` is empty, Σₜ ωₜ (aₜ − μ)². Both are (n, m)."""
     m = a.shape[1]
     for i in range(len(offsets) - 1):
         first, last = offsets[i], offsets[i + 1] - 1
@@ -49,18 +47,20 @@ def moment_products(a: Array, offsets: Ints, vectors: Floats, out: Floats) -> No
     """Σₜ ãₜ (ãₜᵀ v) / η with ã = [a; 1], for each row v of `vectors`: (n, k, m+1)."""
     m = a.shape[1]
     for i in range(len(offsets) - 1):
-        share = 1.0 / (offsets[i + 1] - offsets[i])
+        first, last, share = offsets[i], offsets[i + 1] - 1, 1.0 / (offsets[i + 1] - offsets[i])
         for k in range(len(vectors)):
             for j in range(m + 1):
                 out[i, k, j] = 0.0
-            for t in range(offsets[i], offsets[i + 1]):
-                weight = vectors[k, m]
+            for t in range(first, last + 1, 4):
+                u, v, w = min(t + 1, last), min(t + 2, last), min(t + 3, last)
+                wt = wu = wv = ww = vectors[k, m]
                 for j in range(m):
-                    weight += a[t, j] * vectors[k, j]
-                weight *= share
+                    q = vectors[k, j]
+                    wt, wu, wv, ww = wt + q * a[t, j], wu + q * a[u, j], wv + q * a[v, j], ww + q * a[w, j]
+                wt, wu, wv, ww = share * wt, share * wu * (u > t), share * wv * (v > u), share * ww * (w > v)
                 for j in range(m):
-                    out[i, k, j] += weight * a[t, j]
-                out[i, k, m] += weight
+                    out[i, k, j] += wt * a[t, j] + wu * a[u, j] + wv * a[v, j] + ww * a[w, j]
+                out[i, k, m] += wt + wu + wv + ww
 
 
 @kernel

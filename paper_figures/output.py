@@ -16,16 +16,12 @@ import wgi
 from paper_figures.common import ONE_COLUMN, TWO_COLUMNS, Tables, listed
 from paper_figures.data import Settings, Takes, UnsuitedDataError
 from wgi.experiments.report_parts import save_figure
-from wgi.experiments.tables import csv_table
+from wgi.experiments.tables import csv_table, latex_text
 from wgi.io.files import staged_files
-from wgi.io.text import for_latex, from_spreadsheet
+from wgi.io.text import from_spreadsheet
 
 # The columns that hold users' text.
 _NAMES = ["data", "feature", "label", "source"]
-_LATEX_SYMBOLS = str.maketrans(
-    {"−": "$-$", "‖": r"$\|$", "≥": r"$\geq$", "₀": "$_0$", "²": "$^2$"}
-    | {"ω": r"$\omega$", "η": r"$\eta$", "Φ": r"$\Phi$"}
-)
 
 
 def find_scripts() -> dict[str, ModuleType]:
@@ -105,7 +101,7 @@ def draw(
 
 def _float(name: str, caption: str, is_wide: bool) -> str:
     """A LaTeX figure that leaves the picture unscaled, so that its type keeps its size."""
-    text = for_latex(" ".join(caption.split())).replace("⁻¹", "$^{-1}$").translate(_LATEX_SYMBOLS)
+    text = latex_text(" ".join(caption.split()))
     kind = "figure*" if is_wide else "figure"
     lines = [
         r"\centering",

@@ -196,6 +196,7 @@ def test_bench_prints_a_row_for_each_run(cli, without_children):
         ("evaluate data.csv -m joint[C=1,2]", "key=[value,value]"),
         ("evaluate data.csv -m joint[c=1]", "no parameter 'c'"),
         ("evaluate data.csv -m mean --tune n_heads=1,2", "parameter 'n_heads'"),
+        ("evaluate data.csv -m mean[C=1] --tune C=1,2", "tuned for no method"),
         ("evaluate data.csv -m mean --tune C=1,2 --set C=1", "both set and tuned"),
         ("evaluate data.csv -m joint --tune C=1,2,n_heads=1,2", "one KEY=VALUE"),
         ("evaluate data.csv -m mean --tune C=1,-1", "mean, in fold 0: at C=-1: C must be"),

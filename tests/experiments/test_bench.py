@@ -235,6 +235,35 @@ def test_an_edited_file_is_measured_again_and_replaces_its_earlier_runs(race):
     assert stored_table()["objective"].tolist() == [f"{first['objective'][0]:.6g}"]
 
 
+def test_an_edit_to_a_module_that_the_file_imports_is_measured_again_and_reuse_is_told(race, caplog):
+    Path("kit").mkdir()
+    Path("mine.py").write_text(MINE + "def unused():\n    import kit.steps")
+    Path("kit/steps.py").write_text("from sizes import SIZE")
+    for name, text in (("sizes", "SIZE = 1"), ("sizes", "SIZE = 2"), ("unrelated", "")):
+        Path(f"{name}.py").write_text(text)
+        race("mine.py:scaled", out="out")
+    assert len(read_rows(Path("out/runs.jsonl"))) == 2
+    # Python shows no lower level to a program that has not set up logging.
+    assert [(r.levelname, r.message[:21]) for r in caplog.records] == [("WARNING", "1 of 1 runs are taken")]
+
+
+def test_times_from_two_machines_are_not_ranked_in_silence(race, monkeypatch, recwarn):
+    monkeypatch.setattr("wgi.experiments.bench.report._paged", lambda *what: [])
+    for cores, cost, seeds in ((2, 1, 1), (8, 2, 1), (8, 1, 2)):
+        assert not recwarn
+        found = {"cores": cores, "versions": {"numpy": str(cores), "scipy": "1"}}
+        monkeypatch.setattr("wgi.experiments.bench.rows._environment", lambda job, found=found: found)
+        race("mine.py:scaled", C=cost, seeds=seeds, out="out", draw=True)
+    assert "differ in their cores, numpy, so" in str(recwarn.pop().message)
+
+
+@pytest.mark.parametrize(("function", "name"), [(wgi.benchmark, "runs.csv"), (wgi.compare, "folds.csv")])
+def test_a_report_never_replaces_the_data(function, name, tmp_path):
+    wgi.write(DATA, tmp_path / name)
+    with pytest.raises(ValueError, match="overwrite the input"):
+        function(tmp_path / name, out=tmp_path)
+
+
 def test_a_stopped_race_resumes_to_the_same_rows(race):
     def stop(done, total):
         if done == 3:

@@ -1,4 +1,8 @@
+import importlib
 import json
+import locale
+import shutil
+import subprocess
 from dataclasses import replace
 from functools import partial
 from unittest.mock import Mock
@@ -7,12 +11,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import cross_validate
 from sklearn.naive_bayes import GaussianNB
 
 import wgi
 from helpers import with_task
+from wgi.core._engine import compiled
 from wgi.datasets import make_bags
 from wgi.experiments.evaluate.folds import make_folds
 from wgi.experiments.evaluate.metrics import fold_metrics, paired_interval
@@ -130,6 +136,31 @@ def test_users_text_stays_text_in_tables():
     assert r"| \[a\_b\]\$\| | 2.0 |" in markdown_table(table)
 
 
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_awkward_names_compile(tmp_path):
+    names = ["*[a]_#%&~^\\{", "Müller ℓ₁² ≤ 10⁻³ ± ∞", "αβγδεζηθικλμνξπρστυφχψω", "ΓΔΘΛΞΠΣΥΦΨΩ‖∇∂∈√≠≈−"]
+    table = wgi.latex_table(pd.DataFrame({"λ": names}))
+    assert r"$\lambda$ \\" in table and r"$\Gamma$$\Delta$" in table
+    page = r"\documentclass{article}\usepackage{booktabs}\begin{document}%s\end{document}"
+    (tmp_path / "all.tex").write_text(page % table, encoding="utf-8")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "all"], cwd=tmp_path, capture_output=True, input=b"")
+    assert done.returncode == 0, done.stdout[-500:]
+
+
+def test_compiling_is_no_part_of_a_fits_time(monkeypatch):
+    fit, clock = wgi.Standardize.fit, [0.0]
+
+    def compiling_fit(self, *data, **options):
+        with compiled.event.trigger_event("numba:compiler_lock"):
+            clock[0] += 100
+        clock[0] += 1
+        return fit(self, *data, **options)
+
+    monkeypatch.setattr(compiled, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(wgi.Standardize, "fit", compiling_fit)
+    assert wgi.evaluate(make_bags(20), "mean", folds=2)["fit_seconds"][0] == pytest.approx(1)
+
+
 def test_brackets_prevail_over_a_methods_own_settings_and_those_over_the_shared():
     data, methods = make_bags(40), ["mean[C=[1e-4,5]]", "mean", "mean-var", "mean-cov"]
     found = wgi.compare(data, methods, folds=2, params={"mean.C": 0.01}, tune={"C": [7]}, inner_folds=2)
@@ -226,3 +257,17 @@ def test_a_fingerprint_follows_a_functions_code_and_the_values_that_it_uses():
     assert fingerprint(Mock()) != fingerprint(Mock())
     assert defined(source) == defined(f"# moved\n{source}")
     assert len({defined(source), *(defined(source.replace(*edit)) for edit in edits)}) == 5
+
+
+def test_a_fingerprint_follows_a_users_module_slots_a_frozen_model_and_a_librarys_name(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_steps.py").write_text("class Step:\n  __slots__ = ['size']")
+    module = importlib.import_module("own_steps")
+    step, before = module.Step(), fingerprint(module)
+    (tmp_path / "own_steps.py").write_text("edited = True")
+    assert fingerprint(module) != before
+    before, step.size = fingerprint(step), 2
+    assert fingerprint(step) != before
+    frozen = [FrozenEstimator(GaussianNB().fit([[0], [x]], [0, 1])) for x in (1, 1, 2)]
+    assert fingerprint(frozen[0]) == fingerprint(frozen[1]) != fingerprint(frozen[2])
+    assert fingerprint(shutil.Error) != fingerprint(locale.Error)

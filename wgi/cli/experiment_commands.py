@@ -10,7 +10,7 @@ from wgi.cli import options
 from wgi.cli.model_commands import InnerFolds, Tune, tuning_grid
 from wgi.cli.options import Classifier, Data, Json, Ordered, ReadOptions, Scheduler, Seed, Settings
 from wgi.cli.output import note, print_json, print_table, progress_bar, show
-from wgi.io.files import refuse_overwriting, require_writable
+from wgi.io.files import require_writable
 
 _BRACKETS = "Options go in brackets, where a list sweeps: NAME[key=1,other=[1,2]]."
 
@@ -276,9 +276,10 @@ def _default_jobs(dataset: Any, without_test: bool) -> int:
 
 
 def _check_folder(out: Path | None, names: tuple[str, ...], inputs: list[Path]) -> None:
+    from wgi.experiments.report import protect_inputs
+
     if out is not None:
         if any(path.is_file() for path in (out, *out.parents)):
             raise ValueError(f"--out must be a folder, but {out} is a file or lies in one")
-        for name in names:
-            refuse_overwriting(out / name, *inputs)
+        protect_inputs(out, names, inputs)
         require_writable(out, out)

@@ -1,5 +1,6 @@
 """Fingerprints of data, models and solvers, by which a stored result is known to be of the same run."""
 
+import ast
 import hashlib
 import inspect
 import os
@@ -18,17 +19,14 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
+from wgi import __version__
 from wgi.core.bags import Bags
 
 _DEEPEST = 100
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = tuple(
     f"{folder}{os.sep}"
-    for folder in (
-        _PACKAGE,
-        *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
-        site.USER_SITE,
-    )
+    for folder in (_PACKAGE, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.USER_SITE)
 )
 
 
@@ -47,7 +45,30 @@ def fingerprint(*values: Any) -> str:
 def own_code() -> str:
     """The fingerprint of wgi's own mathematics, which an upgrade or an edit to a clone changes."""
     layers = (_PACKAGE / layer for layer in ("core", "solvers", "estimators", "methods"))
-    return fingerprint([path.read_bytes() for layer in layers for path in sorted(layer.rglob("*.py"))])
+    files = [path for layer in layers for path in sorted(layer.rglob("*.py"))]
+    return fingerprint(__version__, [path.read_text(encoding="utf-8") for path in files])
+
+
+def imported_sources(source: bytes, folder: Path) -> list[bytes]:
+    """The files of the modules and packages in `folder` that `source` imports, directly or through them."""
+    found: dict[Path, bytes] = {}
+    waiting = [source]
+    while waiting:
+        for name in _imported_names(waiting.pop()):
+            for path in {*folder.glob(f"{name}.py"), *folder.glob(f"{name}/**/*.py")} - set(found):
+                found[path] = path.read_bytes()
+                waiting.append(found[path])
+    return [found[path] for path in sorted(found)]
+
+
+def _imported_names(source: bytes) -> Iterator[str]:
+    # A file that is not Python is reported when it is run.
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module.partition(".")[0]
 
 
 def _pieces(value: Any, seen: dict[int, tuple[int, Any]], depth: int = 0) -> Iterator[str | bytes]:
@@ -97,7 +118,7 @@ def _parts(value: Any) -> list[Any] | None:
         case Mapping():
             return sorted(value.items(), key=lambda item: str(item[0]))
         case ModuleType():
-            return [value.__name__]
+            return [value.__name__, *_module_sources(value)]
         case partial():
             return [value.func, value.args, value.keywords]
         case MethodType():
@@ -113,24 +134,39 @@ def _parts(value: Any) -> list[Any] | None:
         case property():
             return [value.fget]
     if hasattr(value, "get_params"):
-        return [type(value), value.get_params(deep=False)]
+        # A frozen estimator brings what it has learned.
+        fitted = {name: item for name, item in vars(value).items() if name.endswith("_")}
+        return [type(value), value.get_params(deep=False), *[fitted] * bool(fitted)]
     if hasattr(value, "__wrapped__"):
         return [value.__wrapped__]
     if not hasattr(value, "__dict__"):
-        return None
+        return None if _is_library(type(value).__module__) else [type(value), value.__getstate__()]
     # An object with no attributes may hold its state in compiled code, as a tensor does.
     has_own_repr = "__repr__" in {name for kind in type(value).__mro__[:-1] for name in vars(kind)}
     return [type(value), vars(value) or (has_own_repr and repr(value))]
 
 
+def _is_library(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", "")
+    return module in sys.builtin_module_names or str(file).startswith(_LIBRARIES)
+
+
+def _module_sources(module: ModuleType) -> list[bytes]:
+    if _is_library(module.__name__) or not getattr(module, "__file__", None):
+        return []
+    depth = module.__name__.count(".") + hasattr(module, "__path__")
+    return imported_sources(f"import {module.__name__}".encode(), Path(str(module.__file__)).parents[depth])
+
+
 def _definition(defined: Any) -> list[Any]:
-    module = sys.modules.get(defined.__module__)
-    is_library = defined.__module__ == "builtins" or str(getattr(module, "__file__", "")).startswith(
-        _LIBRARIES
-    )
+    is_library = _is_library(defined.__module__)
+    # Two libraries may each have a `solve`. Ours keep their identity when they move to another module.
+    title = f"{defined.__module__}.{defined.__qualname__}"
+    if title.startswith("wgi."):
+        title = defined.__qualname__
     if isinstance(defined, type):
         if is_library:
-            return [defined.__qualname__]
+            return [title]
         # Python keeps records of its own on a class, and some appear only once it is pickled.
         own = {
             name: item
@@ -140,7 +176,7 @@ def _definition(defined: Any) -> list[Any]:
         return [defined.__qualname__, defined.__bases__, own]
     enclosed = inspect.getclosurevars(defined).nonlocals
     if is_library:
-        return [defined.__qualname__, enclosed]
+        return [title, enclosed]
     used = {
         name: defined.__globals__[name] for name in _names(defined.__code__) if name in defined.__globals__
     }

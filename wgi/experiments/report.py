@@ -1,9 +1,10 @@
 """Tables and plots in a folder, drawn from its stored rows alone."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
 
 import pandas as pd
@@ -22,7 +23,7 @@ from wgi.experiments.row_store import (
     plain,
     read_rows,
 )
-from wgi.io.files import AnyPath, staged_files
+from wgi.io.files import AnyPath, refuse_overwriting, staged_files
 
 # The files of each report that could be mistaken for data, and so must not replace an input.
 COMPARISON_FILES = ("summary.csv", "folds.csv", "predictions.csv")
@@ -69,6 +70,12 @@ def report(
             except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError) as error:
                 raise ValueError(f"{path} is damaged: {type(error).__name__} {error}") from None
         return sorted(folder / path.name for path in scratch.iterdir())
+
+
+def protect_inputs(folder: AnyPath, names: Iterable[str], sources: Sequence[object]) -> None:
+    """Raise if one of a report's files would replace a file among `sources`."""
+    for name in names:
+        refuse_overwriting(Path(folder, name), *(one for one in sources if isinstance(one, str | PathLike)))
 
 
 def write_comparison(comparison: Comparison, folder: AnyPath, look: Look | None = None) -> None:

@@ -65,8 +65,9 @@ def finished_rows(path: Path) -> list[dict[str, Any]]:
 
 def note_resuming(n_done: int, total: int, what: str, path: Path) -> None:
     if n_done:
-        logging.getLogger("wgi").info(
-            f"{n_done} of {total} {what} are taken from {path} (--rerun repeats them)"
+        # At this level it shows in a program that has not set up logging.
+        logging.getLogger("wgi").warning(
+            f"{n_done} of {total} {what} are taken from {path} (--rerun, or rerun=True, repeats them)"
         )
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,7 +11,20 @@ import pandas as pd
 from wgi.io.text import for_latex, for_markdown, for_spreadsheet, for_terminal
 
 MISSING = "–"
-_SYMBOLS = str.maketrans({"±": r"$\pm$", "²": "$^2$", MISSING: "--"})
+# pdflatex stops at Greek letters and most signs, unless they are set as mathematics.
+_GREEK = {
+    letter: unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+}
+_COMMANDS = {letter: name.lower() if letter.islower() else name.title() for letter, name in _GREEK.items()}
+_COMMANDS |= {"±": "pm", "≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "ℓ": "ell"}
+_COMMANDS |= {"‖": "|", "∇": "nabla", "∂": "partial", "∈": "in", "√": "surd"}
+_SYMBOLS = str.maketrans(
+    {sign: f"$\\{command}$" for sign, command in _COMMANDS.items()}
+    | {sign: f"$^{digit}$" for sign, digit in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-", strict=True)}
+    | {sign: f"$_{digit}$" for digit, sign in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+    | {"−": "$-$", MISSING: "--"}
+)
 
 
 def number(value: Any, form: str, scale: float = 1.0) -> str:
@@ -62,15 +76,17 @@ def paper_table(table: pd.DataFrame, math: bool, headings: Sequence[str] | None 
     return _tabular(table, "@{}" + r"@{\hspace{0.75em}}".join(alignments) + "@{}", body, math)
 
 
+def latex_text(text: object) -> str:
+    return for_latex(text).translate(_SYMBOLS)
+
+
 def _alignments(table: pd.DataFrame) -> list[str]:
     return ["r" if is_numeric(column) else "l" for _, column in table.items()]
 
 
 def _latex(cell: Any, math: bool) -> str:
     parts = re.split(r"(\$[^$]+\$)", for_terminal(cell)) if math else [cell]
-    return "".join(
-        part if place % 2 else for_latex(part).translate(_SYMBOLS) for place, part in enumerate(parts)
-    )
+    return "".join(part if place % 2 else latex_text(part) for place, part in enumerate(parts))
 
 
 def _latex_line(cells: Iterable[str]) -> str:

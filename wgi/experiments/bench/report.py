@@ -1,6 +1,7 @@
 """The files of a solver benchmark: its rows, its table and its plots."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,18 +28,31 @@ _PANEL_INCHES, _LEGEND_LINE_INCHES = (3.4, 2.6), 0.15
 _TITLE_LETTERS_AN_INCH = 14
 # An objective this far below the best feasible one is at a point that breaks a constraint.
 _ROUNDING = 1e-6
+_ENVIRONMENT = r"^(machine|cores|threads|blas)$|^versions\."
 
 
 def draw_bench(stored: pd.DataFrame, folder: Path, look: Look, threshold: float) -> None:
     rows = labelled(stored)
     flat = pd.json_normalize(rows.drop(columns=["history", "format", "feasible", "best"]).to_dict("records"))
     (folder / "runs.csv").write_text(csv_table(flat), encoding="utf-8")
+    _warn_of_mixed_environments(flat)
     names = rows[["data", "problem", "solver"]]
     look.warn_of_unused(names.to_numpy().ravel())
     rows = rows.assign(**{str(kind): look.renamed(column) for kind, column in names.items()})
     write_tables(table_of(rows), folder / "runs", look, table_note(rows), latex_of(rows, bool(look.math)))
     _draw_curves(rows, folder, look)
     _draw_profiles(rows, folder, look, threshold)
+
+
+def _warn_of_mixed_environments(flat: pd.DataFrame) -> None:
+    """A folder can be resumed anywhere, but the times on one problem are ranked as if they were alike."""
+    counts = flat.groupby(PROBLEM)[list(flat.filter(regex=_ENVIRONMENT))].nunique().max()
+    if differing := [str(name).removeprefix("versions.") for name in counts.index[counts > 1]]:
+        warnings.warn(
+            f"Runs on one problem differ in their {', '.join(differing)}, so their times may not compare: "
+            "race them again with --rerun.",
+            stacklevel=2,
+        )
 
 
 def _draw_curves(rows: pd.DataFrame, folder: Path, look: Look) -> None:

@@ -22,7 +22,7 @@ from wgi.experiments.bench.user_code import UserCode
 from wgi.experiments.children import Progress, results
 from wgi.experiments.evaluate.run import as_dataset
 from wgi.experiments.identity import fingerprint
-from wgi.experiments.report import report
+from wgi.experiments.report import BENCH_FILES, protect_inputs, report
 from wgi.experiments.row_store import BENCH_ROWS, FORMAT_VERSION, append_row, finished_rows, note_resuming
 from wgi.io.files import AnyPath
 from wgi.solvers import Status
@@ -90,8 +90,13 @@ def benchmark(
     given = [problems] if isinstance(problems, Mapping) else _listed(problems)
     recipe_list = [USUAL] if problems is None else [recipe for one in given for recipe in recipes(one)]
 
+    sources = _titled(built_in_suite() if datasets is None else datasets)
+    if out is not None and draw:
+        protect_inputs(out, BENCH_FILES, [source for _, source in sources])
+    read = [(title, as_dataset(source)) for title, source in sources]
+
     jobs: dict[tuple[str, str], Job] = {}
-    for title, dataset in _datasets(datasets).items():
+    for title, dataset in _distinct((title or one.name, one) for title, one in read).items():
         try:
             data = RaceData.of(dataset, holdout)
             for recipe in recipe_list:
@@ -192,10 +197,3 @@ def _distinct(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
         names = (title + (f" ({copy})" if copy > 1 else "") for copy in range(1, sys.maxsize))
         named[next(name for name in names if name not in named)] = value
     return named
-
-
-def _datasets(given: Any) -> dict[str, Dataset]:
-    read = [
-        (title, as_dataset(item)) for title, item in _titled(built_in_suite() if given is None else given)
-    ]
-    return _distinct((title or data.name, data) for title, data in read)

@@ -36,6 +36,7 @@ class Lineup:
         self._params = {key: value for key, value in (shared | dict(params)).items() if key not in tune}
         self._params["task"] = self._task
         self._tune, self._unused = tune, {*params, *tune} - set(shared)
+        self._tuned: set[str] = set()
         entries = _entries(
             [name for name in DEFAULT_METHODS if self._serves(name)] if methods is None else methods
         )
@@ -61,6 +62,8 @@ class Lineup:
             raise ValueError(
                 f"none of the methods {', '.join(self.models)} has a parameter {min(self._unused)!r}"
             )
+        if idle := set(tune) - self._tuned:
+            raise ValueError(f"{min(idle)} would be tuned for no method: each that has it sets its own")
 
     def _serves(self, name: str) -> bool:
         try:
@@ -111,6 +114,7 @@ class Lineup:
         if entry.options.get("task", self._task) != self._task:
             raise ValueError(f"{title} names another task than the data's, which is {self._task}")
         source = {name: key for name, key in source.items() if name not in entry.options}
+        self._tuned.update(source.values())
         fixed = {name: self._params[key] for name, key in source.items() if key in self._params}
         tuned = {name: self._tune[key] for name, key in source.items() if key in self._tune}
         return make_method(entry.title, tune=tuned, inner_folds=self._inner_folds, **fixed)

@@ -1,6 +1,5 @@
 """Comparing methods on the same folds."""
 
-import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -14,6 +13,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from wgi.core._engine.compiled import working_seconds
 from wgi.core._engine.lazy import map_checksum, require_same_map
 from wgi.core._engine.limits import TooLargeError
 from wgi.core._engine.mistakes import placed
@@ -31,7 +31,7 @@ from wgi.experiments.evaluate.metrics import column_metrics, fold_metrics
 from wgi.experiments.evaluate.outcomes import Outcome, store_outcome, stored_outcomes
 from wgi.experiments.evaluate.rows import BASELINE, Comparison
 from wgi.experiments.identity import fingerprint, own_code
-from wgi.experiments.report import write_comparison
+from wgi.experiments.report import COMPARISON_FILES, protect_inputs, write_comparison
 from wgi.experiments.row_store import FOLD_ROWS, note_resuming
 from wgi.io.files import AnyPath
 from wgi.io.reading import read
@@ -87,6 +87,8 @@ def compare(
     The folder `out` gets each fit as it finishes and, if `draw`, the report. Unless `rerun`, the fits that it
     already holds for the same data, folds and settings are not repeated.
     """
+    if out is not None and draw:
+        protect_inputs(out, COMPARISON_FILES, [data, test])
     task = (params or {}).get("task", task)
     train = as_dataset(data, task) if test is None else _part_of(as_dataset(data, task), "train")
     # The labels are judged once, as a whole: a fold's share of them could look otherwise.
@@ -183,9 +185,9 @@ def _run_fold(
     inside, outside, truth = train.subset(fold.train), tested.bags[fold.test], labels[fold.test]
     with recording_warnings() as warned:
         try:
-            started = time.perf_counter()
+            started = working_seconds()
             model = fit_with_groups(clone(template), inside.bags, as_y(targets[fold.train]), inside.groups)
-            seconds = time.perf_counter() - started
+            seconds = working_seconds() - started
             if targets.task == "classification":
                 measured, columns = _test_classes(model, outside, truth, warn_of_absent=tested is train)
             else:

@@ -32,3 +32,9 @@ def without_children(monkeypatch):
     monkeypatch.setattr(rows.Runner, "_in_child", lambda self, work, limit: rows._faults_as_fields(work))
     monkeypatch.setattr(rows, "_environment", lambda job: {})
     monkeypatch.setattr(rows, "_ending_after", lambda *limits: nullcontext())
+
+
+@pytest.fixture
+def without_pictures(monkeypatch):
+    """A report's figures are made but not rendered, which is most of their cost."""
+    monkeypatch.setattr("wgi.experiments.report_parts.save_figure", lambda figure, path, **_: path.touch())

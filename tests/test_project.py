@@ -22,7 +22,7 @@ def test_every_public_name_resolves_and_is_documented():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
+def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch, without_children, without_pictures):
     """Python blocks run in order, and so do the `wgi` lines of `sh` blocks."""
     monkeypatch.chdir(tmp_path)
     text, namespace = page.read_text(encoding="utf-8"), {}

@@ -242,9 +242,8 @@ def test_public_data_verifies_and_evaluates(cli, shared, name, tmp_path):
     assert min(row["accuracy"] for row in rows) > 0.6
 
 
-def test_control_characters_in_labels_stay_text_in_every_output(cli, tmp_path, monkeypatch):
+def test_control_characters_in_labels_stay_text_in_every_output(cli, tmp_path, monkeypatch, without_pictures):
     data = wgi.read("data.csv")
-    monkeypatch.setattr("wgi.experiments.report_parts.save_figure", lambda *what, **options: None)
     classes = ["a\rb", "c\x1b[31m\u202e", "d\n\x9b"]
     wgi.write(replace(data, labels=np.resize(classes, 60), ids=np.char.add(data.ids, "\r")), "odd.npz")
     lines = ["info odd.npz", "fit odd.npz -m mean -o m", "evaluate odd.npz -m mean --folds 2 -o o"]
@@ -310,8 +309,7 @@ def test_a_bug_is_one_line_that_does_not_blame_the_user(cli, monkeypatch, line, 
 
 
 @pytest.mark.parametrize(("task", "plot"), [("multilabel", "roc"), ("regression", "predicted")])
-def test_each_task_has_a_report_that_can_be_redrawn(cli, tmp_path, monkeypatch, task, plot):
-    monkeypatch.setattr("wgi.experiments.report_parts.save_figure", lambda figure, path, **_: path.touch())
+def test_each_task_has_a_report_that_can_be_redrawn(cli, tmp_path, task, plot, without_pictures):
     wgi.write(with_task(task), "task.npz")
     outcome = cli("evaluate task.npz --folds 2 --set joint.tol=0.01 --out o")
     assert outcome.status == 0 and ("\nlda" in outcome.out) == (task == "multilabel")

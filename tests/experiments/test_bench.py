@@ -4,6 +4,7 @@ import shlex
 import shutil
 import sys
 import time
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -17,6 +18,7 @@ import wgi
 from helpers import literal_objective
 from wgi.cli import run
 from wgi.datasets import make_bags
+from wgi.experiments.bench.rows import Runner
 from wgi.experiments.bench.table import bench_table, labelled, latex_of
 from wgi.experiments.row_store import append_row, read_rows
 from wgi.solvers import L1, GroupL1, JointProblem, SolverWarning, solve
@@ -49,47 +51,6 @@ def wrong_shape(problem, run):
 """
 
 
-def test_bad_solvers_become_rows_and_the_rest_go_on(tmp_path, capfd):
-    (tmp_path / "mine.py").write_text(SOLVERS)
-    names = ["raises", "dies", "hangs", "not_a_number", "wrong_shape", "honest"]
-    solvers = {name: f"{tmp_path / 'mine.py'}:{name}" for name in names}
-    solvers |= {"closure": lambda problem, run: run.init, "nuclear": "nuclear:scs"}
-    data, out, stored = make_bags(30, n_features=3), tmp_path / "out", []
-
-    def progress(done, total):
-        stored.append(len(read_rows(out / "runs.jsonl")))
-
-    rows = wgi.benchmark({"$a_[b]": data}, solvers, heads=1, time_limit=0.2, out=out, progress=progress)
-    assert rows["status"].tolist() == [
-        *("crashed", "crashed", "time_limit", "invalid", "invalid", "finished", "finished", "refused")
-    ]
-    assert rows["objective"].notna().tolist() == [False] * 5 + [True, True, False]
-    start = wgi.solvers.JointProblem(data.bags, data.labels).initial_point()
-    assert rows["objective"][5] == literal_objective(data.bags, data.labels, 1, *start)
-    assert "boom" in rows["message"][0] and stored == list(range(1, 9))
-    assert "chatter" not in capfd.readouterr().out
-    assert {"profile.png", "suboptimality.pdf", "runs.md", "runs.tex"} <= {
-        path.name for path in out.iterdir()
-    }
-    assert r"\$a\_{[}b{]}" in (out / "runs.tex").read_text()
-
-
-def test_time_spent_recording_does_not_get_a_solver_killed():
-    class SlowToRead:
-        def __array__(self, *kind, **options):
-            time.sleep(0.5)
-            return np.zeros(1)
-
-    def records(problem, run):
-        while not run.record(*run.init[:2], SlowToRead()):
-            pass
-        return run.init
-
-    # Seven records take 3.5 s, and a solver that hangs is killed after 2.5.
-    rows = wgi.benchmark(make_bags(10, n_features=2), records, time_limit=0.4, max_iter=7, repeats=1)
-    assert (rows["status"][0], rows["n_iter"][0]) == ("max_iter", 7)
-
-
 MINE = """
 import cvxpy as cp
 import numba
@@ -119,10 +80,9 @@ def compiles_late(problem, run):
 
 
 @pytest.fixture
-def race(tmp_path, monkeypatch, recwarn, without_children):
+def race(tmp_path, monkeypatch, recwarn, without_children, without_pictures):
     """`wgi.benchmark` on small data, in a folder that holds mine.py."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("wgi.experiments.report_parts.save_figure", lambda figure, path, **_: path.touch())
     monkeypatch.setattr(sys, "path", sys.path.copy())
     Path("mine.py").write_text(MINE)
     return lambda solvers, data=DATA, **options: wgi.benchmark(
@@ -134,7 +94,19 @@ def stored_table(folder="out"):
     return bench_table(pd.DataFrame(read_rows(Path(folder, "runs.jsonl"), quiet=True)))
 
 
-def test_rows_cover_the_grid_and_carry_their_environment(tmp_path):
+@pytest.fixture(scope="module")
+def runner():
+    with closing(Runner()) as shared:
+        yield shared
+
+
+@pytest.fixture
+def one_child(runner, monkeypatch):
+    """Races share a child process until a solver ends it, since each takes seconds to start."""
+    monkeypatch.setattr("wgi.experiments.bench.run.closing", lambda own: nullcontext(runner))
+
+
+def test_rows_cover_the_grid_and_carry_their_environment(tmp_path, one_child):
     (tmp_path / "mine.py").write_text(MINE)
     solvers = ["alternating:native", "lagrangian", f"{tmp_path / 'mine.py'}:compiles_late"]
     rows = wgi.benchmark(DATA, solvers, C=[1, 10], seeds=2, repeats=2, out=tmp_path, draw=False)
@@ -147,6 +119,48 @@ def test_rows_cover_the_grid_and_carry_their_environment(tmp_path):
     # Its first solve is the warm-up, so the one that counts is its second.
     w, r, b = JointProblem(BAGS, DATA.labels).initial_point()
     assert rows["objective"][4] == pytest.approx(literal_objective(BAGS, DATA.labels, 1, w, r, b + 2))
+
+
+def test_time_spent_recording_does_not_get_a_solver_killed(one_child):
+    class SlowToRead:
+        def __array__(self, *kind, **options):
+            time.sleep(0.5)
+            return np.zeros(1)
+
+    def records(problem, run):
+        while not run.record(*run.init[:2], SlowToRead()):
+            pass
+        return run.init
+
+    # Seven records take 3.5 s, and a solver that hangs is killed after 2.5.
+    rows = wgi.benchmark(make_bags(10, n_features=2), records, time_limit=0.4, max_iter=7, repeats=1)
+    assert (rows["status"][0], rows["n_iter"][0]) == ("max_iter", 7)
+
+
+def test_bad_solvers_become_rows_and_the_rest_go_on(tmp_path, capfd, one_child):
+    (tmp_path / "mine.py").write_text(SOLVERS)
+    names = ["raises", "dies", "not_a_number", "wrong_shape", "honest"]
+    solvers = {name: f"{tmp_path / 'mine.py'}:{name}" for name in names}
+    solvers |= {"closure": lambda problem, run: run.init, "nuclear": "nuclear:scs"}
+    solvers["hangs"] = f"{tmp_path / 'mine.py'}:hangs"
+    data, out, stored = make_bags(30, n_features=3), tmp_path / "out", []
+
+    def progress(done, total):
+        stored.append(len(read_rows(out / "runs.jsonl")))
+
+    rows = wgi.benchmark({"$a_[b]": data}, solvers, heads=1, time_limit=0.2, out=out, progress=progress)
+    assert rows["status"].tolist() == [
+        *("crashed", "crashed", "invalid", "invalid", "finished", "finished", "refused", "time_limit")
+    ]
+    assert rows["objective"].notna().tolist() == [False] * 4 + [True, True, False, False]
+    start = wgi.solvers.JointProblem(data.bags, data.labels).initial_point()
+    assert rows["objective"][4] == literal_objective(data.bags, data.labels, 1, *start)
+    assert "boom" in rows["message"][0] and stored == list(range(1, 9))
+    assert "chatter" not in capfd.readouterr().out
+    assert {"profile.png", "suboptimality.pdf", "runs.md", "runs.tex"} <= {
+        path.name for path in out.iterdir()
+    }
+    assert r"\$a\_{[}b{]}" in (out / "runs.tex").read_text()
 
 
 def test_problems_and_options_sweep_and_reach_the_solve(race):

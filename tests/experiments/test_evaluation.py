@@ -171,8 +171,7 @@ def test_brackets_prevail_over_a_methods_own_settings_and_those_over_the_shared(
     assert found.summary["chosen"].fillna("").tolist() == ["", "", "", "C=7", "C=7"]
 
 
-def test_methods_are_paired_with_a_baseline_or_their_controls(tmp_path, monkeypatch):
-    monkeypatch.setattr("wgi.experiments.report_parts.save_figure", lambda figure, path, **_: None)
+def test_methods_are_paired_with_a_baseline_or_their_controls(tmp_path, monkeypatch, without_pictures):
     monkeypatch.setattr("wgi.experiments.evaluate.report._draw_curves", lambda *what: None)
     methods = ["lda", "lda[statistic=mean]", "vote"]
     summary = wgi.evaluate(make_bags(40), methods, folds=2, baseline="controls", out=tmp_path).set_index(

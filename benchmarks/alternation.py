@@ -40,17 +40,17 @@ PEERS: dict[str, Any] = {"SVC script": svc_script, "Clarabel": Alternating("clar
 REPEATS = 5
 
 
-def race(data: Dataset, most_rounds: int) -> tuple[dict[str, Any], dict[str, float]]:
+def race(data: Dataset, most_rounds: int) -> dict[str, Any]:
+    """Each peer's time over the native one's, and the objectives, after the rounds that all have taken."""
     problem, solvers = problem_of(data), {"native": Alternating(), **PEERS}
     turns = [*PEERS, "native", *["SVC script", "native"] * (REPEATS - 1)]
     results = [(name, solve(problem, solvers[name], max_iter=most_rounds)) for name in turns]
     rounds = min(result.n_iter for _, result in results)
     ends = [(name, result.history[2 * rounds - 1]) for name, result in results]
-    last = dict(sorted(ends, key=lambda end: -end[1].seconds))
-    ratios = {name: last[name].seconds / last["native"].seconds for name in PEERS}
-    row = {"Problem": data.name, "Rounds": rounds, "Native, s": f"{last['native'].seconds:.3f}"}
-    row |= {f"{name} / native": f"{ratio:.1f}" for name, ratio in ratios.items()}
-    return row | {f"Objective, {name}": f"{last[name].objective:.5g}" for name in solvers}, ratios
+    best = dict(sorted(ends, key=lambda end: -end[1].seconds))
+    row = {"Problem": data.name, "Rounds": rounds, "Native, ms": 1e3 * best["native"].seconds}
+    row |= {f"{name} / native": best[name].seconds / best["native"].seconds for name in PEERS}
+    return row | {f"Objective, {name}": best[name].objective for name in solvers}
 
 
 def main() -> int:
@@ -59,14 +59,25 @@ def main() -> int:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", SolverWarning)
     race(generated(50, 5), 2)  # imports and caches
-    problems = [*(generated(*size) for size in SIZES), *public_data(arguments.folder, ["musk1", "tiger"])]
-    rows, ratios = zip(*(race(data, arguments.rounds) for data in problems), strict=True)
-    show(list(rows))
-    met = [
-        target(f"{name} / native, geometric mean", geometric_mean(r[name] for r in ratios), at_least=1)
-        for name in PEERS
-    ]
+    tall = [race(generated(*size), arguments.rounds) for size in SIZES]
+    wide = [race(data, arguments.rounds) for data in public_data(arguments.folder, ["musk1", "tiger"])]
+    rows = tall + wide
+    show([{key: shown(key, value) for key, value in row.items()} for row in rows])
+    for name in PEERS:
+        print(f"{name} / native, all: {geometric_mean(row[f'{name} / native'] for row in rows):.3g}")
+    speed = "SVC script / native"
+    met = [target(f"{speed}, tall", geometric_mean(row[speed] for row in tall), at_least=15)]
+    met += [target(f"{speed}, {row['Problem']}", row[speed], at_least=1.5) for row in wide]
+    # The script's loose steps perturb its path, so one problem's objective can differ either way.
+    objectives = geometric_mean(row["Objective, native"] / row["Objective, SVC script"] for row in rows)
+    met.append(target("Objective above the script's, %", 100 * (objectives - 1), at_most=0.1))
     return int(not all(met))
+
+
+def shown(key: str, value: Any) -> Any:
+    return (
+        format(value, ".5g" if key.startswith("Objective") else ".1f") if isinstance(value, float) else value
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The passes over 2 million instances of 20 features, beside the machine's own products.
+"""The passes over 2 million instances of 20 features, and 100,000 of 512, beside the machine's own products.
 
     python -m benchmarks.passes [--repeats 7]
 
@@ -17,7 +17,9 @@ from benchmarks.measure import best_seconds, parser_for, show, target
 from wgi.core._engine.threads import n_threads
 from wgi.core.types import Floats
 
-N_INSTANCES, N_FEATURES = 2_000_000, 20
+# Instances, features, and the usual size of a bag. The moments of wide bags are not stored, so not timed.
+NARROW = [(2_000_000, 20, 20), (2_000_000, 20, 200)]
+WIDE = [(100_000, 512, 20), (100_000, 512, 200)]
 
 
 def loop_mean_var(bags: wgi.Bags, weights: Floats) -> Floats:
@@ -29,42 +31,36 @@ def loop_mean_var(bags: wgi.Bags, weights: Floats) -> Floats:
 
 
 def loop_moments(bags: wgi.Bags) -> Floats:
-    moments = np.empty((len(bags), N_FEATURES, N_FEATURES + 1))
+    moments = np.empty((len(bags), bags.n_features, bags.n_features + 1))
     for out, bag in zip(moments, np.split(bags.instances, bags.offsets[1:-1]), strict=True):
         out[:, :-1], out[:, -1] = bag.T @ bag / len(bag), bag.mean(axis=0)
     return moments
 
 
-def measure(size: int, repeats: int) -> dict[str, float]:
+def measure(n: int, m: int, size: int, repeats: int, with_moments: bool) -> dict[str, float]:
     rng = np.random.default_rng(0)
-    instances, q = rng.standard_normal((N_INSTANCES, N_FEATURES)), rng.standard_normal(N_FEATURES)
-    ends = np.cumsum(rng.integers(size // 2, 3 * size // 2, size=2 * N_INSTANCES // size, endpoint=True))
-    bags = wgi.Bags.from_offsets(instances, np.concatenate([[0], ends[ends < N_INSTANCES], [N_INSTANCES]]))
+    instances, q = rng.standard_normal((n, m)), rng.standard_normal(m)
+    ends = np.cumsum(rng.integers(size // 2, 3 * size // 2, size=2 * n // size, endpoint=True))
+    bags = wgi.Bags.from_offsets(instances, np.concatenate([[0], ends[ends < n], [n]]))
     weights = wgi.linear_weights(bags, q, 1.0)
     np.testing.assert_allclose(
         wgi.integrate(bags, "mean_var", weights), loop_mean_var(bags, weights), atol=1e-9
     )
-    slow: dict[str, Callable[[], object]] = {
-        "mean_var loop": lambda: loop_mean_var(bags, weights),
-        "moments loop": lambda: loop_moments(bags),
-    }
-    if find_spec("pyriemann"):
+    units: dict[str, Callable[[], object]] = {"mean_var unit": lambda: instances @ q}
+    ours: dict[str, Callable[[], object]] = {"mean_var": lambda: wgi.integrate(bags, "mean_var", weights)}
+    slow: dict[str, Callable[[], object]] = {"mean_var loop": lambda: loop_mean_var(bags, weights)}
+    if with_moments:
+        units["moments unit"] = lambda: instances.T @ instances
+        ours["moments"] = lambda: wgi.augmented_moments(bags)
+        slow["moments loop"] = lambda: loop_moments(bags)
+    if with_moments and find_spec("pyriemann"):
         from pyriemann.estimation import Covariances
 
         # It takes bags of one size only, so it gets the same instances cut evenly: its best case.
         # It computes whole covariances, so it is a peer of the moments alone.
-        slow["moments pyriemann"] = lambda: Covariances().transform(
-            instances.reshape(-1, size, N_FEATURES).mT
-        )
-    fast: dict[str, Callable[[], object]] = {
-        "product": lambda: instances @ q,
-        "gram": lambda: instances.T @ instances,
-        # BLAS threads spin for a moment after a call, on the cores that the next task needs.
-        "pause": lambda: time.sleep(0.2),
-        "mean_var": lambda: wgi.integrate(bags, "mean_var", weights),
-        "moments": lambda: wgi.augmented_moments(bags),
-    }
-    return best_seconds(fast, repeats) | best_seconds(slow, 2)
+        slow["moments pyriemann"] = lambda: Covariances().transform(instances.reshape(-1, size, m).mT)
+    # BLAS threads spin for a moment after a call, on the cores that the next task needs.
+    return best_seconds({**units, "pause": lambda: time.sleep(0.2), **ours}, repeats) | best_seconds(slow, 2)
 
 
 def main() -> int:
@@ -73,27 +69,21 @@ def main() -> int:
     repeats = parser.parse_args().repeats
     print(f"{n_threads()} threads\n")
     rows, claims = [], []
-    for size in (20, 200):
-        seconds = measure(size, repeats)
-        for ours, unit, most in (("mean_var", "product", 5), ("moments", "gram", 4)):
-            ratio = seconds[ours] / seconds[unit]
-            claims.append((f"{ours} / {unit}, bags of about {size}", ratio, most))
-            others = {"NumPy loop": f"{ours} loop", "pyriemann": f"{ours} pyriemann"}
+    for n, m, size in NARROW + WIDE:
+        seconds = measure(n, m, size, repeats, with_moments=(n, m, size) in NARROW)
+        for ours in filter(seconds.get, ("mean_var", "moments")):
+            ratio = seconds[ours] / seconds[f"{ours} unit"]
+            claims.append((f"{ours} / product, {m} features, bags of about {size}", ratio))
+            row = {"Pass": ours, "Features": m, "Bag size": size, "wgi, s": f"{seconds[ours]:.3f}"}
+            others = {"NumPy loop / wgi": f"{ours} loop", "pyriemann / wgi": f"{ours} pyriemann"}
             rows.append(
-                {
-                    "Pass": ours,
-                    "Bag size": size,
-                    "wgi, s": f"{seconds[ours]:.3f}",
-                    "wgi / product": f"{ratio:.1f}",
-                }
-                | {
-                    f"{n} / wgi": f"{seconds[k] / seconds[ours]:.1f}"
-                    for n, k in others.items()
-                    if k in seconds
-                }
+                row
+                | {"wgi / product": f"{ratio:.1f}"}
+                | {name: f"{seconds[k] / seconds[ours]:.1f}" for name, k in others.items() if k in seconds}
             )
     show(rows)
-    return int(not all([target(claim, ratio, at_most=most) for claim, ratio, most in claims]))  # noqa: C419
+    met = [target(claim, ratio, at_most=2.5) for claim, ratio in claims]
+    return int(not all(met))
 
 
 if __name__ == "__main__":

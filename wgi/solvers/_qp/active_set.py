@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from wgi.core._engine.compiled.active_set import descend
+from wgi.core._engine.compiled.active_set import descend, with_biases
 from wgi.core.types import Floats
 from wgi.solvers._qp.hinge_qp import HingeQP, QPAnswer
 
@@ -24,15 +24,12 @@ def active_set(
     """The answer, or None once the interior-point method would have been faster. Costs must be finite."""
     n, d = qp.rows.shape
     x, b = guess or (np.zeros(d), np.zeros(qp.n_biases))
-    # The biases are measured in the features' units, so that neither swamps the other in a row.
-    unit = float(np.vdot(qp.rows, qp.rows) / (n * min(n, d))) ** 0.5 or 1.0
-    rows = np.zeros((n, d + qp.n_biases))
-    rows[:, :d] = qp.rows
-    rows[np.arange(n), d + qp.scores] = -unit * qp.signs
+    rows, columns = np.zeros((n, d + qp.n_biases)), np.empty((d + qp.n_biases, n))
+    unit = with_biases(qp.rows, qp.signs, qp.scores, rows, columns)
     z = np.concatenate([x, b / unit])
     targets, n_steps = qp.targets + _jitter(n.bit_length())[:n], 700 + 2 * min(n, d)
     n_runs = 1 + n_steps * rows.size // _WORK_A_RUN
-    run = partial(descend, rows, targets, qp.costs.copy(), d, z, 1 + n_steps // n_runs)
+    run = partial(descend, rows, columns, targets, qp.costs.copy(), d, z, 1 + n_steps // n_runs)
     for _ in range(n_runs):
         alpha = run()
         if alpha is not None and 0 < 1e4 * alpha.max() < qp.costs.max():

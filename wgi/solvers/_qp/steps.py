@@ -6,8 +6,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from wgi.core._engine.compiled.active_set import signed_deviations
 from wgi.core._engine.limits import require_memory
-from wgi.core.types import Array, Floats, Ints
+from wgi.core.types import Floats, Ints
 from wgi.solvers._common.duality import block_curvature, block_pull
 from wgi.solvers._qp.hinge_qp import HingeQP, QPAnswer, QPSolver
 from wgi.solvers._qp.screening import ScreenedSolver
@@ -83,10 +84,9 @@ def step_qps(problem: JointProblem, block: Block, point: Point, proximal: float)
     else:
         # A score with w = 0 does not depend on r, and its rows, all tied at the margin, would be slow.
         sizes = np.abs(w).max(axis=(1, 2))
-        scores = np.flatnonzero(sizes >= _ZERO_SHARE * sizes.max())
+        scores = (sizes >= _ZERO_SHARE * max(sizes)).nonzero()[0]
         features = problem.products.adjoint(w[scores]).reshape(problem.n_bags, len(scores), -1)
-        heads = np.eye(r.shape[1]) if basis is None else basis
-        limits = _nonnegativity_rows(problem, heads) if problem.nonnegative else None
+        limits = _nonnegativity_rows(problem, basis, r.shape[1]) if problem.nonnegative else None
         yield _step_qp(problem, features, scores, pull, curvature, basis, limits)
 
 
@@ -100,29 +100,30 @@ def _step_qp(
     limits: Floats | None = None,
 ) -> StepQP:
     """minimise ½ curvature ‖x‖² − pullᵀx + the hinge loss on `features` (n, scores, d), with limits x ≥ 0."""
-    bags = slice(None) if problem.sample_weight.all() else np.flatnonzero(problem.sample_weight)
-    features, signs, costs = features[bags], problem.signs[bags][:, scores], problem.costs[bags][:, scores]
+    bags, signs, costs = _margins(problem, scores)
+    features = np.ascontiguousarray(features[bags])
     n, n_scores, d = features.shape
-    means = (np.full(n, 1 / n) @ features.reshape(n, -1)).reshape(n_scores, d)
-    rows = features - means
-    rows *= signs[:, :, None]
-    rows, origin = rows.reshape(-1, d), pull.ravel() / curvature
-    n_limits = 0 if limits is None else len(limits)
-
-    def column(of_margins: Array, of_limits: float) -> Array:
-        return np.append(of_margins, np.full(n_limits, of_limits)) if n_limits else of_margins.ravel()
-
-    targets = column(np.ones(len(rows)), 0.0)
-    rows = rows if limits is None else np.concatenate([rows, limits])
-    if origin.any():
-        targets -= rows @ origin
-    owners = column(np.arange(n * n_scores) % n_scores if n_scores > 1 else np.zeros(n, np.int64), 0)
-    qp = HingeQP(rows, targets, column(costs / curvature, np.inf), column(signs, 0.0), owners, n_scores)
+    rows, means, origin = np.empty((n * n_scores, d)), np.zeros((n_scores, d)), pull.ravel() / curvature
+    signed_deviations(features, signs, means, rows)
+    owners = np.arange(n * n_scores) % n_scores if n_scores > 1 else np.zeros(n, np.int64)
+    qp = HingeQP(rows, 1 - rows @ origin, costs / curvature, signs, owners, n_scores)
+    if limits is not None:
+        none = np.zeros(len(limits), np.int64)
+        added = (limits, -limits @ origin, none + np.inf, none, none)
+        margins = (qp.rows, qp.targets, qp.costs, qp.signs, qp.scores)
+        qp = HingeQP(*map(np.concatenate, zip(margins, added, strict=True)), n_biases=n_scores)
     return StepQP(qp, bags, scores, origin, means, curvature, basis)
 
 
-def _nonnegativity_rows(problem: JointProblem, basis: Floats) -> Floats:
-    bags = problem.bags
+def _margins(problem: JointProblem, scores: Ints) -> tuple[Ints | slice, Floats, Floats]:
+    """The bags that count, and the sign and cost of each one's margin in each of `scores`."""
+    weights = problem.sample_weight
+    bags = slice(None) if np.count_nonzero(weights) == len(weights) else weights.nonzero()[0]
+    return bags, *(part[bags].take(scores, axis=1).ravel() for part in (problem.signs, problem.costs))
+
+
+def _nonnegativity_rows(problem: JointProblem, basis: Floats | None, n_heads: int) -> Floats:
+    bags, basis = problem.bags, np.eye(n_heads) if basis is None else basis
     require_memory(
         4.0 * bags.n_instances * (bags.n_features + 4) * basis.size,
         f"Keeping the weights of {bags.n_instances:,} instances non-negative",
@@ -141,7 +142,7 @@ def _step_from_qps(
 ) -> Step:
     """Put the answers to a step's QPs together, and measure their error by duality."""
     unknowns, biases, answered, loss = [], point.b.copy(), [], 0.0
-    alpha, bags = np.zeros_like(problem.signs), np.arange(problem.n_bags)[:, None]
+    alpha, bags = np.zeros(problem.signs.shape), np.arange(problem.n_bags)[:, None]
     for part in step_qps(problem, block, point, proximal):
         answer = answer_of(part)
         x, biases[part.scores] = part.from_qp(answer.x, answer.b)
@@ -186,7 +187,7 @@ class DenseSteps:
             return self._native[block][score](part.qp, guess if point.w.any() else None)
 
         step = _step_from_qps(self.problem, block, point, self.proximal, answer_of)
-        return step if all(np.isfinite(part).all() for part in step.point) else None
+        return step if np.isfinite(np.concatenate(step.point, axis=None)).all() else None
 
     def sharpen(self) -> bool:
         if self.qp_solver is not None:

@@ -26,7 +26,40 @@ _BIAS_CURVATURE = 1e-13
 _MULTIPLIER_TOL = 1e-10
 
 
-def descend(rows: Floats, targets: Floats, costs: Floats, d: int, z: Floats, n_steps: int) -> Floats | None:
+@kernel
+def signed_deviations(features: Floats, signs: Floats, means: Floats, rows: Floats) -> None:
+    """Fill zeroed `means` with the mean of `features` (n, L, d), and `rows` with sign · (features − mean)."""
+    n, n_scores, d = features.shape
+    for i in range(n):
+        for score in range(n_scores):
+            _add(means[score], 1 / n, features[i, score])
+    for row in range(len(rows)):
+        i, score = row // n_scores, row % n_scores
+        for j in range(d):
+            rows[row, j] = signs[row] * (features[i, score, j] - means[score, j])
+
+
+@kernel
+def with_biases(features: Floats, signs: Floats, scores: Ints, rows: Floats, columns: Floats) -> float:
+    """Fill zeroed `rows`, and their transpose, with the features and each row's −unit · sign in its bias.
+
+    Returns that unit. It is the features' size, so that neither swamps the other in a row.
+    """
+    (n, d), squares = features.shape, 0.0
+    for i in range(n):
+        for j in range(d):
+            rows[i, j], squares = features[i, j], squares + features[i, j] * features[i, j]
+    unit = math.sqrt(squares / (n * (n if n < d else d))) if squares > 0 else 1.0
+    for i in range(n):
+        rows[i, d + scores[i]] = -unit * signs[i]
+        for j in range(len(columns)):
+            columns[j, i] = rows[i, j]
+    return unit
+
+
+def descend(
+    rows: Floats, columns: Floats, targets: Floats, costs: Floats, d: int, z: Floats, n_steps: int
+) -> Floats | None:
     """Improve `z` in place by up to `n_steps` steps. Returns the multipliers if it reaches the optimum."""
     (n, width), most = rows.shape, min(rows.shape) + 1
     # Allocating here, and not in the kernel, saves seconds of compiling.
@@ -39,7 +72,7 @@ def descend(rows: Floats, targets: Floats, costs: Floats, d: int, z: Floats, n_s
         np.empty(most, np.int64),
         np.empty(n, np.int64),
     )
-    return by_row[0] if _descend(rows, rows.T.copy(), targets, costs, d, z, n_steps, *work) else None
+    return by_row[0] if _descend(rows, columns, targets, costs, d, z, n_steps, *work) else None
 
 
 @kernel
@@ -248,10 +281,11 @@ def _line_search(
     # No step goes past the minimum of the quadratic, nor past a kink that would stop it alone.
     low, high, farthest = 0, 0, -slope / curvature
     for i in range(len(h)):
-        rate, distance = sides[i] * rates[i], sides[i] * h[i]
-        if (rate > 0) & (distance < farthest * rate):
-            kinks[high], lengths[i], high = i, distance / rate if distance > 0 else 0.0, high + 1
-            if slope + costs[i] * rate >= 0:
+        lengths[i] = h[i] / rates[i] if sides[i] * rates[i] > 0 else math.inf
+    for i in range(len(h)):
+        if lengths[i] < farthest:
+            kinks[high], lengths[i], high = i, lengths[i] if lengths[i] > 0 else 0.0, high + 1
+            if slope + costs[i] * sides[i] * rates[i] >= 0:
                 farthest = lengths[i]
     while low < high:
         pivot, kinks[(low + high) >> 1] = kinks[(low + high) >> 1], kinks[high - 1]

@@ -30,6 +30,16 @@ def test_float32_on_disk_is_summed_in_float64(m, tmp_path, rng):
         np.testing.assert_allclose(moments, bag.T @ np.column_stack([bag, np.ones(size)]) / size, rtol=1e-12)
 
 
+@pytest.mark.parametrize("outlier", [30.0, 1e8, 1e150])
+def test_a_far_first_instance_of_no_weight_costs_no_digits(outlier, rng):
+    bag, weights = rng.standard_normal((9, 3)), np.append(0.0, rng.dirichlet(np.ones(8)))
+    mean = weights @ bag
+    expected = np.append(mean, 9 / 8 * weights @ (bag - mean) ** 2)
+    bag[0, 1] = outlier
+    np.testing.assert_allclose(wgi.integrate([bag], "mean_var", weights)[0], expected, rtol=1e-13)
+    assert not wgi.integrate([bag], "var", np.eye(9)[4]).any()
+
+
 def test_a_read_only_install_keeps_its_kernels_in_the_users_cache(tmp_path):
     shutil.copytree(Path(wgi.__file__).parent, tmp_path / "wgi", ignore=shutil.ignore_patterns("__pycache__"))
     # A file in the cache folder's place stops even the superuser.

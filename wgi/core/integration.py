@@ -16,6 +16,9 @@ from wgi.core.bags import Bags, BagsLike, as_bags, for_kernel
 from wgi.core.checks import check_number
 from wgi.core.types import Floats
 
+# Blocks large enough that threads seldom wait for the interpreter, and to batch bags of equal size.
+BLOCK_SCALE = 32
+
 
 class _Options(NamedTuple):
     as_printed: bool
@@ -42,14 +45,7 @@ def integrate(
     length = output_length(bags, statistic, 1 if heads is None else heads.shape[1])
     epsilon = check_number("epsilon", epsilon)
     kernel = partial(_integrate_block, STATISTICS[statistic].fill, _Options(as_printed, epsilon))
-    return collect(
-        kernel, bags, (length,), by_instance=heads, block_scale=block_scale(statistic), as_stored=True
-    )
-
-
-def block_scale(statistic: str) -> int:
-    """Blocks large enough that threads seldom wait for the interpreter, or to batch bags of equal size."""
-    return 32 if STATISTICS[statistic].is_matrix else 8
+    return collect(kernel, bags, (length,), by_instance=heads, block_scale=BLOCK_SCALE, as_stored=True)
 
 
 def output_length(bags: Bags, statistic: str, n_heads: int, copies: int = 1) -> int:
@@ -110,14 +106,15 @@ def spread_factor(block: Bags, as_printed: bool = False) -> Floats:
     return (((sizes > 1) if as_printed else sizes * (sizes > 1)) / np.maximum(sizes - 1, 1))[:, None]
 
 
-def weighted_means(block: Bags, weights: Floats, squares: Floats | None = None) -> Floats:
-    """Σ ω a for bags in one array: (n, m). `squares`, if given, receives Σ ω (a − μ)²."""
-    means, origin = np.empty((len(block), block.n_features)), np.zeros(block.n_features)
-    rows, squares = for_kernel(block.instances), means[:0] if squares is None else squares
-    mean_and_squares(
-        rows, block.offsets, np.require(weights, requirements=["C", "W"]), origin, means, squares
-    )
-    return means
+def weighted_means(block: Bags, weights: Floats) -> Floats:
+    """Σ ω a for bags in one array: (n, m)."""
+    return _sum_into(np.empty((len(block), block.n_features)), block, weights, np.empty(0))
+
+
+def _sum_into(out: Floats, block: Bags, weights: Floats, factors: Floats) -> Floats:
+    weights, origin = np.require(weights, requirements=["C", "W"]), np.zeros(block.n_features)
+    mean_and_squares(for_kernel(block.instances), block.offsets, weights, origin, factors, out)
+    return out
 
 
 def _mean(block: Bags, weights: Floats, options: _Options, out: Floats) -> None:
@@ -126,11 +123,11 @@ def _mean(block: Bags, weights: Floats, options: _Options, out: Floats) -> None:
 
 def _mean_var(block: Bags, weights: Floats, options: _Options, out: Floats) -> None:
     """Fill `out` with the variances, after the means if it has room for them."""
-    m, squares = block.n_features, np.empty((len(block), block.n_features))
-    mean = weighted_means(block, weights, squares)
-    np.multiply(squares, spread_factor(block, options.as_printed), out=out[:, -m:])
-    if out.shape[1] > m:
-        out[:, :m] = mean
+    shape, factors = (len(block), 2 * block.n_features), spread_factor(block, options.as_printed)[:, 0]
+    if out.shape == shape and out.flags.c_contiguous:
+        _sum_into(out, block, weights, factors)
+    else:
+        out[:] = _sum_into(np.empty(shape), block, weights, factors)[:, -out.shape[1] :]
 
 
 def _mean_cov(block: Bags, weights: Floats, options: _Options, out: Floats) -> None:

@@ -48,10 +48,10 @@ class Spread:
         """The `weights` must be positive."""
         count = len(rows) if weights is None else weights.sum()
         shares = np.full(len(rows), 1 / count) if weights is None else weights / count
-        rows, (mean, variance) = for_kernel(rows), np.empty((2, 1, rows.shape[1]))
+        rows, offsets, both = for_kernel(rows), np.array([0, len(rows)]), np.empty((1, 2 * rows.shape[1]))
         # Measuring from the first row leaves a constant feature with no deviation at all.
-        mean_and_squares(rows, np.array([0, len(rows)]), shares, rows[0].astype(np.float64), mean, variance)
-        return Spread(count, mean[0], count * variance[0])
+        mean_and_squares(rows, offsets, shares, rows[0].astype(np.float64), np.array([count], float), both)
+        return Spread(count, *both.reshape(2, -1))
 
     def merge(self, other: Spread) -> Spread:
         count = self.count + other.count

@@ -12,7 +12,7 @@ from wgi.core._engine.passes import collect
 from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike, as_bags
 from wgi.core.checks import check_number
-from wgi.core.integration import block_scale, column_names, integrate, output_length
+from wgi.core.integration import BLOCK_SCALE, column_names, integrate, output_length
 from wgi.core.labels import checked_weights, without_weightless
 from wgi.core.scaling import rounding_noise
 from wgi.core.types import Array, Floats
@@ -98,9 +98,7 @@ class GaussianIntegrator(TransformerMixin, BagEstimator):
             return self._pool(bags)
         # Weigh and pool each block while it is at hand, so that the weights are never held whole.
         length = output_length(bags, self.statistic, self.instance_weights(bags[:1].load()).shape[1])
-        return collect(
-            partial(fill_with, self._pool), bags, (length,), block_scale=block_scale(self.statistic)
-        )
+        return collect(partial(fill_with, self._pool), bags, (length,), block_scale=BLOCK_SCALE)
 
     def _pool(self, bags: Bags) -> Floats:
         weights = None if self.weighting_ is None else self.instance_weights(bags)

@@ -48,14 +48,11 @@ class BlockLoss(NamedTuple):
 
     def fill_unweighted(self, block: Bags, out: Floats) -> None:
         """Each bag's mean and its sum of squared deviations: (n, 2, m)."""
-        means, squares = np.empty((2, len(block), block.n_features))
         # Measuring from an instance leaves a constant feature with no deviation at all.
-        first = block.instances[0].astype(np.float64)
-        mean_and_squares(block.instances, block.offsets, uniform_weights(block), first, means, squares)
-        out[:, 0], out[:, 1] = (
-            (means - self.origin) / self.unit,
-            squares * block.sizes[:, None] / self.unit**2,
-        )
+        first, sizes = block.instances[0].astype(np.float64), block.sizes.astype(np.float64)
+        both = out.reshape(len(block), -1)
+        mean_and_squares(block.instances, block.offsets, uniform_weights(block), first, sizes, both)
+        out[:, 0], out[:, 1] = (out[:, 0] - self.origin) / self.unit, out[:, 1] / self.unit**2
 
     def fill_pooled(self, r: Floats, block: Bags, out: Floats) -> None:
         """The statistic under each column of `r`: (n, k, d)."""

@@ -261,6 +261,7 @@ def test_a_flat_folder_takes_labels_from_a_file_inside_it(tmp_path):
     assert wgi.read(tmp_path, labels=tmp_path / "labels.csv").labels.tolist() == ["no", "yes"]
 
 
+@pytest.mark.filterwarnings("ignore:Every bag has one instance")
 def test_columns_of_bag_files_are_matched_by_name(tmp_path):
     (tmp_path / "a.csv").write_text("f,g\n1,2\n")
     (tmp_path / "b.csv").write_text("g,f\n4,3\n")
@@ -347,6 +348,7 @@ SCRAPS = [
         st.tuples(st.floats(0, 1), st.integers(0, 6), st.sampled_from(SCRAPS)), min_size=1, max_size=3
     )
 )
+@pytest.mark.filterwarnings("ignore:Every bag has one instance")
 def test_damage_ends_in_sound_bags_or_our_own_error(originals, name, edits):
     content = bytearray((originals / name).read_bytes())
     for share, length, scrap in edits:

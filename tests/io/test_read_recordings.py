@@ -77,6 +77,7 @@ def test_padding_is_cut_and_any_other_nan_is_an_error(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.npz", "a.shards"])
+@pytest.mark.filterwarnings("ignore:The carried 'code' is kept as text")
 def test_instance_labels_and_carried_columns_follow_their_rows(tmp_path, name):
     (tmp_path / "in.csv").write_text("bag;t;f;code;Instance Label\na;0,5;1;007;1\nb;0;2;=x;\na;1;0;7;0\n")
     wgi.convert(tmp_path / "in.csv", tmp_path / name, carry_columns=["t", "code"])

@@ -11,6 +11,11 @@ from openpyxl import Workbook
 import wgi
 from wgi.io.formats import delimited
 
+# The tables are tiny, and have a class NA to show that it is not taken for a blank.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Every bag has one instance", "ignore:The label 'NA' is read as a class"
+)
+
 CLEAN = "bag,label,pitch,energy\n007,NA,1.5,-2\n7,b,3.25,4\n007,NA,5,6e-1\n"
 
 

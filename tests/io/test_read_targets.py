@@ -106,6 +106,7 @@ def test_labels_that_are_all_unknown_leave_bags_to_predict(read):
         assert (data.labels, data.feature_names) == (None, ["f", "g"])
 
 
+@pytest.mark.filterwarnings("ignore:Every bag has one instance")
 def test_a_second_file_gives_each_task_in_the_order_of_the_bags(read, tmp_path):
     bare, labels = table("", "", "", ""), tmp_path / "labels.csv"
     labels.write_text("bag,frog,owl\n2,0,0\n0,1,0\n1,1,1\n")

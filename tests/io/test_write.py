@@ -68,7 +68,13 @@ def assert_same(found, expected, as_text=False):
             assert getattr(found, name).tolist() == (values.astype(str) if as_text else values).tolist()
 
 
-@pytest.mark.filterwarnings("ignore:Labels such as")
+@pytest.mark.filterwarnings(
+    "ignore:Labels such as",
+    "ignore:The label .* is read as a class",
+    "ignore:These groups are spelled",
+    "ignore:.*read as bags",
+    "ignore:Every bag has one instance",
+)
 @pytest.mark.parametrize("name", TARGETS)
 @given(data=datasets())
 def test_what_is_written_reads_back_exactly(tmp_path_factory, name, data):
@@ -145,6 +151,7 @@ def test_streamed_shards_hold_the_bags_that_pandas_groups(tmp_path, table, suffi
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "folder"])
+@pytest.mark.filterwarnings("ignore:These features rise through every bag")
 def test_data_too_large_to_read_are_still_converted(tmp_path, monkeypatch, kind):
     values = np.arange(80_000.0).reshape(2, 10_000, 4)
     source = tmp_path / f"in.{kind}"
@@ -269,6 +276,7 @@ def test_the_type_of_the_numbers_is_kept_unless_another_is_given(tmp_path, rng, 
     assert stored_type(tmp_path / name) == other
 
 
+@pytest.mark.filterwarnings("ignore:Every bag has one instance")
 def test_one_float64_file_among_float32_ones_is_not_rounded(tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "SHARD_VALUES", 1)
     (tmp_path / "in").mkdir()

@@ -261,6 +261,31 @@ def test_an_edit_to_a_module_that_the_file_imports_is_measured_again_and_reuse_i
     assert [(r.levelname, r.message[:21]) for r in caplog.records] == [("WARNING", "1 of 1 runs are taken")]
 
 
+def test_each_file_gets_the_modules_beside_it_as_they_now_are(race):
+    def write(folder, size):
+        Path(folder).mkdir(exist_ok=True)
+        Path(folder, "amounts.py").write_text(f"SIZE = {size}")
+        Path(folder, "mine.py").write_text(
+            "from amounts import SIZE" + MINE.replace("size=0.0", "size=SIZE") + "def ridged(bags, y):\n"
+            "    from amounts import SIZE\n    return JointProblem(bags, y, ridge=SIZE)"
+        )
+
+    write("old", 1)
+    for size in (2, 0.5):
+        write("new", size)
+        rows = race(
+            ["old/mine.py:scaled", "new/mine.py:scaled"],
+            problems=["old/mine.py:ridged", "new/mine.py:ridged"],
+        )
+        w, r, b = JointProblem(BAGS, DATA.labels).initial_point()
+        assert rows["objective"].tolist() == pytest.approx(
+            [
+                JointProblem(BAGS, DATA.labels, ridge=ridge).objective(w + step, r, b)
+                for ridge, step in product([1, size], repeat=2)
+            ]
+        )
+
+
 def test_times_from_two_machines_are_not_ranked_in_silence(race, monkeypatch, recwarn):
     monkeypatch.setattr("wgi.experiments.bench.report._paged", lambda *what: [])
     for cores, cost, seeds in ((2, 1, 1), (8, 2, 1), (8, 1, 2)):

@@ -49,7 +49,7 @@ def own_code() -> str:
     return fingerprint(__version__, [path.read_text(encoding="utf-8") for path in files])
 
 
-def imported_sources(source: bytes, folder: Path) -> list[bytes]:
+def imported_sources(source: bytes, folder: Path) -> dict[Path, bytes]:
     """The files of the modules and packages in `folder` that `source` imports, directly or through them."""
     found: dict[Path, bytes] = {}
     waiting = [source]
@@ -58,7 +58,7 @@ def imported_sources(source: bytes, folder: Path) -> list[bytes]:
             for path in {*folder.glob(f"{name}.py"), *folder.glob(f"{name}/**/*.py")} - set(found):
                 found[path] = path.read_bytes()
                 waiting.append(found[path])
-    return [found[path] for path in sorted(found)]
+    return dict(sorted(found.items()))
 
 
 def _imported_names(source: bytes) -> Iterator[str]:
@@ -140,26 +140,27 @@ def _parts(value: Any) -> list[Any] | None:
     if hasattr(value, "__wrapped__"):
         return [value.__wrapped__]
     if not hasattr(value, "__dict__"):
-        return None if _is_library(type(value).__module__) else [type(value), value.__getstate__()]
+        return None if is_library_module(type(value).__module__) else [type(value), value.__getstate__()]
     # An object with no attributes may hold its state in compiled code, as a tensor does.
     has_own_repr = "__repr__" in {name for kind in type(value).__mro__[:-1] for name in vars(kind)}
     return [type(value), vars(value) or (has_own_repr and repr(value))]
 
 
-def _is_library(module: str) -> bool:
+def is_library_module(module: str) -> bool:
     file = getattr(sys.modules.get(module), "__file__", "")
     return module in sys.builtin_module_names or str(file).startswith(_LIBRARIES)
 
 
 def _module_sources(module: ModuleType) -> list[bytes]:
-    if _is_library(module.__name__) or not getattr(module, "__file__", None):
+    if is_library_module(module.__name__) or not getattr(module, "__file__", None):
         return []
     depth = module.__name__.count(".") + hasattr(module, "__path__")
-    return imported_sources(f"import {module.__name__}".encode(), Path(str(module.__file__)).parents[depth])
+    folder = Path(str(module.__file__)).parents[depth]
+    return list(imported_sources(f"import {module.__name__}".encode(), folder).values())
 
 
 def _definition(defined: Any) -> list[Any]:
-    is_library = _is_library(defined.__module__)
+    is_library = is_library_module(defined.__module__)
     # Two libraries may each have a `solve`. Ours keep their identity when they move to another module.
     title = f"{defined.__module__}.{defined.__qualname__}"
     if title.startswith("wgi."):

@@ -8,7 +8,7 @@ from typing import Any
 
 from wgi.core.checks import check_count, check_number
 from wgi.experiments.bench.user_code import UserCode, user_code
-from wgi.experiments.identity import fingerprint, imported_sources, own_code
+from wgi.experiments.identity import fingerprint, own_code
 from wgi.methods.brackets import Variant, titled, variants
 from wgi.solvers import Alternating, Nuclear
 from wgi.solvers.driver import named_solver, solver_name
@@ -30,9 +30,8 @@ class Entrant:
     def identity(self) -> dict[str, str]:
         """Runs of one `solver_id` are of one solver, and a later `code` supersedes an earlier."""
         if isinstance(self.solver, UserCode):
-            what, source = (self.solver.name, self.keywords), self.solver.source
-            code = fingerprint(own_code(), source, *imported_sources(source, self.solver.path.parent))
-            return {"solver_id": fingerprint(what), "code": code}
+            code = fingerprint(own_code(), self.solver.source, *self.solver.helpers.values())
+            return {"solver_id": fingerprint((self.solver.name, self.keywords)), "code": code}
         return {"solver_id": fingerprint(self.solver), "code": own_code()}
 
     def load(self) -> tuple[Any, dict[str, Any]]:

@@ -173,11 +173,11 @@ def test_brackets_prevail_over_a_methods_own_settings_and_those_over_the_shared(
 
 def test_methods_are_paired_with_a_baseline_or_their_controls(tmp_path, monkeypatch, without_pictures):
     monkeypatch.setattr("wgi.experiments.evaluate.report._draw_curves", lambda *what: None)
-    methods = ["lda", "lda[statistic=mean]", "vote"]
+    methods = ["lda", "lda[statistic=mean,n_heads=2,classifier=svm]", "vote"]
     summary = wgi.evaluate(make_bags(40), methods, folds=2, baseline="controls", out=tmp_path).set_index(
         "method"
     )
-    assert summary["baseline"].dropna().to_dict() == {"lda": "mean-var", "lda[statistic=mean]": "mean"}
+    assert summary["baseline"].dropna().to_dict() == {"lda": "mean-var", methods[1]: "mean[classifier=svm]"}
     for method, control in summary["baseline"].dropna().items():
         assert summary["difference"][method] == pytest.approx(
             summary["accuracy"][method] - summary["accuracy"][control]

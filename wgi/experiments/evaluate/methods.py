@@ -76,16 +76,26 @@ class Lineup:
         controls = {
             title: control
             for title, entry in entries.items()
-            if isinstance(entry, Variant) and (control := _control(entry.name, self.models[title]))
+            if isinstance(entry, Variant) and (control := self._control(entry, self.models[title]))
         }
         if not controls:
             raise ValueError(
-                "none of the methods has a control: those that do are lda, joint, convex and softmax"
+                "none of the methods has a control: those that do are joint and convex, and lda and softmax "
+                "on one statistic"
             )
         for control in controls.values():
-            if control not in self.models:
-                self.models[control] = self._model(control, Variant(control, {}, {}), True)
-        return controls
+            if control.title not in self.models:
+                self.models[control.title] = self._model(control.title, control, True)
+        return {title: control.title for title, control in controls.items()}
+
+    def _control(self, entry: Variant, model: Any) -> Variant | None:
+        """With the method's own options that it takes too, or the difference would not be the weights'."""
+        if (name := _unweighted(entry.name, model)) is None:
+            return None
+        # An iteration of the one is nothing like one of the other.
+        takes = set(method_parameters(name, self._task)) - {*_DEFINING, "max_iter"}
+        written = {key: text for key, text in entry.written.items() if key in takes}
+        return Variant(name, {key: entry.options[key] for key in written}, written)
 
     def _model(self, title: str, entry: Any, is_baseline: bool) -> Any:
         model = self._named_model(title, entry, is_baseline) if isinstance(entry, Variant) else entry
@@ -136,7 +146,7 @@ def _method_variants(text: str) -> list[Variant]:
     return [variant._replace(name=checked_method_name(variant.name)) for variant in variants(str(text))]
 
 
-def _control(name: str, model: Any) -> str | None:
+def _unweighted(name: str, model: Any) -> str | None:
     """The named method that pools the same statistic with no weights."""
     if name not in ("lda", "softmax"):
         return {"joint": "mean", "convex": "mean-cov"}.get(name)

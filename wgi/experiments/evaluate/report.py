@@ -102,7 +102,7 @@ def draw_comparison(comparison: Comparison, folder: Path, look: Look) -> None:
     else:
         _draw_curves(by_method, task, folder, look)
     if task == "classification":
-        side = min(6.0, 2.4 + 0.1 * predictions["label"].nunique())
+        side = min(6.0, 1.95 + 0.1 * predictions["label"].nunique())
         with panels(folder / "confusion", len(by_method), (side, side), look=look) as axes:
             for ax, (method, own) in zip(axes, by_method.items(), strict=True):
                 plots.confusion(own["label"], own["prediction"], ax=ax).set_title(as_label(method))

@@ -19,12 +19,12 @@ from benchmarks.measure import generated, parser_for, peak_private_memory, publi
 from wgi.datasets import Dataset
 
 REPEATS = 2
-# It keeps to the first release's interface. The short solve pays for imports and for loading the kernels.
+# It keeps to the first release's interface. The rough solve pays for imports and for loading the kernels.
 SOLVE = """
 import pathlib, numpy as np, sys, time, wgi
 data = np.load(sys.argv[1])
 bags, labels = wgi.Bags.from_offsets(data["instances"], data["offsets"]), data["labels"]
-wgi.solvers.solve(wgi.solvers.JointProblem(bags[::20], labels[::20], n_heads=None), tol=0.1)
+wgi.solvers.solve(wgi.solvers.JointProblem(bags, labels, n_heads=None), tol=0.1)
 started = time.perf_counter()
 result = wgi.solvers.solve(wgi.solvers.JointProblem(bags, labels, n_heads=None), "lagrangian")
 assert result.gap <= 1e-3

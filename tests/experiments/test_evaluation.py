@@ -163,7 +163,7 @@ def test_compiling_is_no_part_of_a_fits_time(monkeypatch):
 
 def test_brackets_prevail_over_a_methods_own_settings_and_those_over_the_shared():
     data, methods = make_bags(40), ["mean[C=[1e-4,5]]", "mean", "mean-var", "mean-cov"]
-    found = wgi.compare(data, methods, folds=2, params={"mean.C": 0.01}, tune={"C": [7]}, inner_folds=2)
+    found = wgi.compare(data, methods, folds=2, params={"mean.C": 0.01}, tune={"C": iter([7])}, inner_folds=2)
     same = zip(["mean"] * 3 + methods[2:], [1e-4, 5, 0.01, 7, 7], strict=True)
     expected = wgi.compare(data, {f"{n} {C}": wgi.make_method(n, C=C) for n, C in same}, folds=2)
     np.testing.assert_allclose(found.predictions["score_1"], expected.predictions["score_1"])

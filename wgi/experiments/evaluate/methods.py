@@ -1,6 +1,6 @@
 """The methods of a comparison, each with its settings and the method that it is paired with."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from wgi.estimators.base import final_step, gives_numbers
@@ -35,7 +35,9 @@ class Lineup:
             raise ValueError(f"{min(both)} is both set and tuned: choose one")
         self._params = {key: value for key, value in (shared | dict(params)).items() if key not in tune}
         self._params["task"] = self._task
-        self._tune, self._unused = tune, {*params, *tune} - set(shared)
+        # A generator would be spent on the first method.
+        self._tune = {key: list(own) if isinstance(own, Iterator) else own for key, own in tune.items()}
+        self._unused = {*params, *tune} - set(shared)
         self._tuned: set[str] = set()
         entries = _entries(
             [name for name in DEFAULT_METHODS if self._serves(name)] if methods is None else methods

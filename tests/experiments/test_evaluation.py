@@ -23,6 +23,8 @@ from wgi.datasets import make_bags
 from wgi.experiments.evaluate.folds import make_folds
 from wgi.experiments.evaluate.metrics import fold_metrics, paired_interval
 from wgi.experiments.identity import fingerprint
+from wgi.experiments.report import write_comparison
+from wgi.experiments.report_parts import Look
 from wgi.experiments.tables import csv_table, markdown_table
 
 
@@ -190,6 +192,22 @@ def test_methods_are_paired_with_a_baseline_or_their_controls(tmp_path, monkeypa
     wgi.report(tmp_path, baseline="vote")
     direct = wgi.evaluate(make_bags(40), "lda", folds=2, baseline="Vote")
     assert pd.read_csv(tmp_path / "summary.csv")["difference"][0] == pytest.approx(direct["difference"][0])
+
+
+def test_names_with_many_options_stay_inside_a_columns_figures(tmp_path, monkeypatch):
+    overhangs = {}
+
+    def measure(figure, path, **options):
+        if path.suffix == ".png":
+            figure.draw_without_rendering()
+            drawn = figure.get_tightbbox()
+            overhangs[path.stem] = max(-drawn.x0, drawn.x1 - 3.3)
+
+    monkeypatch.setattr("wgi.experiments.report_parts.save_figure", measure)
+    method = "lda[classifier=logistic,class_weight=balanced,ordered=true,n_heads=2]"
+    found = wgi.compare(make_bags(20), method, folds=2, baseline="controls")
+    write_comparison(found, tmp_path, Look(width=3.3))
+    assert len(overhangs) == 3 and max(overhangs.values()) <= 0, overhangs
 
 
 @pytest.mark.parametrize("task", ["classification", "multilabel", "regression"])

@@ -1,5 +1,6 @@
 """Writing one table or one figure of a report."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -17,6 +18,12 @@ from wgi.experiments.tables import markdown_table, paper_table
 _WIDEST_INCHES = 50
 # Panels share a row as long as each keeps this much of its usual width.
 _LEAST_SHRINKAGE = 0.6
+LINE_INCHES = 0.15
+# What an axis, or a legend's sample of a line, takes of a panel's width.
+MARGIN_INCHES = 0.5
+_LETTERS_AN_INCH, _USUAL_POINTS = 14, 8
+# After a comma, and before options or `vs`, but not inside a formula.
+_BREAKS = re.compile(r"(?:(?<=,)|(?=\[| vs ))(?=(?:[^$]*\$[^$]*\$)*[^$]*$)")
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,24 @@ class Look:
         from wgi.plots import style
 
         return style(font=self.font, font_size=self.font_size, math=self.math)
+
+    def lines(self, name: str, inches: float) -> list[str]:
+        """`name` broken to fit that width, since options can make it longer than a panel is wide."""
+        letters = inches * _LETTERS_AN_INCH * _USUAL_POINTS / (self.font_size or _USUAL_POINTS)
+        lines = [""]
+        for part in _BREAKS.split(name):
+            # An option leaves its value only if the two fit no line.
+            for piece in re.split("(?<==)", part) if len(part) > letters and "$" not in part else [part]:
+                if lines[-1] and len(lines[-1] + piece) > letters:
+                    lines.append(piece.lstrip())
+                else:
+                    lines[-1] += piece
+        return lines
+
+    def label(self, name: str, inches: float) -> str:
+        from wgi.plots.theme import as_label
+
+        return "\n".join(map(as_label, self.lines(str(name), inches)))
 
     def name(self, given: str) -> str:
         old = max((old for old in self.rename if _begins(given, old)), key=len, default=None)
@@ -98,6 +123,15 @@ def panels(
         yield [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
         save_figure(figure, stem.with_suffix(".png"), dpi=150)
         save_figure(figure, stem.with_suffix(".pdf"))
+
+
+def panel_inches(ax: Any) -> float:
+    return ax.figure.get_figwidth() / ax.get_gridspec().ncols
+
+
+def fit_legend(legend: Any, inches: float, look: Look) -> None:
+    for text in legend.get_texts():
+        text.set_text("\n".join(look.lines(text.get_text(), inches)))
 
 
 def save_figure(figure: Any, path: Path, **options: Any) -> None:

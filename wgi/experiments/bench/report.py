@@ -1,6 +1,5 @@
 """The files of a solver benchmark: its rows, its table and its plots."""
 
-import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,14 +17,21 @@ from wgi.experiments.bench.table import (
     table_note,
     table_of,
 )
-from wgi.experiments.report_parts import Look, panels, write_tables
+from wgi.experiments.report_parts import (
+    LINE_INCHES,
+    MARGIN_INCHES,
+    Look,
+    fit_legend,
+    panel_inches,
+    panels,
+    write_tables,
+)
 from wgi.experiments.tables import csv_table
 
 # In the performance profile a run has solved its problem once it is this near the best objective found.
 THRESHOLD = 0.01
 _PANELS_A_FIGURE = 12
-_PANEL_INCHES, _LEGEND_LINE_INCHES = (3.4, 2.6), 0.15
-_TITLE_LETTERS_AN_INCH = 14
+_PANEL_INCHES = 3.4, 2.6
 # An objective this far below the best feasible one is at a point that breaks a constraint.
 _ROUNDING = 1e-6
 _ENVIRONMENT = r"^(machine|cores|threads|blas)$|^versions\."
@@ -90,29 +96,20 @@ def _paged(
 ) -> Iterator[tuple[Any, pd.DataFrame]]:
     """An axes to draw each of `titled` on, a line a solver. A solver looks the same in every panel."""
     from wgi.plots.solvers import restyle
-    from wgi.plots.theme import as_label
 
     positions = {name: position for position, name in enumerate(rows["solver"].unique())}
+    room = min(look.width or np.inf, _PANEL_INCHES[0]) - MARGIN_INCHES
+    n_lines = pd.Series({name: len(look.lines(name, room)) for name in positions})
     for page, first in enumerate(range(0, len(titled), _PANELS_A_FIGURE), start=1):
         shown = titled[first : first + _PANELS_A_FIGURE]
-        legend = _LEGEND_LINE_INCHES * max(runs["solver"].nunique() for _, runs in shown)
+        legend = LINE_INCHES * max(n_lines[runs["solver"].unique()].sum() for _, runs in shown)
         size = _PANEL_INCHES[0], _PANEL_INCHES[1] + legend
         with panels(folder / (stem + f"-{page}" * (page > 1)), len(shown), size, 2, look) as axes:
             for ax, (title, runs) in zip(axes, shown, strict=True):
                 yield ax, runs
                 restyle(ax, [positions[name] for name in runs["solver"].unique()])
-                inches = ax.figure.get_figwidth() / ax.get_gridspec().ncols
-                ax.set_title("\n".join(map(as_label, _lines(title, _TITLE_LETTERS_AN_INCH * inches))))
-
-
-def _lines(title: str, width: float) -> list[str]:
-    """Broken after commas, but not inside a formula."""
-    first, *parts = re.split(r", (?=(?:[^$]*\$[^$]*\$)*[^$]*$)", title)
-    lines = [first]
-    for part in parts:
-        joined = f"{lines[-1]}, {part}"
-        lines[-1:] = [joined] if len(joined) <= width else [f"{lines[-1]},", part]
-    return lines
+                ax.set_title(look.label(title, panel_inches(ax)))
+                fit_legend(ax.get_legend(), panel_inches(ax) - MARGIN_INCHES, look)
 
 
 def _history(run: Any) -> list[tuple[Any, ...]]:

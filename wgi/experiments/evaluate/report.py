@@ -9,7 +9,15 @@ import pandas as pd
 from wgi.core.types import Array, Floats
 from wgi.experiments.evaluate.metrics import METRICS, Metric, columns_of
 from wgi.experiments.evaluate.rows import BASELINE, Comparison
-from wgi.experiments.report_parts import Look, panels, write_tables
+from wgi.experiments.report_parts import (
+    LINE_INCHES,
+    MARGIN_INCHES,
+    Look,
+    fit_legend,
+    panel_inches,
+    panels,
+    write_tables,
+)
 from wgi.experiments.tables import MISSING, csv_table, number
 from wgi.io.text import for_markdown
 
@@ -82,7 +90,6 @@ def _with_interval(row: dict[Any, Any], metric: Metric) -> str:
 
 def draw_comparison(comparison: Comparison, folder: Path, look: Look) -> None:
     from wgi import plots
-    from wgi.plots.theme import as_label
 
     summary, predictions, task = comparison.summary, comparison.predictions, comparison.task
     for stem, table in {"summary": summary, "folds": comparison.folds, "predictions": predictions}.items():
@@ -105,7 +112,8 @@ def draw_comparison(comparison: Comparison, folder: Path, look: Look) -> None:
         side = min(6.0, 1.95 + 0.1 * predictions["label"].nunique())
         with panels(folder / "confusion", len(by_method), (side, side), look=look) as axes:
             for ax, (method, own) in zip(axes, by_method.items(), strict=True):
-                plots.confusion(own["label"], own["prediction"], ax=ax).set_title(as_label(method))
+                plots.confusion(own["label"], own["prediction"], ax=ax)
+                ax.set_title(look.label(method, panel_inches(ax) - MARGIN_INCHES))
     if summary["difference"].notna().any():
         _draw_differences(summary, folder, look)
 
@@ -118,14 +126,20 @@ def _draw_differences(summary: pd.DataFrame, folder: Path, look: Look) -> None:
         summary = summary[summary["baseline"].notna()]
     if baseline is None:
         summary = summary.assign(method=summary["method"] + " vs " + summary["baseline"])
-    with panels(folder / "differences", 1, (4.5, 1.0 + 0.3 * len(summary)), look=look) as (ax,):
+    width = look.width or 4.5
+    n_lines = max(len(look.lines(str(name), width / 2)) for name in summary["method"])
+    height = 1.0 + LINE_INCHES * (n_lines + 1) * len(summary)
+    with panels(folder / "differences", 1, (width, height), look=look) as (ax,):
         plots.differences(summary, ax=ax)
+        ax.set_yticklabels([look.label(name, width / 2) for name in summary["method"]])
+        ax.locator_params(axis="x", nbins=5)
+        # It names the baseline, and centred under narrow axes it would run off the figure.
+        ax.set_xlabel("\n".join(look.lines(ax.get_xlabel(), width - MARGIN_INCHES)), loc="right")
 
 
 def _draw_predicted(by_method: dict[Any, pd.DataFrame], folder: Path, look: Look) -> None:
     """A panel for each method and target, with the same axes for every method."""
     from wgi import plots
-    from wgi.plots.theme import as_label
 
     columns = next(iter(by_method.values())).filter(regex="^label").columns[:_MOST_PLOTTED_TARGETS]
     ends = [name.removeprefix("label") for name in columns]
@@ -136,7 +150,8 @@ def _draw_predicted(by_method: dict[Any, pd.DataFrame], folder: Path, look: Look
             for ax, (method, own) in zip(own_axes, by_method.items(), strict=True):
                 plots.predicted(own[f"label{end}"], own[f"prediction{end}"], ax=ax)
                 # The left corner is where large numbers have their power of ten.
-                ax.set_title(as_label(f"{method}: {end[1:]}" if end else method), loc="right")
+                title = f"{method}: {end[1:]}" if end else method
+                ax.set_title(look.label(title, panel_inches(ax) - MARGIN_INCHES), loc="right")
             limits = min(ax.get_xlim()[0] for ax in own_axes), max(ax.get_xlim()[1] for ax in own_axes)
             for ax in own_axes:
                 ax.set(xlim=limits, ylim=limits)
@@ -145,12 +160,18 @@ def _draw_predicted(by_method: dict[Any, pd.DataFrame], folder: Path, look: Look
 def _draw_curves(by_method: dict[Any, pd.DataFrame], task: str, folder: Path, look: Look) -> None:
     from wgi import plots
 
-    with panels(folder / "roc", 2, (3.4, 3.2), look=look) as (left, right):
+    with panels(folder / "roc", 2, (3.4, 2.7 + LINE_INCHES * len(by_method)), look=look) as (left, right):
         for method, own in by_method.items():
             is_positive, scores = _pooled_scores(own, task)
             if is_positive.any() and not is_positive.all():
                 plots.roc(is_positive, scores, ax=left, label=method)
                 plots.det(is_positive, scores, ax=right, label=method)
+        if left.get_legend() is not None:
+            # One for both, where it hides no curve.
+            for ax in (left, right):
+                ax.get_legend().remove()
+            legend = left.figure.legend(*left.get_legend_handles_labels(), loc="outside lower center")
+            fit_legend(legend, left.figure.get_figwidth() - MARGIN_INCHES, look)
         if task == "multilabel":
             left.figure.suptitle("All labels pooled")
         elif own["label"].nunique() > 2:

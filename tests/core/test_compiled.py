@@ -40,6 +40,19 @@ def test_a_far_first_instance_of_no_weight_costs_no_digits(outlier, rng):
     assert not wgi.integrate([bag], "var", np.eye(9)[4]).any()
 
 
+@pytest.mark.parametrize("m", [3, 200])
+def test_only_factors_that_fit_reach_a_kernel(m, rng):
+    bags = rng.standard_normal((6, 2, m))
+    problem = wgi.solvers.JointProblem(bags, np.arange(6) % 2)
+    w, r, b = np.ones((1, m, 1)), np.ones((m + 1, 1)), np.zeros(1)
+    expected = wgi.augmented_moments(bags).sum(axis=(1, 2))[:, None]
+    for kind in (np.float16, ">f8", bool):
+        np.testing.assert_allclose(problem.scores(w.astype(kind), r.astype(kind), b), expected)
+    for wrong in [(w, r[1:]), (w, r[:, 0]), (w, np.hstack([r, r])), (w[:, 1:], r[1:])]:
+        with pytest.raises(ValueError, match=f"do not fit {m} features"):
+            problem.objective(*wrong, b)
+
+
 def test_a_read_only_install_keeps_its_kernels_in_the_users_cache(tmp_path):
     shutil.copytree(Path(wgi.__file__).parent, tmp_path / "wgi", ignore=shutil.ignore_patterns("__pycache__"))
     # A file in the cache folder's place stops even the superuser.

@@ -94,6 +94,14 @@ def choose_products(bags: Bags, n_columns: int) -> Products:
     return StoredMoments(augmented_moments(bags)) if is_cheaper and fits else InstanceProducts(bags.load())
 
 
+def _checked_factors(w: Floats, r: Floats, m: int) -> tuple[Floats, Floats]:
+    """Copies that a kernel can trust. A user's solver may score any arrays."""
+    w, r = np.array(w, np.float64, order="C"), np.array(r, np.float64, order="C")
+    if w.ndim != 3 or w.shape[1] != m or r.shape != (m + 1, w.shape[2]):
+        raise ValueError(f"w {w.shape} and r {r.shape} do not fit {m} features")
+    return w, r
+
+
 class _Packed(NamedTuple):
     """A row of `values` a bag, in which Ā[a, b] is at `places[a, b]`."""
 
@@ -101,17 +109,15 @@ class _Packed(NamedTuple):
     places: Ints
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
-        w, r = np.array(w, np.float64, order="C"), np.array(r, np.float64, order="C")
-        if w.ndim != 3 or r.ndim != 2 or (w.shape[1], len(r), w.shape[2]) != (*self.places.shape, r.shape[1]):
-            raise ValueError(f"w {w.shape} and r {r.shape} do not fit {len(self.places)} features")
+        w, r = _checked_factors(w, r, len(self.places))
         return products.scores(*self, w, r), partial(self._pullback, w, r)
 
     def _pullback(self, w: Floats, r: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
         return products.pull_back(*self, np.ascontiguousarray(coefficients), w, r)
 
     def combine(self, coefficients: Floats) -> Floats:
-        if len(coefficients) != len(self.values):
-            raise ValueError(f"there are {len(self.values)} bags but {len(coefficients)} rows of multipliers")
+        if coefficients.shape[:-1] != (len(self.values),):
+            raise ValueError(f"multipliers {coefficients.shape} do not fit {len(self.values)} bags")
         return products.combine(*self, np.array(coefficients, np.float64, order="C"))
 
 
@@ -210,6 +216,7 @@ class InstanceProducts:
         return self._times(vectors).reshape(-1, n_scores, k, m + 1).mT
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
+        w, r = _checked_factors(w, r, self.bags.n_features)
         if w.shape[0] == w.shape[2] == 1:
             return self._one_score(w, r)
         return _instance_scores(self._instances, self.bags.offsets, w, r)

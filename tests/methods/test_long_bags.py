@@ -48,6 +48,13 @@ def test_the_spectral_start_finds_instances_that_equal_weights_miss():
     assert found["spectral"][0] <= found["unweighted"][0] * 1.001 and found["spectral"][1] > 0.98
 
 
+def test_the_spectral_start_does_not_depend_on_the_origin():
+    bags, y = slides()
+    model = wgi.PoolingClassifier("mean", C=0.1, anchor=1.0, init="spectral")
+    near, far = (model.fit(bags.astype(float) + offset, y).objective_ for offset in (0, 1e8))
+    assert far == pytest.approx(near, rel=1e-4)
+
+
 @pytest.mark.parametrize("link", ["softmax", "linear"])
 def test_softmax_from_disk_is_the_model_from_memory(link, tmp_path, monkeypatch):
     bags, y = slides(20, 4, 60)

@@ -116,9 +116,10 @@ class PoolingProblem:
     def spectral_starts(self, plain: Floats, costs: Floats) -> list[Floats]:
         """For each row of `costs`, `plain` with the best of a few first heads, and the classifier for it."""
         m, d = self.bags.n_features, len(self._scale) // self.n_heads
+        centre = self.means.mean(axis=0)
         tried = [
             np.vstack([np.hstack([np.zeros((m, 1)), q, -q]) * _SALIENCE, np.ones(1 + 2 * q.shape[1])])
-            for q in telling_directions(self.bags, self._units, self.likelihood.y, costs)
+            for q in telling_directions(self.bags, centre, self._units, self.likelihood.y, costs)
         ]
         heads = np.hstack(tried)
         kernel = partial(self._loss.fill_pooled, heads)

@@ -145,6 +145,13 @@ class ScaledBags(MappedBags):
         super().__init__(source, partial(shift_and_scale, mean, scale), source.n_features, as_stored=True)
         self.mean, self.scale = mean, scale
 
+    @staticmethod
+    def of(bags: Bags, mean: Floats, scale: Floats) -> ScaledBags:
+        """Two scalings in a row become one."""
+        if isinstance(bags, ScaledBags):
+            return ScaledBags(bags.source, bags.mean + mean * bags.scale, bags.scale * scale)
+        return ScaledBags(bags, mean, scale)
+
 
 def shift_and_scale(mean: Floats, scale: Floats, block: Bags) -> Floats:
     centred = block.instances - mean

@@ -6,10 +6,10 @@ T = (the mean of (Σᵢ − Σ̄)²)^(−1/4) shrinks those in which the covaria
 """
 
 import operator
-from functools import partial
 
 import numpy as np
 
+from wgi.core._engine.lazy import ScaledBags
 from wgi.core._engine.passes import accumulate
 from wgi.core.bags import Bags
 from wgi.core.moments import fill_moments
@@ -22,17 +22,20 @@ _MIXTURES = np.array([[1, 0, 1, 1], [0, 1, 1, -1]])
 _MOST_VALUES = 1 << 22
 
 
-def telling_directions(bags: Bags, units: Floats, y: Floats, costs: Floats) -> list[Floats]:
+def telling_directions(bags: Bags, centre: Floats, units: Floats, y: Floats, costs: Floats) -> list[Floats]:
     """For each row of `costs`, a few columns q along which the instances of a bag have unit variance.
 
     One pass serves them all, and each sees the targets `y` of its own bags of some cost alone.
+    Instances are measured from `centre`, so that their covariances are not lost in their raw moments.
     """
     m = bags.n_features
     y = y[:, : max(1, _MOST_VALUES // (len(costs) * m * m))]
     contrasts = np.hstack([own[:, None] * (y - np.average(y, 0, own)) for own in costs])
     by_bag = np.column_stack([contrasts, np.full(len(bags), 1 / len(bags))])
-    kernel, scale = partial(_covariance_sums, units), max(16, m * m // 8192)
-    sums = accumulate(kernel, operator.add, bags, by_bag=by_bag, values_a_bag=m * m, block_scale=scale)
+    bags, scale = ScaledBags.of(bags, centre, units), max(16, m * m // 8192)
+    sums = accumulate(
+        _covariance_sums, operator.add, bags, by_bag=by_bag, values_a_bag=m * m, block_scale=scale
+    )
     mean, mean_square = sums[-2:]
     values, vectors = np.linalg.eigh(mean_square - mean @ mean)
     if not values[-1] > 1e-12 * np.trace(mean_square):
@@ -50,12 +53,11 @@ def telling_directions(bags: Bags, units: Floats, y: Floats, costs: Floats) -> l
     return [leading(by_score) for by_score in np.split(sums[:-2], len(costs))]
 
 
-def _covariance_sums(units: Floats, block: Bags, by_bag: Floats) -> Floats:
+def _covariance_sums(block: Bags, by_bag: Floats) -> Floats:
     """Σᵢ by_bag[i, l] Σᵢ for each l, and then the last one's sum of Σᵢ²."""
     m = block.n_features
     moments = np.empty((len(block), m, m + 1))
     fill_moments(block, moments)
     covariances = moments[:, :, :m] - moments[:, :, m:] * moments[:, None, :, m]
-    covariances /= np.outer(units, units)
     stacked = covariances.reshape(-1, m)
     return np.concatenate([np.tensordot(by_bag.T, covariances, 1), [by_bag[0, -1] * (stacked.T @ stacked)]])

@@ -20,6 +20,7 @@ from wgi.core._engine.lazy import map_instances, scaled
 from wgi.core._engine.lazy import shift_and_scale as shift_and_scale  # pickled bags name it here
 from wgi.core._engine.passes import accumulate
 from wgi.core._engine.sampling import rows_in_block
+from wgi.core._engine.segments import cached_spans
 from wgi.core.bags import Bags, for_kernel, unchecked_bags
 from wgi.core.labels import without_weightless
 from wgi.core.types import Floats, Ints
@@ -199,13 +200,20 @@ def rounding_noise(bags: Bags, pool: Callable[[Bags], Floats]) -> tuple[Floats, 
     affordable = _SAMPLED_VALUES * len(bags) // (bags.n_instances * bags.n_features)
     n_sampled = min(len(bags), _SAMPLED_BAGS, max(2, affordable))
     sample = bags[np.linspace(0, len(bags) - 1, n_sampled).astype(np.int64)].load()
-    rows, sizes = sample.instances, sample.sizes
-    means = np.add.reduceat(rows, sample.offsets[:-1]) / sizes[:, None]
+    rows, pooled = sample.instances, pool(sample)
+    rounded = rows.copy()
+    # A few features at a time, since one long bag may be a good part of the memory.
+    for features in cached_spans(bags.n_features, len(rows)):
+        rounded[:, features] += _rounding_errors(rows[:, features], sample.offsets)
+    moves = pool(unchecked_bags(rounded, sample.offsets)) - pooled
+    return pooled, 3 * np.sqrt(np.square(moves).mean(axis=0))
+
+
+def _rounding_errors(rows: Floats, offsets: Ints) -> Floats:
+    sizes = np.diff(offsets)
+    means = np.add.reduceat(rows, offsets[:-1]) / sizes[:, None]
     within = (rows - np.repeat(means, sizes, axis=0)).std(axis=0)
     gaps = np.diff(np.sort(rows, axis=0), axis=0)
     step = np.clip(gaps.min(axis=0, where=gaps > 0, initial=np.inf), *np.outer(_ROUNDING_STEPS, within))
     # Equal values round alike, so each error is a scrambled function of its value.
-    errors = step * (np.sqrt(2) * (rows - rows[0]) / np.where(step > 0, step, 1.0) % 1 - 0.5)
-    pooled = pool(sample)
-    moves = pool(unchecked_bags(rows + errors, sample.offsets)) - pooled
-    return pooled, 3 * np.sqrt(np.square(moves).mean(axis=0))
+    return step * (np.sqrt(2) * (rows - rows[0]) / np.where(step > 0, step, 1.0) % 1 - 0.5)

@@ -12,7 +12,7 @@ import pytest
 from numba.core import caching
 
 import wgi
-from wgi.core._engine.compiled import kernel, working_seconds
+from wgi.core._engine.compiled import active_set, kernel, pooling, products, smooth, sums, working_seconds
 from wgi.core._engine.threads import in_lockstep
 
 
@@ -79,6 +79,30 @@ def test_a_kernel_runs_with_nowhere_to_cache_it_and_its_compiling_is_not_timed(m
     assert doubled(2) == 4 and isinstance(doubled._cache, numba.core.caching.NullCache)
     # Of the ticks, those from each start of compiling to its end are left out.
     assert working_seconds() - before < next(ticks) - 1
+
+
+def test_a_damaged_cache_is_rewritten_and_a_full_disk_is_no_error(tmp_path, monkeypatch):
+    def doubled(x):
+        return 2 * x
+
+    def refuse(*arguments):
+        raise OSError("no space left on device")
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    kernel(doubled)(2)
+    for pattern in ("*.nbc", "*.nbi"):
+        next(tmp_path.rglob(pattern)).write_bytes(b"")
+        first, second = kernel(doubled), kernel(doubled)
+        assert first(2) == second(2) == 4 and second.stats.cache_hits and not first.stats.cache_hits
+    monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", refuse)
+    assert kernel(doubled)(0.5) == 1
+
+
+def test_no_kernel_returns_a_tuple_which_would_turn_ctrl_c_into_a_system_error():
+    for module in (active_set, pooling, products, smooth, sums):
+        for name, found in vars(module).items():
+            if hasattr(found, "py_func"):
+                assert "tuple[numpy" not in str(found.py_func.__annotations__["return"]), name
 
 
 def count_to(last):

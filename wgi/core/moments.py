@@ -113,7 +113,9 @@ class _Packed(NamedTuple):
         return products.scores(*self, w, r), partial(self._pullback, w, r)
 
     def _pullback(self, w: Floats, r: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
-        return products.pull_back(*self, np.ascontiguousarray(coefficients), w, r)
+        found = np.empty(w.shape), np.empty(r.shape)
+        products.pull_back(*self, np.ascontiguousarray(coefficients), w, r, *found)
+        return found
 
     def combine(self, coefficients: Floats) -> Floats:
         if coefficients.shape[:-1] != (len(self.values),):

@@ -1,16 +1,20 @@
-"""The loops that numba compiles. Each fills arrays that its caller owns, and checks nothing.
+"""The loops that numba compiles. They check nothing, so their callers must.
 
 numba's cache notices changes to a kernel's own file only, so a kernel calls none from another file.
+None returns a tuple of arrays: numba turns a Ctrl-C that arrives during such a call into a SystemError.
 """
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from pickle import UnpicklingError
 from time import perf_counter
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,13 +22,32 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _compile = partial(numba.njit, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
+class _OptionalCache(FunctionCache):
+    """A damaged file or a full disk costs a compilation, where numba's own cache would raise."""
+
+    def load_overload(self, *key: Any) -> Any:
+        return self._attempt(super().load_overload, *key)
+
+    def save_overload(self, *entry: Any) -> None:
+        self._attempt(super().save_overload, *entry)
+
+    def _attempt(self, action: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return action(*arguments)
+        except (OSError, EOFError, UnpicklingError):
+            # The index may now name a file that is damaged, or left from other source.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+
 def kernel(function: Function) -> Function:
     """Compile `function` at its first call, and keep the code beside this file or in the user's cache."""
-    try:
-        return cast(Function, _compile(function, cache=True))
-    except RuntimeError:
-        # Neither place can be written, so each process compiles for itself.
-        return cast(Function, _compile(function))
+    compiled = _compile(function)
+    # Where neither place can be written, each process compiles for itself.
+    with suppress(RuntimeError):
+        compiled._cache = _OptionalCache(function)
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:

@@ -48,11 +48,12 @@ def combine(values: Floats, places: Ints, coefficients: Floats) -> Floats:
 
 @kernel
 def pull_back(
-    values: Floats, places: Ints, coefficients: Floats, w: Floats, r: Floats
-) -> tuple[Floats, Floats]:
+    values: Floats, places: Ints, coefficients: Floats, w: Floats, r: Floats, in_w: Floats, in_r: Floats
+) -> None:
     """The gradients of Σ coefficients · `scores` in w and in r."""
     combined = combine(values, places, coefficients).reshape(-1, len(r))
-    return np.dot(combined, r).reshape(w.shape), np.dot(combined.T, w.reshape(-1, r.shape[1]))
+    np.dot(combined, r, in_w.reshape(-1, r.shape[1]))
+    np.dot(combined.T, w.reshape(-1, r.shape[1]), in_r)
 
 
 @kernel

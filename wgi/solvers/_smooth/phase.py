@@ -158,8 +158,9 @@ class SmoothPhase:
             return None
         typical = np.sqrt(np.vdot(self._moves, self._moves) / scores.size)
         reach = self._moves + typical + _BAND * self.problem.score_unit
-        pulls = [whole.theta, whole.smoothed(scores - reach)[1], whole.smoothed(scores + reach)[1]]
-        bags = np.flatnonzero(sum(np.abs(pull) for pull in pulls).dot(np.ones(scores.shape[1])))
+        below, above = whole.smoothed(scores - reach)[1], whole.smoothed(scores + reach)[1]
+        pulls = np.abs(whole.theta) + np.abs(below) + np.abs(above)
+        bags = np.flatnonzero(pulls.dot(np.ones(scores.shape[1])))
         return bags if 0 < len(bags) <= _WORKING_SHARE * len(scores) else None
 
     def _scores_in_play(self, whole: Surrogate, scores: Floats) -> tuple[Array, Floats]:

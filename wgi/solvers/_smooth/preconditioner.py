@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -96,7 +96,9 @@ def _gram(rows: Array) -> Floats:
 
 def _block_form(by_score: Iterable[_Rows]) -> Callable[[Floats], None]:
     """Each score's block eliminated, leaving the Schur complement in r."""
-    factors, couplings, schur = [], [], None
+    factors, couplings = [], []
+    # BLAS starts the sum from nothing.
+    schur: Any = None
     for in_w, in_r, in_b in by_score:
         own = np.column_stack([in_w, in_b])
         factor = _factor_of_one_plus(own.T @ own)

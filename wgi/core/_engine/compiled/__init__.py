@@ -43,7 +43,7 @@ class _OptionalCache(FunctionCache):
 
 def kernel(function: Function) -> Function:
     """Compile `function` at its first call, and keep the code beside this file or in the user's cache."""
-    compiled = _compile(function)
+    compiled: Any = _compile(function)
     # Where neither place can be written, each process compiles for itself.
     with suppress(RuntimeError):
         compiled._cache = _OptionalCache(function)

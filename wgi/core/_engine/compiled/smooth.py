@@ -3,7 +3,7 @@
 import numpy as np
 
 from wgi.core._engine.compiled import helper, kernel
-from wgi.core.types import Floats, Ints
+from wgi.core.types import Array, Floats, Ints
 
 
 @kernel
@@ -92,7 +92,7 @@ def _solve_upper(factor: Floats, vector: Floats) -> None:
 
 @kernel
 def solve_by_rows(
-    in_w: Floats, in_r: Floats, in_b: Floats, scores: Ints, factor: Floats, y: Floats, v: Floats
+    in_w: Array, in_r: Array, in_b: Array, scores: Ints, factor: Floats, y: Floats, v: Floats
 ) -> None:
     """v − Jᵀ (I + J Jᵀ)⁻¹ J v in place, for v = (w, r, b). `factor` is the Cholesky factor of that matrix."""
     p, s = in_w.shape[1], in_r.shape[1]
@@ -109,7 +109,7 @@ def solve_by_rows(
 
 
 @kernel
-def solve_by_blocks(factors: Floats, couplings: Floats, schur: Floats, own: Floats, v: Floats) -> None:
+def solve_by_blocks(factors: Array, couplings: Array, schur: Array, own: Floats, v: Floats) -> None:
     """(L Lᵀ)⁻¹ v in place, where L has the `factors` and then `schur` on its diagonal, and `couplings` below.
 
     Each score's block is its w and then its b, which `own` has room for.

@@ -13,8 +13,9 @@ from helpers import (
     spread_only,
 )
 from wgi.solvers import JointProblem, SolverWarning, Status, UnsupportedProblemError, solve, solve_path
+from wgi.solvers._smooth.phase import Landscape, SmoothPhase
 from wgi.solvers._smooth.preconditioner import gauss_newton
-from wgi.solvers.result import Point
+from wgi.solvers.result import Point, never_late
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -173,3 +174,16 @@ def test_a_time_limit_is_reported(solver, heads):
 def test_bad_parameters_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         JointProblem(*generated(20), **options)
+
+
+def test_rounds_on_wide_bags_reach_an_accuracy_that_float32_cannot(rng):
+    y = np.arange(40) % 2
+    bags = rng.standard_normal((40, 20, 90)) + 0.3 * y[:, None, None]
+    problem = JointProblem(bags, y, C=0.1, loss="squared_hinge")
+    landscape = Landscape(problem, never_late)
+    phase = SmoothPhase(landscape, landscape.start_at(problem.initial_point().r))
+    assert landscape.float32_error < 1e-7
+    for _ in range(8):
+        phase.round(2e-7)
+    w, r, _ = phase.point
+    assert np.linalg.norm(w[0] - problem.dual_matrix(phase.alpha) @ r) < 1e-6 * np.linalg.norm(w)

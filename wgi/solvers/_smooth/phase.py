@@ -111,6 +111,7 @@ class SmoothPhase:
         self.best, self.objective = point, np.inf
         self.primal_error = 0.0 if self.is_smooth else 1.0
         self._moves: Floats | None = None
+        self._float32_error = landscape.float32_error
 
     def round(self, accuracy: float, n_steps: int | None = None) -> None:
         n_steps = n_steps or (_SMOOTH_STEPS_A_ROUND if self.is_smooth else _STEPS_A_ROUND)
@@ -119,7 +120,8 @@ class SmoothPhase:
         setting = (r.shape[1], self.alpha * problem.dual_signs, self.stiffness * self.landscape.softness)
         whole, before = Surrogate(problem, *setting), problem.scores(w, r, b)
         bags = self._bags_within_reach(whole, before)
-        rough = self.landscape.float32_error * (1 + problem.regularizer(w, r)) < accuracy
+        noise, previous = self._float32_error * (1 + problem.regularizer(w, r)), self.objective
+        rough = noise < accuracy
         bags = np.arange(len(y)) if rough and bags is None else bags
         part = whole if bags is None else Surrogate(problem, *setting, bags, rough)
         x = np.concatenate([w.ravel(), r.ravel(), b])
@@ -148,6 +150,9 @@ class SmoothPhase:
                 - np.vdot(self.alpha * problem.dual_signs, scores)
             )
             self.primal_error = abs(self.objective - lagrangian) / abs(self.objective)
+        if rough and abs(previous - self.objective) < noise * abs(self.objective):
+            # A line search in float32 cannot see gains this small, and the bound may still need them.
+            self._float32_error = np.inf
 
     def _bags_within_reach(self, whole: Surrogate, scores: Floats) -> Ints | None:
         """The bags that could pull if their scores moved somewhat more than in the last round; None for most.

@@ -115,4 +115,5 @@ def test_a_long_fit_says_how_far_it_has_come(small_limits, tmp_path, monkeypatch
     monkeypatch.setattr("wgi.cli.output._SECONDS_A_LINE", 0.0)
     wgi.write(wgi.Dataset(*slides(20)), tmp_path / "slides")
     assert run(["fit", str(tmp_path / "slides"), "-m", "softmax", "-o", str(tmp_path / "model.wgi")]) == 0
-    assert "Fitting softmax: learning weights, pass 2: 20 of 20 bags" in capsys.readouterr().err
+    said = [line for line in capsys.readouterr().err.splitlines() if "weights, pass 2: 20 of" in line]
+    assert said == ["Fitting softmax: learning weights, pass 2: 20 of 20 bags"]

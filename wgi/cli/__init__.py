@@ -58,9 +58,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit status. An error gets one line: 2 for a mistake, else 1."""
     earlier_show = warnings.showwarning
     warnings.showwarning = lambda message, *rest, **options: note(f"warning: {message}")
-    log, notes = logging.getLogger("wgi"), _Notes()
-    earlier_level = log.level
-    log.setLevel(logging.INFO)
+    log, notes = logging.getLogger("wgi"), _Notes(logging.WARNING)
     log.addHandler(notes)
     try:
         # The switch may stand anywhere, so that it can be added to the end of a line that failed.
@@ -83,7 +81,6 @@ def run(arguments: Sequence[str]) -> int:
     finally:
         warnings.showwarning = earlier_show
         log.removeHandler(notes)
-        log.setLevel(earlier_level)
     if status == 130:
         note("interrupted")
     return status or 0

@@ -84,11 +84,13 @@ class ShardedArray:
 
     def __getitem__(self, rows: slice | Ints) -> Array:
         if isinstance(rows, slice):
-            index = int(np.searchsorted(self.boundaries, rows.start, side="right")) - 1
-            first, last = self.boundaries[index : index + 2]
-            if rows.stop <= last:
-                return self._shard(index)[rows.start - first : rows.stop - first]
-            rows = np.arange(rows.start, rows.stop)
+            first = int(np.searchsorted(self.boundaries, rows.start, side="right")) - 1
+            pieces = [
+                self._shard(index)[max(0, rows.start - start) : rows.stop - start]
+                for index, start in enumerate(self.boundaries[first:-1].tolist(), first)
+                if start < rows.stop or index == first
+            ]
+            return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         owners = np.searchsorted(self.boundaries, rows, side="right") - 1
         values = np.empty((len(rows), self.shape[1]))
         for index in np.unique(owners):

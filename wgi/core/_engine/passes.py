@@ -16,7 +16,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from wgi.core._engine.progress import reported
+from wgi.core._engine.progress import reported, stage
 from wgi.core._engine.threads import threaded_map
 from wgi.core.bags import Bags
 from wgi.core.types import Array, Floats, Ints
@@ -80,8 +80,11 @@ class _Plan(NamedTuple):
 
     def map_tasks(self, function: Callable[[Ints], T]) -> Iterator[T]:
         tasks = self.runs(self.blocks_a_task)
-        results = threaded_map(function, tasks, len(tasks))
-        return results if len(tasks) == 1 else reported(results, [int(cuts[-1]) for cuts in tasks])
+        if len(tasks) == 1:
+            return map(function, tasks)
+        # Passes inside a task are part of this one, and keep silent.
+        results = threaded_map(stage("", math.inf)(function), tasks, len(tasks))
+        return reported(results, [int(cuts[-1]) for cuts in tasks])
 
     def shards(self, n_workers: int) -> list[tuple[int, int, "_Plan"]]:
         """Runs of a power of two of tasks, each of which is a whole branch of the merge tree."""

@@ -1,7 +1,6 @@
 """How far a long fit has come, as INFO records of the logger `wgi`."""
 
 import logging
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -54,13 +53,8 @@ def reported(results: Iterator[T], bags_done: list[int]) -> Iterator[T]:
     """The `results` of one pass's tasks, with a record every few seconds."""
     current = _stage.get() or _Stage("reading", monotonic())
     current.n_passes += 1
-    for done in bags_done:
-        # Passes inside a task are part of this one.
-        with stage(current.name, math.inf):
-            result = next(results)
+    for result, done in zip(results, bags_done, strict=True):
         if monotonic() - current.last_word >= _QUIET_SECONDS:
             current.last_word = monotonic()
             LOGGER.info("%s, pass %d: %d of %d bags", current.name, current.n_passes, done, bags_done[-1])
         yield result
-    # The threads end when their stream does.
-    yield from results

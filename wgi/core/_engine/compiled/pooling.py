@@ -6,8 +6,18 @@ Both work on the deviations dₜ = aₜ − centres[i], which can be squared wit
 
 import numpy as np
 
-from wgi.core._engine.compiled import kernel
+from wgi.core._engine.compiled import helper, kernel
 from wgi.core.types import Array, Floats, Ints
+
+
+@helper
+def _four_rows(t: int, step: int, last: int) -> tuple[int, int, int, bool, bool, bool]:
+    """The rows that go with t, one from each further quarter of a bag, and whether the bag has them.
+
+    Four at a time share their loads and stores, and four steady streams are read faster than one.
+    """
+    u, v, w = t + step, t + 2 * step, t + 3 * step
+    return min(u, last), min(v, last), min(w, last), u <= last, v <= last, w <= last
 
 
 @kernel
@@ -17,30 +27,38 @@ def weigh_and_sum(
     """ωₜ = (qᵀdₜ + shifts[i]) / η or, if `shifts` is empty, softmax(qᵀdₜ); then Σₜ ωₜ [dₜ, dₜ²]."""
     m, is_softmax, has_squares = a.shape[1], len(shifts) == 0, sums.shape[1] > a.shape[1]
     for i in range(len(offsets) - 1):
-        size, largest, total = offsets[i + 1] - offsets[i], -np.inf, 0.0
-        centre, plain, squared = centres[i], sums[i, :m], sums[i, m:]
+        first, size, largest, total = offsets[i], offsets[i + 1] - offsets[i], -np.inf, 0.0
+        centre, plain, squared, step = centres[i], sums[i, :m], sums[i, m:], (size + 3) // 4
         for j in range(sums.shape[1]):
             sums[i, j] = 0.0
-        for t in range(offsets[i], offsets[i + 1]):
-            logit = 0.0
+        for t in range(first, first + step):
+            u, v, w, has_u, has_v, has_w = _four_rows(t, step, first + size - 1)
+            wt = wu = wv = ww = 0.0 if is_softmax else shifts[i]
             for j in range(m):
-                logit += q[j] * (a[t, j] - centre[j])
+                c = centre[j]
+                dt, du, dv, dw = a[t, j] - c, a[u, j] - c, a[v, j] - c, a[w, j] - c
+                wt, wu, wv, ww = wt + q[j] * dt, wu + q[j] * du, wv + q[j] * dv, ww + q[j] * dw
+            if not is_softmax:
+                wt, wu, wv, ww = wt / size, wu / size, wv / size, ww / size
+            weights[t], weights[u], weights[v], weights[w] = wt, wu, wv, ww
             if is_softmax:
                 # The sums are kept relative to the largest logit so far, so no exponential overflows.
-                if logit > largest:
-                    shrinking, largest = np.exp(largest - logit), logit
+                top = max(max(wt, wu), max(wv, ww))
+                if top > largest:
+                    shrinking, largest = np.exp(largest - top), top
                     total *= shrinking
                     for j in range(sums.shape[1]):
                         sums[i, j] *= shrinking
-                weights[t], weight = logit, np.exp(logit - largest)
-            else:
-                weights[t] = weight = (logit + shifts[i]) / size
-            total += weight
+                wt, wu = np.exp(wt - largest), np.exp(wu - largest)
+                wv, ww = np.exp(wv - largest), np.exp(ww - largest)
+            wu, wv, ww = wu * has_u, wv * has_v, ww * has_w
+            total += wt + wu + wv + ww
             for j in range(m):
-                deviation = a[t, j] - centre[j]
-                plain[j] += weight * deviation
+                c = centre[j]
+                dt, du, dv, dw = a[t, j] - c, a[u, j] - c, a[v, j] - c, a[w, j] - c
+                plain[j] += wt * dt + wu * du + wv * dv + ww * dw
                 if has_squares:
-                    squared[j] += weight * deviation * deviation
+                    squared[j] += wt * dt * dt + wu * du * du + wv * dv * dv + ww * dw * dw
         if is_softmax:
             for j in range(sums.shape[1]):
                 sums[i, j] /= total
@@ -61,12 +79,19 @@ def pull_back(
             is_pulled |= pulls[i, j] != 0
         for j in range(m + 1):
             out[i, j] = 0.0
-        for t in range(offsets[i], offsets[i + 1] if is_pulled else 0):
-            slope = constants[i]
+        step = (offsets[i + 1] - offsets[i] + 3) // 4 if is_pulled else 0
+        for t in range(offsets[i], offsets[i] + step):
+            u, v, w, has_u, has_v, has_w = _four_rows(t, step, offsets[i + 1] - 1)
+            st = su = sv = sw = constants[i]
             for j in range(m):
-                deviation = a[t, j] - centre[j]
-                slope += deviation * (plain[j] + squared[j] * deviation if has_squares else plain[j])
-            slope *= weights[t]
+                c, p, s = centre[j], plain[j], squared[j] if has_squares else 0.0
+                dt, du, dv, dw = a[t, j] - c, a[u, j] - c, a[v, j] - c, a[w, j] - c
+                st, su = st + dt * (p + s * dt), su + du * (p + s * du)
+                sv, sw = sv + dv * (p + s * dv), sw + dw * (p + s * dw)
+            st, su = st * weights[t], su * weights[u] * has_u
+            sv, sw = sv * weights[v] * has_v, sw * weights[w] * has_w
             for j in range(m):
-                out[i, j] += slope * (a[t, j] - centre[j])
-            out[i, m] += slope
+                c = centre[j]
+                dt, du, dv, dw = a[t, j] - c, a[u, j] - c, a[v, j] - c, a[w, j] - c
+                out[i, j] += st * dt + su * du + sv * dv + sw * dw
+            out[i, m] += st + su + sv + sw

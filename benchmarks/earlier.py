@@ -37,7 +37,7 @@ def costs(data: Dataset, checkouts: list[Path]) -> list[tuple[float, float]]:
     bags, environment = wgi.Standardize().fit_transform(data.bags), os.environ | {"OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as scratch:
         problem, answer = Path(scratch, "problem.npz"), Path(scratch, "seconds")
-        np.savez(problem, instances=bags.instances, offsets=bags.offsets, labels=data.labels.astype(str))
+        np.savez(problem, instances=bags.instances, offsets=bags.offsets, labels=np.asarray(data.labels, str))
 
         def cost(checkout: Path) -> tuple[float, float]:
             gb, _ = peak_private_memory("-c", SOLVE, str(problem), str(answer), cwd=checkout, env=environment)

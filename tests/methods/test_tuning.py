@@ -180,6 +180,8 @@ def test_a_comparison_gives_a_search_its_groups_and_reports_its_choice():
         "outside": searched(wgi.make_method("mean"), {"classify__C": [2]}),
         "inside": wgi.make_method("mean", classifier=searched(wgi.LinearClassifier(), {"C": [2]})),
     }
+    voting = wgi.make_method("vote", classifier=searched(wgi.LinearClassifier(), {"C": [2]}))
+    assert voting.fit(data.bags, data.labels, groups=data.groups)[-1].classifier_.n_splits_ == 2
     summary = wgi.evaluate(data, methods, folds=2)
     assert summary["chosen"].tolist() == ["classify__C=2", "C=2"] and summary["auc"].nunique() == 1
     with pytest.warns(UserWarning, match="groups parameter is ignored"):

@@ -169,6 +169,14 @@ def test_a_hard_margin_keeps_a_feasible_start(rng):
     assert solve(problem, init=start).objective <= start.objective
 
 
+@pytest.mark.parametrize("seed", [1, 10])
+def test_a_zero_head_restarts_from_central_multipliers(seed):
+    """The first step gives w = 0 here, where a vertex among the optimal multipliers would lead elsewhere."""
+    rng, y = np.random.default_rng(seed), np.arange(20) % 4 == 0
+    problem = JointProblem([rng.standard_normal((3, 2)) * (1 + label) for label in y], y, C=100)
+    assert solve(problem).objective == pytest.approx(solve(problem, BACK_ENDS[1]).objective, rel=0.01)
+
+
 def test_a_zero_head_restarts_within_the_constraints():
     bags, y = spread_only()
     model = wgi.JointSVM(constraints=lambda w, r: [r[-1] == 1], tol=1e-3).fit(bags, y)

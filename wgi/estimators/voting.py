@@ -27,6 +27,7 @@ from wgi.estimators.base import (
 )
 from wgi.estimators.integrator import fill_with
 from wgi.estimators.linear import LinearClassifier, LinearRegressor
+from wgi.estimators.validation import fit_with_groups, kept_groups
 
 # Small enough never to outweigh one vote.
 _TIE_BREAK = 1e-9
@@ -36,13 +37,21 @@ class _ByInstance(Scoring, BagEstimator):
     """Instances take their bag's target, and a bag's score is the sum of its instances' shares."""
 
     _DEFAULT: ClassVar[type]
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(self, classifier: Any = None, *, task: str | None = None) -> None:
         self.classifier = classifier
         self.task = task
 
     @checks_labels
-    def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: BagsLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Instances take their bag's group too, for a `classifier` that tunes itself."""
         bags = self._fit_bags(X)
         targets = self._fit_targets(y, len(bags))
         require_memory(
@@ -50,12 +59,16 @@ class _ByInstance(Scoring, BagEstimator):
             f"Voting over {bags.n_instances:,} instances",
             "The methods mean, mean-var, lda and joint stream the instances instead.",
         )
-        weights, bags, targets = without_weightless(targets.checked_weights(sample_weight), bags, targets)
+        weights = targets.checked_weights(sample_weight)
+        groups = kept_groups(groups, weights > 0)
+        weights, bags, targets = without_weightless(weights, bags, targets)
         options = {} if (weights == 1).all() else {"sample_weight": np.repeat(weights, bags.sizes)}
         self.classifier_ = self._DEFAULT() if self.classifier is None else clone(self.classifier)
         targets = targets[np.repeat(np.arange(len(bags)), bags.sizes)]
         is_ours = isinstance(self.classifier_, Scoring)
-        self.classifier_.fit(bags.load().instances, targets if is_ours else targets.labels, **options)
+        labels = targets if is_ours else targets.labels
+        groups = None if groups is None else np.repeat(groups, bags.sizes)
+        fit_with_groups(self.classifier_, bags.load().instances, labels, groups, **options)
         return self
 
     def instance_contributions(self, X: BagsLike) -> Floats:

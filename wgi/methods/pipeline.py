@@ -7,6 +7,7 @@ from sklearn import get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from wgi.core._engine.progress import stage
 from wgi.estimators.base import checks_labels
 from wgi.estimators.validation import group_keywords
 
@@ -29,6 +30,7 @@ class MethodPipeline(Pipeline):
         self.task = task
 
     @checks_labels
+    @stage("training")
     def fit(
         self,
         X: Any,

@@ -180,7 +180,12 @@ def _balance_and_keep(best: _Best, step: Step | None) -> bool:
 def _restart_zero_heads(best: _Best, step: Step, steps: StepSolver) -> Floats:
     """Point zero heads along the dual matrix's top singular vectors. Returns the latest multipliers."""
     problem, is_zero = best.problem, zero_heads(best.problem, step.point)
-    heads, length, alpha, alphas = np.flatnonzero(is_zero), 1.0, step.alpha, [step.alpha]
+    heads, length, alpha = is_zero.nonzero()[0], 1.0, step.alpha
+
+    def guide(step: Step) -> Floats:
+        return step.central_alpha() if step.central_alpha and len(heads) == len(is_zero) else step.alpha
+
+    alphas = [guide(step)] if best.restarts_left else []
     while len(heads) and best.restarts_left:
         # With w = 0 the multipliers are not unique, and their average is the better guide.
         alpha = problem.balanced(np.mean(alphas, axis=0))
@@ -195,7 +200,7 @@ def _restart_zero_heads(best: _Best, step: Step, steps: StepSolver) -> Floats:
             # The new direction knows nothing of the constraints, so an r step brings it within them.
             trial = steps("r", trial.point) or trial
         if zero_heads(problem, trial.point)[heads].all():
-            alphas.append(trial.alpha)
+            alphas.append(guide(trial))
         elif _balance_and_keep(best, trial):
             return trial.alpha
         else:

@@ -43,9 +43,11 @@ class Multistart(Algorithm):
     default_tol: ClassVar[float] = Alternating.default_tol
     default_max_iter: ClassVar[int] = Alternating.default_max_iter
 
+    def __post_init__(self) -> None:
+        check_count("n_random", self.n_random, at_least=0)
+
     def check(self, problem: JointProblem) -> None:
         super().check(problem)
-        check_count("n_random", self.n_random, at_least=0)
         if problem.n_heads is None:
             raise UnsupportedProblemError("multistart needs a number of heads: for free heads use lagrangian")
         local_solver(problem)

@@ -31,8 +31,8 @@ class ScreenedSolver:
     The active-set method goes first. Where it gives up, or is not `trusted`, the interior-point one serves.
     """
 
-    def __init__(self, is_late: Callable[[], bool]) -> None:
-        self._is_late, self.trusted = is_late, True
+    def __init__(self, is_late: Callable[[], bool], trusted: bool = True) -> None:
+        self._is_late, self.trusted = is_late, trusted
         self._failures = self._rests = 0
         self._n_rows: int | None = None
         self._spread = 1.0

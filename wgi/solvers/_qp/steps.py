@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -30,6 +31,8 @@ class Step(NamedTuple):
     alpha: Floats
     error: Callable[[], float]
     loss: float | None = None
+    # At w = 0 many multipliers are optimal. This gives central ones, where `alpha` may be a vertex.
+    central_alpha: Callable[[], Floats] | None = None
 
 
 class StepSolver(Protocol):
@@ -109,9 +112,14 @@ def _step_qp(
     qp = HingeQP(rows, 1 - rows @ origin, costs / curvature, signs, owners, n_scores)
     if limits is not None:
         none = np.zeros(len(limits), np.int64)
-        added = (limits, -limits @ origin, none + np.inf, none, none)
-        margins = (qp.rows, qp.targets, qp.costs, qp.signs, qp.scores)
-        qp = HingeQP(*map(np.concatenate, zip(margins, added, strict=True)), n_biases=n_scores)
+        qp = HingeQP(
+            np.concatenate([qp.rows, limits]),
+            np.append(qp.targets, -limits @ origin),
+            np.append(qp.costs, none + np.inf),
+            np.append(qp.signs, none),
+            np.append(qp.scores, none),
+            n_scores,
+        )
     return StepQP(qp, bags, scores, origin, means, curvature, basis)
 
 
@@ -119,7 +127,7 @@ def _margins(problem: JointProblem, scores: Ints) -> tuple[Ints | slice, Floats,
     """The bags that count, and the sign and cost of each one's margin in each of `scores`."""
     weights = problem.sample_weight
     bags = slice(None) if np.count_nonzero(weights) == len(weights) else weights.nonzero()[0]
-    return bags, *(part[bags].take(scores, axis=1).ravel() for part in (problem.signs, problem.costs))
+    return bags, problem.signs[bags].take(scores, 1).ravel(), problem.costs[bags].take(scores, 1).ravel()
 
 
 def _nonnegativity_rows(problem: JointProblem, basis: Floats | None, n_heads: int) -> Floats:
@@ -173,6 +181,7 @@ class DenseSteps:
         is_late: Callable[[], bool] = never_late,
     ) -> None:
         self.problem, self.proximal, self.qp_solver = problem, proximal, qp_solver
+        self._is_late = is_late
         self._native = {
             "w": [ScreenedSolver(is_late) for _ in range(problem.n_scores)],
             "r": [ScreenedSolver(is_late)],
@@ -187,7 +196,15 @@ class DenseSteps:
             return self._native[block][score](part.qp, guess if point.w.any() else None)
 
         step = _step_from_qps(self.problem, block, point, self.proximal, answer_of)
+        if self.qp_solver is None:
+            step = step._replace(central_alpha=partial(self._central_alpha, block, point))
         return step if np.isfinite(np.concatenate(step.point, axis=None)).all() else None
+
+    def _central_alpha(self, block: Block, point: Point) -> Floats:
+        def answer_of(part: StepQP) -> QPAnswer:
+            return ScreenedSolver(self._is_late, trusted=False)(part.qp, None)
+
+        return _step_from_qps(self.problem, block, point, self.proximal, answer_of).alpha
 
     def sharpen(self) -> bool:
         if self.qp_solver is not None:

@@ -22,7 +22,8 @@ from wgi.solvers.result import Point
 
 _STEPS_A_ROUND, _SMOOTH_STEPS_A_ROUND = 21, 30
 # Margins this near to mattering count in the preconditioner, and a curvature is averaged as widely.
-_BAND, _SMOOTH_BAND = 0.04, 0.1
+# A convex problem with a kink can afford a narrower band.
+_BAND, _NARROW_BAND = 0.1, 0.04
 # Of a smooth loss, it leaves out the flattest scores, which together hold this share of the curvature.
 _NEGLECTED_CURVATURE = 0.05
 # A round works on a copy of the bags that matter, if they are no more than this share.
@@ -111,6 +112,8 @@ class SmoothPhase:
         self.best, self.objective = point, np.inf
         self.primal_error = 0.0 if self.is_smooth else 1.0
         self._moves: Floats | None = None
+        is_narrow = self.problem.n_heads is None and not self.is_smooth
+        self._band = (_NARROW_BAND if is_narrow else _BAND) * self.problem.score_unit
         self._float32_error = landscape.float32_error
 
     def round(self, accuracy: float, n_steps: int | None = None) -> None:
@@ -162,7 +165,7 @@ class SmoothPhase:
         if self._moves is None or np.count_nonzero(self.alpha.any(axis=1)) > _WORKING_SHARE * len(scores):
             return None
         typical = np.sqrt(np.vdot(self._moves, self._moves) / scores.size)
-        reach = self._moves + typical + _BAND * self.problem.score_unit
+        reach = self._moves + typical + self._band
         below, above = whole.smoothed(scores - reach)[1], whole.smoothed(scores + reach)[1]
         pulls = np.abs(whole.theta) + np.abs(below) + np.abs(above)
         bags = np.flatnonzero(pulls.dot(np.ones(scores.shape[1])))
@@ -170,7 +173,7 @@ class SmoothPhase:
 
     def _scores_in_play(self, whole: Surrogate, scores: Floats) -> tuple[Array, Floats]:
         """Which scores count in the preconditioner, and the loss's curvature in each."""
-        reach = (_SMOOTH_BAND if self.is_smooth else _BAND) * self.problem.score_unit
+        reach = self._band
         if not self.is_smooth:
             change = whole.smoothed(scores - reach)[1] - whole.smoothed(scores + reach)[1]
             return change > 1e-6 * reach * whole.rho, whole.rho

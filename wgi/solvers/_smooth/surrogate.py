@@ -6,7 +6,7 @@ from wgi.core.types import Floats, Ints
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
 
-# A kink's multipliers want frequent updates.
+# A kink's multipliers want frequent updates. With fixed heads, those would lead to worse partial optima.
 _STEPS_A_SHIFT = 7
 
 
@@ -26,6 +26,7 @@ class Surrogate:
         self.loss, self.ridge, self.is_smooth = problem.loss, problem.ridge, problem.loss.has("gradient")
         self.y, self.costs, self.rho = problem.y[chosen].copy(), problem.costs[chosen].copy(), rho[chosen]
         self.theta = self._pulls = theta[chosen]
+        self._shifts = problem.n_heads is None and not self.is_smooth
         self._scores = problem.products.scores if bags is None else problem.products.scores_of(bags, rough)
         self._w_shape, self._ones = (problem.n_scores, problem.n_features, n_heads), np.ones(len(self.y))
         self._n_w = problem.n_scores * problem.n_features * n_heads
@@ -58,6 +59,6 @@ class Surrogate:
 
     def shift(self, n_taken: int) -> bool:
         """Every few steps, move a kink's multipliers to those of the latest point."""
-        is_due = not self.is_smooth and n_taken > 0 and n_taken % _STEPS_A_SHIFT == 0
+        is_due = self._shifts and n_taken > 0 and n_taken % _STEPS_A_SHIFT == 0
         self.theta = self._pulls if is_due else self.theta
         return is_due

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.svm import SVC
 
 from benchmarks.measure import generated, parser_for, problem_of, public_data, show, target
-from wgi.datasets import Dataset
+from wgi.datasets import Dataset, make_bags
 from wgi.solvers import Alternating, JointProblem, Run, SolverWarning, solve
 
 SIZES = [(500, 10), (500, 40), (1000, 20), (2000, 10), (2000, 40)]
@@ -38,6 +38,7 @@ def svc_script(problem: JointProblem, run: Run) -> tuple[Any, Any, Any]:
 PEERS: dict[str, Any] = {"SVC script": svc_script, "Clarabel": Alternating("clarabel"), "OSQP": QUICK_OSQP}
 # The two fast solvers are timed several times, in turns.
 REPEATS = 5
+DRAWS = range(12)
 
 
 def race(data: Dataset, most_rounds: int) -> dict[str, Any]:
@@ -51,6 +52,13 @@ def race(data: Dataset, most_rounds: int) -> dict[str, Any]:
     row = {"Problem": data.name, "Rounds": rounds, "Native, ms": 1e3 * best["native"].seconds}
     row |= {f"{name} / native": best[name].seconds / best["native"].seconds for name in PEERS}
     return row | {f"Objective, {name}": best[name].objective for name in solvers}
+
+
+def excess_over_script(n_bags: int, n_features: int, seed: int, rounds: int) -> float:
+    """In percent of its objective. Its loose steps perturb its path, so one draw can differ either way."""
+    problem = problem_of(make_bags(n_bags, n_features=n_features, random_state=seed))
+    ours, theirs = (solve(problem, solver, max_iter=rounds) for solver in (Alternating(), svc_script))
+    return 100 * (ours.objective / theirs.objective - 1)
 
 
 def main() -> int:
@@ -68,9 +76,11 @@ def main() -> int:
     speed = "SVC script / native"
     met = [target(f"{speed}, tall", geometric_mean(row[speed] for row in tall), at_least=15)]
     met += [target(f"{speed}, {row['Problem']}", row[speed], at_least=1.5) for row in wide]
-    # The script's loose steps perturb its path, so one problem's objective can differ either way.
-    objectives = geometric_mean(row["Objective, native"] / row["Objective, SVC script"] for row in rows)
-    met.append(target("Objective above the script's, %", 100 * (objectives - 1), at_most=0.1))
+    excess = np.array([excess_over_script(*size, seed, arguments.rounds) for size in SIZES for seed in DRAWS])
+    error = excess.std(ddof=1) / np.sqrt(len(excess))
+    print(f"Native objective over the script's, in {len(excess)} draws: {excess.mean():+.2f} ± {error:.2f}%,")
+    print(f"from {excess.min():+.1f} to {excess.max():+.1f}%; lower in {np.sum(excess < 0)}")
+    met.append(target("That excess, in standard errors", excess.mean() / error, at_most=2))
     return int(not all(met))
 
 

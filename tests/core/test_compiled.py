@@ -10,10 +10,12 @@ import numba
 import numpy as np
 import pytest
 from numba.core import caching
+from scipy.special import softmax
 
 import wgi
 from wgi.core._engine.compiled import active_set, kernel, pooling, products, smooth, sums, working_seconds
 from wgi.core._engine.threads import in_lockstep
+from wgi.core.bags import for_kernel
 
 
 @pytest.mark.parametrize("m", [3, 300])
@@ -51,6 +53,23 @@ def test_only_factors_that_fit_reach_a_kernel(m, rng):
     for wrong in [(w, r[1:]), (w, r[:, 0]), (w, np.hstack([r, r])), (w[:, 1:], r[1:])]:
         with pytest.raises(ValueError, match=f"do not fit {m} features"):
             problem.objective(*wrong, b)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 41, 42, 43, 44])
+def test_the_weighting_kernels_count_every_row_of_short_and_long_bags_once(size, rng):
+    bag, (centre, q), pull = (
+        rng.standard_normal((size, 400)),
+        rng.standard_normal((2, 400)) / 20,
+        rng.random(800),
+    )
+    read = (for_kernel(bag), np.array([0, size]), centre[None])
+    weights, sums, gradient = np.empty(size), np.empty((1, 800)), np.empty((1, 401))
+    pooling.weigh_and_sum(*read, q, np.empty(0), weights, sums)
+    pooling.pull_back(*read, weights, pull[None], np.ones(1), gradient)
+    both = np.hstack([bag - centre, (bag - centre) ** 2])
+    np.testing.assert_allclose(weights, softmax(bag @ q))
+    np.testing.assert_allclose(sums[0], weights @ both)
+    np.testing.assert_allclose(gradient[0], weights * (both @ pull + 1) @ np.c_[bag - centre, np.ones(size)])
 
 
 def test_a_read_only_install_keeps_its_kernels_in_the_users_cache(tmp_path):

@@ -9,15 +9,18 @@ import numpy as np
 from wgi.core._engine.compiled import helper, kernel
 from wgi.core.types import Array, Floats, Ints
 
+_LONG_BAG_VALUES = 1 << 14
+
 
 @helper
-def _four_rows(t: int, step: int, last: int) -> tuple[int, int, int, bool, bool, bool]:
-    """The rows that go with t, one from each further quarter of a bag, and whether the bag has them.
+def _four_rows(n: int, first: int, size: int, m: int) -> tuple[int, int, int, int, bool, bool, bool]:
+    """A bag's nth four rows, which share their loads and stores, and whether it has the last three.
 
-    Four at a time share their loads and stores, and four steady streams are read faster than one.
+    Those of a long bag come one from each quarter, since four steady streams are read faster than one.
     """
-    u, v, w = t + step, t + 2 * step, t + 3 * step
-    return min(u, last), min(v, last), min(w, last), u <= last, v <= last, w <= last
+    t, step = (first + n, (size + 3) // 4) if size * m > _LONG_BAG_VALUES else (first + 4 * n, 1)
+    u, v, w, last = t + step, t + 2 * step, t + 3 * step, first + size - 1
+    return t, min(u, last), min(v, last), min(w, last), u <= last, v <= last, w <= last
 
 
 @kernel
@@ -28,15 +31,16 @@ def weigh_and_sum(
     m, is_softmax, has_squares = a.shape[1], len(shifts) == 0, sums.shape[1] > a.shape[1]
     for i in range(len(offsets) - 1):
         first, size, largest, total = offsets[i], offsets[i + 1] - offsets[i], -np.inf, 0.0
-        centre, plain, squared, step = centres[i], sums[i, :m], sums[i, m:], (size + 3) // 4
+        centre, plain, squared = centres[i], sums[i, :m], sums[i, m:]
         for j in range(sums.shape[1]):
             sums[i, j] = 0.0
-        for t in range(first, first + step):
-            u, v, w, has_u, has_v, has_w = _four_rows(t, step, first + size - 1)
+        for n in range((size + 3) // 4):
+            t, u, v, w, has_u, has_v, has_w = _four_rows(n, first, size, m)
+            at, au, av, aw = a[t], a[u], a[v], a[w]
             wt = wu = wv = ww = 0.0 if is_softmax else shifts[i]
             for j in range(m):
                 c = centre[j]
-                dt, du, dv, dw = a[t, j] - c, a[u, j] - c, a[v, j] - c, a[w, j] - c
+                dt, du, dv, dw = at[j] - c, au[j] - c, av[j] - c, aw[j] - c
                 wt, wu, wv, ww = wt + q[j] * dt, wu + q[j] * du, wv + q[j] * dv, ww + q[j] * dw
             if not is_softmax:
                 wt, wu, wv, ww = wt / size, wu / size, wv / size, ww / size
@@ -55,7 +59,7 @@ def weigh_and_sum(
             total += wt + wu + wv + ww
             for j in range(m):
                 c = centre[j]
-                dt, du, dv, dw = a[t, j] - c, a[u, j] - c, a[v, j] - c, a[w, j] - c
+                dt, du, dv, dw = at[j] - c, au[j] - c, av[j] - c, aw[j] - c
                 plain[j] += wt * dt + wu * du + wv * dv + ww * dw
                 if has_squares:
                     squared[j] += wt * dt * dt + wu * du * du + wv * dv * dv + ww * dw * dw
@@ -79,19 +83,20 @@ def pull_back(
             is_pulled |= pulls[i, j] != 0
         for j in range(m + 1):
             out[i, j] = 0.0
-        step = (offsets[i + 1] - offsets[i] + 3) // 4 if is_pulled else 0
-        for t in range(offsets[i], offsets[i] + step):
-            u, v, w, has_u, has_v, has_w = _four_rows(t, step, offsets[i + 1] - 1)
+        size = offsets[i + 1] - offsets[i]
+        for n in range((size + 3) // 4 if is_pulled else 0):
+            t, u, v, w, has_u, has_v, has_w = _four_rows(n, offsets[i], size, m)
+            at, au, av, aw = a[t], a[u], a[v], a[w]
             st = su = sv = sw = constants[i]
             for j in range(m):
                 c, p, s = centre[j], plain[j], squared[j] if has_squares else 0.0
-                dt, du, dv, dw = a[t, j] - c, a[u, j] - c, a[v, j] - c, a[w, j] - c
+                dt, du, dv, dw = at[j] - c, au[j] - c, av[j] - c, aw[j] - c
                 st, su = st + dt * (p + s * dt), su + du * (p + s * du)
                 sv, sw = sv + dv * (p + s * dv), sw + dw * (p + s * dw)
             st, su = st * weights[t], su * weights[u] * has_u
             sv, sw = sv * weights[v] * has_v, sw * weights[w] * has_w
             for j in range(m):
                 c = centre[j]
-                dt, du, dv, dw = a[t, j] - c, a[u, j] - c, a[v, j] - c, a[w, j] - c
+                dt, du, dv, dw = at[j] - c, au[j] - c, av[j] - c, aw[j] - c
                 out[i, j] += st * dt + su * du + sv * dv + sw * dw
             out[i, m] += st + su + sv + sw

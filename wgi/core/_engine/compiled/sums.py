@@ -35,10 +35,12 @@ def mean_and_squares(
             for t in range(first, last + 1, 4):
                 u, v, w = min(t + 1, last), min(t + 2, last), min(t + 3, last)
                 wt, wu, wv, ww = weights[t], weights[u] * (u > t), weights[v] * (v > u), weights[w] * (w > v)
+                # An unsigned index is not checked for wrapping round, which saves a quarter on narrow rows.
+                at, au, av, aw = a[np.uint64(t)], a[np.uint64(u)], a[np.uint64(v)], a[np.uint64(w)]
                 total += wt + wu + wv + ww
                 for j in range(m):
                     c = centre[j]
-                    dt, du, dv, dw = a[t, j] - c, a[u, j] - c, a[v, j] - c, a[w, j] - c
+                    dt, du, dv, dw = at[j] - c, au[j] - c, av[j] - c, aw[j] - c
                     plain[j] += wt * dt + wu * du + wv * dv + ww * dw
                     if has_squares:
                         squared[j] += wt * dt * dt + wu * du * du + wv * dv * dv + ww * dw * dw
@@ -64,13 +66,14 @@ def moment_products(a: Array, offsets: Ints, vectors: Floats, out: Floats) -> No
                 out[i, k, j] = 0.0
             for t in range(first, last + 1, 4):
                 u, v, w = min(t + 1, last), min(t + 2, last), min(t + 3, last)
+                at, au, av, aw = a[t], a[u], a[v], a[w]
                 wt = wu = wv = ww = vectors[k, m]
                 for j in range(m):
                     q = vectors[k, j]
-                    wt, wu, wv, ww = wt + q * a[t, j], wu + q * a[u, j], wv + q * a[v, j], ww + q * a[w, j]
+                    wt, wu, wv, ww = wt + q * at[j], wu + q * au[j], wv + q * av[j], ww + q * aw[j]
                 wt, wu, wv, ww = share * wt, share * wu * (u > t), share * wv * (v > u), share * ww * (w > v)
                 for j in range(m):
-                    out[i, k, j] += wt * a[t, j] + wu * a[u, j] + wv * a[v, j] + ww * a[w, j]
+                    out[i, k, j] += wt * at[j] + wu * au[j] + wv * av[j] + ww * aw[j]
                 out[i, k, m] += wt + wu + wv + ww
 
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.convex [DATA_FOLDER] [--time-limit 100]
 
-SCS is timed at the loosest of its tolerances 1e-3, 1e-4 and 1e-5 that gets it that near. Where the time
+SCS is timed at the loosest of its tolerances 1e-3, 1e-4, …, 1e-8 that gets it that near. Where the time
 limit stops it, it counts as having taken that long, and the ratio has a plus.
 """
 
@@ -22,13 +22,13 @@ PUBLIC = [
 
 
 def scs_seconds(data: Dataset, optimum: float, time_limit: float) -> float:
-    for tol in (1e-3, 1e-4, 1e-5):
+    for tol in (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8):
         run = wgi.benchmark(data, "nuclear:scs", repeats=3, tol=tol, time_limit=time_limit).iloc[0]
         if run.status == "time_limit":
             return time_limit
         if run.objective <= optimum * (1 + 1e-3):
             return min(float(run.seconds), time_limit)
-    raise RuntimeError(f"SCS ended on {data.name} with the status {run.status}: {run.message}")
+    raise RuntimeError(f"SCS ended far from the optimum of {data.name}, as {run.status}. {run.message}")
 
 
 def main() -> int:

@@ -11,6 +11,7 @@ import wgi
 from helpers import awkward_cases, literal_moments, random_bags
 from wgi.core import identities
 from wgi.core._engine import passes
+from wgi.core.scatter import total_scatter
 
 STATISTICS = ["mean", "var", "cov", "mean_var", "mean_cov"]
 seeds = st.integers(0, 10_000)
@@ -62,6 +63,31 @@ def test_scatter_equals_the_pair_sums(seed, n_classes):
     for i, j in combinations(range(len(y)), 2):
         expected[int(y[i] == y[j])] += (moments[i] - moments[j]).T @ (moments[i] - moments[j])
     np.testing.assert_allclose(wgi.scatter_matrices(bags, y), expected, atol=1e-11 * expected.max())
+
+
+WIDE_BAGS = {
+    "plain": lambda bag, label: bag,
+    "centred": lambda bag, label: bag - bag.mean(axis=0),
+    "mixed units": lambda bag, label: bag * np.logspace(-4, 4, bag.shape[1]),
+    "far from zero": lambda bag, label: bag + 1e5,
+    "alike in a class": lambda bag, label: 1e-5 * bag + label + 1,
+}
+
+
+@pytest.mark.parametrize("change", WIDE_BAGS)
+def test_the_scatter_of_short_wide_bags_keeps_its_digits_in_every_column(change):
+    bags, y = random_bags(n=13, m=130, sizes=(2, 9), n_classes=3)
+    bags[0] = np.random.default_rng(1).standard_normal((140, 130))
+    bags = [WIDE_BAGS[change](bag, label) for bag, label in zip(bags, y, strict=True)]
+    weights = np.arange(1, 14) % 4 / 2
+    moments, expected = literal_moments(bags), np.zeros((2, 131, 131))
+    for i, j in combinations(range(len(y)), 2):
+        step = moments[i] - moments[j]
+        expected[int(y[i] == y[j])] += weights[i] * weights[j] * step.T @ step
+    for found, literal in zip(total_scatter(wgi.Bags(bags), y, weights)[:2], expected, strict=True):
+        # The last column of centred bags is only rounding.
+        units = np.sqrt(np.diag(literal)) + 1e-6 * (change == "centred")
+        assert np.abs((found - literal) / np.outer(units, units)).max() < 1e-8
 
 
 @pytest.mark.parametrize("offset", [30.0, 1e4, 1e8])

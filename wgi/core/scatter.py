@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wgi.core._engine.lazy import view_of
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.passes import accumulate
 from wgi.core.bags import Bags, BagsLike, as_bags
@@ -16,6 +17,11 @@ from wgi.core.labels import without_weightless
 from wgi.core.moments import fill_moments
 from wgi.core.targets import Targets
 from wgi.core.types import Floats, Ints
+
+# Below this width a bag's whole Ā costs less than a call to factor it.
+_LEAST_FEATURES_TO_FACTOR = 128
+# The share of a sum of squares that must survive its centring, so that at most one digit is lost.
+_LEAST_SURVIVING = 0.1
 
 
 def scatter_matrices(bags: BagsLike, y: ArrayLike) -> tuple[Floats, Floats]:
@@ -32,7 +38,9 @@ def total_scatter(
     targets = Targets.of(y, len(bags))
     if targets.task == "regression":
         raise ValueError("the scatter of lda is between classes or labels, and has no meaning for regression")
-    weights, bags, targets = without_weightless(targets.checked_weights(sample_weight), bags, targets)
+    weights = targets.checked_weights(sample_weight)
+    bags = view_of(bags, weights > 0)
+    weights, targets = without_weightless(weights, targets)
     if not targets.varying.any():
         raise ValueError("every bag has the same labels, so there is nothing to learn")
     between = within = np.zeros(())
@@ -81,6 +89,9 @@ def _class_scatter(bags: Bags, codes: Ints, weights: Floats) -> ClassScatter:
         f"The scatter of {m:,} features in {n_classes:,} classes",
         "Reduce the features first with PCA, or use the joint method.",
     )
+    is_short = m >= _LEAST_FEATURES_TO_FACTOR and 4 * bags.n_instances <= m * len(bags)
+    if is_short and (scatter := _scatter_from_factors(bags, codes, weights)):
+        return scatter
     kernel = partial(_block_scatter, n_classes)
     # Wide blocks hold several bags, so that merging costs less than the blocks themselves.
     scale = max(16, m * m // 8192)
@@ -102,3 +113,30 @@ def _block_scatter(n_classes: int, block: Bags, by_bag: Floats) -> ClassScatter:
         stacked = members.reshape(-1, m + 1)
         sums[code] = stacked.T @ stacked
     return ClassScatter(np.bincount(codes, weights, n_classes).astype(np.float64), means, sums)
+
+
+def _scatter_from_factors(bags: Bags, codes: Ints, weights: Floats) -> ClassScatter | None:
+    """In m²η steps a bag instead of m³, by centring last. None where that would cancel digits."""
+    m, counts = bags.n_features, np.bincount(codes, weights).astype(np.float64)
+    means, squares = np.zeros((len(counts), m, m + 1)), np.zeros((len(counts), m + 1, m + 1))
+    scale = max(4, m * m // 65536)
+    for code in np.unique(codes):
+        members, own = view_of(bags, codes == code), weights[codes == code]
+        found = accumulate(_uncentred_sums, np.add, members, by_bag=own, block_scale=scale)
+        means[code], squares[code] = found[:m] / counts[code], found[m:]
+    sums = squares - counts[:, None, None] * (means.mT @ means)
+    before, after = (counts @ part.diagonal(axis1=1, axis2=2) for part in (squares, sums))
+    return ClassScatter(counts, means, sums) if (after >= _LEAST_SURVIVING * before).all() else None
+
+
+def _uncentred_sums(block: Bags, weights: Floats) -> Floats:
+    """Σ sᵢ Āᵢ above Σ sᵢ ĀᵢᵀĀᵢ. With A = QR, Ā = Q F for F = R [Aᵀ | 1] / η, and so ĀᵀĀ = FᵀF."""
+    rows = np.column_stack([block.instances, np.ones(block.n_instances)])
+    total = (block.instances * np.repeat(weights / block.sizes, block.sizes)[:, None]).T @ rows
+    factors = np.concatenate(
+        [
+            np.sqrt(weight) / len(bag) * np.linalg.qr(bag[:, :-1].T, mode="r") @ bag
+            for bag, weight in zip(np.split(rows, block.offsets[1:-1]), weights, strict=True)
+        ]
+    )
+    return np.concatenate([total, factors.T @ factors])

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
+from wgi.core._engine.lazy import view_of
 from wgi.core.bags import BagsLike, as_bags
 from wgi.core.checks import check_count, check_number
 from wgi.core.integration import integrate
-from wgi.core.labels import checked_weights, without_weightless
+from wgi.core.labels import checked_weights
 from wgi.core.scaling import rounding_noise
 from wgi.core.scatter import total_scatter
 from wgi.core.types import Floats
@@ -56,8 +57,8 @@ def solve_lda(
     if not np.isfinite(between + within).all():
         raise ValueError("the scatter overflows float64: standardise the features")
     # The last column of Ā is the bag's mean. In centred bags it is noise, and must set neither c nor a sign.
-    weights, counted = without_weightless(checked_weights(sample_weight, len(bags)), bags)
-    mean_noise = rounding_noise(counted, partial(integrate, statistic="mean"))[1]
+    weights = checked_weights(sample_weight, len(bags))
+    mean_noise = rounding_noise(view_of(bags, weights > 0), partial(integrate, statistic="mean"))[1]
     if between[-1, -1] + within[-1, -1] < np.square(weights.sum() * mean_noise).sum():
         between[-1] = between[:, -1] = within[-1] = within[:, -1] = 0.0
     mean_instance = np.where(np.abs(mean[:, -1]) < mean_noise, 0.0, mean[:, -1])

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from wgi.core._engine.segments import cached_spans
-from wgi.core.bags import EAGER_VALUES, Bags, LazyBags, offsets_of, unchecked_bags
+from wgi.core.bags import EAGER_VALUES, Bags, LazyBags, StoredBags, offsets_of, unchecked_bags
 from wgi.core.types import Array, Floats, Ints
 
 Stamp = tuple[int, ...]
@@ -187,6 +187,17 @@ def project(mean: Floats, components: Floats, block: Bags) -> Floats:
 def _computed_if_few(mapped: MappedBags) -> Bags:
     is_few = mapped.source.in_memory and mapped.n_instances * mapped.n_features <= EAGER_VALUES
     return mapped.gather() if is_few else mapped
+
+
+def view_of(bags: Bags, mask: Array) -> Bags:
+    """For one pass over `bags[mask]`: the same bags, with no copy of their instances."""
+    if mask.all():
+        return bags
+    if isinstance(bags, MappedBags):
+        return bags._over(view_of(bags.source, mask))
+    if bags.in_memory:
+        return StoredBags(bags._instances, bags.offsets[:-1][mask], bags.sizes[mask])
+    return bags[mask]
 
 
 def held_if_small(bags: Bags) -> Bags:

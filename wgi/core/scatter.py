@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -122,7 +123,7 @@ def _scatter_from_factors(bags: Bags, codes: Ints, weights: Floats) -> ClassScat
     scale = max(4, m * m // 65536)
     for code in np.unique(codes):
         members, own = view_of(bags, codes == code), weights[codes == code]
-        found = accumulate(_uncentred_sums, np.add, members, by_bag=own, block_scale=scale)
+        found = accumulate(_uncentred_sums, operator.add, members, by_bag=own, block_scale=scale)
         means[code], squares[code] = found[:m] / counts[code], found[m:]
     sums = squares - counts[:, None, None] * (means.mT @ means)
     before, after = (counts @ part.diagonal(axis1=1, axis2=2) for part in (squares, sums))

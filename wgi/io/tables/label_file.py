@@ -130,7 +130,7 @@ class LabelFile:
         for i in (bag, *self._spare):
             cells[i], first_rows = id_cells(self._table, self._chunks, i)
             rows[i] = np.append(first_rows, -1)[match_ids(cells[i], data.ids)[0]]
-            counts[i] = (rows[i] >= 0).sum()
+            counts[i] = int((rows[i] >= 0).sum())
 
         def lists_files(i: int) -> bool:
             if names_a_slide(heading, i) and names_a_patient(heading, bag):

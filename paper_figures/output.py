@@ -81,7 +81,7 @@ def draw(
 ) -> None:
     """Write the PDF, the PNG, the caption and any LaTeX table, from the stored numbers alone."""
     tables = read_tables(name, folder)
-    run = tables["run"].fillna("").iloc[0]
+    run = tables["run"].iloc[0].dropna()
     remarks = [
         script.caption(tables),
         run.get("note"),

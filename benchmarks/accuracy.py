@@ -71,10 +71,12 @@ def warm_up(method: str) -> None:
 def run_fold(method: str, name: str, data: Dataset, fold: Fold) -> Row:
     """One fold's accuracy and times, or the `limit` that keeps the method from data of this size."""
     row = {"data": name, "method": method, "repeat": fold.repeat, "fold": fold.fold}
-    train, test = data.subset(fold.train), data.subset(fold.test)
+    train = data.subset(fold.train)
+    test = data.subset(fold.test)
     model = make_model(method, ordered=PROTOCOLS[name].ordered)
     with threadpool_limits(1):
-        clock, cpu = time.perf_counter(), time.process_time()
+        clock = time.perf_counter()
+        cpu = time.process_time()
         try:
             fit_with_groups(model, train.bags, train.require_labels(), train.groups)
         except wgi.TooLargeError as error:
@@ -113,9 +115,12 @@ def accuracy_table(rows: list[Row]) -> str:
     """Mean accuracy in percent, with a note for each cell that falls short of its protocol."""
     names = [name for name in PROTOCOLS if any(row["data"] == name for row in rows)]
     methods = sorted({row["method"] for row in rows}, key=lambda method: (method in PEERS, method))
-    lines, notes = [], []
+    lines = []
+    notes = []
     for method in methods:
-        means, cells, short = {}, {}, {}
+        means = {}
+        cells = {}
+        short = {}
         for name in names:
             found = [row for row in rows if (row["method"], row["data"]) == (method, name)]
             if limits := [row["limit"] for row in found if "limit" in row]:

@@ -22,7 +22,8 @@ QUICK_OSQP = Alternating("osqp", qp_options={"eps_abs": 1e-5, "eps_rel": 1e-5, "
 
 def svc_script(problem: JointProblem, run: Run) -> tuple[Any, Any, Any]:
     """The fastest simple script: both steps by scikit-learn's SVC, at its default tolerance, unchecked."""
-    y, r = problem.signs[:, 0], run.init.r
+    y = problem.signs[:, 0]
+    r = run.init.r
     while True:
         svm = SVC(kernel="linear", C=problem.C).fit(problem.pool(r)[:, :, 0], y)
         scale = np.sqrt(np.linalg.norm(r) / np.linalg.norm(svm.coef_))
@@ -30,7 +31,8 @@ def svc_script(problem: JointProblem, run: Run) -> tuple[Any, Any, Any]:
         run.record(w, r / scale, -svm.intercept_, advance=False)
         svm = SVC(kernel="linear", C=problem.C).fit(problem.adjoint(w)[:, 0, :, 0], y)
         scale = np.sqrt(np.linalg.norm(w) / np.linalg.norm(svm.coef_))
-        w, r = w / scale, scale * svm.coef_.T
+        w = w / scale
+        r = scale * svm.coef_.T
         if run.record(w, r, -svm.intercept_):
             return w, r, -svm.intercept_
 
@@ -43,7 +45,8 @@ DRAWS = range(12)
 
 def race(data: Dataset, most_rounds: int) -> dict[str, Any]:
     """Each peer's time over the native one's, and the objectives, after the rounds that all have taken."""
-    problem, solvers = problem_of(data), {"native": Alternating(), **PEERS}
+    problem = problem_of(data)
+    solvers = {"native": Alternating(), **PEERS}
     turns = [*PEERS, "native", *["SVC script", "native"] * (REPEATS - 1)]
     results = [(name, solve(problem, solvers[name], max_iter=most_rounds)) for name in turns]
     rounds = min(result.n_iter for _, result in results)

@@ -22,7 +22,9 @@ from wgi.estimators.validation import tuning_folds
 HEADS = (1, 8)
 # AdamW's learning rate and weight decay.
 OPTIMISERS = ((3e-4, 0.01), (1e-3, 1.0), (3e-3, 1.0))
-_BATCH, _MOST_EPOCHS, _PATIENCE = 64, 40, 3
+_BATCH = 64
+_MOST_EPOCHS = 40
+_PATIENCE = 3
 
 
 class Attention(torch.nn.Module):
@@ -33,8 +35,10 @@ class Attention(torch.nn.Module):
         self.value = torch.nn.Linear(n_features, n_heads * n_scores)
 
     def forward(self, bags: list[torch.Tensor]) -> torch.Tensor:
-        tokens, owners = torch.cat(bags), torch.repeat_interleave(torch.tensor([len(bag) for bag in bags]))
-        logits, values = tokens @ self.query.T, self.value(tokens).view(len(tokens), len(self.query), -1)
+        tokens = torch.cat(bags)
+        owners = torch.repeat_interleave(torch.tensor([len(bag) for bag in bags]))
+        logits = tokens @ self.query.T
+        values = self.value(tokens).view(len(tokens), len(self.query), -1)
         largest = logits.new_zeros(len(bags), logits.shape[1]).index_reduce(
             0, owners, logits.detach(), "amax", include_self=False
         )
@@ -48,10 +52,13 @@ class AttentionProbe:
     """`search_seconds` is the CPU time of the search alone."""
 
     def fit(self, bags: wgi.Bags, y: Any) -> "AttentionProbe":
-        started, self.targets = time.process_time(), Targets.of(y, len(bags))
+        started = time.process_time()
+        self.targets = Targets.of(y, len(bags))
         self.scaler = wgi.Standardize().fit(bags)
-        tokens, data = self._tokens(bags), Training.of(bags, self.targets, None, None)
-        folds, trials = tuning_folds(self.targets, None, 0), []
+        tokens = self._tokens(bags)
+        data = Training.of(bags, self.targets, None, None)
+        folds = tuning_folds(self.targets, None, 0)
+        trials = []
         for setting in product(HEADS, OPTIMISERS):
             paths = [self._path(tokens, fold, setting) for fold in folds]
             best, losses = best_on_path(
@@ -59,7 +66,8 @@ class AttentionProbe:
             )
             trials.append((min(losses), best.place if best else 0, setting))
         _, last_epoch, setting = min(trials)
-        self.search_seconds, self.chosen = time.process_time() - started, (*setting, last_epoch + 1)
+        self.search_seconds = time.process_time() - started
+        self.chosen = (*setting, last_epoch + 1)
         self.model = next(islice(self._epochs(tokens, np.arange(len(bags)), *setting), last_epoch, None))
         return self
 
@@ -80,7 +88,8 @@ class AttentionProbe:
         torch.manual_seed(0)
         model = Attention(tokens[0].shape[1], n_heads, self.targets.n_scores)
         optimiser = torch.optim.AdamW(model.parameters(), rates[0], weight_decay=rates[1], fused=True)
-        codes, rng = torch.tensor(self.targets.values), np.random.default_rng(0)
+        codes = torch.tensor(self.targets.values)
+        rng = np.random.default_rng(0)
         for _ in range(_MOST_EPOCHS):
             for batch in np.array_split(rng.permutation(train), max(1, len(train) // _BATCH)):
                 scores = model([tokens[bag] for bag in batch])

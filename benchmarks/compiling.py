@@ -14,7 +14,8 @@ from benchmarks.measure import parser_for, target
 
 def run(cache: str, *arguments: str) -> tuple[float, str]:
     """The seconds of a Python process that keeps its kernels in `cache`, and what it wrote to stderr."""
-    started, environment = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": cache}
+    started = time.perf_counter()
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
     process = subprocess.run(
         [sys.executable, *arguments], env=environment, capture_output=True, text=True, check=True
     )

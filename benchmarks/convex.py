@@ -37,7 +37,9 @@ def main() -> int:
     arguments = parser.parse_args()
     suite = [*built_in_suite(), generated(1000, 20), generated(2000, 10), wgi.datasets.load_digits()]
     rows: list[dict[str, Any]] = []
-    gaps, ratios, finished = [], [], []
+    gaps = []
+    ratios = []
+    finished = []
     for data in suite + public_data(arguments.folder, PUBLIC):
         ours = wgi.benchmark(data, "lagrangian", repeats=3, time_limit=600).iloc[0]
         theirs = scs_seconds(data, ours.objective, arguments.time_limit)

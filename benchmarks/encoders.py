@@ -16,7 +16,10 @@ TEXT_MODELS = {"minilm": "sentence-transformers/all-MiniLM-L6-v2", "gpt2": "dist
 TEXT_TASKS = [f"{name}_{model}" for model in TEXT_MODELS for name in ("trec", "sst2", "cr")]
 # Where Debian's dataset-fashion-mnist puts its files.
 IMAGES = Path("/usr/share/datasets/fashion-mnist")
-_BATCH, _GPT2_BLOCKS, _N_IMAGES, _PIXELS = 64, 4, 4000, 84
+_BATCH = 64
+_GPT2_BLOCKS = 4
+_N_IMAGES = 4000
+_PIXELS = 84
 
 
 def encoded(task: str, folder: Path, cache: Path, images: Path = IMAGES) -> Dataset:
@@ -38,13 +41,12 @@ def _tokens(path: Path, model_name: str) -> Dataset:
     tokenizer = AutoTokenizer.from_pretrained(TEXT_MODELS[model_name])
     model = AutoModel.from_pretrained(TEXT_MODELS[model_name]).eval()
     if model_name == "gpt2":
-        tokenizer.pad_token, model.h, model.ln_f = (
-            tokenizer.eos_token,
-            model.h[:_GPT2_BLOCKS],
-            torch.nn.Identity(),
-        )
+        tokenizer.pad_token = tokenizer.eos_token
+        model.h = model.h[:_GPT2_BLOCKS]
+        model.ln_f = torch.nn.Identity()
     # Sentences of like length need little padding.
-    texts, bags = [text or " " for text in table.text], {}
+    texts = [text or " " for text in table.text]
+    bags = {}
     for chosen in _batches(np.argsort([len(text) for text in texts])):
         batch = tokenizer([texts[row] for row in chosen], padding=True, return_tensors="pt")
         for row, states, mask in zip(
@@ -65,7 +67,8 @@ def _patches(folder: Path) -> Dataset:
 
     images = read("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 1, 28, 28)[:_N_IMAGES] / np.float32(255)
     mean, spread = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[:, :, None, None]
-    model, states = AutoModel.from_pretrained("facebook/dinov2-small").eval(), []
+    model = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    states = []
     for batch in _batches(images):
         pixels = torch.nn.functional.interpolate(torch.from_numpy(batch), _PIXELS, mode="bilinear")
         states.append(model((pixels - mean) / spread).last_hidden_state)

@@ -22,7 +22,9 @@ from wgi.experiments.evaluate.folds import Fold, make_folds
 from wgi.experiments.row_store import append_row, read_rows
 
 METHODS = ["weighted", "lda", "joint", "convex", "softmax", "lifted", "auto"]
-WITNESSES, N_BAGS, BAG_SIZE = (3, 8, 9), 200, 10
+WITNESSES = (3, 8, 9)
+N_BAGS = 200
+BAG_SIZE = 10
 
 Parts = list[tuple[Dataset, Fold]]
 
@@ -35,10 +37,13 @@ def hockey(folder: Path) -> Parts:
 
 def digit_bags(witness: int) -> Parts:
     """Bags of images, of which every other one holds one or two of `witness`. No test image is trained on."""
-    (images, digits), rng = load_digits(return_X_y=True), np.random.default_rng(witness)
-    labels, chosen = np.arange(2 * N_BAGS) % 2, []
+    images, digits = load_digits(return_X_y=True)
+    rng = np.random.default_rng(witness)
+    labels = np.arange(2 * N_BAGS) % 2
+    chosen = []
     for pool in np.array_split(rng.permutation(len(digits)), 2):
-        witnesses, others = pool[digits[pool] == witness], pool[digits[pool] != witness]
+        witnesses = pool[digits[pool] == witness]
+        others = pool[digits[pool] != witness]
         for count in labels[:N_BAGS] * rng.integers(1, 3, N_BAGS):
             drawn = rng.choice(witnesses, count, False), rng.choice(others, BAG_SIZE - count, False)
             chosen.append(np.concatenate(drawn))
@@ -53,9 +58,11 @@ def digit_bags(witness: int) -> Parts:
 
 def explained(method: str, data: Dataset, fold: Fold) -> Row:
     """A number for each held-out instance, of each kind that `method` gives."""
-    train, test = data.subset(fold.train), data.subset(fold.test)
+    train = data.subset(fold.train)
+    test = data.subset(fold.test)
     model = wgi.make_method(method).fit(train.bags, train.labels)
-    found, sizes = wgi.explain(model, test.bags), test.bags.sizes
+    found = wgi.explain(model, test.bags)
+    sizes = test.bags.sizes
     truth = np.split(np.asarray(data.informative), data.bags.offsets[1:-1])
     # Relative to no weighting, so that bags of different sizes compare.
     weights = found.weights * np.repeat(sizes, sizes)[:, None]

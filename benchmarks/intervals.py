@@ -17,7 +17,9 @@ import wgi
 from benchmarks.measure import parser_for
 from wgi.experiments.tables import markdown_table
 
-N_INSTANCES, N_FEATURES, REPEATS = 8, 3, 3
+N_INSTANCES = 8
+N_FEATURES = 3
+REPEATS = 3
 # The number of groups, their sizes, and whether a group's bags differ in their labels.
 DESIGNS = {
     "120 bags, no groups": (120, lambda rng, n: 1, False),
@@ -42,7 +44,8 @@ class Ridge(ClassifierMixin, BaseEstimator):
         )
 
     def fit(self, X: Any, y: Any) -> Self:
-        rows, self.classes_ = self._rows(X), np.arange(2)
+        rows = self._rows(X)
+        self.classes_ = np.arange(2)
         self.coef_ = np.linalg.solve(rows.T @ rows + 0.1 * np.eye(rows.shape[1]), rows.T @ (2.0 * y - 1))
         return self
 
@@ -60,7 +63,8 @@ NAMED = {"mean": "mean", "mean-var": "mean-var", "var": "mean[statistic=var]"}
 
 def draw(design: str, signal: float, seed: int) -> wgi.Dataset:
     """With half of each class's groups as its test part."""
-    rng, (n_groups, sizes, is_mixed) = np.random.default_rng(seed), DESIGNS[design]
+    rng = np.random.default_rng(seed)
+    n_groups, sizes, is_mixed = DESIGNS[design]
     groups = np.repeat(np.arange(n_groups), sizes(rng, n_groups))
     y = (rng.random(len(groups)) < rng.random(n_groups)[groups]).astype(int) if is_mixed else groups % 2
     offsets, log_spreads = rng.normal(size=(2, n_groups, 1, N_FEATURES))[:, groups]

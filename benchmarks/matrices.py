@@ -32,7 +32,8 @@ def covariances(data: wgi.Dataset) -> tuple[Any, Any]:
 def low_rank(n: int, height: int, width: int) -> tuple[Any, Any]:
     """Gaussian matrices, labelled by a W of rank 3 with some noise."""
     rng = np.random.default_rng(0)
-    T, W = rng.standard_normal((n, height, width)), rng.normal(size=(height, 3)) @ rng.normal(size=(3, width))
+    T = rng.standard_normal((n, height, width))
+    W = rng.normal(size=(height, 3)) @ rng.normal(size=(3, width))
     return T, np.tensordot(T, W) / np.linalg.norm(W) + 0.3 * rng.standard_normal(n) > 0
 
 
@@ -46,7 +47,8 @@ def scs(problem: JointProblem, optimum: float, time_limit: float) -> Result:
 
 def race(problem: JointProblem, time_limit: float) -> tuple[Result, float, dict[str, Result]]:
     """Our result and time, and each peer's result. Quick runs are the best of three."""
-    seconds, fista = np.inf, list[Result]()
+    seconds = np.inf
+    fista = list[Result]()
     for _ in range(3):
         started = time.process_time()
         ours = solve(problem, "lagrangian", tol=GAP)
@@ -71,7 +73,8 @@ def main() -> int:
     for loss in ("hinge", "logistic"):
         race(JointProblem.from_matrices(*low_rank(40, 3, 4), n_heads=None, loss=loss), 5.0)  # compiling
     use_cpu_time()
-    rows, ratios = [], dict[str, list[float]]()
+    rows = []
+    ratios = dict[str, list[float]]()
     for name, (T, y) in sets.items():
         for loss in ("hinge", "logistic"):
             problem = JointProblem.from_matrices(T, y, n_heads=None, loss=loss)

@@ -57,7 +57,8 @@ def best_seconds(tasks: dict[str, Callable[[], object]], repeats: int) -> dict[s
 
 def peak_private_memory(*arguments: str, **options: Any) -> tuple[float, float]:
     """A Python process's peak anonymous memory in GB, which leaves out mapped files, and its seconds."""
-    started, peak = time.perf_counter(), 0
+    started = time.perf_counter()
+    peak = 0
     with subprocess.Popen([sys.executable, *arguments], **options) as process:
         while process.poll() is None:
             found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())

@@ -45,9 +45,14 @@ def dbcp(problem: JointProblem, run: Run) -> tuple[Any, Any, Any]:
     """dbcp's proximal alternation with its defaults, on Clarabel, from our start."""
     from dbcp import BiconvexProblem
 
-    n, m, n_scores = problem.n_bags, problem.n_features, problem.n_scores
-    w, r, b = cp.Variable((m, n_scores)), cp.Variable(m + 1), cp.Variable((1, n_scores))
-    bags, sizes = problem.bags, problem.bags.sizes
+    n = problem.n_bags
+    m = problem.n_features
+    n_scores = problem.n_scores
+    w = cp.Variable((m, n_scores))
+    r = cp.Variable(m + 1)
+    b = cp.Variable((1, n_scores))
+    bags = problem.bags
+    sizes = problem.bags.sizes
     if len(bags) * m < bags.n_instances * 4:
         pooled = cp.reshape(wgi.augmented_moments(bags).reshape(n * m, m + 1) @ r, (n, m), order="C")
         scores = pooled @ w
@@ -60,7 +65,9 @@ def dbcp(problem: JointProblem, run: Run) -> tuple[Any, Any, Any]:
         cp.multiply(problem.costs, cp.pos(1 - cp.multiply(problem.signs, scores - np.ones((n, 1)) @ b)))
     )
     program = BiconvexProblem(cp.Minimize((cp.sum_squares(w) + cp.sum_squares(r)) / 2 + loss), [w], [r])
-    w.value, r.value, b.value = run.init.w[:, :, 0].T, run.init.r[:, 0], run.init.b[None]
+    w.value = run.init.w[:, :, 0].T
+    r.value = run.init.r[:, 0]
+    b.value = run.init.b[None]
     with contextlib.redirect_stdout(io.StringIO()):
         program.solve(solver=cp.CLARABEL)
     run.status = Status.CONVERGED if program.status == "converged" else Status.MAX_ITER
@@ -85,7 +92,8 @@ def problems(folder: Path | None) -> Iterator[tuple[str, JointProblem, float | N
 
 def timed(problem: JointProblem, solver: str, seeds: int) -> tuple[list[Result], float]:
     """A result for each seed, and their median time."""
-    results, seconds = [], []
+    results = []
+    seconds = []
     for seed in range(seeds):
         started = time.process_time()
         results.append(solve(problem, solver, random_state=seed))
@@ -98,7 +106,9 @@ def main() -> int:
     parser.add_argument("--seeds", type=int, default=3, help="runs of multistart on each problem")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", SolverWarning)
-    rows, over_known, ratios = [], [], []
+    rows = []
+    over_known = []
+    ratios = []
     for title, problem, known in problems(arguments.folder):
         plain = solve(problem)  # this also makes the products, which every solver needs
         starts = [solve(problem, "lagrangian", init="random", random_state=i) for i in range(RANDOM_STARTS)]

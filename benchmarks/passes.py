@@ -23,7 +23,8 @@ WIDE = [(100_000, 512, 20), (100_000, 512, 200)]
 
 
 def loop_mean_var(bags: wgi.Bags, weights: Floats) -> Floats:
-    pooled, cuts = [], bags.offsets[1:-1]
+    pooled = []
+    cuts = bags.offsets[1:-1]
     for bag, own in zip(np.split(bags.instances, cuts), np.split(weights, cuts), strict=True):
         mean = own @ bag
         pooled.append(np.concatenate([mean, len(bag) / max(1, len(bag) - 1) * (own @ (bag - mean) ** 2)]))
@@ -33,13 +34,15 @@ def loop_mean_var(bags: wgi.Bags, weights: Floats) -> Floats:
 def loop_moments(bags: wgi.Bags) -> Floats:
     moments = np.empty((len(bags), bags.n_features, bags.n_features + 1))
     for out, bag in zip(moments, np.split(bags.instances, bags.offsets[1:-1]), strict=True):
-        out[:, :-1], out[:, -1] = bag.T @ bag / len(bag), bag.mean(axis=0)
+        out[:, :-1] = bag.T @ bag / len(bag)
+        out[:, -1] = bag.mean(axis=0)
     return moments
 
 
 def measure(n: int, m: int, size: int, repeats: int, with_moments: bool) -> dict[str, float]:
     rng = np.random.default_rng(0)
-    instances, q = rng.standard_normal((n, m)), rng.standard_normal(m)
+    instances = rng.standard_normal((n, m))
+    q = rng.standard_normal(m)
     ends = np.cumsum(rng.integers(size // 2, 3 * size // 2, size=2 * n // size, endpoint=True))
     bags = wgi.Bags.from_offsets(instances, np.concatenate([[0], ends[ends < n], [n]]))
     weights = wgi.linear_weights(bags, q, 1.0)
@@ -68,7 +71,8 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=7)
     repeats = parser.parse_args().repeats
     print(f"{n_threads()} threads\n")
-    rows, claims = [], []
+    rows = []
+    claims = []
     for n, m, size in NARROW + WIDE:
         seconds = measure(n, m, size, repeats, with_moments=(n, m, size) in NARROW)
         for ours in filter(seconds.get, ("mean_var", "moments")):

@@ -80,7 +80,8 @@ class Attention(Peer):
 
     def _stop_early(self, bags: Bags, codes: Ints, fold: Fold, dropout: float) -> tuple[float, int]:
         """The least validation loss, and the epoch that reached it."""
-        held_out, truth = bags[fold.test], np.eye(len(self.classes_))[codes[fold.test]]
+        held_out = bags[fold.test]
+        truth = np.eye(len(self.classes_))[codes[fold.test]]
         best = (np.inf, 0)
         for epoch, network in enumerate(self._epochs(bags[fold.train], codes[fold.train], dropout), 1):
             if epoch < self.min_epochs:
@@ -113,8 +114,10 @@ class Attention(Peer):
 class Network(torch.nn.Module):
     def __init__(self, n_features: int, n_classes: int, dropout: float) -> None:
         super().__init__()
-        self.dropout, self.rng = dropout, np.random.default_rng(0)
-        self.first, self.second = torch.nn.Linear(n_features, 128), torch.nn.Linear(128, 64)
+        self.dropout = dropout
+        self.rng = np.random.default_rng(0)
+        self.first = torch.nn.Linear(n_features, 128)
+        self.second = torch.nn.Linear(128, 64)
         self.abmil = ABMIL(in_shape=(64,), att_dim=32)
         self.abmil.classifier = torch.nn.Linear(64, n_classes)
 
@@ -165,13 +168,15 @@ class SetKernel(Peer):
         if bags.n_instances > self.max_search_instances:
             gammas = [self._gamma_from_sample(bags, codes, gammas)]
         grams = {gamma: _set_kernel(bags, bags, gamma) for gamma in gammas}
-        self.chosen_, self.bags_ = _search_svm(grams, codes, folds), bags
+        self.chosen_ = _search_svm(grams, codes, folds)
+        self.bags_ = bags
         self.svm_ = SVC(kernel="precomputed", C=self.chosen_["C"]).fit(grams[self.chosen_["gamma"]], codes)
 
     def _gamma_from_sample(self, bags: Bags, codes: Ints, gammas: list[float]) -> float:
         parts = -(-bags.n_instances // self.max_search_instances)
         chosen = cross_validation_folds(codes, None, folds=parts)[0].test
-        sample, folds = bags[chosen], cross_validation_folds(codes[chosen], None, folds=3)
+        sample = bags[chosen]
+        folds = cross_validation_folds(codes[chosen], None, folds=3)
         grams = {gamma: _set_kernel(sample, sample, gamma) for gamma in gammas}
         return _search_svm(grams, codes[chosen], folds)["gamma"]
 
@@ -192,7 +197,8 @@ class _SinglePrecisionRBF(sawmil.RBF):
 def _set_kernel(left: Bags, right: Bags, gamma: float) -> Floats:
     """The normalised kernel, in blocks: sawmil holds all pairs of the instances it is given in memory."""
     kernel = sawmil.make_bag_kernel(_SinglePrecisionRBF(gamma=gamma), normalizer="none")
-    rows, columns = _blocks(left), _blocks(right)
+    rows = _blocks(left)
+    columns = _blocks(right)
     gram = np.zeros((len(left), len(right)))
     for i, (row, row_bags) in enumerate(rows):
         for column, column_bags in columns[i if left is right else 0 :]:
@@ -233,7 +239,8 @@ def _search_svm(grams: dict[float, Floats], codes: Ints, folds: list[Fold]) -> d
     correct = {(gamma, C): 0 for gamma in grams for C in SVM_COSTS}
     for gamma, gram in grams.items():
         for _, _, train, test in folds:
-            seen, unseen = gram[np.ix_(train, train)], gram[np.ix_(test, train)]
+            seen = gram[np.ix_(train, train)]
+            unseen = gram[np.ix_(test, train)]
             for C in SVM_COSTS:
                 svm = SVC(kernel="precomputed", C=C).fit(seen, codes[train])
                 correct[gamma, C] += np.sum(svm.predict(unseen) == codes[test])
@@ -255,7 +262,8 @@ class Riemann(Peer):
         self.pca_ = PCA(min(self.max_features, bags.n_features), svd_solver="covariance_eigh")
         self.pca_.fit(bags.instances)
         moments = self._moments(bags)
-        spaces, vectors = {}, {}
+        spaces = {}
+        vectors = {}
         correct = {(shrinkage, C): 0 for shrinkage in self.shrinkages for C in self.costs}
         for shrinkage in self.shrinkages:
             spaces[shrinkage] = TangentSpace(metric={"mean": "logeuclid", "map": "riemann"})
@@ -268,7 +276,8 @@ class Riemann(Peer):
                     logistic.fit(tangent[train], codes[train], np.full(len(train), C))
                     correct[shrinkage, C] += np.sum(logistic.predict(tangent[test]) == codes[test])
         shrinkage, C = max(correct, key=correct.__getitem__)
-        self.chosen_, self.space_ = {"shrinkage": shrinkage, "C": C}, spaces[shrinkage]
+        self.chosen_ = {"shrinkage": shrinkage, "C": C}
+        self.space_ = spaces[shrinkage]
         self.logistic_ = LogisticRegression(max_iter=1000).fit(
             vectors[shrinkage], codes, np.full(len(codes), C)
         )

@@ -36,7 +36,8 @@ def linear_probe(summary: Callable[[Any], Any]) -> Any:
 def rows_of(task: str, arguments: Any) -> dict[str, Any]:
     data = encoded(task, arguments.folder, arguments.out, arguments.images)
     # An image's summary is its first token.
-    place, methods = 0 if task == "fashion" else -1, makers()
+    place = 0 if task == "fashion" else -1
+    methods = makers()
     methods["mean"] = lambda: linear_probe(lambda bag: bag.mean(axis=0))
     methods["last token"] = lambda: linear_probe(lambda bag: bag[place])
     methods |= {"attention": AttentionProbe, "lifted": lambda: wgi.make_method("lifted")}
@@ -54,7 +55,8 @@ def times(task: str, rows: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> int:
-    parser, tasks = parser_for(__doc__), [*TEXT_TASKS, "fashion"]
+    parser = parser_for(__doc__)
+    tasks = [*TEXT_TASKS, "fashion"]
     parser.add_argument("folder", type=Path, help="the folder that holds text/trec.csv, sst2.csv and cr.csv")
     parser.add_argument("--out", type=Path, required=True, help="the folder of encoded bags and rows")
     parser.add_argument("--task", action="append", choices=tasks, metavar="NAME", help="only this task")

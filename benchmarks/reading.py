@@ -40,7 +40,8 @@ def write_table(path: Path, n_rows: int, *, decimals: int | None, shuffled: bool
 
 def measure(n_rows: int, repeats: int, *, decimals: int | None, shuffled: bool) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        whole, tenth = Path(folder, "whole.csv"), Path(folder, "tenth.csv")
+        whole = Path(folder, "whole.csv")
+        tenth = Path(folder, "tenth.csv")
         write_table(whole, n_rows, decimals=decimals, shuffled=shuffled)
         write_table(tenth, n_rows // 10, decimals=decimals, shuffled=shuffled)
         if not np.isclose(wgi.read(tenth).bags.instances.sum(), pd.read_csv(tenth).iloc[:, 2:].sum().sum()):
@@ -71,7 +72,8 @@ def main() -> int:
         ("6 decimals, rows shuffled", 6, True),
     ]:
         best = measure(arguments.rows, arguments.repeats, decimals=decimals, shuffled=shuffled)
-        ratio, growth = best["wgi"] / best["pandas"], 10 * best["wgi"] / best["ten tenths"]
+        ratio = best["wgi"] / best["pandas"]
+        growth = 10 * best["wgi"] / best["ten tenths"]
         print(
             f"| {name} | {best['pandas']:.2f} | {best['wgi']:.2f} | {ratio:.2f} | {growth:.1f} |",
             flush=True,

@@ -19,7 +19,9 @@ from wgi.estimators.weighted import _whitening
 
 # The moments' total variance over the means'. The first is the unweighted model.
 SHARES = [0.0, *4.0 ** np.arange(-3, 9)]
-_PATIENCE, _MOST_EXPLICIT, _BAGS_A_BLOCK = 3, 1000, 32
+_PATIENCE = 3
+_MOST_EXPLICIT = 1000
+_BAGS_A_BLOCK = 32
 
 
 class RidgeMoments:
@@ -43,7 +45,8 @@ class RidgeMoments:
                 yield None, model.decision_function(rows[fold.test]).reshape(len(fold.test), -1)
 
         targets = Targets.of(y, len(bags))
-        data, folds = Training.of(scaled, targets, None, None), tuning_folds(targets, None, 0)
+        data = Training.of(scaled, targets, None, None)
+        folds = tuning_folds(targets, None, 0)
         start = next(candidates := held_out_scores(data, folds, map(path, folds)))
         later = (one._replace(place=one.place - 1) for one in candidates)
         best, _ = best_on_path(later, lambda one: one.calibrated(1.0)[0], patience=_PATIENCE)
@@ -74,7 +77,8 @@ def _moment_features(train: list[Any]) -> tuple[Any, Callable[[list[Any]], Any]]
     if train[0].shape[1] ** 2 <= _MOST_EXPLICIT:
         return _flattened(train), _flattened
     values, vectors = np.linalg.eigh(_kernel(train, train))
-    roots, vectors = np.sqrt(values[kept := values > 1e-6 * values.mean()]), vectors[:, kept]
+    roots = np.sqrt(values[kept := values > 1e-6 * values.mean()])
+    vectors = vectors[:, kept]
     return vectors * roots, lambda bags: _kernel(bags, train) @ (vectors / roots)
 
 

@@ -19,7 +19,9 @@ from wgi.core.bags import offsets_of
 from wgi.core.types import Floats
 from wgi.datasets import Dataset
 
-SLIDES_A_PATIENT, TISSUES, RARE_SHARE = 4, 12, 0.01
+SLIDES_A_PATIENT = 4
+TISSUES = 12
+RARE_SHARE = 0.01
 
 
 def write_slides(folder: Path, n_bags: int, m: int, signal: str) -> None:
@@ -67,14 +69,16 @@ def attention(train: Dataset, test: Dataset, epochs: int) -> tuple[float, Floats
     torch.manual_seed(0)
     network = Network(train.bags.n_features, 2, dropout=0.0)
     optimizer = torch.optim.AdamW(network.parameters(), lr=5e-4, weight_decay=1e-2, fused=True)
-    codes, started = torch.tensor(np.asarray(train.labels, np.int64)), time.perf_counter()
+    codes = torch.tensor(np.asarray(train.labels, np.int64))
+    started = time.perf_counter()
     for _ in range(epochs):
         for bag in torch.randperm(len(codes)).tolist():
             optimizer.zero_grad()
             logits = network(train.bags[bag : bag + 1])
             torch.nn.functional.cross_entropy(logits, codes[bag : bag + 1]).backward()
             optimizer.step()
-    seconds, bags = time.perf_counter() - started, test.bags
+    seconds = time.perf_counter() - started
+    bags = test.bags
     return seconds, np.array([network.probabilities(bags[i : i + 1])[0, 1] for i in range(len(bags))])
 
 
@@ -115,7 +119,8 @@ def main() -> int:
     parser.add_argument("--signal", choices=["witness", "salient"], default="witness")
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--only", choices=["auto", "lda"])
-    arguments, met = parser.parse_args(), []
+    arguments = parser.parse_args()
+    met = []
     with tempfile.TemporaryDirectory() as scratch:
         parent = arguments.folder or Path(scratch)
         if arguments.only != "lda":

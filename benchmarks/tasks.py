@@ -34,7 +34,8 @@ def main() -> int:
     parser.add_argument("birds", type=Path, help="miml_birds.arff")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    birds, named = wgi.read(arguments.birds), {name: name for name in METHODS}
+    birds = wgi.read(arguments.birds)
+    named = {name: name for name in METHODS}
     labels = summary(birds, named, ["auc", "average_precision", "hamming_loss"])
 
     counts = replace(birds, labels=birds.require_labels().sum(axis=1), task="regression", label_names=None)

@@ -27,7 +27,10 @@ from wgi.experiments.evaluate.intervals import Interval, paired_interval
 from wgi.experiments.row_store import append_row, read_rows
 
 REAL = PROTOCOLS | {"hockey": Protocol(10, 10)}
-BAG_SIZE, N_TRAIN, N_TEST, N_DRAWS = 100, 100, 300, 10
+BAG_SIZE = 100
+N_TRAIN = 100
+N_TEST = 300
+N_DRAWS = 10
 RARE = {f"{share:.0%}, {width} features": (share, width) for width, share in product((10, 100), (0.01, 0.1))}
 
 Makers = dict[str, Callable[[], Any]]
@@ -58,7 +61,9 @@ def rare_bags(share: float, n_features: int) -> Iterator[tuple[Dataset, Fold]]:
 
 
 def measured(model: Any, data: Dataset, fold: Fold) -> Row:
-    train, test, clock = data.subset(fold.train), data.subset(fold.test), time.process_time()
+    train = data.subset(fold.train)
+    test = data.subset(fold.test)
+    clock = time.process_time()
     model.fit(train.bags, train.labels)
     row = {"seconds": time.process_time() - clock, "n_train": len(train.bags)}
     if hasattr(model, "steps") and hasattr(last := model[-1], "result_"):
@@ -90,8 +95,10 @@ def difference(ours: list[Row], theirs: list[Row], repeats: int | None = None) -
     if len(ours) == 1:
         found = paired_interval(np.subtract(ours[0]["right"], theirs[0]["right"]), 0.0)
     else:
-        n_test, n_train = fmean(len(row["right"]) for row in ours), fmean(row["n_train"] for row in ours)
-        gains, overlap = accuracies(ours) - accuracies(theirs), bool(repeats) * n_test / n_train
+        n_test = fmean(len(row["right"]) for row in ours)
+        n_train = fmean(row["n_train"] for row in ours)
+        gains = accuracies(ours) - accuracies(theirs)
+        overlap = bool(repeats) * n_test / n_train
         found = paired_interval(gains, overlap, 1 / n_test, repeats=repeats or 1)
     return 100 * found[0], 100 * found[1], 100 * found[2]
 
@@ -105,9 +112,11 @@ def line(name: str, rows: dict[str, list[Row]], against: Iterable[str], repeats:
 
 
 def real_sets(path: Path, folder: Path, names: list[str], most_repeats: int) -> list[bool]:
-    lines, gains = [], []
+    lines = []
+    gains = []
     for name in names:
-        data, repeats = load(folder, name), min(most_repeats, REAL[name].repeats)
+        data = load(folder, name)
+        repeats = min(most_repeats, REAL[name].repeats)
         folds = [(data, fold) for fold in make_folds(data, folds=10, repeats=repeats, seed=0)]
         rows = rows_for(path, name, folds, makers(ordered=REAL[name].ordered))
         lines.append(line(name, rows, ["control", "ridge"], repeats))

@@ -28,7 +28,9 @@ from wgi.experiments.evaluate.folds import make_folds
 from wgi.solvers import Alternating, solve
 
 METHODS = ["joint", "convex", "softmax", "auto"]
-N_BAGS, BAG_SIZE, N_FEATURES = 2000, 30, 4096
+N_BAGS = 2000
+BAG_SIZE = 30
+N_FEATURES = 4096
 # One instance a bag stands out along the first feature, and its second feature tells the class.
 LARGE_FIT = f"""
 import numpy as np, wgi
@@ -47,7 +49,8 @@ def seconds(task: Callable[[], object]) -> float:
 
 
 def methods(data: Dataset) -> list[bool]:
-    fold, small = make_folds(data)[0], make_bags(200, n_features=300, bag_size=5)
+    fold = make_folds(data)[0]
+    small = make_bags(200, n_features=300, bag_size=5)
     rows = {"attention": measured(AttentionProbe(), data, fold)}
     for name in METHODS:
         wgi.make_method(name).fit(small.bags, small.labels)
@@ -70,7 +73,8 @@ def rounds(data: Dataset) -> list[bool]:
     met = []
     # The script takes minutes at C = 1. The quick race is the best of five, in turns.
     for C, least, repeats in [(0.01, 3, 5), (1.0, 10, 1)]:
-        problem, solvers = problem_of(data.training_part(), C=C), (Alternating(), svc_script)
+        problem = problem_of(data.training_part(), C=C)
+        solvers = (Alternating(), svc_script)
         solve(problem, max_iter=1)
         turns = [
             [solve(problem, one, max_iter=3).history[5].seconds for one in solvers] for _ in range(repeats)
@@ -91,7 +95,8 @@ def classes(_: Dataset) -> list[bool]:
 
 def memory(_: Dataset) -> list[bool]:
     peak, taken = peak_private_memory("-c", LARGE_FIT)
-    data, dual = 4e-9 * N_BAGS * BAG_SIZE * N_FEATURES, 8e-9 * N_FEATURES * (N_FEATURES + 1)
+    data = 4e-9 * N_BAGS * BAG_SIZE * N_FEATURES
+    dual = 8e-9 * N_FEATURES * (N_FEATURES + 1)
     print(f"It took {taken:.0f} s. The data are {data:.2f} GB, and the dual matrix {dual:.2f} GB.")
     return [target("Private memory beside the data, GB", peak - data, at_most=2 * data + dual)]
 

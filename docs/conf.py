@@ -13,7 +13,8 @@ from public import RETURNED, methods, public  # noqa: E402
 
 import wgi  # noqa: E402
 
-project, release = "wgi", wgi.__version__
+project = "wgi"
+release = wgi.__version__
 extensions = [
     "myst_parser",
     "numpydoc",
@@ -33,7 +34,8 @@ autosummary_generate = False
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"
 
-html_theme, html_title = "furo", "wgi"
+html_theme = "furo"
+html_title = "wgi"
 html_static_path = html_css_files = ["site.css"]
 html_show_copyright = html_copy_source = False
 

@@ -13,14 +13,16 @@ from paper_figures.gallery import write_gallery
 from wgi.io.text import for_terminal
 
 # Narrower than this, the panels' labels collide.
-LEAST_WIDTH, MOST_WIDTH = 5.5, 20.0
+LEAST_WIDTH = 5.5
+MOST_WIDTH = 20.0
 
 
 def main(arguments: list[str] | None = None) -> int:
     scripts = output.find_scripts()
     options = _parser(list(scripts)).parse_args(arguments)
     try:
-        settings, look = _checked_settings(options, list(scripts)), _checked_look(options)
+        settings = _checked_settings(options, list(scripts))
+        look = _checked_look(options)
         names = _available(options, scripts, settings)
         for name in names:
             if not options.redraw and (note := output.compute(name, scripts[name], settings, options.out)):

@@ -19,7 +19,8 @@ from wgi.plots.theme import as_label as as_label
 Tables = dict[str, pd.DataFrame]
 
 # Journal widths, in inches. `--width` scales both.
-ONE_COLUMN, TWO_COLUMNS = 3.5, 7.0
+ONE_COLUMN = 3.5
+TWO_COLUMNS = 7.0
 GUIDE: dict[str, Any] = {"color": "0.3", "linewidth": 0.7, "linestyle": ":"}
 
 

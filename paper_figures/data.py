@@ -16,9 +16,13 @@ from wgi.datasets.dataset import is_usable
 T = TypeVar("T")
 
 PUBLIC = ("musk1", "elephant", "japanese_vowels", "birds", "cardano")
-CLASSES, LABELS, NUMBERS = "classification", "multilabel", "regression"
+CLASSES = "classification"
+LABELS = "multilabel"
+NUMBERS = "regression"
 _HOLDS = {CLASSES: "classes", LABELS: "several labels a bag", NUMBERS: "numeric targets"}
-_FEWEST_BAGS, _FEWEST_IN_CLASS, _QUICK_BAGS = 12, 6, 60
+_FEWEST_BAGS = 12
+_FEWEST_IN_CLASS = 6
+_QUICK_BAGS = 60
 
 
 class UnsuitedDataError(ValueError):

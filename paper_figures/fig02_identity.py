@@ -15,7 +15,8 @@ N_FEATURES = 5
 
 
 def compute(settings: Settings) -> Tables:
-    rng, rows = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    rows = []
     for size in np.unique(np.geomspace(2, settings.size(10_000, quick=300), 14).astype(int)):
         bags = rng.normal(1.0, 2.0, (20, size, N_FEATURES))
         weights = wgi.linear_weights(bags, np.zeros(N_FEATURES), 1.0)
@@ -48,7 +49,8 @@ def draw(tables: Tables) -> Figure:
 
 def caption(tables: Tables) -> str:
     errors = tables["errors"]
-    ours, printed = errors[["mean", "covariance"]].max(axis=None), errors["as_printed"]
+    ours = errors[["mean", "covariance"]].max(axis=None)
+    printed = errors["as_printed"]
     misfit = (printed - (1 - 1 / errors["bag_size"])).abs().max()
     return (
         f"{verdict(ours < ROUNDING)} for the mean and the repaired covariance, whose relative error is at "

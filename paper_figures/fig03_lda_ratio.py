@@ -29,7 +29,8 @@ def compute(settings: Settings) -> Tables:
     across, up = np.radians([azimuth, elevation])
     sphere = np.array([np.cos(up) * np.cos(across), np.cos(up) * np.sin(across), np.sin(up)])
     best = solve_lda(bags, data.require_labels()).r[:, 0]
-    heads, pooled = [], []
+    heads = []
+    pooled = []
     for name, r in (("unweighted", np.array([0, 0, 1.0])), ("lda", best)):
         q0, q1, c = r if r[1] >= 0 else -r
         angles = np.degrees([np.arctan2(q1, q0), np.arcsin(c)])
@@ -60,7 +61,8 @@ def draw(tables: Tables) -> Figure:
 
 
 def caption(tables: Tables) -> str:
-    ratios, grid = tables["heads"].set_index("weighting")["ratio"], tables["grid"]["ratio"]
+    ratios = tables["heads"].set_index("weighting")["ratio"]
+    grid = tables["grid"]["ratio"]
     return (
         f"On {source(tables, 'generated bags of two features')}: the ratio over every "
         "direction of r = [q; c] (the top edge is unweighted), and "

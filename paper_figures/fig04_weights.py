@@ -35,7 +35,8 @@ def compute(settings: Settings) -> Tables:
     models["joint, ω ≥ 0"] = wgi.make_method("joint", nonnegative=True)
     models |= {name: wgi.make_method(name) for name in ("softmax", "auto")}
     owners = np.repeat(np.arange(len(train.bags)), train.bags.sizes)
-    weights, held_out = [], []
+    weights = []
+    held_out = []
     for name, model in models.items():
         model.fit(train.bags, train.labels)
         own = wgi.explain(model, train.bags).weights[:, 0]

@@ -29,7 +29,9 @@ def compute(settings: Settings) -> Tables:
         step.problem.solve("CLARABEL")
         if half == 0 and not np.isfinite(step.problem.value):
             raise UnsuitedDataError(f"a hard margin needs separable bag means, and {data.name}'s are not")
-        w, r, b = step.w.value, step.r.value, step.b.value
+        w = step.w.value
+        r = step.r.value
+        b = step.b.value
         margin = problem.margins(w, r, b).min() / (np.linalg.norm(w) * np.linalg.norm(r))
         rounds.append({"round": (half + 1) / 2, "step": "wr"[half % 2], "margin": margin})
     scalings = [
@@ -49,7 +51,8 @@ def has_no_minimiser(scalings: pd.DataFrame) -> bool:
 
 
 def draw(tables: Tables) -> Figure:
-    rounds, scalings = tables["rounds"], tables["scalings"].set_index("t")
+    rounds = tables["rounds"]
+    scalings = tables["scalings"].set_index("t")
     figure, (left, right) = panels(1, 2, 2.5)
     left.plot(rounds["round"], rounds["margin"], color="0.6")
     for (name, own), look in zip(rounds.groupby("step", sort=False), ("C0o", "C1s"), strict=True):
@@ -70,7 +73,8 @@ def draw(tables: Tables) -> Figure:
 
 
 def caption(tables: Tables) -> str:
-    margin, scalings = tables["rounds"]["margin"], tables["scalings"]
+    margin = tables["rounds"]["margin"]
+    scalings = tables["scalings"]
     widens = margin.diff().min() > -1e-6 and margin.iloc[-1] > margin.iloc[0]
     return (
         f"{verdict(widens, 'The first claim')}: on {source(tables, 'separable generated bags')} the margin "

@@ -50,10 +50,14 @@ def convex_reference(A: np.ndarray, y: np.ndarray) -> float:
 
 def one_head_reference(A: np.ndarray, y: np.ndarray, n_starts: int) -> float:
     """The least objective that BFGS finds from random starts, as a smoothed hinge is made ever sharper."""
-    m, rng, found = A.shape[1], np.random.default_rng(0), []
+    m = A.shape[1]
+    rng = np.random.default_rng(0)
+    found = []
 
     def smoothed(x: np.ndarray, softness: float) -> tuple[float, np.ndarray]:
-        w, r, b = x[:m], x[m:-1], x[-1]
+        w = x[:m]
+        r = x[m:-1]
+        b = x[-1]
         pooled = A @ r
         slack = (1 - y * (pooled @ w - b)) / softness
         pull = y * expit(slack)
@@ -70,7 +74,8 @@ def one_head_reference(A: np.ndarray, y: np.ndarray, n_starts: int) -> float:
 def compute(settings: Settings) -> Tables:
     size, width = settings.size((600, 12), quick=(24, 2))
     data = DATA.one(settings) or wgi.datasets.make_bags(size, n_features=width)
-    bags, labels = wgi.Standardize().fit_transform(data.bags), data.require_labels()
+    bags = wgi.Standardize().fit_transform(data.bags)
+    labels = data.require_labels()
     histories = []
     for race, (n_heads, solvers) in RACES.items():
         for solver in solvers:
@@ -81,7 +86,8 @@ def compute(settings: Settings) -> Tables:
             rows = [*result.history, (result.n_iter, result.seconds, result.objective, result.lower_bound)]
             frame = pd.DataFrame(rows, columns=COLUMNS, dtype=float)
             histories.append(frame.assign(race=race, solver=solver, status=str(result.status)))
-    A, y = moments(list(bags)), np.where(labels == np.unique(labels)[1], 1.0, -1.0)
+    A = moments(list(bags))
+    y = np.where(labels == np.unique(labels)[1], 1.0, -1.0)
     values = [one_head_reference(A, y, settings.size(10, quick=2)), convex_reference(A, y)]
     return {
         "histories": stack(histories),
@@ -124,9 +130,11 @@ def draw(tables: Tables) -> Figure:
 def caption(tables: Tables) -> str:
     if "references" not in tables:
         return "The claim is not tested: these stored numbers have no reference but the best objective found."
-    runs, references = relative(tables), reference_values(tables)
+    runs = relative(tables)
+    references = reference_values(tables)
     ends = runs.groupby(["race", "solver"], sort=False).last()
-    one, free = ends.loc["One head", "above"], ends.loc["Free heads", "above"]
+    one = ends.loc["One head", "above"]
+    free = ends.loc["Free heads", "above"]
     highest = runs["bound"].max() / references["Free heads"] - 1
     stopped = ends["status"].droplevel("race").loc[lambda status: status != "converged"]
     reaches = free.abs().max() < 2e-3 and highest < ACCURACY

@@ -34,7 +34,8 @@ METHODS = list(LOOKS)
 
 def compute(settings: Settings) -> Tables:
     shares = settings.size([0.05, 0.1, 0.15, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0], quick=[0.1, 1.0])
-    accuracy, cost = [], []
+    accuracy = []
+    cost = []
     for share, seed in product(shares, range(settings.size(10, quick=2))):
         data = wgi.datasets.make_bags(
             settings.size(1000, quick=400), bag_size=20, informative_share=share, random_state=seed
@@ -65,7 +66,8 @@ def draw(tables: Tables) -> Figure:
     for method in seconds:
         look = LOOKS[method]
         by_share = tables["accuracy"].query("method == @method").groupby("share")["accuracy"]
-        mean, spread = 100 * by_share.mean(), 100 * by_share.std()
+        mean = 100 * by_share.mean()
+        spread = 100 * by_share.std()
         (curve,) = left.plot(100 * mean.index, mean, look, label=method)
         left.fill_between(
             100 * mean.index, mean - spread, mean + spread, color=curve.get_color(), alpha=0.15, lw=0
@@ -83,9 +85,11 @@ def draw(tables: Tables) -> Figure:
 
 def caption(tables: Tables) -> str:
     by_seed = tables["accuracy"].pivot_table("accuracy", ["share", "seed"], "method", sort=False)
-    accuracy, seconds = by_seed.groupby("share").mean(), least_seconds(tables)
+    accuracy = by_seed.groupby("share").mean()
+    seconds = least_seconds(tables)
     share = (accuracy.max(axis=1) - accuracy.min(axis=1)).idxmax()
-    apart, few = by_seed.loc[share], by_seed.loc[accuracy.index[0]]
+    apart = by_seed.loc[share]
+    few = by_seed.loc[accuracy.index[0]]
     pooled = apart.drop(columns="vote").sub(apart["vote"], axis=0)
     gains = {
         f"{method} against {control} ({100 * (gain := few[method] - few[control]).mean():+.1f})": interval(

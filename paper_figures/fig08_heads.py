@@ -32,7 +32,8 @@ LOOKS = {"alternating": "C0o--", "multistart": "C2s-"}
 
 def compute(settings: Settings) -> Tables:
     data = DATA.one(settings) or digits(settings)
-    n_train, tol = min(len(data.bags) // 2, 300), settings.size(1e-4, quick=3e-3)
+    n_train = min(len(data.bags) // 2, 300)
+    tol = settings.size(1e-4, quick=3e-3)
 
     def fitted(split: int, solver: str, n_heads: int | None) -> dict[str, float]:
         train, test = train_and_test(data, n_train, split)
@@ -89,8 +90,10 @@ def draw(tables: Tables) -> Figure:
 
 
 def caption(tables: Tables) -> str:
-    convex, (ratio, accuracy) = tables["convex"], by_split(tables, "multistart")
-    mean, plain = ratio.mean(axis=1), by_split(tables, "alternating")[0].iloc[-1].mean()
+    convex = tables["convex"]
+    ratio, accuracy = by_split(tables, "multistart")
+    mean = ratio.mean(axis=1)
+    plain = by_split(tables, "alternating")[0].iloc[-1].mean()
     holds = (ratio.iloc[-1] < ratio.iloc[0]).all() and mean.pct_change().max() < 0.01
     gain, low, high = interval(accuracy.iloc[-1] - accuracy.iloc[0], convex.get("overlap", [0])[0])
     return (

@@ -38,15 +38,19 @@ def compute(settings: Settings) -> Tables:
     data = given or digits(settings)
     train, test = train_and_test(data, len(data.bags) // 2)
     model = wgi.make_method("convex").fit(train.bags, train.labels)
-    sizes, cuts = test.bags.sizes, test.bags.offsets[1:-1]
+    sizes = test.bags.sizes
+    cuts = test.bags.offsets[1:-1]
     explanation = wgi.explain(model, test.bags)
-    scores, shares = explanation.scores, explanation.shares
+    scores = explanation.scores
+    shares = explanation.shares
     if scores.shape[1] == 1:
-        scores, shares = np.hstack([-scores, scores]), np.hstack([-shares, shares])
+        scores = np.hstack([-scores, scores])
+        shares = np.hstack([-shares, shares])
     shares = shares[np.arange(sizes.sum()), np.repeat(scores.argmax(axis=1), sizes)]
 
     # Taking away the evidence for a wrong prediction mends it, so on unknown data any change counts.
-    wanted, removal = model.predict(test.bags) if given else test.labels, []
+    wanted = model.predict(test.bags) if given else test.labels
+    removal = []
     for order, keys in (("Largest share", -shares), ("Random", np.random.default_rng(0).random(len(shares)))):
         ranked = [bag[np.argsort(key)] for bag, key in zip(test.bags, np.split(keys, cuts), strict=True)]
         for removed in (0, 0.05, 0.1, 0.2, 0.3):
@@ -66,7 +70,8 @@ def compute(settings: Settings) -> Tables:
 def recovery(seed: int, n_train: int) -> pd.DataFrame:
     """How well weights, and shares toward the predicted class, rank the informative instances of new bags."""
     data = wgi.datasets.make_bags(2 * n_train, bag_size=20, random_state=seed)
-    new, informative = data.bags[n_train:], np.asarray(data.informative)[data.bags.offsets[n_train] :]
+    new = data.bags[n_train:]
+    informative = np.asarray(data.informative)[data.bags.offsets[n_train] :]
     rows = []
     for method in ("lda", "joint", "softmax", "auto"):
         model = wgi.make_method(method).fit(data.bags[:n_train], data.require_labels()[:n_train])
@@ -92,7 +97,8 @@ def draw(tables: Tables) -> Figure:
         ax.set_ylabel("Predictions unchanged (%)")
         return figure
     figure, (top, bottom) = two_bands(3.9, 0.75)
-    by_digit, limit = tables["pixels"].groupby("digit"), tables["pixels"]["share"].abs().max()
+    by_digit = tables["pixels"].groupby("digit")
+    limit = tables["pixels"]["share"].abs().max()
     images = top.subplots(2, by_digit.ngroups, subplot_kw={"xticks": [], "yticks": [], "aspect": "equal"})
     for pair, (_, own) in zip(images.T, by_digit, strict=True):
         for ax, column, colours, ends in zip(

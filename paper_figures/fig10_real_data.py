@@ -108,7 +108,8 @@ def finding(tables: Tables, method: str) -> str:
 
 
 def caption(tables: Tables) -> str:
-    found, best = by_data(tables), []
+    found = by_data(tables)
+    best = []
     for name, (task, own) in found.items():
         scores = own[METRICS[task][0]] * (-1 if task == NUMBERS else 1)
         best.append(f"{listed(scores.index[scores >= scores.max() - 1e-12])} on {name}")

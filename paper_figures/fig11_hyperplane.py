@@ -29,10 +29,8 @@ def blobs(centres: list[tuple[float, float]], rng: np.random.Generator) -> pd.Da
 
 def compute(settings: Settings) -> Tables:
     rng = np.random.default_rng(0)
-    two, many = (
-        blobs([(0.2, 2.2), (3.4, 3.6)], rng),
-        blobs([(-2.5, -1), (2.5, -1), (-0.5, 2.5), (0.5, -3.5)], rng),
-    )
+    two = blobs([(0.2, 2.2), (3.4, 3.6)], rng)
+    many = blobs([(-2.5, -1), (2.5, -1), (-0.5, 2.5), (0.5, -3.5)], rng)
     binary, model = (
         wgi.LeastSquaresClassifier().fit(own[XY].to_numpy(), own["label"]) for own in (two, many)
     )
@@ -92,7 +90,8 @@ def draw(tables: Tables) -> Figure:
 
 
 def caption(tables: Tables) -> str:
-    error, segments = tables["plane"]["largest_score_on_line"].iloc[0], tables["segments"].iloc[0]
+    error = tables["plane"]["largest_score_on_line"].iloc[0]
+    segments = tables["segments"].iloc[0]
     confidences = tables["confidences"].filter(like="class")
     misfit = (confidences.sum(axis=1) - 1).abs().max()
     leaves = confidences.min(axis=None) < 0 or confidences.max(axis=None) > 1

@@ -16,7 +16,9 @@ BIASES = [-0.5, 0.0, 0.5]
 
 
 def compute(settings: Settings) -> Tables:
-    rng, n_train, n_test = np.random.default_rng(0), 2000, settings.size(10_000, quick=3000)
+    rng = np.random.default_rng(0)
+    n_train = 2000
+    n_test = settings.size(10_000, quick=3000)
     signal = np.sin(np.linspace(0, 2 * np.pi, 16, endpoint=False))
     y = np.arange(n_train + n_test) % 2
     X = np.outer(y, SIGNAL_NORM * signal / np.linalg.norm(signal)) + rng.standard_normal(
@@ -34,7 +36,9 @@ def compute(settings: Settings) -> Tables:
 
 
 def draw(tables: Tables) -> Figure:
-    y, scores, marked = tables["scores"]["label"].astype(int), tables["scores"]["score"], tables["marked"]
+    y = tables["scores"]["label"].astype(int)
+    scores = tables["scores"]["score"]
+    marked = tables["marked"]
     figure, (top, bottom) = two_bands(4.2, 1.7)
     roc, det = top.subplots(1, 2)
     wgi.plots.roc(y, scores, ax=roc, label="Least squares")
@@ -60,9 +64,12 @@ def draw(tables: Tables) -> Figure:
 
 def caption(tables: Tables) -> str:
     # With only a few false positives, the measured rate is too rough to compare at.
-    sweep, marked = tables["sweep"].query("FP >= 50"), tables["marked"]
-    error, n_test = (sweep["TPR"] - sweep["optimal_TPR"]).abs().max(), len(tables["scores"])
-    low, high = marked.iloc[0], marked.iloc[-1]
+    sweep = tables["sweep"].query("FP >= 50")
+    marked = tables["marked"]
+    error = (sweep["TPR"] - sweep["optimal_TPR"]).abs().max()
+    n_test = len(tables["scores"])
+    low = marked.iloc[0]
+    high = marked.iloc[-1]
     return (
         f"A sine wave of norm {SIGNAL_NORM:g} in unit white noise, on {n_test:,} held-out vectors. "
         f"{verdict(error < 3 / np.sqrt(n_test))}: wherever there are 50 false positives or more, the "

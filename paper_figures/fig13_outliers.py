@@ -24,10 +24,12 @@ def sample(n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 
 
 def compute(settings: Settings) -> Tables:
-    rows, points = [], []
+    rows = []
+    points = []
     for seed in range(settings.size(20, quick=2)):
         rng = np.random.default_rng(seed)
-        (clean, y), test = sample(120, rng), sample(4000, rng)
+        clean, y = sample(120, rng)
+        test = sample(4000, rng)
         # A fifth of class 1 moves away from the boundary, on its own correct side.
         is_outlier = (y == 1) & (np.arange(len(y)) < len(y) / 5)
         for distance in DISTANCES:

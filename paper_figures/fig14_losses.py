@@ -56,7 +56,8 @@ def generated(task: str, n_bags: int) -> Any:
 
 def spoiled(y: np.ndarray, task: str, share: float, seed: int) -> np.ndarray:
     """`y` with a share of its classes changed to others, or of its numbers thrown far off."""
-    rng, y = np.random.default_rng(seed), y.copy()
+    rng = np.random.default_rng(seed)
+    y = y.copy()
     wrong = rng.permutation(len(y))[: round(share * len(y))]
     if task == NUMBERS:
         y[wrong] += BLUNDER * rng.choice([-1, 1], y[wrong].shape)
@@ -80,9 +81,11 @@ def shapes(task: str) -> pd.DataFrame:
 def compute(settings: Settings) -> Tables:
     given = DATA.one(settings)
     datasets = [given] if given else [generated(task, settings.size(600, quick=60)) for task in LOOKS]
-    gaps, trials = [], []
+    gaps = []
+    trials = []
     for data in datasets:
-        task, y = data.task, data.labels
+        task = data.task
+        y = data.labels
         # Huber's bend, and C, are then in units of the targets' spread.
         data = replace(data, labels=(y - y.mean(axis=0)) / y.std(axis=0)) if task == NUMBERS else data
         bags = wgi.Standardize().fit_transform(data.bags)
@@ -111,7 +114,8 @@ def draw(tables: Tables) -> Figure:
     tasks = tables["shapes"]["task"].unique()
     figure, axes = panels(len(tasks), 3, 2.1 * len(tasks), squeeze=False)
     for row, task in enumerate(tasks):
-        (shape, proof, noise), is_numeric = axes[row], task == NUMBERS
+        shape, proof, noise = axes[row]
+        is_numeric = task == NUMBERS
         for loss, look in LOOKS[task].items():
             curve, run, trials = (
                 tables[name].query(f"loss == '{loss}'") for name in ("shapes", "gaps", "trials")
@@ -140,9 +144,11 @@ def draw(tables: Tables) -> Figure:
 
 def caption(tables: Tables) -> str:
     ends = tables["gaps"].groupby("loss").last()
-    gap, findings = (1 - ends["bound"] / ends["objective"]).max(), []
+    gap = (1 - ends["bound"] / ends["objective"]).max()
+    findings = []
     for task, own in tables["trials"].groupby("task", sort=False):
-        most, (linear, square) = own["wrong"].max(), RIVALS[str(task)]
+        most = own["wrong"].max()
+        linear, square = RIVALS[str(task)]
         errors = own[own["wrong"] == most].pivot(index="split", columns="loss", values="error")
         # The splits are halves of the same bags, so the interval is widened.
         _, low, high = interval(errors[square] - errors[linear], overlap=1.0)

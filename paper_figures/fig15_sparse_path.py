@@ -46,7 +46,8 @@ def compute(settings: Settings) -> Tables:
     strengths = len(train.bags) * np.geomspace(1, 1e-4, settings.size(25, quick=7))
     problem = JointProblem(scale.transform(train.bags), train.labels, loss="logistic", penalty=L1(1.0))
     names = data.feature_names or [f"x{feature}" for feature in range(data.bags.n_features)]
-    heads, hits = [], []
+    heads = []
+    hits = []
     for strength, result in zip(strengths, solve_path(problem, strengths=strengths), strict=True):
         heads += [(strength, *entry) for entry in zip([*names, "c"], result.r[:, 0], strict=True)]
         for part, own in parts.items():
@@ -96,9 +97,11 @@ def draw(tables: Tables) -> Figure:
 def caption(tables: Tables) -> str:
     heads, names, accuracy = along_path(tables)
     used = {strength: np.flatnonzero(r[:-1]) for strength, r in heads.items()}
-    chosen, weakest = accuracy["validation"].idxmax(), accuracy.index[-1]
+    chosen = accuracy["validation"].idxmax()
+    weakest = accuracy.index[-1]
     hits = tables["held_out"].query("part == 'test'").groupby("strength")
-    ours, theirs = hits.get_group(chosen), hits.get_group(weakest)
+    ours = hits.get_group(chosen)
+    theirs = hits.get_group(weakest)
     gains = ours["correct"].to_numpy(float) - theirs["correct"].to_numpy(float)
     _, low, high = interval(gains, groups=ours.get("group"))
     last = next((features for features in used.values() if len(features)), used[weakest])

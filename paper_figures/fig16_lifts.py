@@ -26,13 +26,15 @@ from paper_figures.data import Takes
 CLAIM = "After the lifts, two moments tell apart bags that they otherwise cannot."
 TEST = "The gain in accuracy over no lift must have a 95% interval above zero."
 DATA = Takes(several=True, most_bags=1000)
-SHOWN, RADIUS = 10, 1.38
+SHOWN = 10
+RADIUS = 1.38
 LOOKS = {"HalfWhiten": "C1s", "KernelLift": "C0o", "both": "C2^", "lifted": "kD"}
 
 
 def rings(n_bags: int, size: int = 40) -> Any:
     """Class 0 is normal, and class 1 is a noisy ring with the same mean and covariance."""
-    rng, labels = np.random.default_rng(0), np.arange(n_bags) % 2
+    rng = np.random.default_rng(0)
+    labels = np.arange(n_bags) % 2
     points = rng.standard_normal((n_bags, size, 2))
     ring = RADIUS * points / np.linalg.norm(points, axis=2, keepdims=True)
     ring += rng.normal(0, np.sqrt(1 - RADIUS**2 / 2), points.shape)

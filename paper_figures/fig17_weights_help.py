@@ -67,7 +67,8 @@ def accuracies(share: int, salience: int, features: int, seed: int, quick: bool)
         salience=salience,
         random_state=seed,
     )
-    bags, y = data.bags, data.require_labels()
+    bags = data.bags
+    y = data.require_labels()
     return {
         method: np.mean(
             tuned(method, quick).fit(bags[:n_train], y[:n_train]).predict(bags[n_train:]) == y[n_train:]
@@ -84,7 +85,8 @@ def compute(settings: Settings) -> Tables:
 
 
 def measure(settings: Settings) -> Tables:
-    rows, measured = [], cache(accuracies)
+    rows = []
+    measured = cache(accuracies)
     sweeps = settings.size(SWEEPS, quick={"share": [10, 100], "salience": [0], "features": [30]})
     for sweep, values in sweeps.items():
         for value, seed in product(values, range(settings.size(6, quick=2))):
@@ -114,7 +116,8 @@ def draw(tables: Tables) -> Figure:
     if "real" in tables:
         height = 0.7 + 0.3 * tables["real"]["data"].nunique()
         figure, (top, bottom) = two_bands(2.3 + height, 2.3 / height)
-        axes, real = top.subplots(1, len(SWEEPS), sharey=True), bottom.subplots()
+        axes = top.subplots(1, len(SWEEPS), sharey=True)
+        real = bottom.subplots()
         gain_lines(real, tables["real"], LOOKS)
         real.set_xlabel("Accuracy gained (points)")
         title(real, len(SWEEPS), "Real data")
@@ -123,7 +126,8 @@ def draw(tables: Tables) -> Figure:
     for position, (sweep, ax) in enumerate(zip(SWEEPS, axes, strict=True)):
         for shift, (method, look) in zip((-0.08, 0, 0.08), LOOKS.items(), strict=True):
             own = gains(tables, method).loc[sweep]
-            places, label = np.arange(len(own)), f"{method} − {CONTROLS[method]}"
+            places = np.arange(len(own))
+            label = f"{method} − {CONTROLS[method]}"
             ax.errorbar(
                 places + shift,
                 own["gain"],

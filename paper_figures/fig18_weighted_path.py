@@ -38,7 +38,8 @@ def compute(settings: Settings) -> Tables:
         wgi.make_method(name).fit(train.bags, train.labels, groups=train.groups)
         for name in ("weighted", "weighted[max_strength=1]")
     )
-    bags, last = model["scale"].transform(train.bags), model["classify"]
+    bags = model["scale"].transform(train.bags)
+    last = model["classify"]
     problem = JointProblem(
         bags, train.labels, n_heads=None, loss="multinomial", covariates=wgi.integrate(bags, "mean")
     )
@@ -59,7 +60,8 @@ def compute(settings: Settings) -> Tables:
 
 
 def draw(tables: Tables) -> Figure:
-    path, solved = tables["path"].set_index("strength"), tables["solved"].set_index("strength")
+    path = tables["path"].set_index("strength")
+    solved = tables["solved"].set_index("strength")
     figure, axes = panels(1, 2, 2.4, sharex=True)
     axes[0].plot(path["n_heads"], "C0o-", label="Inner folds")
     axes[0].plot(solved["n_heads"], "C2x", markersize=4.5, label="Solved from scratch")
@@ -80,8 +82,11 @@ def draw(tables: Tables) -> Figure:
 
 
 def caption(tables: Tables) -> str:
-    path, solved, test = tables["path"], tables["solved"], tables["test"]
-    chosen, hits = path[path["chosen"]].iloc[0], test[["start", "chosen"]].astype(float)
+    path = tables["path"]
+    solved = tables["solved"]
+    test = tables["test"]
+    chosen = path[path["chosen"]].iloc[0]
+    hits = test[["start", "chosen"]].astype(float)
     enters = ((solved["n_heads"] > 0) == (solved["strength"] > 1)).all()
     gains = (hits["chosen"] - hits["start"]).to_frame()
     counts = ", ".join(f"{row.n_heads} at {row.strength:g}" for row in solved.itertuples())

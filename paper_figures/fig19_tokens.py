@@ -28,7 +28,9 @@ SHOWN = [
     "This is not a good camera.",
     "No problems so far.",
 ]
-BATCH, MOST_TESTED, FEWEST = 64, 600, 12
+BATCH = 64
+MOST_TESTED = 600
+FEWEST = 12
 DELETED = {"largest": "Largest", "random": "Random"}
 
 
@@ -59,16 +61,20 @@ def compute(settings: Settings) -> Tables:
     reviews = pd.read_csv(str(settings.reviews), dtype=str, keep_default_na=False)
     if not {"text", "label"} <= set(reviews) or reviews["label"].nunique() != 2 or len(reviews) < FEWEST:
         raise ValueError(f"--reviews needs {FEWEST} rows or more, with a `text` and one of two `label`s")
-    tokenizer, encoder = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER)
+    tokenizer = AutoTokenizer.from_pretrained(ENCODER)
+    encoder = AutoModel.from_pretrained(ENCODER)
     reviews["tokens"] = tokenizer(reviews["text"].tolist(), truncation=True)["input_ids"]
     # The first and the last token are the tokenizer's own, and are never deleted.
     reviews = reviews[reviews["tokens"].map(len) > 2].sample(frac=1, random_state=0)
-    test, train = reviews[: (count := min(len(reviews) // 3, MOST_TESTED))], reviews[count:]
+    test = reviews[: (count := min(len(reviews) // 3, MOST_TESTED))]
+    train = reviews[count:]
     model = wgi.make_method("weighted").fit(encoded(encoder, train["tokens"].tolist()), train["label"])
 
-    sentences, rng = test["tokens"].tolist(), np.random.default_rng(0)
+    sentences = test["tokens"].tolist()
+    rng = np.random.default_rng(0)
     bags = encoded(encoder, sentences)
-    found, predicted = wgi.explain(model, bags), model.predict(bags)
+    found = wgi.explain(model, bags)
+    predicted = model.predict(bags)
     evidence = np.split(found.shares[:, 0] * np.repeat(np.sign(found.scores), bags.sizes), bags.offsets[1:-1])
     places = {
         "largest": [1 + own[1:-1].argmax() for own in evidence],
@@ -80,7 +86,8 @@ def compute(settings: Settings) -> Tables:
         changed[name] = model.predict(encoded(encoder, shorter)) != predicted
 
     shown = tokenizer(SHOWN)["input_ids"]
-    found, sizes = wgi.explain(model, encoded(encoder, shown)), [len(own) for own in shown]
+    found = wgi.explain(model, encoded(encoder, shown))
+    sizes = [len(own) for own in shown]
     shares = {
         "sentence": np.repeat(range(len(shown)), sizes),
         "token": tokenizer.convert_ids_to_tokens(np.concatenate(shown).tolist()),

@@ -61,7 +61,8 @@ def awkward_cases():
 
 def spread_only(n=40):
     """Every bag has mean exactly zero, and the classes differ in spread alone."""
-    rng, y = np.random.default_rng(0), np.arange(n) % 2
+    rng = np.random.default_rng(0)
+    y = np.arange(n) % 2
     halves = [(1 + 2 * label) * rng.standard_normal((10, 3)) for label in y]
     return [np.vstack([half, -half]) for half in halves], y
 
@@ -77,7 +78,8 @@ def with_task(task, n=60):
 
 def padded_batch(left=False):
     """Eight bags that bfloat16 holds exactly, the same padded with 9s to length 6, and the mask."""
-    rng, sizes = np.random.default_rng(0), np.array([2, 5, 3, 6, 4, 2, 6, 3])
+    rng = np.random.default_rng(0)
+    sizes = np.array([2, 5, 3, 6, 4, 2, 6, 3])
     bags = [(rng.integers(1, 30, (size, 3)) / 8).astype(np.float32) for size in sizes]
     mask = (np.arange(6) < sizes[:, None])[:, :: -1 if left else 1]
     cube = np.full((8, 6, 3), 9, np.float32)

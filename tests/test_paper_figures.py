@@ -33,8 +33,11 @@ def quick_run(tmp_path_factory):
 
     A PDF costs as much as the picture again, so only one figure gets its own.
     """
-    out, texts, drawn = tmp_path_factory.mktemp("figures"), {}, []
-    draw_text, save = Text.draw, output.save_figure
+    out = tmp_path_factory.mktemp("figures")
+    texts = {}
+    drawn = []
+    draw_text = Text.draw
+    save = output.save_figure
 
     def noting(text, renderer):
         draw_text(text, renderer)
@@ -98,7 +101,8 @@ def caption_of(folder, name):
 
 @pytest.mark.parametrize("name", DRAWN)
 def test_type_is_legible_apart_and_whole_and_only_the_caption_judges(name, quick_run):
-    folder, texts = quick_run[0], quick_run[1][name]
+    folder = quick_run[0]
+    texts = quick_run[1][name]
     assert min(points for _, points, _ in texts) >= 7
     assert [(a[0], b[0]) for a, b in combinations(texts, 2) if a[2].padded(-0.5).overlaps(b[2])] == []
     with Image.open(folder / f"{name}.png") as picture:
@@ -148,14 +152,17 @@ def test_no_weighting_is_exact_but_the_printed_covariance_is_too_small_by_the_ba
 
 
 def test_the_eigenvector_is_the_peak_of_the_ratio(table):
-    grid, heads = table("lda_ratio.grid"), table("lda_ratio.heads").set_index("weighting")
+    grid = table("lda_ratio.grid")
+    heads = table("lda_ratio.heads").set_index("weighting")
     peak = grid.loc[grid["ratio"].idxmax()]
     assert peak["ratio"] <= heads.loc["lda", "ratio"] < 1.01 * peak["ratio"]
     np.testing.assert_allclose(heads.loc["lda", ["azimuth", "elevation"]], peak.iloc[:2], atol=4)
     # The ratio by its definition, from pairs of the pooled bags that are drawn.
     for name, pooled in table("lda_ratio.pooled").groupby("weighting"):
-        points, labels = pooled[["x0", "x1"]].to_numpy(), pooled["label"].to_numpy()
-        squares, same = np.square(points[:, None] - points).sum(axis=2), labels[:, None] == labels
+        points = pooled[["x0", "x1"]].to_numpy()
+        labels = pooled["label"].to_numpy()
+        squares = np.square(points[:, None] - points).sum(axis=2)
+        same = labels[:, None] == labels
         assert squares[~same].sum() / squares[same].sum() == pytest.approx(heads.loc[name, "ratio"])
 
 
@@ -169,7 +176,8 @@ def test_only_constrained_weights_are_non_negative_and_only_softmax_ones_sum_to_
 
 
 def test_the_margin_widens_and_the_first_statement_has_no_minimiser(table):
-    margin, scalings = table("margin.rounds")["margin"], table("margin.scalings")
+    margin = table("margin.rounds")["margin"]
+    scalings = table("margin.scalings")
     assert margin.diff().min() > -1e-6
     assert margin.iloc[-1] > 1.5 * margin.iloc[0] > 0
     np.testing.assert_allclose(scalings["least_margin"], 1, atol=1e-6)
@@ -178,10 +186,8 @@ def test_the_margin_widens_and_the_first_statement_has_no_minimiser(table):
 
 
 def test_the_solvers_meet_the_references_and_no_bound_passes_them(table):
-    histories, reference = (
-        table("solvers.histories"),
-        table("solvers.references").set_index("race")["objective"],
-    )
+    histories = table("solvers.histories")
+    reference = table("solvers.references").set_index("race")["objective"]
     ends = histories.groupby(["race", "solver"]).last()
     assert histories["bound"].max() <= reference["Free heads"] * (1 + 1e-7)
     np.testing.assert_allclose(ends.loc["Free heads", "objective"], reference["Free heads"], rtol=2e-3)
@@ -286,10 +292,12 @@ def test_wins_and_losses_over_trials_need_the_same_evidence(gain, words):
 
 
 def test_the_least_squares_geometry_is_as_claimed(table):
-    two, plane = table("hyperplane.two"), table("hyperplane.plane").iloc[0]
+    two = table("hyperplane.two")
+    plane = table("hyperplane.plane").iloc[0]
     fit = np.linalg.pinv(two[["x0", "x1"]].assign(one=1.0)) @ (2 * two["label"] - 1)
     np.testing.assert_allclose(plane[["x0", "x1", "distance"]], fit / np.linalg.norm(fit[:2]))
-    segments, confidences = table("hyperplane.segments").iloc[0], table("hyperplane.confidences")
+    segments = table("hyperplane.segments").iloc[0]
+    confidences = table("hyperplane.confidences")
     assert segments["inside_one_region"] > 1000
     assert segments["leaving_it"] == 0
     np.testing.assert_allclose(confidences.filter(like="class").sum(axis=1), 1)
@@ -297,7 +305,8 @@ def test_the_least_squares_geometry_is_as_claimed(table):
 
 
 def test_the_swept_bias_follows_the_optimal_curve(table):
-    sweep, scores = table("roc.sweep").query("FP >= 50"), table("roc.scores")
+    sweep = table("roc.sweep").query("FP >= 50")
+    scores = table("roc.scores")
     np.testing.assert_allclose(sweep["TPR"], norm.sf(norm.isf(sweep["FPR"]) - 2), atol=0.04)
     for row in table("roc.marked").itertuples():
         counts = pd.crosstab(scores["label"], scores["score"] + row.bias >= 0)
@@ -315,7 +324,8 @@ def test_outliers_drag_least_squares_and_fisher_alike_but_not_the_perceptron_or_
 def test_the_losses_are_their_formulas_and_are_proved_and_huber_resists_blunders(table):
     shapes = table("losses.shapes").pivot(index="f", columns="loss", values="value")
     f = shapes.index.to_numpy()
-    hinge, logistic = np.maximum(1 - f, 0), np.log1p(np.exp(-f))
+    hinge = np.maximum(1 - f, 0)
+    logistic = np.log1p(np.exp(-f))
     formulas = {"hinge": hinge, "squared_hinge": hinge**2, "logistic": logistic, "multinomial": logistic}
     formulas |= {"squared": f**2 / 2, "huber": huber(1.0, f)}
     np.testing.assert_allclose(shapes[list(formulas)].T, list(formulas.values()), atol=1e-12)
@@ -354,7 +364,8 @@ def test_weights_help_only_where_few_instances_matter_and_they_stand_out(table):
 
 
 def test_heads_enter_at_the_critical_strength_and_lower_the_held_out_loss(folder):
-    tables, caption = output.read_tables("weighted_path", folder), SCRIPTS["weighted_path"].caption
+    tables = output.read_tables("weighted_path", folder)
+    caption = SCRIPTS["weighted_path"].caption
     path = tables["path"]
     assert tables["solved"]["n_heads"].tolist() == [0, 0, 1]
     assert path["n_heads"][0] == 0 < path["n_heads"][path["chosen"]].item()
@@ -366,7 +377,8 @@ def test_heads_enter_at_the_critical_strength_and_lower_the_held_out_loss(folder
 
 @pytest.mark.skipif(bool(NO_ENCODER), reason=f"the figure tokens is skipped: {NO_ENCODER}")
 def test_a_probe_on_tokens_relies_on_the_words_that_judge(table):
-    shares, changed = table("tokens.shares").set_index("token")["share"], table("tokens.changed").mean()
+    shares = table("tokens.shares").set_index("token")["share"]
+    changed = table("tokens.changed").mean()
     assert shares["excellent"] > shares["manual"] > shares["useless"]
     assert changed["correct"] == 1 and changed["largest"] > changed["random"]
 
@@ -491,7 +503,8 @@ def test_a_mistake_is_one_line_and_writes_nothing(arguments, message, tmp_path, 
 
 
 def test_the_gallery_takes_only_a_full_run_on_built_in_data(folder, table, tmp_path):
-    scripts, docs = {"identity": SCRIPTS["identity"]}, tmp_path / "docs"
+    scripts = {"identity": SCRIPTS["identity"]}
+    docs = tmp_path / "docs"
     with pytest.raises(ValueError, match="identity is not from one"):
         gallery.write_gallery(scripts, folder, docs)
     copy_numbers(folder, "identity", tmp_path)

@@ -58,7 +58,8 @@ to_torch(None)
 
 def run_examples(page):
     """Python blocks run in order, and so do the `wgi` lines of `sh` blocks. Returns the Python names."""
-    text, namespace = page.read_text(encoding="utf-8"), {}
+    text = page.read_text(encoding="utf-8")
+    namespace = {}
     for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)

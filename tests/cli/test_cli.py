@@ -78,7 +78,8 @@ def test_evaluate_prints_json_alone_and_a_report_can_be_redrawn(cli, tmp_path, m
 
 def test_fit_predict_and_explain_keep_the_users_spelling(cli):
     assert cli("fit data.csv --method joint --set n_heads=2 --set tol=1e-3 -o model").status == 0
-    predicted, explained = cli("predict model data.csv"), cli("explain model data.csv").table
+    predicted = cli("predict model data.csv")
+    explained = cli("explain model data.csv").table
     assert predicted.table["bag"][:4].tolist() == ["007", "7", "'=1+1", "[red]a_$b$"]
     right = (predicted.table["prediction"] == wgi.read("data.csv").labels).sum()
     assert right > 50 and f"({right} of 60 bags)" in predicted.err
@@ -288,13 +289,15 @@ def test_fit_never_saves_a_failed_solve(cli, tmp_path, monkeypatch, status, bias
         return self
 
     monkeypatch.setattr(wgi.JointSVM, "fit", fit_to_status)
-    outcome, is_saved = cli(f"fit data.csv -m joint --set max_iter=1 {bias} -o model"), status == "max_iter"
+    outcome = cli(f"fit data.csv -m joint --set max_iter=1 {bias} -o model")
+    is_saved = status == "max_iter"
     assert (outcome.status, (tmp_path / "model").exists()) == (0 if is_saved else 2, is_saved)
 
 
 def test_measurements_are_not_taken_for_classes_unless_the_task_says_so(cli):
     wgi.write(replace(wgi.read("data.csv"), labels=np.arange(60) / 8), "potency.csv")
-    fitted, evaluated = cli("fit potency.csv -m mean -o model"), cli("evaluate potency.csv")
+    fitted = cli("fit potency.csv -m mean -o model")
+    evaluated = cli("evaluate potency.csv")
     assert fitted == evaluated and fitted.status == 2 and "task" in fitted.err
     assert cli("fit potency.csv -m mean --task classification -o model").status == 0
     assert cli("evaluate potency.csv -m mean --task classification --test potency.csv").status == 0
@@ -402,7 +405,8 @@ class Smooth(Loss):
 
 def test_a_users_solver_and_loss_are_evaluated_and_fitted_but_never_run_from_a_model_file(cli, tmp_path):
     (tmp_path / "own.py").write_text(OWN_PARTS)
-    own, ours = "joint[solver=own.py:borrowed,loss=own.py:Smooth]", "joint[loss=logistic]"
+    own = "joint[solver=own.py:borrowed,loss=own.py:Smooth]"
+    ours = "joint[loss=logistic]"
     outcome = cli(f"evaluate data.csv -m {own} -m {ours} --folds 2 --out out")
     accuracies = pd.read_csv("out/summary.csv").set_index("method")["accuracy"]
     assert outcome.status == 0 and accuracies[own] == accuracies[ours]

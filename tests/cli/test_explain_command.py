@@ -31,7 +31,8 @@ def cli(tmp_path, monkeypatch, capsys):
 
 def test_carried_columns_the_top_instances_and_the_instance_auc(cli):
     notes = cli("-o all.csv")[1] + cli("-o top.csv --top 2 --bag 7 --bag 3")[1]
-    rows, top = pd.read_csv("all.csv"), pd.read_csv("top.csv")
+    rows = pd.read_csv("all.csv")
+    top = pd.read_csv("top.csv")
     assert rows["carried_score"].tolist() == (rows.index / 4).tolist() and "coords_y" in rows
     expected = pd.concat(rows[rows["bag"] == bag].nsmallest(2, "share") for bag in (7, 3))
     pd.testing.assert_frame_equal(top, expected.reset_index(drop=True))

@@ -27,11 +27,13 @@ from wgi.solvers._weighting import kernels as pooling
 def test_float32_on_disk_is_summed_in_float64(m, tmp_path, rng):
     rows = (1000 + rng.standard_normal((403, m))).astype(np.float32)
     np.save(tmp_path / "rows.npy", rows)
-    offsets, weights = [0, 1, 3, 6, 10, 15, 403], rng.standard_normal(403)
+    offsets = [0, 1, 3, 6, 10, 15, 403]
+    weights = rng.standard_normal(403)
     stored = wgi.Bags.from_offsets(np.load(tmp_path / "rows.npy", mmap_mode="r"), offsets)
     found = zip(wgi.integrate(stored, "mean_var", weights), wgi.augmented_moments(stored), strict=True)
     for (pooled, moments), bag, own in zip(found, stored, np.split(weights, offsets[1:-1]), strict=True):
-        mean, size = own @ bag, len(bag)
+        mean = own @ bag
+        size = len(bag)
         variance = size / (size - 1) * own @ (bag - mean) ** 2 if size > 1 else 0 * mean
         np.testing.assert_allclose(pooled, np.append(mean, variance), rtol=1e-11)
         np.testing.assert_allclose(moments, bag.T @ np.column_stack([bag, np.ones(size)]) / size, rtol=1e-12)
@@ -39,7 +41,8 @@ def test_float32_on_disk_is_summed_in_float64(m, tmp_path, rng):
 
 @pytest.mark.parametrize("outlier", [30.0, 1e8, 1e150])
 def test_a_far_first_instance_of_no_weight_costs_no_digits(outlier, rng):
-    bag, weights = rng.standard_normal((9, 3)), np.append(0.0, rng.dirichlet(np.ones(8)))
+    bag = rng.standard_normal((9, 3))
+    weights = np.append(0.0, rng.dirichlet(np.ones(8)))
     mean = weights @ bag
     expected = np.append(mean, 9 / 8 * weights @ (bag - mean) ** 2)
     bag[0, 1] = outlier
@@ -51,7 +54,9 @@ def test_a_far_first_instance_of_no_weight_costs_no_digits(outlier, rng):
 def test_only_factors_that_fit_reach_a_kernel(m, rng):
     bags = rng.standard_normal((6, 2, m))
     problem = wgi.solvers.JointProblem(bags, np.arange(6) % 2)
-    w, r, b = np.ones((1, m, 1)), np.ones((m + 1, 1)), np.zeros(1)
+    w = np.ones((1, m, 1))
+    r = np.ones((m + 1, 1))
+    b = np.zeros(1)
     expected = wgi.augmented_moments(bags).sum(axis=(1, 2))[:, None]
     for kind in (np.float16, ">f8", bool):
         np.testing.assert_allclose(problem.scores(w.astype(kind), r.astype(kind), b), expected)
@@ -62,13 +67,13 @@ def test_only_factors_that_fit_reach_a_kernel(m, rng):
 
 @pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 41, 42, 43, 44])
 def test_the_weighting_kernels_count_every_row_of_short_and_long_bags_once(size, rng):
-    bag, (centre, q), pull = (
-        rng.standard_normal((size, 400)),
-        rng.standard_normal((2, 400)) / 20,
-        rng.random(800),
-    )
+    bag = rng.standard_normal((size, 400))
+    centre, q = rng.standard_normal((2, 400)) / 20
+    pull = rng.random(800)
     read = (for_kernel(bag), np.array([0, size]), centre[None])
-    weights, sums, gradient = np.empty(size), np.empty((1, 800)), np.empty((1, 401))
+    weights = np.empty(size)
+    sums = np.empty((1, 800))
+    gradient = np.empty((1, 401))
     pooling.weigh_and_sum(*read, q, np.empty(0), weights, sums)
     pooling.pull_back(*read, weights, pull[None], np.ones(1), gradient)
     both = np.hstack([bag - centre, (bag - centre) ** 2])
@@ -96,7 +101,8 @@ def test_a_kernel_runs_with_nowhere_to_cache_it_and_its_compiling_is_not_timed(m
         raise PermissionError
 
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
-    doubled, ticks = kernel(lambda x: 2 * x), iter(range(10**6))
+    doubled = kernel(lambda x: 2 * x)
+    ticks = iter(range(10**6))
     monkeypatch.setattr("wgi.core._engine.compiled.perf_counter", lambda: next(ticks))
     monkeypatch.setattr("wgi.core._engine.compiled._compiling.state", (0.0, 0, 0.0))
     before = working_seconds()
@@ -116,7 +122,8 @@ def test_a_damaged_cache_is_rewritten_and_a_full_disk_is_no_error(tmp_path, monk
     kernel(doubled)(2)
     for pattern in ("*.nbc", "*.nbi"):
         next(tmp_path.rglob(pattern)).write_bytes(b"")
-        first, second = kernel(doubled), kernel(doubled)
+        first = kernel(doubled)
+        second = kernel(doubled)
         assert first(2) == second(2) == 4 and second.stats.cache_hits and not first.stats.cache_hits
     monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", refuse)
     assert kernel(doubled)(0.5) == 1
@@ -134,7 +141,8 @@ def test_code_that_another_process_saved_under_the_same_name_is_not_used(tmp_pat
     index.unlink()
     kernel(total)(np.ones(2, np.int8))
     index.write_bytes(for_floats)
-    first, second = kernel(total), kernel(total)
+    first = kernel(total)
+    second = kernel(total)
     assert first(np.ones(3)) == second(np.ones(3)) == 3
     assert second.stats.cache_hits and not first.stats.cache_hits
 

@@ -59,7 +59,8 @@ def test_weighted_mean_is_linear_in_r(seed):
 @given(seeds, st.integers(2, 4))
 def test_scatter_equals_the_pair_sums(seed, n_classes):
     bags, y = random_bags(seed, n=11, n_classes=n_classes)
-    moments, expected = literal_moments(bags), np.zeros((2, 4, 4))
+    moments = literal_moments(bags)
+    expected = np.zeros((2, 4, 4))
     for i, j in combinations(range(len(y)), 2):
         expected[int(y[i] == y[j])] += (moments[i] - moments[j]).T @ (moments[i] - moments[j])
     np.testing.assert_allclose(wgi.scatter_matrices(bags, y), expected, atol=1e-11 * expected.max())
@@ -80,7 +81,8 @@ def test_the_scatter_of_short_wide_bags_keeps_its_digits_in_every_column(change)
     bags[0] = np.random.default_rng(1).standard_normal((140, 130))
     bags = [WIDE_BAGS[change](bag, label) for bag, label in zip(bags, y, strict=True)]
     weights = np.arange(1, 14) % 4 / 2
-    moments, expected = literal_moments(bags), np.zeros((2, 131, 131))
+    moments = literal_moments(bags)
+    expected = np.zeros((2, 131, 131))
     for i, j in combinations(range(len(y)), 2):
         step = moments[i] - moments[j]
         expected[int(y[i] == y[j])] += weights[i] * weights[j] * step.T @ step
@@ -219,9 +221,11 @@ def test_verify_catches_a_wrong_covariance(monkeypatch):
 def test_digits_are_the_inked_pixels():
     from sklearn.datasets import load_digits
 
-    images, data = load_digits().images, wgi.datasets.load_digits()
+    images = load_digits().images
+    data = wgi.datasets.load_digits()
     np.testing.assert_array_equal(data.bags.sizes, (images > 0).sum(axis=(1, 2)))
-    rebuilt, bag = np.zeros((8, 8)), data.bags[5]
+    rebuilt = np.zeros((8, 8))
+    bag = data.bags[5]
     rebuilt[bag[:, -2].astype(int), bag[:, -1].astype(int)] = 16 * bag[:, 4]
     np.testing.assert_array_equal(rebuilt, images[5])
 
@@ -229,7 +233,8 @@ def test_digits_are_the_inked_pixels():
 def test_only_the_marked_instances_carry_the_label():
     data = wgi.datasets.make_bags(400, bag_size=20, informative_share=0.25)
     np.testing.assert_array_equal(data.informative.reshape(400, 20).sum(axis=1), 5)
-    labels, instances = np.repeat(data.labels, 20), data.bags.instances
+    labels = np.repeat(data.labels, 20)
+    instances = data.bags.instances
     gaps = [
         np.linalg.norm(instances[chosen & (labels == 1)].mean(0) - instances[chosen & (labels == 0)].mean(0))
         for chosen in (data.informative, ~data.informative)

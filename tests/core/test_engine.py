@@ -50,7 +50,8 @@ def sharded(data, tmp_path):
 @pytest.mark.parametrize("method", ["mean-var", "mean-cov", "log-cov", "lda", "joint"])
 def test_streaming_never_loads_everything_and_equals_memory(method, data, sharded, small_blocks, monkeypatch):
     expected = wgi.make_method(method, ordered=True).fit(data.bags, data.labels).decision_function(data.bags)
-    read, original = [], ShardedArray.__getitem__
+    read = []
+    original = ShardedArray.__getitem__
     monkeypatch.setattr(
         ShardedArray, "__getitem__", lambda *key: read.append(len(rows := original(*key))) or rows
     )
@@ -161,7 +162,9 @@ class TestWorkerProcesses:
         same_on_cluster(client, "bench shards --solver lagrangian --repeats 1 --json")
 
     def test_a_worker_killed_part_way_changes_nothing(self, client, data, sharded, small_blocks, tmp_path):
-        marker, parent, middle = tmp_path / "killed", os.getpid(), data.bags[300][0, 0]
+        marker = tmp_path / "killed"
+        parent = os.getpid()
+        middle = data.bags[300][0, 0]
 
         def die_once(block):
             if os.getpid() != parent and middle in block.instances and not marker.exists():

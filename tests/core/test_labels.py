@@ -30,7 +30,8 @@ def test_measurements_are_refused_before_the_bags_are_read(y):
 
 @pytest.mark.parametrize("method", ["vote", "lda", "softmax", "auto"])
 def test_a_given_task_makes_each_number_a_class(method, tmp_path):
-    bags, y = random_bags(sizes=(1, 2))[0], np.arange(12) / 4
+    bags = random_bags(sizes=(1, 2))[0]
+    y = np.arange(12) / 4
     wgi.save(wgi.make_method(method, task="classification").fit(bags, y), tmp_path / "model")
     np.testing.assert_array_equal(clone(wgi.load(tmp_path / "model")).fit(bags, y).classes_, y)
     with pytest.raises(ValueError, match="unknown task 'ranking'"):
@@ -43,7 +44,8 @@ def test_few_or_repeated_numbers_are_classes(y):
 
 
 def test_a_pipeline_that_does_not_classify_takes_measurements():
-    bags, y = random_bags(n=30)[0], np.linspace(0, 1, 30)
+    bags = random_bags(n=30)[0]
+    y = np.linspace(0, 1, 30)
     assert wgi.make_method("mean")[:-1].fit(bags, y).transform(bags).shape == (30, 3)
     assert len(set(wgi.make_method("mean", classifier=SVR()).fit(bags, y).predict(bags))) == 30
 
@@ -58,7 +60,8 @@ def test_lookalike_labels_get_one_warning(method):
 
 
 def test_scores_for_pairs_of_classes_are_refused():
-    (bags, y), pairs = random_bags(n_classes=3), SVC(decision_function_shape="ovo")
+    bags, y = random_bags(n_classes=3)
+    pairs = SVC(decision_function_shape="ovo")
     for method in ("vote", "mean"):
         with pytest.raises(ValueError, match="ovo"):
             wgi.make_method(method, classifier=pairs).fit(bags, y)

@@ -42,7 +42,8 @@ def test_a_zero_weight_equals_leaving_out(method):
 
 @pytest.mark.parametrize("method", ["vote", "mean-cov", "lda", "convex", "softmax", "log-cov"])
 def test_a_whole_weight_equals_repeating(method, rng):
-    (bags, y), counts = generated(30), rng.integers(1, 4, 30)
+    bags, y = generated(30)
+    counts = rng.integers(1, 4, 30)
     repeated = np.repeat(np.arange(30), counts)
     model = wgi.make_method(method, max_features=3, **({"tol": 1e-6} if method == "convex" else {}))
     expected = model.fit(bags[repeated], y[repeated]).decision_function(bags)
@@ -50,7 +51,9 @@ def test_a_whole_weight_equals_repeating(method, rng):
 
 
 def test_the_weighted_kernel_classifier_equals_repeating(rng):
-    X, y, counts = rng.standard_normal((20, 3)), np.arange(20) % 2, rng.integers(1, 4, 20)
+    X = rng.standard_normal((20, 3))
+    y = np.arange(20) % 2
+    counts = rng.integers(1, 4, 20)
     rows = np.repeat(np.arange(20), counts)
     found = KernelRidgeClassifier().fit(X, y, sample_weight=counts)
     expected = KernelRidgeClassifier().fit(X[rows], y[rows], groups=rows)
@@ -60,14 +63,16 @@ def test_the_weighted_kernel_classifier_equals_repeating(rng):
 
 @pytest.mark.parametrize("kind", ["least-squares", "fisher", "perceptron", "svm", "logistic"])
 def test_a_linear_classifier_ignores_a_weightless_outlier(kind, rng):
-    X, y = rng.standard_normal((30, 3)), np.arange(30) % 2
+    X = rng.standard_normal((30, 3))
+    y = np.arange(30) % 2
     X[0] = 1e4
     found = wgi.LinearClassifier(kind).fit(X, y, np.arange(30) > 0)
     np.testing.assert_allclose(found.coef_, wgi.LinearClassifier(kind).fit(X[1:], y[1:]).coef_)
 
 
 def test_weights_follow_scikit_learns_routing_too(rng):
-    (bags, y), weights = generated(30), rng.integers(0, 3, 30)
+    bags, y = generated(30)
+    weights = rng.integers(0, 3, 30)
     expected = wgi.make_method("lda").fit(bags, y, weights).decision_function(bags)
     with config_context(enable_metadata_routing=True):
         model = wgi.make_method("lda")
@@ -118,7 +123,9 @@ def test_a_sentinel_is_named_once_and_robust_scaling_survives_it(method):
 def test_repeated_sentinels_are_outliers_but_rare_features_are_not(rng):
     rows = rng.standard_normal((5000, 4))
     rows[:, 1:] = 0
-    rows[7, 1], rows[:2, 2], rows[::25, 3] = 1e4, (1e-3, 50), rng.uniform(100, 110, 200)
+    rows[7, 1] = 1e4
+    rows[:2, 2] = (1e-3, 50)
+    rows[::25, 3] = rng.uniform(100, 110, 200)
     for robust in (False, True):
         found = wgi.Standardize(robust=robust).fit(rows.reshape(500, 10, 4))
         np.testing.assert_allclose(found.scale_[1:], rows.std(axis=0)[1:])

@@ -46,7 +46,8 @@ def test_column_names_are_checked(method, tmp_path):
 def test_pooled_columns_are_named():
     bags, y = frames()
     model = wgi.make_method("mean-cov", ordered=True).set_output(transform="pandas").fit(bags, y)
-    table, scaled = model[:-1].transform(bags), model[:-2].transform(bags)
+    table = model[:-1].transform(bags)
+    scaled = model[:-2].transform(bags)
     assert table.columns.tolist() == model[:-1].get_feature_names_out().tolist()
     assert table["mean(b)"][0] == pytest.approx(scaled[0][:, 1].mean())
     assert table["cov(c,position1)"][0] == pytest.approx(np.cov(scaled[0].T)[2, 3])
@@ -101,7 +102,8 @@ def test_a_grid_search_leaves_shards_on_disk(stored):
 
 
 def test_auto_with_many_classes_needs_no_more_memory_than_it_says(monkeypatch, rng):
-    bags, y = rng.standard_normal((200, 2, 2)), np.arange(200) // 2
+    bags = rng.standard_normal((200, 2, 2))
+    y = np.arange(200) // 2
     tracemalloc.start()
     wgi.make_method("auto").fit(bags, y)
     peak = tracemalloc.get_traced_memory()[1]

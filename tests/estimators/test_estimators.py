@@ -199,7 +199,8 @@ def test_voting_takes_the_commonest_prediction():
 @pytest.mark.parametrize("statistic", ["mean", "var", "mean_var"])
 def test_pooling_gradients_are_exact(statistic, link, n_classes, rng):
     arrays, y = random_bags(n_classes=n_classes)
-    bags, costs = wgi.Bags([2 * bag + 1 for bag in arrays]), rng.random(12)
+    bags = wgi.Bags([2 * bag + 1 for bag in arrays])
+    costs = rng.random(12)
     problem = PoolingProblem(
         bags, Targets.of(y, 12), costs, statistic=statistic, link=link, n_heads=2, anchor=0.7
     )
@@ -226,9 +227,11 @@ def test_the_pooling_classifier_is_logistic_regression_on_its_own_pooling(link):
 
 @pytest.mark.parametrize("groups", [None, np.arange(24) // 3])
 def test_closed_form_held_out_scores_equal_refitting(groups, rng):
-    X, y = rng.standard_normal((24, 3)), np.arange(24) % 2
+    X = rng.standard_normal((24, 3))
+    y = np.arange(24) % 2
     model = KernelRidgeClassifier().fit(X, y, groups)
-    kernel, parts = rbf_kernel(X, gamma=model.gamma_), np.arange(24) if groups is None else groups
+    kernel = rbf_kernel(X, gamma=model.gamma_)
+    parts = np.arange(24) if groups is None else groups
 
     def refit(train, test):
         ones = np.ones((train.sum(), 1))
@@ -251,7 +254,8 @@ def test_few_landmarks_still_learn_a_ring(rng):
 
 def test_landmark_poolings_follow_their_definitions():
     bags, _ = random_bags()
-    mean, nearest = KernelMean().fit(bags), NearestInstance().fit(bags)
+    mean = KernelMean().fit(bags)
+    nearest = NearestInstance().fit(bags)
     expected = [[rbf_kernel(a, b, gamma=mean.gamma_).mean() for b in bags] for a in bags]
     np.testing.assert_allclose(mean.transform(bags) @ mean.transform(bags).T, expected, atol=1e-4)
     expected = [np.linalg.norm(bag[:, None] - nearest.landmarks_, axis=2).min(axis=0) for bag in bags]
@@ -267,7 +271,8 @@ def test_auto_reports_its_choices_and_gives_calibrated_probabilities():
 
 
 def test_auto_validates_by_group():
-    rng, groups = np.random.default_rng(0), np.arange(120) // 6
+    rng = np.random.default_rng(0)
+    groups = np.arange(120) // 6
     bags = rng.standard_normal((20, 1, 30))[groups] + 0.1 * rng.standard_normal((120, 4, 30))
     leaky, honest = (wgi.make_method("auto").fit(bags, groups % 2, groups=g) for g in (None, groups))
     assert min(choice["held_out_accuracy"] for choice in leaky.choices_) > 0.95
@@ -282,7 +287,8 @@ def test_auto_accepts_classes_of_one_bag(y, rng):
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_least_squares_is_the_pseudo_inverse(n_classes, rng):
-    X, y = rng.standard_normal((40, 3)), np.arange(40) % n_classes
+    X = rng.standard_normal((40, 3))
+    y = np.arange(40) % n_classes
     homogeneous = np.column_stack([np.ones(40), X])
     W = np.linalg.pinv(homogeneous) @ np.eye(n_classes)[y]
     for rows in (X, X + 1e7, np.hstack([X, X])):
@@ -294,7 +300,8 @@ def test_least_squares_is_the_pseudo_inverse(n_classes, rng):
 
 
 def test_the_bias_sweep_counts_every_table(rng):
-    y, scores = rng.random(50) < 0.4, rng.integers(-5, 5, 50) / 2
+    y = rng.random(50) < 0.4
+    scores = rng.integers(-5, 5, 50) / 2
     sweep = wgi.bias_sweep(y, scores)
     for row in sweep.itertuples():
         said = scores + row.bias >= 0

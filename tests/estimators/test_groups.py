@@ -21,7 +21,8 @@ pytestmark = pytest.mark.filterwarnings("error")
 def test_the_kernel_parts_hold_out_a_large_group_whole(n_landmarks, rng, monkeypatch):
     monkeypatch.setattr("wgi.estimators.kernel_ridge._RIDGES", [0.1])
     groups = np.repeat(np.arange(3), [301, 20, 20])
-    rows, y = rng.standard_normal((341, 3)) + groups[:, None], groups % 2 + 0.0
+    rows = rng.standard_normal((341, 3)) + groups[:, None]
+    y = groups % 2 + 0.0
     model = KernelRidgeRegressor(n_landmarks=n_landmarks).fit(rows, y, groups)
     whitening = inverse_root(gaussian_kernel(model.landmarks_, model.landmarks_, model.gamma_))
     features = gaussian_kernel(rows, model.landmarks_, model.gamma_) @ whitening
@@ -31,7 +32,8 @@ def test_the_kernel_parts_hold_out_a_large_group_whole(n_landmarks, rng, monkeyp
 
 @pytest.mark.parametrize("task", ["classification", "multilabel"])
 def test_a_bag_that_must_stay_in_training_keeps_its_group_there(task):
-    y, groups = np.append(2, np.arange(23) % 2), np.arange(24) // 3
+    y = np.append(2, np.arange(23) % 2)
+    groups = np.arange(24) // 3
     folds = inner_folds(Targets.of(y if task == "classification" else np.eye(3)[y], 24, task), groups, 4, 0)
     assert sorted(np.concatenate([test for _, test in folds])) == list(range(3, 24))
     assert not any(np.isin(groups[test], groups[train]).any() for train, test in folds)
@@ -39,7 +41,9 @@ def test_a_bag_that_must_stay_in_training_keeps_its_group_there(task):
 
 @pytest.mark.parametrize("is_routed", [False, True])
 def test_groups_reach_a_weighting(is_routed, monkeypatch):
-    (bags, y), groups, seen = generated(12), np.arange(12) // 2, []
+    bags, y = generated(12)
+    groups = np.arange(12) // 2
+    seen = []
     monkeypatch.setattr(
         wgi.JointSVM, "_validated_start", lambda self, problem, data: seen.append(data.groups)
     )
@@ -72,7 +76,8 @@ def test_weights_in_the_place_of_groups_get_a_warning(weights):
 
 
 def test_groups_that_are_named_or_usual_get_none():
-    (bags, y), model = generated(12), wgi.BiasedClassifier(wgi.make_method("mean"))
+    bags, y = generated(12)
+    model = wgi.BiasedClassifier(wgi.make_method("mean"))
     for groups in (np.arange(12.0) // 2, list("aabb") * 3, None):
         assert model.fit(bags, y, groups).bias_ == 0
     assert model.fit(bags, y, groups=[1, 2, 2] * 4).bias_ == 0
@@ -81,7 +86,9 @@ def test_groups_that_are_named_or_usual_get_none():
 @pytest.mark.parametrize("method", METHODS)
 def test_metadata_routing_changes_no_fit(method, monkeypatch):
     monkeypatch.setattr("wgi.estimators.validation._TUNING_FOLDS", 2)
-    (bags, y), weights, groups = generated(12, m=2, bag_size=3), np.arange(12) % 3, np.arange(12) // 3
+    bags, y = generated(12, m=2, bag_size=3)
+    weights = np.arange(12) % 3
+    groups = np.arange(12) // 3
     expected = wgi.make_method(method).fit(bags, y, sample_weight=weights, groups=groups)
     keyword = "classify__sample_weight" if method == "mean" else "sample_weight"
     with config_context(enable_metadata_routing=True):

@@ -8,7 +8,9 @@ from wgi.estimators.base import Training
 from wgi.estimators.held_out import best_on_path, held_out_scores
 from wgi.estimators.validation import tuning_folds
 
-Y, GROUPS, WEIGHTS = np.arange(24.0) ** 2, np.arange(24) // 3, np.arange(24.0) % 4
+Y = np.arange(24.0) ** 2
+GROUPS = np.arange(24) // 3
+WEIGHTS = np.arange(24.0) % 4
 DATA = Training.of(np.arange(24), Targets.of(Y, 24, "regression"), WEIGHTS, GROUPS)
 FOLDS = tuning_folds(DATA.targets, DATA.groups, 0)
 
@@ -43,7 +45,8 @@ def test_each_bag_is_scored_without_its_group_and_one_split_scores_only_its_own(
     ],
 )
 def test_a_path_is_fitted_only_while_its_loss_falls(options, chosen, n_tried):
-    shifts, fitted = [9, 8, 8.5, 5, 6, 7, 1], []
+    shifts = [9, 8, 8.5, 5, 6, 7, 1]
+    fitted = []
     best, losses = best_on_path(shifted_means(shifts, FOLDS, fitted), lambda one: one.models[0], **options)
     assert best.models == (chosen,) * 4 and losses == shifts[:n_tried] and len(fitted) == 4 * n_tried
 

@@ -34,7 +34,8 @@ def test_landmarks_are_drawn_evenly_across_bags(rng):
 def test_half_whitening_is_the_literal_formula_at_a_median_distance_of_one(sizes):
     bags, _ = random_bags(n=11, m=4, sizes=sizes)
     whiten = wgi.HalfWhiten(constant=0.3, epsilon=1e-3).fit(bags)
-    found, unit = whiten.transform(bags), np.mean([np.square(bag).sum(axis=1).mean() for bag in bags])
+    found = whiten.transform(bags)
+    unit = np.mean([np.square(bag).sum(axis=1).mean() for bag in bags])
     for bag, own in zip(bags, found, strict=True):
         rows = np.column_stack([bag, np.full(len(bag), 0.3 * np.sqrt(unit))])
         root = fractional_matrix_power(rows.T @ rows / len(bag) + 1e-3 * unit * np.eye(5), -0.25)
@@ -48,7 +49,8 @@ def test_lifts_stream_from_disk_and_save(tmp_path):
     wgi.write(data, tmp_path / "shards")
     on_disk = wgi.read(tmp_path / "shards").bags
     lifts = make_pipeline(wgi.KernelLift(n_landmarks=30, n_components=6), wgi.HalfWhiten())
-    expected, lazy = lifts.fit_transform(data.bags), lifts.fit_transform(on_disk)
+    expected = lifts.fit_transform(data.bags)
+    lazy = lifts.fit_transform(on_disk)
     assert not lazy.in_memory
     np.testing.assert_allclose(lazy[[7, 2]].instances, expected[[7, 2]].instances, atol=1e-9)
     model = make_pipeline(*lifts, wgi.make_method("lda")).fit(on_disk, data.labels)

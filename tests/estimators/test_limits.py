@@ -35,7 +35,8 @@ def test_an_option_past_the_limit_is_refused(method, shape, n_classes, cause, rn
 
 def test_so_are_too_many_weights_or_inner_folds(rng, monkeypatch):
     monkeypatch.setenv("WGI_MEMORY_GB", "0.025")
-    bags, y = rng.standard_normal((4000, 1, 1)), np.arange(4000) % 2
+    bags = rng.standard_normal((4000, 1, 1))
+    y = np.arange(4000) % 2
     with pytest.raises(wgi.TooLargeError, match="4,000 by 100,000"):
         wgi.linear_weights(bags, np.ones((1, 100_000)), 1.0)
     with pytest.raises(wgi.TooLargeError, match="2,000 inner folds"):
@@ -43,13 +44,15 @@ def test_so_are_too_many_weights_or_inner_folds(rng, monkeypatch):
 
 
 def test_auto_fits_a_few_bags_as_wide_as_gene_expression(rng):
-    bags, y = rng.standard_normal((16, 2, 20_000)), np.arange(16) % 2
+    bags = rng.standard_normal((16, 2, 20_000))
+    y = np.arange(16) % 2
     bags[y == 1, :, :5000] += 1
     assert wgi.make_method("auto").fit(bags[:12], y[:12]).score(bags[12:], y[12:]) == 1
 
 
 def test_the_axes_of_wide_instances_are_the_principal_ones(rng):
-    bags, weights = rng.standard_normal((6, 2, 30)), np.array([0, 1, 2, 1, 3, 1])
+    bags = rng.standard_normal((6, 2, 30))
+    weights = np.array([0, 1, 2, 1, 3, 1])
     rows = np.repeat(bags, weights, axis=0).reshape(-1, 30)
     expected = PCA(3).fit(rows / rows.std(axis=0)).components_
     found = wgi.Standardize(max_features=3).fit(bags, sample_weight=weights).components_

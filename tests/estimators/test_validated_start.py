@@ -47,7 +47,9 @@ def test_elsewhere_the_solver_keeps_its_own_start(shape, params):
 
 @pytest.mark.parametrize("is_routed", [False, True])
 def test_groups_are_held_out_whole(is_routed, monkeypatch):
-    (bags, y), groups, held_out = rare(), np.arange(16) // 2, []
+    bags, y = rare()
+    groups = np.arange(16) // 2
+    held_out = []
 
     def watched(problem, *options):
         held_out.append(problem.sample_weight == 0)
@@ -65,7 +67,8 @@ def test_groups_are_held_out_whole(is_routed, monkeypatch):
 
 @pytest.mark.parametrize(("n_classes", "loss"), [(2, "hinge"), (3, "multinomial")])
 def test_a_weight_of_zero_leaves_a_bag_out(n_classes, loss, tmp_path):
-    (bags, y), groups = rare(27, n_classes=n_classes), np.arange(27) // 2
+    bags, y = rare(27, n_classes=n_classes)
+    groups = np.arange(27) // 2
     found = wgi.make_method("joint", loss=loss).fit(bags, y, np.arange(27) >= 9, groups)
     expected = wgi.make_method("joint", loss=loss).fit(bags[9:], y[9:], groups=groups[9:])
     wgi.save(found, tmp_path / "model")

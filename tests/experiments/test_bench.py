@@ -142,7 +142,9 @@ def test_bad_solvers_become_rows_and_the_rest_go_on(tmp_path, capfd, one_child):
     solvers = {name: f"{tmp_path / 'mine.py'}:{name}" for name in names}
     solvers |= {"closure": lambda problem, run: run.init, "nuclear": "nuclear:scs"}
     solvers["hangs"] = f"{tmp_path / 'mine.py'}:hangs"
-    data, out, stored = make_bags(30, n_features=3), tmp_path / "out", []
+    data = make_bags(30, n_features=3)
+    out = tmp_path / "out"
+    stored = []
 
     def progress(done, total):
         stored.append(len(read_rows(out / "runs.jsonl")))
@@ -299,7 +301,8 @@ def test_a_diverged_seed_is_counted_apart(blown, race, monkeypatch):
         run.record(w := w + (blown if run.rng.random() < 0.3 else 0.01), r, b)
         return w, r, b
 
-    axes, draw = [], wgi.plots.curves
+    axes = []
+    draw = wgi.plots.curves
     monkeypatch.setattr(wgi.plots, "curves", lambda *given, **named: axes.append(draw(*given, **named)))
     rows = race([sgd, "multistart[max_iter=1]"], seeds=[0, 1, 2], out="out", draw=True)
     line = bench_table(rows).iloc[0]
@@ -360,7 +363,8 @@ def test_a_stopped_race_resumes_to_the_same_rows(race):
             raise KeyboardInterrupt
 
     again = partial(race, "mine.py:scaled[size=[1,2]]", seeds=2, init="random", time_limit=np.inf)
-    whole, path = again(), Path("out/runs.jsonl")
+    whole = again()
+    path = Path("out/runs.jsonl")
     with pytest.raises(KeyboardInterrupt):
         again(out="out", progress=stop)
     path.write_bytes(path.read_bytes()[:-20])
@@ -374,7 +378,8 @@ def test_a_stopped_race_resumes_to_the_same_rows(race):
 
 
 def test_the_profile_follows_its_threshold_and_blames_no_solver_for_a_race_it_missed(race, monkeypatch):
-    profiles, draw = [], wgi.plots.performance_profile
+    profiles = []
+    draw = wgi.plots.performance_profile
     monkeypatch.setattr(
         wgi.plots, "performance_profile", lambda seconds, **k: (profiles.append(seconds), draw(seconds, **k))
     )
@@ -445,7 +450,8 @@ def test_held_out_matrices_are_made_as_the_training_ones_or_not_scored(race, sca
         assert "held_out_accuracy" not in row and "not each made from one bag" in row["message"]
         return
     bags = wgi.Standardize().fit(whole.bags[:30]).transform(whole.bags)
-    T, Z = np.array([bag[:2] for bag in bags]), [bag.mean() for bag in bags]
+    T = np.array([bag[:2] for bag in bags])
+    Z = [bag.mean() for bag in bags]
     T -= T[:30].mean(axis=0) * (scaling == "centred")
     scores = solve(as_matrices(bags[:30], whole.labels[:30], scaling)).decision_function(T[30:], Z[30:])
     accuracy = np.mean((scores >= 0) == whole.labels[30:])
@@ -458,7 +464,8 @@ def test_a_report_draws_each_recorded_quantity_by_each_axis(race, without_pictur
             pass
         return run.init
 
-    drawn, curves = {}, wgi.plots.curves
+    drawn = {}
+    curves = wgi.plots.curves
     monkeypatch.setattr(
         wgi.plots, "curves", lambda *a, **k: drawn.update({(k["x"], k["y"]): curves(*a, **k)})
     )

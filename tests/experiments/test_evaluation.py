@@ -58,7 +58,8 @@ def test_two_folds_that_agree_by_chance_prove_nothing():
 
 
 def test_many_class_metrics_equal_scikit_learns(rng):
-    labels, scores = rng.choice(3, 80, p=[0.6, 0.3, 0.1]), rng.dirichlet(np.ones(3), 80)
+    labels = rng.choice(3, 80, p=[0.6, 0.3, 0.1])
+    scores = rng.dirichlet(np.ones(3), 80)
     found = class_metrics(labels, scores.argmax(axis=1), scores, np.arange(3))
     assert found["auc"] == pytest.approx(roc_auc_score(labels, scores, multi_class="ovr"))
     assert found["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(labels, scores.argmax(axis=1)))
@@ -148,7 +149,8 @@ def test_awkward_names_compile(tmp_path):
 
 
 def test_compiling_is_no_part_of_a_fits_time(monkeypatch):
-    fit, clock = wgi.Standardize.fit, [0.0]
+    fit = wgi.Standardize.fit
+    clock = [0.0]
 
     def compiling_fit(self, *data, **options):
         with compiled.event.trigger_event("numba:compiler_lock"):
@@ -162,7 +164,8 @@ def test_compiling_is_no_part_of_a_fits_time(monkeypatch):
 
 
 def test_brackets_prevail_over_a_methods_own_settings_and_those_over_the_shared():
-    data, methods = make_bags(40), ["mean[C=[1e-4,5]]", "mean", "mean-var", "mean-cov"]
+    data = make_bags(40)
+    methods = ["mean[C=[1e-4,5]]", "mean", "mean-var", "mean-cov"]
     found = wgi.compare(data, methods, folds=2, params={"mean.C": 0.01}, tune={"C": iter([7])}, inner_folds=2)
     same = zip(["mean"] * 3 + methods[2:], [1e-4, 5, 0.01, 7, 7], strict=True)
     expected = wgi.compare(data, {f"{n} {C}": wgi.make_method(n, C=C) for n, C in same}, folds=2)
@@ -287,7 +290,8 @@ def test_only_plain_values_and_wgis_own_objects_have_a_lasting_fingerprint():
 
 
 def test_an_edit_to_the_experiments_is_an_edit_to_wgi(monkeypatch):
-    read, before = Path.read_text, own_code()
+    read = Path.read_text
+    before = own_code()
     monkeypatch.setattr(
         Path, "read_text", lambda path, **how: read(path, **how) + "#" * ("evaluate" in path.parts)
     )

@@ -120,7 +120,8 @@ def test_a_label_absent_from_a_fold_counts_in_the_hamming_loss_alone():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_folds_spread_rare_labels_and_ranks(seed):
-    rng, bags = np.random.default_rng(seed), np.zeros((200, 1, 1))
+    rng = np.random.default_rng(seed)
+    bags = np.zeros((200, 1, 1))
     labels = np.column_stack([rng.permutation(200) < count for count in (2, 5, 5, 10, 100, 0)])
     tests = [fold.test for fold in make_folds(wgi.Dataset(bags, labels), folds=5, seed=seed)]
     assert np.ptp([labels[test].sum(axis=0) for test in tests], axis=0)[:4].max() <= 1

@@ -17,7 +17,8 @@ from helpers import padded_batch
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 BAGS, CUBE, MASK = padded_batch()
-IDS, Y = [f"b{number}" for number in range(8)], np.arange(8) % 2
+IDS = [f"b{number}" for number in range(8)]
+Y = np.arange(8) % 2
 
 
 @pytest.fixture
@@ -36,7 +37,8 @@ def test_reading_and_making_bags_do_not_import_pytorch(torch):
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32", "float64"])
 def test_tensors_are_bags(torch, dtype):
-    cube, mask = torch.tensor(CUBE, dtype=getattr(torch, dtype), requires_grad=True), torch.tensor(MASK)
+    cube = torch.tensor(CUBE, dtype=getattr(torch, dtype), requires_grad=True)
+    mask = torch.tensor(MASK)
     for bags in (
         wgi.Bags.from_padded(cube, mask.bool()),
         wgi.Bags.from_padded(cube, lengths=mask.sum(1)),
@@ -193,7 +195,8 @@ def test_a_column_of_lists_is_not_mixed_with_other_features():
     + ["list_of_lists.parquet", "vector_column.parquet"],
 )
 def test_the_sample_files_are_the_same_bags(shared, request, name):
-    folder, options = shared / "faults/embeddings", {}
+    folder = shared / "faults/embeddings"
+    options = {}
     if name == "pt_folder":
         request.getfixturevalue("torch")
     if name.startswith(("pt", "one")):

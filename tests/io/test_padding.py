@@ -14,8 +14,10 @@ from helpers import padded_batch
 pytestmark = pytest.mark.filterwarnings("error")
 
 BAGS, RIGHT, MASK = padded_batch()
-SIZES, LEFT = MASK.sum(axis=1), padded_batch(left=True)[1]
-ZEROS, Y = RIGHT * MASK[:, :, None], np.arange(8) % 2
+SIZES = MASK.sum(axis=1)
+LEFT = padded_batch(left=True)[1]
+ZEROS = RIGHT * MASK[:, :, None]
+Y = np.arange(8) % 2
 
 
 def as_lists(bags):
@@ -98,7 +100,8 @@ def test_zero_padding_gets_a_warning_however_it_arrives(tmp_path):
         np.save(tmp_path / f"npy/{number}.npy", bag)
         with h5py.File(tmp_path / f"h5/{number}.h5", "w") as file:
             file["features"] = bag[None]
-    rows, owners = ZEROS.reshape(-1, 3), np.repeat(np.arange(8), 6)
+    rows = ZEROS.reshape(-1, 3)
+    owners = np.repeat(np.arange(8), 6)
     savemat(tmp_path / "a.mat", {"features": rows, "bag_ids": owners})
     model = wgi.make_method("mean").fit(BAGS, Y)
     ways = [(wgi.read, tmp_path / name) for name in ("a.npz", "a.npy", "a.mat", "npy", "h5")]

@@ -91,7 +91,8 @@ def test_the_published_files_have_the_pinned_hashes(shared, cache, name, shape, 
 
 @pytest.mark.parametrize("status", [404, 429, 503])
 def test_a_servers_status_is_named_after_the_retries(served, monkeypatch, status):
-    asked, answer = [], SimpleHTTPRequestHandler.do_GET
+    asked = []
+    answer = SimpleHTTPRequestHandler.do_GET
 
     def refuse_four_times(handler):
         asked.append(handler.path)

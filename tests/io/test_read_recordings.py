@@ -109,7 +109,8 @@ def test_labels_and_clocks_among_the_features_get_a_note(rng, monkeypatch, n_bag
     assert "one instance" in notes_on(frame.assign(bag=frame.index))[1]
 
 
-SLIDES, CELLS = (12, 52, 4, 115.75), (6, 141, 3, 229.5)
+SLIDES = (12, 52, 4, 115.75)
+CELLS = (6, 141, 3, 229.5)
 POSTS = {"bag_column": 0, "label_column": 1, "instance_label_column": 3, "drop_columns": [2]}
 
 

@@ -152,7 +152,8 @@ def test_anndata_takes_roles_from_obs_and_no_features(tmp_path, monkeypatch, sto
 
 
 def test_only_the_features_asked_for_are_read_from_anndata(tmp_path):
-    wide, obs = np.ones((400, 2000), np.float32), pd.DataFrame({"bag": np.arange(400) // 50})
+    wide = np.ones((400, 2000), np.float32)
+    obs = pd.DataFrame({"bag": np.arange(400) // 50})
     obs = obs.assign(donor_id=obs["bag"] // 2).rename(index=str)
     pca = np.random.default_rng(0).random((400, 2))
     cells = anndata.AnnData(wide, obs, layers={"raw": wide}, obsm={"X_pca": pca, "X_big": wide})
@@ -182,7 +183,8 @@ def test_bfloat16_in_hdf5_is_converted_and_not_mapped(tmp_path):
     stored.set_size(2)
     with h5py.File(tmp_path / "a.h5", "w") as file:
         h5py.h5d.create(file.id, b"features", stored, h5py.h5s.create_simple((2, 2)))
-        file["features"][:], file["coords"] = BAG, BAG
+        file["features"][:] = BAG
+        file["coords"] = BAG
     assert wgi.read(tmp_path / "a.h5").bags[0].tolist() == BAG.tolist()
 
 
@@ -190,7 +192,9 @@ def test_bfloat16_in_hdf5_is_converted_and_not_mapped(tmp_path):
 def test_linked_features_are_read(tmp_path, link):
     save_h5(tmp_path / "other.h5", first=np.ones(50), v2=BAG)
     with h5py.File(tmp_path / "a.h5", "w") as file:
-        file["uni/v1"], file["features"], file["broken"] = BAG, link, h5py.SoftLink("/nothing")
+        file["uni/v1"] = BAG
+        file["features"] = link
+        file["broken"] = h5py.SoftLink("/nothing")
     assert wgi.read(tmp_path / "a.h5").bags[0].tolist() == BAG.tolist()
 
 
@@ -228,7 +232,8 @@ def test_the_outputs_of_two_encoders_get_a_warning(tmp_path):
         for name in "ab":
             save_h5(path := tmp_path / f"{encoder}/{name}.h5", features=BAG, mask=[1, 0])
             with h5py.File(path, "a") as file:
-                file["features"].attrs["encoder"], file.attrs["extractor"] = encoder, np.bytes_("x")
+                file["features"].attrs["encoder"] = encoder
+                file.attrs["extractor"] = np.bytes_("x")
     with pytest.warns(UserWarning) as warned:
         wgi.read(tmp_path)
         assert wgi.read(tmp_path / "uni").provenance == {"encoder": "uni", "extractor": "x"}

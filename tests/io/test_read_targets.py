@@ -37,7 +37,8 @@ COLUMNS = table("frog,owl", "1,0", "1,1", "0,0")
 MASSES = table("mass", "6", "-0.25", "1e9")
 SERIES = "@targetLabel true\n@data\n1.5,3:2,4:6\n7:8:-0.25\n5,0:6,1:1e9\n"
 BOTH = {"label_column": ["frog", "owl"]}
-MULTILABEL, REGRESSION = {"task": "multilabel"}, {"task": "regression"}
+MULTILABEL = {"task": "multilabel"}
+REGRESSION = {"task": "regression"}
 MASS = {"label_column": "mass", "task": "regression"}
 
 
@@ -108,7 +109,8 @@ def test_labels_that_are_all_unknown_leave_bags_to_predict(read):
 
 @pytest.mark.filterwarnings("ignore:Every bag has one instance")
 def test_a_second_file_gives_each_task_in_the_order_of_the_bags(read, tmp_path):
-    bare, labels = table("", "", "", ""), tmp_path / "labels.csv"
+    bare = table("", "", "", "")
+    labels = tmp_path / "labels.csv"
     labels.write_text("bag,frog,owl\n2,0,0\n0,1,0\n1,1,1\n")
     for options in (BOTH, MULTILABEL):
         assert_holds(read("csv", bare, labels=labels, **options), "multilabel", MATRIX, ["frog", "owl"])
@@ -261,7 +263,8 @@ def test_files_read_to_their_known_figures(shared, name, options, figures, total
     if "labels" in options:
         options = {"labels": (shared / name).with_name(options["labels"]), **MULTILABEL}
     data = wgi.read(shared / name, **options)
-    bags, sums = data.bags, data.labels.reshape(len(data.bags), -1).sum(axis=0)
+    bags = data.bags
+    sums = data.labels.reshape(len(data.bags), -1).sum(axis=0)
     assert (len(bags), bags.n_instances, bags.n_features, bags.instances.sum()) == pytest.approx(
         figures, abs=1e-6
     )

@@ -40,7 +40,8 @@ texts = st.sampled_from(AWKWARD) | st.text("ab1 ,;'\"=é.|#", min_size=1, max_si
 @st.composite
 def datasets(draw):
     sizes = draw(st.lists(st.integers(1, 3), min_size=1, max_size=4))
-    n_bags, n_features = len(sizes), draw(st.integers(1, 3))
+    n_bags = len(sizes)
+    n_features = draw(st.integers(1, 3))
     values = draw(
         arrays(float, (sum(sizes), n_features), elements=st.floats(allow_nan=False, allow_infinity=False))
     )

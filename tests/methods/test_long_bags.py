@@ -16,7 +16,8 @@ from wgi.methods import auto
 
 def slides(n=80, m=10, size=300, seed=0):
     """2% of a positive bag is moved. Each bag's own offset hides that from its mean."""
-    rng, y = np.random.default_rng(seed), np.arange(n) % 2
+    rng = np.random.default_rng(seed)
+    y = np.arange(n) % 2
     bags = rng.standard_normal((n, size, m)) + rng.standard_normal((n, 1, m))
     bags[:, :, :3] += 2 * rng.random((n, 1, 1)) * rng.standard_normal((n, size, 1))
     bags[y == 1, : size // 50, -2:] += 5
@@ -41,7 +42,8 @@ def small_limits(monkeypatch):
 
 
 def test_the_spectral_start_finds_instances_that_equal_weights_miss():
-    train, test = slides(), slides(seed=1)
+    train = slides()
+    test = slides(seed=1)
     found = {}
     for init in ("unweighted", "spectral"):
         model = wgi.make_method("softmax", statistic="mean", C=0.1, anchor=1.0, init=init).fit(*train)
@@ -69,7 +71,8 @@ def test_softmax_from_disk_is_the_model_from_memory(link, tmp_path, monkeypatch)
 
 
 def test_folds_that_share_passes_never_see_their_held_out_labels(monkeypatch):
-    (bags, y), test = slides(30, 5, 60), np.arange(8)
+    bags, y = slides(30, 5, 60)
+    test = np.arange(8)
     flipped = np.where(np.arange(30) < 8, 1 - y, y)
     monkeypatch.setattr("wgi.estimators.pooling.tuning_folds", lambda *_: [Fold(np.arange(8, 30), test)])
     first, second = (
@@ -80,7 +83,8 @@ def test_folds_that_share_passes_never_see_their_held_out_labels(monkeypatch):
 
 
 def test_auto_streams_explains_saves_and_reports(small_limits, tmp_path, monkeypatch, caplog):
-    (bags, y), (new, truth) = slides(), slides(20, seed=1)
+    bags, y = slides()
+    new, truth = slides(20, seed=1)
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.0)
     with caplog.at_level(logging.INFO, "wgi"):
         model = wgi.make_method("auto").fit(on_disk(bags, tmp_path / "rows.npy"), y, np.arange(80) // 2)
@@ -98,7 +102,9 @@ def test_no_method_holds_the_instances(method, small_limits, tmp_path, monkeypat
     monkeypatch.setattr("wgi.core.scaling._SAMPLED_VALUES", 1000)
     monkeypatch.setattr("wgi.estimators.lifts._SAMPLED_VALUES", 1000)
     bags, y = slides(100, 20, 200)
-    stored, read, rows = on_disk(bags, tmp_path / "rows.npy"), [], wgi.Bags._rows
+    stored = on_disk(bags, tmp_path / "rows.npy")
+    read = []
+    rows = wgi.Bags._rows
     monkeypatch.setattr(wgi.Bags, "_rows", lambda self: read.append(self.n_instances) or rows(self))
     options = {"softmax": {"tol": 0.1}, "lifted": {"n_landmarks": 16}}.get(method, {})
     wgi.make_method(method, **options).fit(stored, y).predict(stored)

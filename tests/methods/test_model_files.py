@@ -82,7 +82,8 @@ def test_stored_tuned_models_still_open(task):
 )
 def test_stored_models_of_version_4_still_open_and_keep_that_version(name, tmp_path):
     expected = json.loads((STORED / "format-4" / "expected.json").read_text())
-    model, (kind, task) = wgi.load(STORED / "format-4" / f"{name}.wgi"), name.split("-")
+    model = wgi.load(STORED / "format-4" / f"{name}.wgi")
+    kind, task = name.split("-")
     np.testing.assert_allclose(class_scores(model, expected["bags"]), expected[name], atol=1e-8)
     assert (task_of(model), model.feature_names_) == (task, ["x0", "x1"])
     assert model[-1].w_.any() if kind == "weighted" else model.metric == "balanced_accuracy"
@@ -123,7 +124,8 @@ def test_a_newer_or_altered_file_is_refused_by_name(old, new, message, tmp_path)
 @given(st.floats(0, 0.999), st.booleans())
 def test_damage_is_refused_or_harmless(tmp_path_factory, place, truncate):
     whole = STORED / "format-1" / "lda.wgi"
-    data, path = bytearray(whole.read_bytes()), tmp_path_factory.mktemp("damage") / "bad.wgi"
+    data = bytearray(whole.read_bytes())
+    path = tmp_path_factory.mktemp("damage") / "bad.wgi"
     data[int(place * len(data))] ^= 0xFF
     path.write_bytes(data[: int(place * len(data))] if truncate else data)
     try:

@@ -30,7 +30,9 @@ def test_models_give_the_same_scores_and_can_be_fitted_and_saved_again(stored, t
 
 
 def test_data_problems_and_results_are_whole(stored):
-    data, problem, result = stored["data"], stored["problem"], stored["result"]
+    data = stored["data"]
+    problem = stored["problem"]
+    result = stored["result"]
     np.testing.assert_allclose(stored["lazy"][[3, 1]].instances, (data.subset([3, 1]).bags.instances - 1) / 2)
     assert problem.objective(*result.point) == pytest.approx(result.objective)
     assert problem.dual_bound(result.dual) == pytest.approx(result.lower_bound)

@@ -36,7 +36,8 @@ def sample(task, n=24, seed=0):
 
 @pytest.mark.parametrize(("method", "task"), CASES)
 def test_every_method_learns_explains_and_saves_each_task(method, task, tmp_path):
-    (bags, y), (new, truth) = sample(task), sample(task, seed=1)
+    bags, y = sample(task)
+    new, truth = sample(task, seed=1)
     fitted = clone(wgi.make_method(method, task=task)).fit(bags, y)
     wgi.save(fitted, tmp_path / "model", label_names=["owl", "frog"])
     model = wgi.load(tmp_path / "model")
@@ -72,7 +73,8 @@ def test_constant_labels_and_weightless_bags_change_no_other_score(method):
 def test_units_offsets_constant_targets_and_weightless_bags_change_no_prediction(method):
     bags, y = sample("regression", 14)
     expected = wgi.make_method(method, task="regression").fit(bags[1:], y[1:]).predict(bags)
-    scale, offset = np.array([1e9, 1e-6]), np.array([-1e12, 1e-3])
+    scale = np.array([1e9, 1e-6])
+    offset = np.array([-1e12, 1e-3])
     moved = np.column_stack([y * scale + offset, np.full(14, 1e9)])
     moved[0] = 1e30
     model = wgi.make_method(method, task="regression").fit(bags, moved, sample_weight=np.arange(14) > 0)
@@ -98,7 +100,8 @@ def test_bad_targets_are_named(method, task):
 
 
 def test_what_has_no_meaning_is_refused(tmp_path):
-    (bags, labels), numbers = sample("multilabel"), sample("regression")[1]
+    bags, labels = sample("multilabel")
+    numbers = sample("regression")[1]
     for method, params, y, message in (
         ("lda", {"task": "regression"}, numbers, "cannot serve regression"),
         (
@@ -132,7 +135,8 @@ def test_what_has_no_meaning_is_refused(tmp_path):
 
 @pytest.mark.parametrize("method", ["vote", "mean", "softmax"])
 def test_predictions_have_the_shape_of_y(method):
-    (bags, labels), numbers = sample("multilabel"), sample("regression")[1]
+    bags, labels = sample("multilabel")
+    numbers = sample("regression")[1]
     for task, y in (
         ("regression", numbers[:, 0]),
         ("regression", numbers[:, :1]),
@@ -153,7 +157,8 @@ def test_each_label_gets_the_classifier_that_it_would_get_alone(kind):
 def test_the_scatter_of_labels_sums_over_labels_and_pairs():
     bags, y = sample("multilabel", 8)
     moments = literal_moments(bags)
-    steps, differing = moments[:, None] - moments, (y[:, None] != y).sum(axis=2)
+    steps = moments[:, None] - moments
+    differing = (y[:, None] != y).sum(axis=2)
     expected = [np.einsum("ij,ijab,ijac->bc", n, steps, steps) / 2 for n in (differing, 2 - differing)]
     np.testing.assert_allclose(wgi.scatter_matrices(bags, y), expected)
 
@@ -164,7 +169,8 @@ def test_the_regressors_are_ridge_regression_on_their_own_pooling(method):
     model = wgi.make_method(
         method, task="regression", C=0.2, **({"tol": 1e-13} if method == "softmax" else {})
     )
-    scaled, weights = model.fit(bags, y)[0].transform(bags), wgi.explain(model, bags).weights
+    scaled = model.fit(bags, y)[0].transform(bags)
+    weights = wgi.explain(model, bags).weights
     rows = StandardScaler().fit(wgi.integrate(scaled)).transform(wgi.integrate(scaled, weights=weights))
     np.testing.assert_allclose(model.predict(bags), Ridge(5).fit(rows, y).predict(rows), atol=1e-5)
 
@@ -173,7 +179,8 @@ def test_the_kernel_regressors_held_out_predictions_equal_refitting(rng):
     X = rng.standard_normal((12, 2))
     y = 50 + 7 * np.sin(X[:, 0])
     model = KernelRidgeRegressor().fit(X, y)
-    kernel, ones = rbf_kernel(X, gamma=model.gamma_), np.ones((11, 1))
+    kernel = rbf_kernel(X, gamma=model.gamma_)
+    ones = np.ones((11, 1))
     system = np.block([[kernel[1:, 1:] + model.ridge_ * np.eye(11), ones], [ones.T, 0]])
     expected = np.append(kernel[0, 1:], 1) @ np.linalg.solve(system, np.append(y[1:], 0))
     assert model.held_out_scores_[0, 0] == pytest.approx(expected)
@@ -198,7 +205,8 @@ def test_a_supervised_transformer_sees_the_numbers():
 
 def test_a_bare_joint_regressor_solves_the_problem_as_given_and_weighs():
     bags, y = sample("regression")
-    y, options = 5 * y[:, 0] + 3, {"C": 0.3, "n_heads": 2, "loss": "huber", "ridge": 0.5}
+    y = 5 * y[:, 0] + 3
+    options = {"C": 0.3, "n_heads": 2, "loss": "huber", "ridge": 0.5}
     problem = JointProblem(bags, y, **options)
     model = wgi.JointRegressor(**options).fit(bags, y)
     np.testing.assert_allclose(model.predict(bags), problem.scores(*solve(problem).point)[:, 0], atol=1e-8)
@@ -232,7 +240,8 @@ def test_a_sparse_model_keeps_its_zeros_in_a_file(penalty, tmp_path):
 
 
 def test_auto_beats_the_moments_where_labels_are_kinds_of_instance(rng):
-    kinds, y = 2 * rng.standard_normal((4, 4)), rng.random((400, 4)) < [0.4, 0.3, 0.2, 0.1]
+    kinds = 2 * rng.standard_normal((4, 4))
+    y = rng.random((400, 4)) < [0.4, 0.3, 0.2, 0.1]
     y[:80, 3] = np.arange(80) == 0
     sounds = (np.vstack([kinds[has], np.zeros((rng.integers(1, 9), 4))]) for has in y)
     bags = wgi.Bags([rows + rng.standard_normal(rows.shape) for rows in sounds])
@@ -252,7 +261,8 @@ def test_auto_beats_the_moments_where_labels_are_kinds_of_instance(rng):
 def test_auto_validates_numbers_by_group(rng):
     groups = np.arange(48) // 4
     bags = rng.standard_normal((12, 1, 12))[groups] + 0.05 * rng.standard_normal((48, 2, 12))
-    y, model = rng.standard_normal(12)[groups], wgi.make_method("auto", task="regression")
+    y = rng.standard_normal(12)[groups]
+    model = wgi.make_method("auto", task="regression")
     leaky = [choice["held_out_r2"] for choice in model.fit(bags, y).choices_]
     # Two parts have a fixed, strong regularisation, so they cannot exploit the leak in full.
     assert min(leaky) > 0.6 and np.median(leaky) > 0.8
@@ -270,7 +280,8 @@ def test_auto_gives_the_mean_target_for_a_few_bags_that_are_all_alike(y):
 @pytest.mark.parametrize("method", ["mean", "mean-var", "mean-cov", "log-cov", "vote"])
 def test_without_a_c_the_ridge_suits_the_noise(method, rng):
     bags = rng.choice([-1, 1], (80, 1, 1)) + 0.01 * rng.standard_normal((80, 3, 30))
-    noise, line = rng.standard_normal(80), bags.mean(axis=(1, 2))
+    noise = rng.standard_normal(80)
+    line = bags.mean(axis=(1, 2))
     wide = rng.standard_normal(bags.shape)
     model = wgi.make_method(method, task="regression")
     assert model.fit(wide[:40], noise[:40]).score(wide[40:], noise[40:]) > -0.2

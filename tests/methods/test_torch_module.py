@@ -43,7 +43,8 @@ def padded(torch, bags, fill=np.nan):
     mask = torch.zeros(x.shape[:2], dtype=torch.long)
     for place, bag in enumerate(bags):
         rows = np.s_[-len(bag) :] if place % 2 else np.s_[: len(bag)]
-        x[place, rows], mask[place, rows] = torch.tensor(bag), 1
+        x[place, rows] = torch.tensor(bag)
+        mask[place, rows] = 1
     return x, mask
 
 
@@ -52,7 +53,9 @@ def scores_of(model, bags):
 
 
 def assert_same_scores(torch, model, bags=BAGS):
-    (x, mask), expected, module = padded(torch, bags), scores_of(model, bags), wgi.to_torch(model)
+    x, mask = padded(torch, bags)
+    expected = scores_of(model, bags)
+    module = wgi.to_torch(model)
     assert np.ptp(expected) > 0
     for dtype, kept, error in [
         ("float64", "float64", 1e-8),
@@ -137,7 +140,9 @@ def test_gradients_are_the_models_own_and_padding_has_none(torch, model, fill, r
 
 
 def test_the_module_is_a_copy_that_pickles_and_loads_its_state(torch, model):
-    (x, mask), module, blank = padded(torch, BAGS), wgi.to_torch(model), wgi.to_torch(model)
+    x, mask = padded(torch, BAGS)
+    module = wgi.to_torch(model)
+    blank = wgi.to_torch(model)
     for values in blank.buffers():
         values.zero_()
     np.testing.assert_allclose(module(x, mask), model.decision_function(BAGS), atol=1e-5)
@@ -148,7 +153,8 @@ def test_the_module_is_a_copy_that_pickles_and_loads_its_state(torch, model):
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_sixteen_bits_go_in_and_may_be_computed_in(torch, model, dtype):
-    x, module = torch.tensor(max(BAGS, key=len))[None].to(getattr(torch, dtype)), wgi.to_torch(model)
+    x = torch.tensor(max(BAGS, key=len))[None].to(getattr(torch, dtype))
+    module = wgi.to_torch(model)
     np.testing.assert_allclose(module(x), model.decision_function(x), rtol=2e-7)
     narrow = module.to(x.dtype)(x)
     assert narrow.dtype == x.dtype
@@ -176,7 +182,8 @@ def test_other_steps_and_unfitted_models_are_refused(torch):
 
 
 def test_bad_tensors_are_named(torch):
-    module, (x, mask) = wgi.to_torch(wgi.make_method("mean").fit(BAGS, DATA.labels)), padded(torch, BAGS[:3])
+    module = wgi.to_torch(wgi.make_method("mean").fit(BAGS, DATA.labels))
+    x, mask = padded(torch, BAGS[:3])
     for arguments, message in [
         ((x[0], mask), r"shape \(n_bags, length, 3\)"),
         ((x[:, :, :1], mask), r"shape \(n_bags, length, 3\)"),

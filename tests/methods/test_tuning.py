@@ -62,7 +62,9 @@ def test_malformed_brackets_are_refused(text):
 )
 def test_tuning_agrees_with_a_grid_search_on_the_same_folds_and_saves(task, name, scoring, tmp_path):
     data = wgi.datasets.make_bags(60, n_features=3) if task == "classification" else with_task(task)
-    bags, y, groups = data.bags, data.labels, np.arange(60) // 4
+    bags = data.bags
+    y = data.labels
+    groups = np.arange(60) // 4
     metric = None if name in ("accuracy", "auc", "rmse") else name
     tuned = wgi.make_method("mean-var", task=task, tune={"C": COSTS}, inner_folds=3, metric=metric).fit(
         bags, y, groups=groups
@@ -111,7 +113,8 @@ def test_tuning_sees_neither_the_test_bags_nor_part_of_a_group(monkeypatch):
     data = wgi.Dataset(
         np.arange(32.0)[:, None, None] + np.eye(2), np.arange(32) // 4 % 2, groups=np.arange(32) // 4
     )
-    seen, fit = [], wgi.Standardize.fit
+    seen = []
+    fit = wgi.Standardize.fit
 
     def watched(self, bags, *rest, **options):
         seen.append({int(bag.min()) for bag in bags})

@@ -39,10 +39,8 @@ def taken_for_large(monkeypatch):
 @pytest.mark.parametrize("statistic", ["mean", "mean_var"])
 def test_the_control_is_logistic_regression_on_the_statistic_and_is_proved(n_classes, statistic):
     bags, y = generated(60, n_classes=n_classes)
-    model, pooled = (
-        WeightedClassifier(statistic=statistic, max_strength=1).fit(bags, y),
-        wgi.integrate(bags, statistic),
-    )
+    model = WeightedClassifier(statistic=statistic, max_strength=1).fit(bags, y)
+    pooled = wgi.integrate(bags, statistic)
     plain = LogisticRegression(tol=1e-10, max_iter=5000).fit(pooled, y, np.full(len(y), model.C_))
     np.testing.assert_allclose(model.v_, plain.coef_, rtol=1e-4, atol=1e-4)
     assert not model.w_.any() and model.result_.gap < 1e-5 and [row["n_heads"] for row in model.path_] == [0]
@@ -60,16 +58,23 @@ def test_heads_find_rare_instances_and_the_gap_holds_by_the_literal_formulas():
     data = rare()
     model = wgi.make_method("weighted").fit(data.bags[:100], data.labels[:100])
     assert model.score(data.bags[100:], data.labels[100:]) > 0.88
-    last, bags = model[-1], model[:-1].transform(data.bags[:100])
+    last = model[-1]
+    bags = model[:-1].transform(data.bags[:100])
     assert [row["strength"] for row in last.path_[:3]] == [1, 2, 4] and last.path_[1]["n_heads"] > 0
-    result, t, y = last.result_, last.strength_ * last.critical_, 2.0 * data.labels[:100] - 1
-    moments, W, u, alpha = literal_moments(bags), result.w[0] @ result.r.T, t * last.C_, result.dual[:, 0]
+    result = last.result_
+    t = last.strength_ * last.critical_
+    y = 2.0 * data.labels[:100] - 1
+    moments = literal_moments(bags)
+    W = result.w[0] @ result.r.T
+    u = t * last.C_
+    alpha = result.dual[:, 0]
     scores = np.tensordot(moments, W) + moments[:, :, -1] @ result.v[0] - result.b
     np.testing.assert_allclose(model.decision_function(data.bags[:100]), scores, atol=1e-9)
     primal = (
         np.linalg.norm(W, "nuc") + t * np.square(result.v).sum() / 2 + u * np.logaddexp(0, -y * scores).sum()
     )
-    matrix, p = np.tensordot(alpha * y, moments, 1), alpha / u
+    matrix = np.tensordot(alpha * y, moments, 1)
+    p = alpha / u
     dual = -u * (p * np.log(p) + (1 - p) * np.log1p(-p)).sum() - np.square(matrix[:, -1]).sum() / (2 * t)
     assert np.linalg.norm(matrix, 2) <= 1 and abs(alpha @ y) < 1e-9 and dual <= primal <= dual / 0.99
 
@@ -94,7 +99,8 @@ def test_shares_are_exact_and_it_saves_as_version_4(task, statistic, tmp_path):
     )
     model = wgi.make_method("weighted", task=task, statistic=statistic).fit(data.bags, data.labels)
     wgi.save(model, tmp_path / "model.wgi")
-    found, loaded = wgi.explain(model, data.bags), wgi.load(tmp_path / "model.wgi")
+    found = wgi.explain(model, data.bags)
+    loaded = wgi.load(tmp_path / "model.wgi")
     np.testing.assert_allclose(
         np.add.reduceat(found.shares, data.bags.offsets[:-1]) + found.bias, found.scores
     )
@@ -137,7 +143,9 @@ def test_on_wide_bags_few_exact_dual_matrices_prove_a_true_bound(loss, n_classes
     bags, y = wide(n_classes)
     covariates = wgi.integrate(bags, "mean")[:, :20] if n_classes == 3 else None
     problem = JointProblem(bags, y, 0.05, None, loss=loss, covariates=covariates)
-    reference, formed, combine = solve(problem, tol=1e-2), [], problem.products.combine
+    reference = solve(problem, tol=1e-2)
+    formed = []
+    combine = problem.products.combine
     monkeypatch.setattr(landscape, "_WIDE_OPERATIONS", 0)
     monkeypatch.setattr(problem.products, "combine", lambda theta: formed.append(1) or combine(theta))
     result = solve(problem, tol=1e-2)
@@ -148,7 +156,8 @@ def test_on_wide_bags_few_exact_dual_matrices_prove_a_true_bound(loss, n_classes
 @pytest.mark.parametrize("noise", [0, 0.1])
 def test_whitening_keeps_the_signal_of_features_that_repeat_a_few(noise, monkeypatch, rng):
     monkeypatch.setattr("wgi.estimators.weighted._WHITENED_BAGS", 0)
-    y, few = np.arange(300) % 2, rng.standard_normal((300, 4, 20))
+    y = np.arange(300) % 2
+    few = rng.standard_normal((300, 4, 20))
     few[:, :, 0] *= 1 + 3 * y[:, None]
     X = np.tile(few, 10) + noise * rng.standard_normal((300, 4, 200))
     assert wgi.make_method("weighted", max_strength=8).fit(X[:220], y[:220]).score(X[220:], y[220:]) > 0.75
@@ -171,13 +180,13 @@ def test_an_estimate_that_stays_too_high_does_not_hold_up_the_proof(monkeypatch)
 @pytest.mark.parametrize("n_scores", [1, 5])
 def test_the_float32_copy_gives_the_products_of_its_bags_in_their_order(n_scores, monkeypatch, rng):
     monkeypatch.setattr("wgi.solvers._products.rows._POOLED_VALUES", 0)
-    bags, chosen = (
-        wgi.Bags([rng.standard_normal((size, 7)) for size in rng.integers(1, 5, 40)]),
-        np.arange(3, 33),
-    )
-    rows, moments = Rows.rounded(bags, chosen), literal_moments(bags)[chosen]
+    bags = wgi.Bags([rng.standard_normal((size, 7)) for size in rng.integers(1, 5, 40)])
+    chosen = np.arange(3, 33)
+    rows = Rows.rounded(bags, chosen)
+    moments = literal_moments(bags)[chosen]
     w, r, theta = (rng.standard_normal(shape) for shape in [(n_scores, 7, 2), (8, 2), (30, n_scores)])
-    (scores, pullback), matrix = rows(w, r), np.einsum("il,iac->lac", theta, moments)
+    scores, pullback = rows(w, r)
+    matrix = np.einsum("il,iac->lac", theta, moments)
     np.testing.assert_allclose(scores, np.einsum("lac,iac->il", w @ r.T, moments), atol=1e-4)
     np.testing.assert_allclose(pullback(theta)[0], matrix @ r, atol=1e-4)
     np.testing.assert_allclose(rows.combine(theta), matrix, atol=1e-4)
@@ -197,13 +206,13 @@ def test_bags_too_large_to_hold_in_float64_are_streamed_to_the_same_products(mon
     bags, y = wide(3, 20)
     monkeypatch.setattr("wgi.solvers._products.instances._MOST_HELD", 0)
     monkeypatch.setattr("wgi.solvers._products.instances._COMBINED_VALUES", 3000)
-    products, moments = JointProblem(bags, y).products, literal_moments(bags)
-    w, r, theta = (
-        rng.standard_normal((3, 200, 2)),
-        rng.standard_normal((201, 2)),
-        rng.standard_normal((20, 3)),
-    )
-    (scores, pullback), matrix = products.scores(w, r), np.einsum("il,iac->lac", theta, moments)
+    products = JointProblem(bags, y).products
+    moments = literal_moments(bags)
+    w = rng.standard_normal((3, 200, 2))
+    r = rng.standard_normal((201, 2))
+    theta = rng.standard_normal((20, 3))
+    scores, pullback = products.scores(w, r)
+    matrix = np.einsum("il,iac->lac", theta, moments)
     pairs = [
         (scores, np.einsum("lac,iac->il", w @ r.T, moments)),
         (products.scores(w, r)[0], scores),
@@ -218,7 +227,8 @@ def test_bags_too_large_to_hold_in_float64_are_streamed_to_the_same_products(mon
 
 
 def test_whitened_heads_come_back_in_the_given_units(taken_for_large, monkeypatch, rng):
-    y, seen = np.arange(200) % 2, []
+    y = np.arange(200) % 2
+    seen = []
     # The classes differ in the spread of one feature, which the mean cannot show.
     bags = wgi.Bags(rng.standard_normal((200, 16, 200)) * (1 + 2 * y[:, None, None] * np.eye(200)[0]))
     monkeypatch.setattr(

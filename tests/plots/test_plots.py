@@ -168,7 +168,8 @@ def test_confusion_keeps_a_class_that_is_only_predicted(ax):
 
 def test_differences_are_in_points_and_filled_only_beyond_their_interval(ax):
     plots.differences(SUMMARY, ax=ax)
-    intervals, points = ax.lines[1::2], ax.lines[2::2]
+    intervals = ax.lines[1::2]
+    points = ax.lines[2::2]
     np.testing.assert_allclose([point.get_xdata()[0] for point in points], [0, 10, -2, np.nan])
     np.testing.assert_allclose(intervals[2].get_xdata(), [-6, 2])
     assert [point.get_markerfacecolor() != "white" for point in points] == [False, True, False, False]

@@ -16,7 +16,8 @@ def random_qp(rng, n, d, n_biases=1, cost=1.0, scale=1.0, distinct=None, rare=0.
     features = rng.standard_normal((n, d)) + 0.4 * signs[:, None]
     if distinct:
         features = features[rng.integers(distinct, size=n)].round()
-    rows, costs = scale * signs[:, None] * features, cost * rng.uniform(0.5, 2, n)
+    rows = scale * signs[:, None] * features
+    costs = cost * rng.uniform(0.5, 2, n)
     return HingeQP(rows, np.ones(n), costs, signs, np.arange(n) % n_biases, n_biases)
 
 
@@ -42,7 +43,8 @@ def test_answers_meet_the_optimality_conditions_from_any_start(shape, rng):
         anywhere = rng.standard_normal(qp.rows.shape[1]), rng.standard_normal(qp.n_biases)
         for guess in (None, anywhere, reference[:2]):
             x, b, alpha = active_set(qp, bool, guess)
-            shortfalls, size = qp.shortfalls(x, b), alpha.max()
+            shortfalls = qp.shortfalls(x, b)
+            size = alpha.max()
             np.testing.assert_allclose(alpha @ qp.rows, x, atol=1e-8 * (1 + size * np.abs(qp.rows).max()))
             np.testing.assert_allclose(np.bincount(qp.scores, alpha * qp.signs), 0, atol=1e-8 * size)
             assert np.all((alpha >= -1e-8 * size) & (alpha <= qp.costs + 1e-8 * size))
@@ -54,7 +56,8 @@ def test_answers_meet_the_optimality_conditions_from_any_start(shape, rng):
 @pytest.mark.parametrize("shape", [*SHAPES.values(), {"n": 600, "d": 20, "n_biases": 40}])
 def test_rough_normal_equations_reach_the_same_optimum(shape, rng):
     qp = random_qp(rng, **shape)
-    exact, rough = active_set(qp, bool, None), interior_point(qp, bool, is_rough=True)
+    exact = active_set(qp, bool, None)
+    rough = interior_point(qp, bool, is_rough=True)
     assert qp.objective(*rough[:2]) == pytest.approx(qp.objective(*exact[:2]), rel=1e-6)
 
 

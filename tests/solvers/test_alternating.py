@@ -33,7 +33,9 @@ def test_products_equal_the_literal_moments(form, m, L, k, rng, monkeypatch):
     bags, _ = generated(20, m, bag_size=(1, 5))
     moments = literal_moments(bags)
     products = StoredMoments(moments) if form == "stored" else InstanceProducts(bags)
-    w, r, pull = rng.standard_normal((L, m, k)), rng.standard_normal((m + 1, k)), rng.standard_normal((20, L))
+    w = rng.standard_normal((L, m, k))
+    r = rng.standard_normal((m + 1, k))
+    pull = rng.standard_normal((20, L))
     scores, pullback = products.scores(w, r)
     in_w, in_r = products.jacobian_rows(w, r, np.array([4, 1]), np.array([0, L - 1]))
     pairs = [
@@ -60,7 +62,8 @@ def test_wide_bags_never_form_the_moments(rng):
 @pytest.mark.parametrize("solver", BACK_ENDS)
 def test_the_first_step_is_the_ordinary_svm(solver, rng):
     bags, y = generated(80)
-    weights, means = rng.uniform(0.5, 2, 80), wgi.integrate(bags, "mean")
+    weights = rng.uniform(0.5, 2, 80)
+    means = wgi.integrate(bags, "mean")
     svm = SVC(kernel="linear", C=3, tol=1e-10).fit(means, y, sample_weight=weights)
     unweighted = np.eye(5)[:, -1:]
     expected = literal_objective(bags, y, 3, svm.coef_[:, :, None], unweighted, -svm.intercept_, weights)
@@ -85,7 +88,8 @@ def test_the_first_step_is_the_ordinary_svm(solver, rng):
 )
 def test_each_native_step_matches_clarabel(data, options, proximal):
     problem = JointProblem(*generated(**data), **options)
-    steps, point = DenseSteps(problem, proximal), problem.initial_point()
+    steps = DenseSteps(problem, proximal)
+    point = problem.initial_point()
     for block in "wr" * 4:
         found = steps(block, point).point
         moved = np.sum((getattr(found, block) - getattr(point, block)) ** 2)
@@ -98,7 +102,8 @@ def test_a_step_on_many_bags_satisfies_the_kkt_conditions():
     bags, y = generated(30_000, m=3, bag_size=3)
     problem = JointProblem(bags, y)
     step = DenseSteps(problem, 0.0)("w", problem.initial_point())
-    margins, pulls = problem.margins(*step.point), (step.alpha * problem.signs)[:, 0]
+    margins = problem.margins(*step.point)
+    pulls = (step.alpha * problem.signs)[:, 0]
     np.testing.assert_allclose(pulls @ wgi.integrate(bags, "mean"), step.point.w.ravel(), atol=1e-3)
     assert abs(pulls.sum()) < 1e-4
     assert np.all(step.alpha[margins > 1.01] < 1e-3) and np.all(step.alpha[margins < 0.99] > 1 - 1e-3)
@@ -175,7 +180,8 @@ def test_a_hard_margin_keeps_a_feasible_start(rng):
 @pytest.mark.parametrize("seed", [1, 10])
 def test_a_zero_head_restarts_from_central_multipliers(seed):
     """The first step gives w = 0 here, where a vertex among the optimal multipliers would lead elsewhere."""
-    rng, y = np.random.default_rng(seed), np.arange(20) % 4 == 0
+    rng = np.random.default_rng(seed)
+    y = np.arange(20) % 4 == 0
     problem = JointProblem([rng.standard_normal((3, 2)) * (1 + label) for label in y], y, C=100)
     assert solve(problem).objective == pytest.approx(solve(problem, BACK_ENDS[1]).objective, rel=0.01)
 
@@ -209,7 +215,8 @@ def test_a_bag_weight_equals_repeating_the_bag():
     bags, y = generated(30)
     counts = np.arange(30) % 3
     repeated = np.repeat(np.arange(30), counts)
-    weighted, plain = JointProblem(bags, y, sample_weight=counts), JointProblem(bags[repeated], y[repeated])
+    weighted = JointProblem(bags, y, sample_weight=counts)
+    plain = JointProblem(bags[repeated], y[repeated])
     assert solve(weighted).objective == pytest.approx(solve(plain).objective, rel=1e-4)
 
 

@@ -34,8 +34,11 @@ def posed(loss="hinge", n_classes=2, **options):
 
 
 def clarabel_optimum(problem):
-    L, moments = problem.n_scores, literal_moments(problem.bags).reshape(30, -1)
-    W, v, b = cp.Variable((L * 3, 4)), cp.Variable((L, 2)), cp.Variable((1, L))
+    L = problem.n_scores
+    moments = literal_moments(problem.bags).reshape(30, -1)
+    W = cp.Variable((L * 3, 4))
+    v = cp.Variable((L, 2))
+    b = cp.Variable((1, L))
     f = moments @ cp.reshape(W, (L, 12), order="C").T + problem.covariates @ v.T - np.ones((30, 1)) @ b
     loss = problem.C * cp.sum(problem.sample_weight @ LOSSES[problem.loss.name](problem.y, f))
     ridges = problem.ridge * cp.sum_squares(W) + problem.covariate_ridge * cp.sum_squares(v)
@@ -47,7 +50,8 @@ def clarabel_optimum(problem):
 def test_the_certificate_brackets_clarabels_optimum(loss, ridge):
     n_classes = 3 if loss == "multinomial" or (loss == "hinge" and ridge) else 2
     problem = posed(loss, n_classes, ridge=ridge, sample_weight=np.arange(30) % 4)
-    result, optimum = solve(problem, tol=1e-5), clarabel_optimum(problem)
+    result = solve(problem, tol=1e-5)
+    optimum = clarabel_optimum(problem)
     assert result.converged and result.gap <= 1e-5 and result.v.shape == (problem.n_scores, 2)
     assert result.lower_bound <= optimum * (1 + 1e-7) and optimum <= result.objective * (1 + 1e-7)
     assert solve(problem, "nuclear:clarabel").objective == pytest.approx(optimum, rel=1e-5)

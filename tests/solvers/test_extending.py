@@ -37,11 +37,14 @@ class GradientDescent(Algorithm):
 
     def _solve(self, problem, run):
         w, r = (run.rng.normal(0, 0.1, (*shape, 5)) for shape in (run.init.w.shape[:2], run.init.r.shape[:1]))
-        b, step = run.init.b, 0.5 / problem.costs.sum()
+        b = run.init.b
+        step = 0.5 / problem.costs.sum()
         while not run.record(w, r, b):
             gradients = problem.costs * problem.loss.gradient(problem.y, problem.scores(w, r, b))
             in_w, in_r = problem.products.scores(w, r)[1](gradients)
-            w, r, b = w - step * (w + in_w), r - step * (r + in_r), b + step * gradients.sum(axis=0)
+            w = w - step * (w + in_w)
+            r = r - step * (r + in_r)
+            b = b + step * gradients.sum(axis=0)
         return w, r, b
 
 
@@ -55,7 +58,8 @@ def added(monkeypatch):
 
 def test_they_solve(added):
     problem = JointProblem(*generated(30), loss="logistic", penalty="one_sided:0.5")
-    ours, reference = solve(problem), solve(problem, "alternating:clarabel")
+    ours = solve(problem)
+    reference = solve(problem, "alternating:clarabel")
     assert ours.solver == "proximal" and ours.converged and ours.lower_bound < ours.objective
     assert ours.objective == pytest.approx(reference.objective, rel=1e-4)
 
@@ -68,7 +72,9 @@ def test_they_solve(added):
 
 def test_a_penalty_need_not_inherit_but_must_say_that_it_is_nonnegative_to_keep_the_bound():
     class Duck:
-        strength, value, prox = 0.5, OneSided.value, OneSided.prox
+        strength = 0.5
+        value = OneSided.value
+        prox = OneSided.prox
 
     problem = JointProblem(*generated(30), loss="logistic", penalty=Duck())
     result = solve(problem)

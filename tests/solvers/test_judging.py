@@ -57,7 +57,8 @@ def test_no_solver_can_raise_its_own_bound(convex, seed, size):
     alpha = size * np.random.default_rng(seed).random((30, 1))
 
     def boasts(problem, run):
-        run.dual, run.tol = alpha, 10.0
+        run.dual = alpha
+        run.tol = 10.0
         run.record(*run.init, alpha=alpha)
         run.dual[:] *= 1e3
         run.lower_bound = 1e3
@@ -114,8 +115,11 @@ def test_the_dual_allows_for_rounding():
 
 
 def test_a_changed_setting_is_honoured_but_never_behind_the_judges_back():
-    problem, fresh = JointProblem(*generated(20)), JointProblem(*generated(20), 100, 2, nonnegative=True)
-    problem.C, problem.n_heads, problem.nonnegative = 100, 2, True
+    problem = JointProblem(*generated(20))
+    fresh = JointProblem(*generated(20), 100, 2, nonnegative=True)
+    problem.C = 100
+    problem.n_heads = 2
+    problem.nonnegative = True
     assert solve(problem, tol=1e-2).objective == solve(fresh, tol=1e-2).objective
 
     def cheapens(problem, run):
@@ -178,7 +182,8 @@ def test_multistart_keeps_a_history_of_the_best_so_far():
 
 
 def test_a_step_stops_at_the_time_limit():
-    problem, asked = JointProblem(*generated()), []
+    problem = JointProblem(*generated())
+    asked = []
     qp = next(step_qps(problem, "w", problem.initial_point(), 0.0)).qp
     early = interior_point(qp, lambda: asked.append(1) or len(asked) == 2)
     assert len(asked) == 2 and qp.objective(*early[:2]) > qp.objective(*interior_point(qp, bool)[:2])
@@ -283,7 +288,8 @@ def test_a_refusal_comes_before_any_product_is_made(monkeypatch):
 
 
 def test_every_wait_for_cvxpy_has_a_time_out_as_ctrl_c_on_windows_needs(monkeypatch):
-    waits, wait = [], threading.Condition.wait
+    waits = []
+    wait = threading.Condition.wait
 
     def watched(condition, timeout=None):
         waits.append(timeout)

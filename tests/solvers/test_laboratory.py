@@ -11,7 +11,8 @@ from wgi.solvers.losses import Hinge, Logistic
 
 
 class ByProx(Loss):
-    value, prox = Hinge.value, Hinge.prox
+    value = Hinge.value
+    prox = Hinge.prox
 
 
 class Smooth(Loss):
@@ -31,7 +32,9 @@ def random_point(problem, rng):
 def test_the_gradient_of_a_minibatch_matches_finite_differences(loss, of_matrices, rng):
     bags, y = generated(30, n_classes=3)
     T = rng.standard_normal((30, 2, 5)) if of_matrices else literal_moments(bags)
-    weights, Z, batch = rng.random(30), rng.random((30, 2)), [4, 17, 4, -1]
+    weights = rng.random(30)
+    Z = rng.random((30, 2))
+    batch = [4, 17, 4, -1]
     make, data = (JointProblem.from_matrices, T) if of_matrices else (JointProblem, bags)
     problem = make(data, y, 2.0, 2, weights, loss=loss, covariates=Z, ridge=3.0)
 
@@ -39,12 +42,14 @@ def test_the_gradient_of_a_minibatch_matches_finite_differences(loss, of_matrice
         losses = problem.loss.value(problem.y, np.einsum("lak,iab,bk->il", w, T, r) + Z @ v.T - b)
         return 2.0 * (weights * losses.reshape(30, -1).sum(axis=1))[batch].sum()
 
-    point, move = random_point(problem, rng), random_point(problem, rng)
+    point = random_point(problem, rng)
+    move = random_point(problem, rng)
     ahead, behind = ([x + t * d for x, d in zip(point, move, strict=True)] for t in (1e-6, -1e-6))
     slope = sum(map(np.vdot, problem.gradient(*point, bags=batch), move))
     assert slope == pytest.approx((loss_term(*ahead) - loss_term(*behind)) / 2e-6, rel=1e-5)
 
-    whole, halves = problem.gradient(*point), (slice(15), np.arange(30) >= 15)
+    whole = problem.gradient(*point)
+    halves = (slice(15), np.arange(30) >= 15)
     for total, *parts in zip(whole, *(problem.gradient(*point, bags=half) for half in halves), strict=True):
         np.testing.assert_allclose(total, sum(parts), atol=1e-5)
 
@@ -52,13 +57,12 @@ def test_the_gradient_of_a_minibatch_matches_finite_differences(loss, of_matrice
 def test_a_minibatch_reads_only_its_own_rows_of_shards(tmp_path, rng, monkeypatch):
     data = wgi.datasets.make_bags(30, n_features=3)
     wgi.write(data, tmp_path / "shards")
-    bags, read, take = (
-        wgi.Standardize().fit_transform(wgi.read(tmp_path / "shards").bags),
-        [],
-        ShardedArray.__getitem__,
-    )
+    bags = wgi.Standardize().fit_transform(wgi.read(tmp_path / "shards").bags)
+    read = []
+    take = ShardedArray.__getitem__
     monkeypatch.setattr(ShardedArray, "__getitem__", lambda *call: read.append(take(*call)) or read[-1])
-    problem, batch = JointProblem(bags, data.labels, loss="logistic"), [20, 3]
+    problem = JointProblem(bags, data.labels, loss="logistic")
+    batch = [20, 3]
     found = problem.gradient(*(point := random_point(problem, rng)), batch)
     assert sum(map(len, read)) == bags.sizes[batch].sum()
     held = JointProblem(bags.load(), data.labels, loss="logistic")
@@ -98,7 +102,8 @@ def test_metrics_line_up_with_the_history():
     ],
 )
 def test_a_callback_sees_each_record_and_stops_any_solver(solver, options):
-    problem, seen = JointProblem(*generated(20), **options), []
+    problem = JointProblem(*generated(20), **options)
+    seen = []
 
     def callback(point, row):
         seen.append(row)
@@ -143,7 +148,8 @@ def test_reprs_are_short_and_completion_lists_what_is_documented():
         repr(problem)
         == "JointProblem(20 bags of 4 features, classification, hinge, C=1.0, n_heads=1, ridge=0.5)"
     )
-    loose, proved = solve(problem), solve(problem.replace(n_heads=None))
+    loose = solve(problem)
+    proved = solve(problem.replace(n_heads=None))
     assert "multistart" in repr(loose) and "loose" not in repr(proved) and len(repr(loose)) < 200
     assert {"gradient", "from_matrices", "C", "costs"} <= set(dir(problem))
     assert "point_at" not in dir(problem) and problem.point_at(loose.r).r.shape == (5, 1)

@@ -16,7 +16,8 @@ def ratio(r, between, within):
 @given(st.integers(0, 10_000))
 def test_no_direction_has_a_higher_ratio(seed):
     bags, y = random_bags(seed, n=20, n_classes=3)
-    found, scatter = solve_lda(bags, y), wgi.scatter_matrices(bags, y)
+    found = solve_lda(bags, y)
+    scatter = wgi.scatter_matrices(bags, y)
     assert found.ratios[0] == pytest.approx(ratio(found.r[:, 0], *scatter))
     start = np.random.default_rng(seed).standard_normal(4)
     assert -optimize.minimize(lambda r: -ratio(r, *scatter), start).fun <= found.ratios[0] * (1 + 1e-9)

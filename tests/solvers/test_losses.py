@@ -81,7 +81,9 @@ def literal_dual(name, bags, y, u, ridge, dual):
     sigma = np.linalg.svd(matrix.reshape(-1, matrix.shape[2]), compute_uv=False)
     assert ridge or sigma[0] <= 1 + 1e-10
     assert not dual[u == 0].any()
-    y, dual, u = y[u > 0], dual[u > 0], u[u > 0, None]
+    y = y[u > 0]
+    dual = dual[u > 0]
+    u = u[u > 0, None]
     inside = {
         "hinge": (dual >= 0) & (dual <= u),
         "squared_hinge": dual >= 0,
@@ -101,8 +103,10 @@ def literal_dual(name, bags, y, u, ridge, dual):
 
 @pytest.mark.parametrize("name", LOSSES)
 def test_a_loss_agrees_with_its_definition(name, rng):
-    loss, y = LOSSES[name], data_for(name)[2][:6]
-    f, nudge = y + 2 * rng.standard_normal(y.shape), rng.standard_normal(y.shape)
+    loss = LOSSES[name]
+    y = data_for(name)[2][:6]
+    f = y + 2 * rng.standard_normal(y.shape)
+    nudge = rng.standard_normal(y.shape)
     by_bag = lambda values: np.reshape(values, (6, -1)).sum(axis=1)  # noqa: E731
     np.testing.assert_allclose(by_bag(loss.value(y, f)), LITERAL[name](y, f))
     np.testing.assert_allclose(by_bag(loss.cvxpy(y, cp.Constant(f)).value), LITERAL[name](y, f))
@@ -125,7 +129,8 @@ def test_a_loss_agrees_with_its_definition(name, rng):
 def test_our_bound_and_objective_bracket_clarabels_optimum(name, ridge):
     bags, targets, y = data_for(name)
     problem = JointProblem(bags, targets, 2, None, WEIGHTS, loss=name, ridge=ridge)
-    ours, theirs = solve(problem, tol=1e-5), solve(problem, "nuclear:clarabel")
+    ours = solve(problem, tol=1e-5)
+    theirs = solve(problem, "nuclear:clarabel")
     stacked = theirs.w @ theirs.r.T
     losses = LITERAL[name](y, np.einsum("lac,iac->il", stacked, literal_moments(bags)) - theirs.b)
     optimum = (
@@ -171,7 +176,8 @@ def test_fixed_heads_end_where_neither_of_clarabels_steps_gains(loss, ridge, sol
 @pytest.mark.parametrize("loss", [Pinball(), Exponential(), Huber(0.2)], ids=lambda loss: loss.name)
 def test_a_users_loss_is_certified(loss):
     problem = JointProblem(*data_for(loss)[:2], n_heads=None, loss=loss)
-    ours, theirs = solve(problem), solve(problem, "nuclear:clarabel")
+    ours = solve(problem)
+    theirs = solve(problem, "nuclear:clarabel")
     assert (
         ours.converged and theirs.converged and ours.lower_bound <= theirs.objective <= ours.objective + 1e-6
     )
@@ -188,7 +194,8 @@ def test_a_loss_whose_conjugate_is_wrong_is_refused():
 
 def test_a_solver_names_what_it_needs_of_a_loss():
     class OnlyCvxpy(Loss):
-        value, cvxpy = Exponential.value, Exponential.cvxpy
+        value = Exponential.value
+        cvxpy = Exponential.cvxpy
 
     problem = JointProblem(*generated(20), loss=OnlyCvxpy())
     for solver, need in {
@@ -198,7 +205,8 @@ def test_a_solver_names_what_it_needs_of_a_loss():
     }.items():
         with pytest.raises(UnsupportedProblemError, match=f"needs .*{need}"):
             solve(problem, solver)
-    fixed, free = solve(problem, tol=1e-3), solve(problem.replace(n_heads=None))
+    fixed = solve(problem, tol=1e-3)
+    free = solve(problem.replace(n_heads=None))
     assert fixed.converged and fixed.lower_bound is None
     assert free.status == Status.FINISHED and free.objective <= fixed.objective
 

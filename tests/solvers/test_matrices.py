@@ -17,13 +17,16 @@ def matrices(a=3, b=5, n_classes=2, n=40):
 
 
 def written_out(T, y, loss="hinge", ridge=0.0, Z=None, penalty=lambda W: 0, constraints=lambda W: []):
-    signs, (n, a, b) = literal_signs(y), T.shape
-    W, total = cp.Variable((signs.shape[1] * a, b)), 0
+    signs = literal_signs(y)
+    n, a, b = T.shape
+    W = cp.Variable((signs.shape[1] * a, b))
+    total = 0
     for score, own in enumerate(signs.T):
         f = T.reshape(n, -1) @ cp.vec(W[score * a : (score + 1) * a], order="C") - cp.Variable()
         if Z is not None:
             v = cp.Variable(Z.shape[1])
-            f, total = f + Z @ v, total + cp.sum_squares(v) / 2
+            f = f + Z @ v
+            total = total + cp.sum_squares(v) / 2
         margins = cp.multiply(own, f)
         total += cp.sum(cp.pos(1 - margins) if loss == "hinge" else cp.logistic(-margins))
     objective = cp.normNuc(W) + ridge / 2 * cp.sum_squares(W) + penalty(W) + total
@@ -66,7 +69,8 @@ def test_bags_are_the_problem_on_their_moments():
     bags, y = generated(30)
     on_bags = JointProblem(bags, y, n_heads=None)
     np.testing.assert_allclose(on_bags.matrices, literal_moments(bags), atol=1e-12)
-    ours, theirs = solve(JointProblem.from_matrices(on_bags.matrices, y, 1.0, None)), solve(on_bags)
+    ours = solve(JointProblem.from_matrices(on_bags.matrices, y, 1.0, None))
+    theirs = solve(on_bags)
     assert ours.objective == pytest.approx(theirs.objective, rel=2e-3)
     np.testing.assert_allclose(theirs.decision_function(list(bags)), on_bags.scores(*theirs.point)[:, 0])
     with pytest.raises(ValueError, match=r"shape \(5, 4\), but the model expects \(4, 5\)"):
@@ -77,7 +81,8 @@ def test_bags_are_the_problem_on_their_moments():
 
 @pytest.mark.parametrize("kind", [L1, GroupL1])
 def test_sparsity_acts_on_every_row_of_r(kind):
-    penalty, r = kind(2.0), np.arange(1.0, 6)[:, None]
+    penalty = kind(2.0)
+    r = np.arange(1.0, 6)[:, None]
     T, y = matrices()
     problem = JointProblem.from_matrices(T * [1, 1, 1, 1, 0.1], y, loss="logistic", penalty=penalty)
     assert problem.regularizer(np.zeros((1, 3, 1)), r) == 55 / 2 + 30 and penalty.value(r) == 20
@@ -119,7 +124,8 @@ def test_what_belongs_to_bags_and_bad_matrices_are_refused():
 def test_terms_in_the_stacked_matrix_are_honoured(terms, solver):
     T, y = matrices(n_classes=3)
     problem = JointProblem.from_matrices(T, y, n_heads=None, **{f"matrix_{k}": f for k, f in terms.items()})
-    result, optimum = solve(problem, solver), written_out(T, y, **terms)
+    result = solve(problem, solver)
+    optimum = written_out(T, y, **terms)
     assert result.converged and result.violation <= 1e-6
     assert result.objective == pytest.approx(optimum, abs=0.05)
     assert result.lower_bound is None if "penalty" in terms else result.lower_bound <= optimum
@@ -127,7 +133,8 @@ def test_terms_in_the_stacked_matrix_are_honoured(terms, solver):
 
 def test_terms_in_the_matrix_serve_a_fixed_rank_and_bags():
     problem = JointProblem(*generated(20), matrix_constraints=lambda W: [cp.abs(W) <= 0.1])
-    fixed, free = solve(problem, tol=1e-2), solve(problem.replace(n_heads=None))
+    fixed = solve(problem, tol=1e-2)
+    free = solve(problem.replace(n_heads=None))
     assert fixed.converged and free.converged and free.objective < fixed.objective
     assert all(0.09 < np.abs(found.w @ found.r.T).max() <= 0.1 + 1e-6 for found in (fixed, free))
 

@@ -32,7 +32,8 @@ def test_zeros_are_exact_and_neither_of_clarabels_steps_gains(penalty, options):
 def test_the_answer_meets_the_lassos_optimality_conditions():
     bags, y = generated(80, m=8, separation=3)
     result = solve(JointProblem(bags, y, loss="logistic", penalty=L1(2)), "proximal", tol=1e-10)
-    features, signs = np.einsum("a,iac->ic", result.w[0, :, 0], literal_moments(bags)), literal_signs(y)[:, 0]
+    features = np.einsum("a,iac->ic", result.w[0, :, 0], literal_moments(bags))
+    signs = literal_signs(y)[:, 0]
     r = result.r[:, 0]
     gradient = r - signs / (1 + np.exp(signs * (features @ r - result.b))) @ features
     np.testing.assert_allclose(gradient[r != 0], np.append(-2 * np.sign(r[:-1]), 0)[r != 0], atol=1e-3)

@@ -44,7 +44,8 @@ def test_the_lagrangian_brackets_clarabels_optimum(n_classes, C, weighted):
     bags, y = generated(50, n_classes=n_classes)
     weights = np.arange(50.0) % 4 if weighted else np.ones(50)
     problem = JointProblem(bags, y, C, None, weights)
-    ours, reference = solve(problem), solve(problem, "nuclear:clarabel")
+    ours = solve(problem)
+    reference = solve(problem, "nuclear:clarabel")
     optimum = literal_objective(bags, y, C, *reference.point, weights)
     assert ours.converged and reference.converged and ours.gap <= 1e-3 and never_rises(ours)
     assert ours.lower_bound <= optimum <= ours.objective * (1 + 1e-6)
@@ -95,17 +96,18 @@ def test_the_lagrangian_with_one_head_is_no_worse_than_the_alternation(n_classes
 @pytest.mark.parametrize("share", [0.1, 0.9])
 def test_the_preconditioner_inverts_the_gauss_newton_matrix(share, rng):
     bags, y = generated(20, n_classes=3)
-    moments, rho = literal_moments(bags), rng.uniform(1, 2, (20, 3))
-    w, r, in_play = rng.standard_normal((3, 4, 2)), rng.standard_normal((5, 2)), rng.random((20, 3)) < share
+    moments = literal_moments(bags)
+    rho = rng.uniform(1, 2, (20, 3))
+    w = rng.standard_normal((3, 4, 2))
+    r = rng.standard_normal((5, 2))
+    in_play = rng.random((20, 3)) < share
     matrix = np.diag(np.r_[np.ones(34), np.full(3, 0.3 * rho.mean())])
     for i, score in np.argwhere(in_play):
         one = np.eye(3)[score]
         row = np.r_[np.outer(one, moments[i] @ r).ravel(), (moments[i].T @ w[score]).ravel(), -one]
         matrix += rho[i, score] * np.outer(row, row)
-    apply, vector = (
-        gauss_newton(JointProblem(bags, y).products, Point(w, r, np.zeros(3)), in_play, rho),
-        rng.random(37),
-    )
+    apply = gauss_newton(JointProblem(bags, y).products, Point(w, r, np.zeros(3)), in_play, rho)
+    vector = rng.random(37)
     np.testing.assert_allclose(matrix @ apply(vector), vector, atol=1e-3)
 
 

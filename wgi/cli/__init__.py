@@ -54,7 +54,8 @@ def run(arguments: Sequence[str]) -> int:
     # Reading a split and testing on it give the same warning.
     note_once = cache(note)
     warnings.showwarning = lambda message, *rest, **options: note_once(f"warning: {message}")
-    log, notes = logging.getLogger("wgi"), _Notes(logging.WARNING)
+    log = logging.getLogger("wgi")
+    notes = _Notes(logging.WARNING)
     log.addHandler(notes)
     try:
         # The switch may stand anywhere, so that it can be added to the end of a line that failed.

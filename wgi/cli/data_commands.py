@@ -31,7 +31,9 @@ def info(data: Data, as_json: Json = False, *, reading: ReadOptions) -> None:
 
 
 def _show_facts(facts: dict[str, Any]) -> None:
-    sizes, constant, own_labels = facts["bag_sizes"], facts["constant_features"], facts["instance_labels"]
+    sizes = facts["bag_sizes"]
+    constant = facts["constant_features"]
+    own_labels = facts["instance_labels"]
     lines = {
         "bags": f"{facts['bags']:,}, of size " + "{min:,} to {max:,} (median {median:g})".format(**sizes),
         "instances": f"{facts['instances']:,}",

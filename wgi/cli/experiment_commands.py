@@ -91,9 +91,11 @@ def evaluate(
     from wgi.experiments.report import COMPARISON_FILES, write_comparison
 
     given = dict(locals())
-    params, look = options.method_params(settings, classifier), _look(given, out)
+    params = options.method_params(settings, classifier)
+    look = _look(given, out)
     _check_folder(out, COMPARISON_FILES, options.input_files(reading, data, test, test_labels))
-    dataset, tested = wgi.read(data, **reading), None
+    dataset = wgi.read(data, **reading)
+    tested = None
     if test is not None:
         alike = options.for_second_source(reading | {"task": dataset.task}, data, test, test_labels)
         tested = wgi.read(test, **alike)
@@ -118,7 +120,8 @@ def _print_comparison(comparison: Any, dataset: Any) -> None:
     from wgi.experiments.evaluate.report import grouping, summary_table, verdict
 
     summary = comparison.summary
-    first, n_folds = comparison.folds.iloc[0], summary["folds"].max()
+    first = comparison.folds.iloc[0]
+    n_folds = summary["folds"].max()
     size = f"{len(dataset.bags):,} bags, {dataset.bags.n_features:,} features"
     split = f"{first.n_train:,} to train and {first.n_test:,} to test"
     show(f"{dataset.name}: {size}; {f'{n_folds} folds' if n_folds > 1 else split}")

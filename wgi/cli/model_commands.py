@@ -89,7 +89,8 @@ def fit(
     options.check_output(output, reading, data)
     named = variants(method)[0]
     checked_method_name(named.name)
-    params, grid = options.method_params(settings, classifier), tuning_grid(tune)
+    params = options.method_params(settings, classifier)
+    grid = tuning_grid(tune)
     dataset = support.training_part(wgi.read(data, **reading))
     targets = targets_of(dataset, named.options.get("task", params.pop("task", None)))
     if metric is None and grid:
@@ -104,7 +105,8 @@ def fit(
     with wgi.distribute(scheduler), progress_bar(f"Fitting {method}"):
         fit_with_groups(model, dataset.bags, as_y(targets), dataset.groups)
     (*_, last), added, search = unwrap(model)
-    solved, choices = support.solve_facts(last), getattr(last, "choices_", None)
+    solved = support.solve_facts(last)
+    choices = getattr(last, "choices_", None)
     if solved.get("status") in ("failed", "infeasible", "no_feasible_point"):
         raise InputError(f"the solver ended with the status {solved['status']}, so {output} was not written")
     has_classes = targets.task == "classification"
@@ -151,7 +153,8 @@ def predict(
     if (target_fpr is None) != (train is None):
         raise InputError("--target-fpr and --train DATA go together here; or give --target-fpr to wgi fit")
     model = wgi.load(model_file)
-    dataset, task = support.data_for(model, data, reading), task_of(model)
+    dataset = support.data_for(model, data, reading)
+    task = task_of(model)
     biasing = support.bias_options(bias, target_fpr, positive, task, getattr(model, "classes_", None))
     with wgi.distribute(scheduler):
         if biasing:
@@ -226,7 +229,8 @@ def _tables(explainer: Any, top: int | None) -> Iterator[Any]:
     """The rows, and after the last of them the notes on the instance AUC."""
     import numpy as np
 
-    evidence, toward = [], []
+    evidence = []
+    toward = []
     for run in explainer.runs():
         yield run.table if top is None else run.top(top)
         if run.data.instance_labels is not None and run.evidence is not None:

@@ -37,7 +37,8 @@ def data_for(model: Any, source: str, reading: ReadOptions) -> Any:
         return for_model(read_for(model, source, reading), model)
     reading = reading | {"task": task}
     with recording_warnings() as warned:
-        dataset, names = read_for(model, source, reading), getattr(model, "label_names_", None)
+        dataset = read_for(model, source, reading)
+        names = getattr(model, "label_names_", None)
     unused = set(dataset.feature_names or ()) - set(getattr(model, "feature_names_", None) or ())
     has_spare = dataset.bags.n_features > model.n_features_in_
     if dataset.labels is None and names and has_spare and unused.issuperset(names):
@@ -72,7 +73,8 @@ def note_scores(model: Any, dataset: Any, table: Any) -> None:
         # The predictions stand without the labels.
         return note(f"warning: the predictions are not scored, since {error}")
     for part, chosen in parts_of(dataset).items():
-        own, total = table[chosen], chosen.sum()
+        own = table[chosen]
+        total = chosen.sum()
         if task == "classification":
             right = (truth[chosen] == own["prediction"].to_numpy(str)).sum()
             where = part and f" on the {part} part"

@@ -98,7 +98,8 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     from rich import progress
     from rich.console import Console
 
-    console, text = Console(stderr=True), progress.TextColumn("{task.description}", markup=False)
+    console = Console(stderr=True)
+    text = progress.TextColumn("{task.description}", markup=False)
     columns = text, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
     with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(for_terminal(title), total=None)

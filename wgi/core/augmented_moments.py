@@ -35,7 +35,8 @@ def augmented_moments(bags: BagsLike) -> Floats:
     On Weighted Gaussian Integration of Feature Bags (2015).
     """
     bags = as_bags(bags)
-    n, m = len(bags), bags.n_features
+    n = len(bags)
+    m = bags.n_features
     require_memory(
         n * m * (m + 1),
         f"Storing the moments of {n:,} bags with {m:,} features",

@@ -126,7 +126,9 @@ class Bags:
         return bags
 
     def _set(self, instances: Array, offsets: Ints) -> None:
-        self._instances, self.offsets, self.n_features = instances, offsets, instances.shape[1]
+        self._instances = instances
+        self.offsets = offsets
+        self.n_features = instances.shape[1]
 
     @property
     def instances(self) -> Array:
@@ -272,8 +274,10 @@ class StoredBags(LazyBags):
     """Bag i is the `sizes[i]` rows of `storage`, an array or shards, from row `starts[i]` on."""
 
     def __init__(self, storage: Any, starts: Ints, sizes: Ints) -> None:
-        self.storage, self.starts = storage, starts
-        self.offsets, self.n_features = offsets_of(sizes), storage.shape[1]
+        self.storage = storage
+        self.starts = starts
+        self.offsets = offsets_of(sizes)
+        self.n_features = storage.shape[1]
 
     def gather(self) -> Bags:
         return unchecked_bags(np.asarray(self._rows(), dtype=np.float64), self.offsets)

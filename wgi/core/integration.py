@@ -84,7 +84,8 @@ def output_length(bags: Bags, statistic: str, n_heads: int, copies: int = 1) -> 
     """The length of a pooled vector. Refuses where `copies` of all the vectors would not fit in memory."""
     if not isinstance(statistic, str) or statistic not in STATISTICS:
         raise InputError(f"unknown statistic {statistic!r}: choose from {', '.join(STATISTICS)}")
-    is_matrix, m = statistic.endswith("cov"), bags.n_features
+    is_matrix = statistic.endswith("cov")
+    m = bags.n_features
     length = n_heads * STATISTICS[statistic](m)
     require_memory(
         copies * len(bags) * length + (12 * m * m if is_matrix else 0),
@@ -149,14 +150,16 @@ def weighted_means(block: Bags, weights: Floats) -> Floats:
 
 
 def _sum_into(out: Floats, block: Bags, weights: Floats, factors: Floats) -> Floats:
-    weights, origin = np.require(weights, requirements=["C", "W"]), np.zeros(block.n_features)
+    weights = np.require(weights, requirements=["C", "W"])
+    origin = np.zeros(block.n_features)
     mean_and_squares(for_kernel(block.instances), block.offsets, weights, origin, factors, out)
     return out
 
 
 def _mean_var(block: Bags, weights: Floats, factor: Floats, out: Floats) -> None:
     """Fill `out` with the variances, after the means if it has room for them."""
-    shape, factors = (len(block), 2 * block.n_features), factor[:, 0]
+    shape = (len(block), 2 * block.n_features)
+    factors = factor[:, 0]
     if out.shape == shape and out.flags.c_contiguous:
         _sum_into(out, block, weights, factors)
     else:

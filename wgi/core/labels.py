@@ -13,7 +13,8 @@ from wgi.core.types import Array, Floats, Ints
 
 TASKS = ("classification", "multilabel", "regression")
 # So few bags may well have a class each. Fractions are seldom the names of classes.
-_FEW_WHOLE_LABELS, _FEW_FRACTIONAL_LABELS = 20, 10
+_FEW_WHOLE_LABELS = 20
+_FEW_FRACTIONAL_LABELS = 10
 
 
 def encode_labels(y: ArrayLike | None, n_bags: int) -> tuple[Array, Ints]:

@@ -22,7 +22,8 @@ def without_padding(cube: Array, mask: Any = None, lengths: Any = None) -> tuple
     if mask is None:
         kept &= ~_last_run(~kept | _rows_where(np.isnan, cube))
     else:
-        counted, kept = kept.sum(axis=1), _checked_mask(mask, cube.shape[:2])
+        counted = kept.sum(axis=1)
+        kept = _checked_mask(mask, cube.shape[:2])
         if lengths is not None and (differs := counted != kept.sum(axis=1)).any():
             warn(f"The mask is used, but lengths differ at bag {np.argmax(differs)}.")
     sizes = kept.sum(axis=1)
@@ -74,7 +75,8 @@ def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
 
 def _within(cube: Array, lengths: Any) -> Array:
     """The mask that `lengths` stand for."""
-    counts, longest = as_numbers(lengths, "lengths"), cube.shape[1]
+    counts = as_numbers(lengths, "lengths")
+    longest = cube.shape[1]
     if counts.dtype.kind == "f" and (counts <= 1).all():
         counts = np.round(counts.astype(np.float64) * longest)
     if counts.shape != cube.shape[:1]:

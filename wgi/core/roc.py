@@ -29,7 +29,8 @@ def sweep_columns(
     is_positive = codes == (1 if positive is None else classes.tolist().index(positive))
     swept = np.append(-np.inf, np.unique(-values)) if biases is None else np.array(biases, float, ndmin=1)
     tp, fp = (np.searchsorted(np.sort(-values[side]), swept, "right") for side in (is_positive, ~is_positive))
-    fn, tn = is_positive.sum() - tp, (~is_positive).sum() - fp
+    fn = is_positive.sum() - tp
+    tn = (~is_positive).sum() - fp
     rates = {"TPR": tp / (tp + fn), "FPR": fp / (fp + tn), "FNR": fn / (tp + fn), "TNR": tn / (fp + tn)}
     counts = {"TP": tp, "FP": fp, "FN": fn, "TN": tn}
     return {"bias": swept, **counts, **rates, "accuracy": (tp + tn) / len(values)}

@@ -28,10 +28,13 @@ from wgi.core.types import Floats, Ints
 
 SAMPLED_ROWS = 2048
 # The central range leaves out this fraction at each end. It takes some distinct values to tell one.
-_TAIL, _FEWEST_DISTINCT = 0.05, 8
+_TAIL = 0.05
+_FEWEST_DISTINCT = 8
 # In widths of the central range beyond its ends: where robust scaling clips, and where outliers begin.
-_CLIPPED_BEYOND, _OUTLYING_BEYOND = 0.5, 30.0
-_SAMPLED_BAGS, _SAMPLED_VALUES = 32, 1 << 18
+_CLIPPED_BEYOND = 0.5
+_OUTLYING_BEYOND = 30.0
+_SAMPLED_BAGS = 32
+_SAMPLED_VALUES = 1 << 18
 # The rounding step, in units of the spread within bags. No data is trusted beyond about six digits,
 # and a coarser step than the upper end is the data's own, as with counts.
 _ROUNDING_STEPS = (1e-5, 0.03)
@@ -57,7 +60,8 @@ class Spread:
 
     def merge(self, other: Spread) -> Spread:
         count = self.count + other.count
-        shift, fraction = other.mean - self.mean, other.count / count
+        shift = other.mean - self.mean
+        fraction = other.count / count
         squares = self.squares + other.squares + self.count * fraction * shift**2
         return Spread(count, self.mean + fraction * shift, squares)
 
@@ -121,7 +125,8 @@ class Survey:
 
     def clipping(self, robust: bool) -> Floats | None:
         """Limits (2, m) that shut out float32's rounding of a constant and, if `robust`, outlying values."""
-        mean, deviation = self.spread.mean, np.sqrt(self.spread.squares / self.spread.count)
+        mean = self.spread.mean
+        deviation = np.sqrt(self.spread.squares / self.spread.count)
         is_noise = (deviation > 0) & (deviation < np.finfo(np.float32).eps / 2 * np.abs(mean))
         values = self.sample[:, is_noise]
         with np.errstate(over="ignore"):
@@ -145,7 +150,9 @@ class Survey:
         suspect = (variances[features] > 2 * usual) & (high < np.inf)
         if not suspect.any():
             return None
-        features, low, high = features[suspect], low[suspect], high[suspect]
+        features = features[suspect]
+        low = low[suspect]
+        high = high[suspect]
         _, bags, places = without_weightless(weights, bags, np.arange(len(bags)))
         on_block = partial(_farthest, features, (high + low) / 2, (high - low) / 2)
         distance, farthest = accumulate(on_block, max, bags, by_bag=places)
@@ -160,8 +167,10 @@ def _limits(sample: Floats, beyond: float) -> Floats:
     """
     ordered = np.sort(np.ascontiguousarray(sample.T))
     ranks = np.cumsum(np.diff(ordered, prepend=ordered[:, :1]) > 0, axis=1)
-    last, top = ordered.shape[1] - 1, ranks[:, -1:]
-    cut, distinct_cut = int(np.ceil(_TAIL * last)), np.ceil(_TAIL * top)
+    last = ordered.shape[1] - 1
+    top = ranks[:, -1:]
+    cut = int(np.ceil(_TAIL * last))
+    distinct_cut = np.ceil(_TAIL * top)
     features = np.arange(len(ordered))
     low = ordered[features, np.minimum(cut, np.argmax(ranks >= distinct_cut, axis=1))]
     high = ordered[features, np.maximum(last - cut, np.argmax(ranks >= top - distinct_cut, axis=1))]
@@ -179,7 +188,8 @@ def _farthest(
 ) -> tuple[float, Outlier]:
     distances = np.abs(block.instances[:, features] - centre) / reach
     row, column = divmod(int(distances.argmax()), len(features))
-    bag, feature = np.searchsorted(block.offsets, row, side="right") - 1, int(features[column])
+    bag = np.searchsorted(block.offsets, row, side="right") - 1
+    feature = int(features[column])
     found = Outlier(int(places[bag]), int(row - block.offsets[bag]), feature, block.instances[row, feature])
     return distances[row, column], found
 
@@ -199,7 +209,8 @@ def rounding_noise(bags: Bags, pool: Callable[[Bags], Floats]) -> tuple[Floats, 
     of that size, so the rule holds for any statistic, and in any units.
     """
     sample = bags[spaced_bags(bags, 2, _SAMPLED_BAGS, _SAMPLED_VALUES)].load()
-    rows, pooled = sample.instances, pool(sample)
+    rows = sample.instances
+    pooled = pool(sample)
     rounded = rows.copy()
     # A few features at a time, since one long bag may be a good part of the memory.
     for features in cached_spans(bags.n_features, len(rows)):

@@ -72,7 +72,8 @@ def total_scatter(
     for codes in targets.values.T[targets.varying] if targets.task == "multilabel" else [targets.values]:
         scatter = _class_scatter(bags, codes, weights)
         own_between, own_within = scatter.matrices()
-        between, within = between + own_between, within + own_within
+        between = between + own_between
+        within = within + own_within
     return between, within, scatter.mean
 
 
@@ -108,7 +109,8 @@ class ClassScatter:
 
 
 def _class_scatter(bags: Bags, codes: Ints, weights: Floats) -> ClassScatter:
-    m, n_classes = bags.n_features, int(codes.max()) + 1
+    m = bags.n_features
+    n_classes = int(codes.max()) + 1
     require_memory(
         16 * n_classes * (m + 1) ** 2,
         f"The scatter of {m:,} features in {n_classes:,} classes",
@@ -127,12 +129,16 @@ def _class_scatter(bags: Bags, codes: Ints, weights: Floats) -> ClassScatter:
 
 
 def _block_scatter(n_classes: int, block: Bags, by_bag: Floats) -> ClassScatter:
-    m, codes, weights = block.n_features, by_bag[:, 0].astype(np.int64), by_bag[:, 1]
+    m = block.n_features
+    codes = by_bag[:, 0].astype(np.int64)
+    weights = by_bag[:, 1]
     moments = np.empty((len(block), m, m + 1))
     fill_moments(block, moments)
-    means, sums = np.zeros((n_classes, m, m + 1)), np.zeros((n_classes, m + 1, m + 1))
+    means = np.zeros((n_classes, m, m + 1))
+    sums = np.zeros((n_classes, m + 1, m + 1))
     for code in np.unique(codes):
-        members, own = moments[codes == code], weights[codes == code]
+        members = moments[codes == code]
+        own = weights[codes == code]
         means[code] = np.einsum("i,ijk->jk", own, members) / own.sum()
         members -= means[code]
         if (own != 1).any():
@@ -144,13 +150,17 @@ def _block_scatter(n_classes: int, block: Bags, by_bag: Floats) -> ClassScatter:
 
 def _scatter_from_factors(bags: Bags, codes: Ints, weights: Floats) -> ClassScatter | None:
     """In m²η steps a bag instead of m³, by centring last. None where that would cancel digits."""
-    m, counts = bags.n_features, np.bincount(codes, weights).astype(np.float64)
-    means, squares = np.zeros((len(counts), m, m + 1)), np.zeros((len(counts), m + 1, m + 1))
+    m = bags.n_features
+    counts = np.bincount(codes, weights).astype(np.float64)
+    means = np.zeros((len(counts), m, m + 1))
+    squares = np.zeros((len(counts), m + 1, m + 1))
     scale = max(4, m * m // 65536)
     for code in np.unique(codes):
-        members, own = view_of(bags, codes == code), weights[codes == code]
+        members = view_of(bags, codes == code)
+        own = weights[codes == code]
         found = accumulate(_uncentred_sums, operator.add, members, by_bag=own, block_scale=scale)
-        means[code], squares[code] = found[:m] / counts[code], found[m:]
+        means[code] = found[:m] / counts[code]
+        squares[code] = found[m:]
     sums = squares - counts[:, None, None] * (means.mT @ means)
     before, after = (counts @ part.diagonal(axis1=1, axis2=2) for part in (squares, sums))
     return ClassScatter(counts, means, sums) if (after >= _LEAST_SURVIVING * before).all() else None

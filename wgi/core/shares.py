@@ -24,7 +24,9 @@ def instance_shares(
 def _fill_shares(
     statistic: str, coef: Floats, as_printed: bool, block: Bags, out: Floats, heads: Floats
 ) -> None:
-    m, instances, sizes = block.n_features, block.instances, block.sizes
+    m = block.n_features
+    instances = block.instances
+    sizes = block.sizes
     factor = np.repeat(spread_factor(block, as_printed), sizes, axis=0)
     out[:] = 0.0
     for weights, own in zip(heads.T, np.hsplit(coef, heads.shape[1]), strict=True):

@@ -100,19 +100,22 @@ class Targets:
         """The columns that vary, with numbers standardised by the positive `weights`; and the way back."""
         if self.task == "classification":
             return self, Units(np.ones(self.n_scores, bool), np.ones(self.n_scores), np.zeros(self.n_scores))
-        matrix, learned = self.matrix, self.varying
+        matrix = self.matrix
+        learned = self.varying
         if not learned.any():
             kind = "target" if self.task == "regression" else "labels"
             raise InputError(f"every bag has the same {kind}, so there is nothing to learn")
         values = self.values.reshape(len(self), -1)[:, learned]
-        scale, offset = np.ones(learned.sum()), np.where(learned, 0.0, matrix[0])
+        scale = np.ones(learned.sum())
+        offset = np.where(learned, 0.0, matrix[0])
         if self.task == "multilabel":
             # The log-odds after half a bag more of each kind.
             offset *= np.log(2 * len(self) + 1)
             self._warn_of_constant_labels(offset)
         elif standardize:
             spread = Spread.of(values, weights)
-            scale, offset[learned] = np.sqrt(spread.squares / spread.count), spread.mean
+            scale = np.sqrt(spread.squares / spread.count)
+            offset[learned] = spread.mean
             values = (values - spread.mean) / scale
         return Targets(self.task, values, self.names[learned]), Units(learned, scale, offset)
 
@@ -136,7 +139,8 @@ class Units:
 
     def restored(self, coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
         """A linear model, with a row for each learned score, as one of the user's scores."""
-        rows, offset = np.zeros((len(self.offset), *coef.shape[1:])), self.offset.copy()
+        rows = np.zeros((len(self.offset), *coef.shape[1:]))
+        offset = self.offset.copy()
         rows[self.learned] = (coef.T * self.scale).T
         offset[self.learned] += self.scale * intercept
         return rows, offset

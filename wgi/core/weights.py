@@ -43,7 +43,8 @@ def linear_weights(bags: BagsLike, q: ArrayLike, c: ArrayLike) -> Floats:
 
 
 def checked_head(q: ArrayLike, c: ArrayLike, n_features: int) -> tuple[Floats, Floats]:
-    slopes, constants = np.asarray(q, dtype=np.float64), np.asarray(c, dtype=np.float64)
+    slopes = np.asarray(q, dtype=np.float64)
+    constants = np.asarray(c, dtype=np.float64)
     if slopes.ndim not in (1, 2) or len(slopes) != n_features:
         raise InputError(f"q has shape {slopes.shape}, but the bags have {n_features} features")
     if constants.ndim > 1 or constants.size not in (1, slopes[0].size):
@@ -62,7 +63,8 @@ def _linear_weights(q: Floats, c: Floats, block: Bags, out: Floats) -> None:
 
 def softmax_within_bags(block: Bags, logits: Floats) -> Floats:
     """Weights (N, k) that are positive and sum to one in each bag."""
-    starts, sizes = block.offsets[:-1], block.sizes
+    starts = block.offsets[:-1]
+    sizes = block.sizes
     weights = np.exp(logits - np.repeat(np.maximum.reduceat(logits, starts), sizes, axis=0))
     weights /= np.repeat(np.add.reduceat(weights, starts), sizes, axis=0)
     return weights

@@ -97,7 +97,8 @@ def make_bags(
     rng = np.random.default_rng(random_state)
     labels = rng.permutation(np.arange(n_bags) % n_classes)
     sizes = rng.integers(least, greatest, size=n_bags, endpoint=True)
-    offsets, owners = offsets_of(sizes), np.repeat(np.arange(n_bags), sizes)
+    offsets = offsets_of(sizes)
+    owners = np.repeat(np.arange(n_bags), sizes)
 
     directions = rng.standard_normal((n_classes, n_features - 1))
     directions -= directions.mean(axis=0)

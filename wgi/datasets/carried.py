@@ -19,7 +19,10 @@ class Runs:
     """
 
     def __init__(self, storage: Any, starts: Ints, sizes: Ints, step: int = 1) -> None:
-        self.storage, self.starts, self.step, self.offsets = storage, starts, step, offsets_of(sizes)
+        self.storage = storage
+        self.starts = starts
+        self.step = step
+        self.offsets = offsets_of(sizes)
         self.shape = (int(self.offsets[-1]), *storage.shape[1:])
 
     def __getitem__(self, rows: slice | Ints) -> Array:

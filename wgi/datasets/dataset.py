@@ -89,7 +89,8 @@ class Dataset:
 
     def _settle_task(self) -> None:
         check_task(None, self.task)
-        given, names = np.asarray(as_array(self.labels)), None
+        given = np.asarray(as_array(self.labels))
+        names = None
         known = ~_gaps(given) if given.shape[:1] == (len(self.bags),) else np.ones(len(self.bags), bool)
         is_matrix = given.ndim == 2 and given.shape[1] > 1 and len(given) == len(known)
         if self.task is None and is_matrix and np.isin(given[known], (0, 1)).all():
@@ -120,7 +121,8 @@ class Dataset:
         return {name: values for name, values in columns.items() if values is not None}
 
     def _by_instance(self, indices: Array) -> dict[str, Any]:
-        starts, sizes = self.bags.offsets[:-1][indices], self.bags.sizes[indices]
+        starts = self.bags.offsets[:-1][indices]
+        sizes = self.bags.sizes[indices]
         labels = self.instance_labels
         return {
             "informative": None,
@@ -255,7 +257,8 @@ def joined_parts(parts: dict[str, Dataset]) -> Dataset:
 def joined_bags(data: Dataset, owners: Ints, ids: Array, part_name: str) -> Dataset:
     """`data` with bag i made a part of bag `owners[i]`. Its old id is carried as `part_name`."""
     order = np.argsort(owners, kind="stable")
-    firsts, sizes = np.searchsorted(owners[order], np.arange(len(ids))), data.bags.sizes[order]
+    firsts = np.searchsorted(owners[order], np.arange(len(ids)))
+    sizes = data.bags.sizes[order]
     offsets = offsets_of(np.add.reduceat(sizes, firsts))
     fields = data._by_instance(order)
     for name in ("labels", "split", "groups"):
@@ -282,7 +285,8 @@ def exact_array(values: Any) -> Array:
 
 
 def describe(data: Dataset) -> dict[str, Any]:
-    sizes, labelled = data.bags.sizes, data.labelled
+    sizes = data.bags.sizes
+    labelled = data.labelled
     labels = None if data.labels is None or not labelled.any() else data.labels[labelled]
     class_sizes = _counts(None if data.label_names else labels)
     with np.errstate(over="ignore", invalid="ignore"):

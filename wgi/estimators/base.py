@@ -207,7 +207,8 @@ class BagEstimator(_Routed):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
         return tags
 
 
@@ -232,7 +233,8 @@ class Training(NamedTuple):
     def of(X: Any, targets: Targets, sample_weight: Any, groups: Any, class_weight: Any = None) -> "Training":
         """Check the weights and groups, and leave out the bags of weight 0. The targets stay as they are."""
         groups = checked_groups(groups, len(targets))
-        weights, ones = targets.checked_weights(sample_weight), np.ones(targets.n_scores)
+        weights = targets.checked_weights(sample_weight)
+        ones = np.ones(targets.n_scores)
         costs = bag_weights(targets, class_weight, weights)
         data = Training(X, targets, weights, costs, groups, Units(ones > 0, ones, 0 * ones))
         return data if weights.all() else data.subset(weights > 0)
@@ -291,7 +293,8 @@ class ScoringClassifier(Scoring, ClassifierMixin):
 
     def _fit_targets(self, y: Any, n_bags: int) -> Targets:
         targets = Targets.of(y, n_bags, self.task)
-        self.classes_, self.task_ = targets.names, targets.task
+        self.classes_ = targets.names
+        self.task_ = targets.task
         return targets
 
     def decision_function(self, X: Any) -> Floats:
@@ -437,10 +440,12 @@ def bag_weights(targets: Targets, class_weight: Any, sample_weight: ArrayLike | 
         return weights
     if targets.task != "classification":
         raise InputError(f"class_weight needs one class a bag: for {targets.task}, give sample_weight")
-    classes, codes = targets.names, targets.values
+    classes = targets.names
+    codes = targets.values
     if isinstance(class_weight, dict):
         # Labels read from a file are text, and so are the keys of JSON.
-        by_name, names = {str(k): v for k, v in class_weight.items()}, [str(c) for c in classes.tolist()]
+        by_name = {str(k): v for k, v in class_weight.items()}
+        names = [str(c) for c in classes.tolist()]
         if unknown := [key for key in class_weight if key not in classes.tolist() and str(key) not in names]:
             raise InputError(f"class_weight names {unknown[0]!r}, which is not among the labels")
         factors = np.array([class_weight.get(c, by_name.get(str(c), 1.0)) for c in classes.tolist()], float)

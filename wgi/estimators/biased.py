@@ -133,7 +133,8 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
         if self.positive is not None and str(self.positive) not in names:
             raise InputError(f"the positive class {self.positive!r} is not among the labels {names}")
         sign = -1 if self.positive is not None and str(self.positive) == names[0] else 1
-        data, n_folds = Training.of(bags, targets, None, groups), check_count("folds", self.folds, at_least=2)
+        data = Training.of(bags, targets, None, groups)
+        n_folds = check_count("folds", self.folds, at_least=2)
         folds = inner_folds(targets, data.groups, n_folds, self.random_state)
         if len({code for fold in folds for code in targets.values[fold.test]}) < 2:
             raise InputError("a false-positive rate needs at least two bags or groups of each class")

@@ -79,7 +79,9 @@ class HeldOut(NamedTuple):
     def gain_over(self, other: "HeldOut", prior: float) -> float:
         """How much lower its `calibrated` loss is than `other`'s, in standard errors over bags or groups."""
         theirs, ours = (one._losses(one.calibrated(prior)[1]) for one in (other, self))
-        gains, costs, groups = theirs - ours, self.tested[2], self.data.groups
+        gains = theirs - ours
+        costs = self.tested[2]
+        groups = self.data.groups
         residuals = gains - costs * gains.sum() / costs.sum()
         if groups is not None:
             residuals = np.bincount(np.unique_inverse(groups[~np.isnan(self.scores[:, 0])])[1], residuals)
@@ -130,7 +132,8 @@ def best_on_path(
     best, losses
         The chosen candidate, or None if there are none; and the loss of each that was tried.
     """
-    best, losses = None, []
+    best = None
+    losses = []
     for candidate in candidates:
         losses.append(loss(candidate))
         if best is None or is_trivial(best) or losses[-1] < (1 - least_gain) * losses[best.place]:
@@ -149,7 +152,8 @@ def refitted(
     """
 
     def path(fold: Fold) -> Path:
-        model, tested = fitted_copy(template, data.subset(fold.train), as_y), data.X[fold.test]
+        model = fitted_copy(template, data.subset(fold.train), as_y)
+        tested = data.X[fold.test]
         return [(model.predict(tested) if predict else None, class_scores(model, tested))]
 
     return next(held_out_scores(data, folds, map(path, folds)))

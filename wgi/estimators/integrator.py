@@ -92,7 +92,8 @@ class GaussianIntegrator(TransformerMixin, BagEstimator):
         """
         bags = self._fit_bags(X)
         output_length(bags, self.statistic, 1, _COPIES)
-        weights, groups = checked_weights(sample_weight, len(bags)), checked_groups(groups, len(bags))
+        weights = checked_weights(sample_weight, len(bags))
+        groups = checked_groups(groups, len(bags))
         targets = y if y is None or weights.all() else np.asarray(y)
         weights, bags, y, groups = without_weightless(weights, bags, targets, groups)
         self.weighting_ = None if self.weighting is None else clone(self.weighting, safe=False)
@@ -202,7 +203,8 @@ class LinearWeighting(BagEstimator):
     """
 
     def __init__(self, q: ArrayLike | None = None, c: ArrayLike = 1.0) -> None:
-        self.q, self.c = q, c
+        self.q = q
+        self.c = c
 
     def _head(self, n_features: int) -> tuple[Floats, Floats]:
         q, c = checked_head(np.zeros(n_features) if self.q is None else self.q, self.c, n_features)
@@ -278,7 +280,9 @@ class LDAWeighting(BagEstimator):
     """
 
     def __init__(self, n_heads: int = 1, shrinkage: float = 1e-3, *, anchor: float = 0.0) -> None:
-        self.n_heads, self.shrinkage, self.anchor = n_heads, shrinkage, anchor
+        self.n_heads = n_heads
+        self.shrinkage = shrinkage
+        self.anchor = anchor
 
     def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve the generalized eigenproblem.
@@ -302,7 +306,9 @@ class LDAWeighting(BagEstimator):
         found = solve_lda(bags, y, self.n_heads, self.shrinkage, sample_weight=sample_weight)
         r = found.r + anchor * unweighted_head(bags.n_features)[:, None]
         r /= np.linalg.norm(r, axis=0)
-        self.q_, self.c_, self.ratios_ = r[:-1], r[-1], found.ratios
+        self.q_ = r[:-1]
+        self.c_ = r[-1]
+        self.ratios_ = found.ratios
         return self
 
     def instance_weights(self, X: BagsLike) -> Floats:

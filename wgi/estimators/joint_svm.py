@@ -44,10 +44,12 @@ class JointModel(BagModel):
         means = problem.pool(unweighted_head(problem.n_features))[:, :, 0]
         w, r = (point or result.point)[:2]
         heads = canonical_heads(r, np.average(means, 0, data.weights))
-        self.q_, self.c_ = heads[:-1], heads[-1]
+        self.q_ = heads[:-1]
+        self.c_ = heads[-1]
         w = w * np.einsum("ij,ij->j", r, heads)
         self.w_, self.intercept_ = data.units.restored(w, -result.b)
-        self.result_, self.n_iter_ = result, result.n_iter
+        self.result_ = result
+        self.n_iter_ = result.n_iter
 
     def instance_weights(self, X: BagsLike) -> Floats:
         """Compute each head's weights, (Aᵀq + c)/η.

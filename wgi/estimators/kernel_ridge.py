@@ -23,14 +23,18 @@ class _KernelRidge(VectorModel):
     """
 
     def __init__(self, *, n_landmarks: int = 1000, random_state: int | None = 0) -> None:
-        self.n_landmarks, self.random_state = n_landmarks, random_state
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
 
     def fit(
         self, X: ArrayLike, y: Any, groups: Array | None = None, sample_weight: Floats | None = None
     ) -> Self:
         data = self._fit_rows(X, y, sample_weight, groups)
-        rows, targets, weights = data.X, data.targets.matrix, data.weights
-        masses, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
+        rows = data.X
+        targets = data.targets.matrix
+        weights = data.weights
+        masses = weights / weights.sum()
+        roots = np.sqrt(weights)[:, None]
         chosen = np.sort(np.random.default_rng(self.random_state).permutation(len(rows))[: self.n_landmarks])
         self.landmarks_ = rows[chosen]
         distances = squared_distances(rows, self.landmarks_)
@@ -39,11 +43,13 @@ class _KernelRidge(VectorModel):
         if typical <= 1e-13 * (1 + masses @ np.einsum("ij,ij->i", rows, rows)):
             typical = 1.0
         blocks = _group_members(data.groups)
-        centred, least = roots * (targets - masses @ targets), np.inf
+        centred = roots * (targets - masses @ targets)
+        least = np.inf
         for gamma in np.array(_GAMMAS) / typical:
             kernel = np.exp(-gamma * distances)
             values, vectors, to_coef = _spectrum(kernel, chosen, weights)
-            projected, squares = vectors.T @ centred, np.square(vectors)
+            projected = vectors.T @ centred
+            squares = np.square(vectors)
             for ridge in _RIDGES:
                 kept = values / (values + ridge)
                 residuals = centred - vectors @ (kept[:, None] * projected)
@@ -51,7 +57,9 @@ class _KernelRidge(VectorModel):
                 # A classifier's score beyond its target is no mistake.
                 mistakes = errors if self.task_ == "regression" else np.maximum(errors * targets, 0.0)
                 if (loss := np.square(mistakes).sum()) < least:
-                    least, self.gamma_, self.ridge_ = loss, float(gamma), float(ridge)
+                    least = loss
+                    self.gamma_ = float(gamma)
+                    self.ridge_ = float(ridge)
                     held_out = targets - errors / roots
                     coef = to_coef @ (projected / (values + ridge)[:, None])
                     intercept = masses @ targets - masses @ kernel @ coef
@@ -80,7 +88,8 @@ class KernelRidgeRegressor(ScoringRegressor, _KernelRidge):
 
 def _spectrum(kernel: Floats, chosen: Array, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """The centred kernel's eigenvalues and vectors, and the map from those to the landmarks' coefficients."""
-    masses, scales = weights / weights.sum(), np.sqrt(weights)[:, None]
+    masses = weights / weights.sum()
+    scales = np.sqrt(weights)[:, None]
     centred = scales * (kernel - masses @ kernel)
     if len(chosen) == len(kernel):
         values, vectors = np.linalg.eigh((centred - (centred @ masses)[:, None]) * scales.T)
@@ -88,7 +97,8 @@ def _spectrum(kernel: Floats, chosen: Array, weights: Floats) -> tuple[Floats, F
     whitening = inverse_root(kernel[chosen])
     features = centred @ whitening
     values, rotation = np.linalg.eigh(features.T @ features)
-    roots, rotation = np.sqrt(values[values > 1e-8]), rotation[:, values > 1e-8]
+    roots = np.sqrt(values[values > 1e-8])
+    rotation = rotation[:, values > 1e-8]
     return roots**2, features @ (rotation / roots), whitening @ (rotation * roots)
 
 
@@ -107,7 +117,8 @@ def _held_out_errors(
     """(I − H)⁻¹ times the residuals, over each held-out row or block of rows, for the hat matrix H."""
     errors = residuals / (1 - masses - squares @ kept)[:, None]
     for rows in blocks:
-        root, own = np.column_stack([vectors[rows] * np.sqrt(kept), np.sqrt(masses[rows])]), residuals[rows]
+        root = np.column_stack([vectors[rows] * np.sqrt(kept), np.sqrt(masses[rows])])
+        own = residuals[rows]
         if len(rows) <= root.shape[1]:
             errors[rows] = np.linalg.solve(np.eye(len(rows)) - root @ root.T, own)
         else:

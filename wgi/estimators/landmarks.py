@@ -19,7 +19,8 @@ from wgi.estimators.base import BagEstimator
 
 class _LandmarkPooling(TransformerMixin, BagEstimator):
     def __init__(self, *, n_landmarks: int = 400, random_state: int | None = 0) -> None:
-        self.n_landmarks, self.random_state = n_landmarks, random_state
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
 
     def fit(self, X: BagsLike, y: Any = None, sample_weight: Floats | None = None) -> Self:
         bags = self._fit_bags(X).load()

@@ -64,13 +64,17 @@ class LeastSquaresClassifier(ScoringClassifier, VectorModel):
             The fitted estimator.
         """
         data = self._fit_rows(X, y, sample_weight)
-        rows, weights, targets = data.X, data.costs, data.targets.matrix
+        rows = data.X
+        weights = data.costs
+        targets = data.targets.matrix
         if self.task_ == "classification" and targets.shape[1] > 1:
             targets = np.maximum(targets, 0.0)
-        masses, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
+        masses = weights / weights.sum()
+        roots = np.sqrt(weights)[:, None]
         # Centring twice removes the rounding that a large offset leaves in the first mean.
         centred = rows - rows[0]
-        shift, target_mean = masses @ centred, masses @ targets
+        shift = masses @ centred
+        target_mean = masses @ targets
         centred -= shift
         centred *= roots
         coef = np.linalg.lstsq(centred, (targets - target_mean) * roots)[0].T.copy()

@@ -25,9 +25,12 @@ from wgi.estimators.parameters import parameters
 from wgi.estimators.preprocessing import BagTransformer, signed_axes
 
 _SAMPLED_INSTANCES = 2048
-_FEWEST_BAGS, _SAMPLED_BAGS, _SAMPLED_VALUES = 8, 256, 1 << 22
+_FEWEST_BAGS = 8
+_SAMPLED_BAGS = 256
+_SAMPLED_VALUES = 1 << 22
 # Distances between wide instances are much alike, and a narrow kernel would see none as near.
-_GAMMA_TIMES_FEATURES, _GAMMA_RANGE = 12, (0.05, 1.0)
+_GAMMA_TIMES_FEATURES = 12
+_GAMMA_RANGE = (0.05, 1.0)
 # A direction with less than this fraction of the leading one's variance is rounding.
 _LEAST_FRACTION = 1e-8
 
@@ -172,7 +175,8 @@ class HalfWhiten(BagTransformer):
     """
 
     def __init__(self, *, constant: float = 0.6, epsilon: float = 1e-4) -> None:
-        self.constant, self.epsilon = constant, epsilon
+        self.constant = constant
+        self.epsilon = epsilon
 
     def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         weights, bags = self._fit_weighed_bags(X, sample_weight)
@@ -181,9 +185,11 @@ class HalfWhiten(BagTransformer):
             4.0 * bags.n_features**2, f"Whitening {bags.n_features:,} features", "Use KernelLift first."
         )
         chosen = spaced_bags(bags, _FEWEST_BAGS, _SAMPLED_BAGS, _SAMPLED_VALUES)
-        sample, masses = bags[chosen].load(), weights[chosen] / weights[chosen].sum()
+        sample = bags[chosen].load()
+        masses = weights[chosen] / weights[chosen].sum()
         require_moderate(sample)
-        starts, claims = sample.offsets[:-1], np.repeat(masses / sample.sizes, sample.sizes)
+        starts = sample.offsets[:-1]
+        claims = np.repeat(masses / sample.sizes, sample.sizes)
         unit = float(claims @ np.square(sample.instances).sum(axis=1)) or 1.0
         self.constant_, self.epsilon_ = constant * np.sqrt(unit), check_number("epsilon", self.epsilon) * unit
 

@@ -75,7 +75,8 @@ class _Linear(VectorModel):
         """
         self.check_kind()
         data = self._fit_rows(X, y, sample_weight, groups)
-        (n, d), k = data.X.shape, data.targets.n_scores
+        n, d = data.X.shape
+        k = data.targets.n_scores
         row_copies, coef_copies = _COPIES.get(self.kind, (4, 4))
         require_memory(
             # Several labels are fitted one at a time.

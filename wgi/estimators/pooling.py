@@ -88,7 +88,8 @@ class _Pooling(BagModel):
     @stage("learning weights")
     def _fit(self, data: Training, folds: list[Fold]) -> list[PoolingModel]:
         """Fit all the bags and, in the same passes, each of the `folds`, whose models it returns."""
-        n_heads, bags = check_count("n_heads", self.n_heads), data.X
+        n_heads = check_count("n_heads", self.n_heads)
+        bags = data.X
         # L-BFGS keeps dozens of copies of each fit's heads and coefficients; a pass, their weights and sums.
         unknowns = (1 + len(folds)) * (bags.n_features + 1) * (1 + 2 * data.targets.n_scores)
         held = min(bags.n_instances + 6 * len(bags) * bags.n_features, _PASS_VALUES) + bags.sizes.max()
@@ -113,12 +114,15 @@ class _Pooling(BagModel):
         if result.status in REMEDIES:
             remedy = REMEDIES[result.status] if result.status is Status.MAX_ITER else _STALLED
             warnings.warn(f"{type(self).__name__} {remedy}", SolverWarning, stacklevel=2)
-        self.q_, self.c_ = result.model.q, result.model.c
+        self.q_ = result.model.q
+        self.c_ = result.model.c
         self.coef_, self.intercept_ = data.units.restored(result.model.coef, result.model.intercept)
         heads = np.vstack([self.q_, self.c_])
         canonical = canonical_heads(heads, np.average(problem.means, 0, data.weights))
         self.head_scales_ = 1 / np.einsum("ij,ij->j", heads, canonical)
-        self.objective_, self.status_, self.n_iter_ = result.objective, result.status, result.n_iter
+        self.objective_ = result.objective
+        self.status_ = result.status
+        self.n_iter_ = result.n_iter
         return [other.model for other in others]
 
     def _starts(self, problem: PoolingProblem, units: Units, costs: Floats) -> list[Floats]:

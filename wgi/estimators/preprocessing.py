@@ -166,15 +166,19 @@ def _as_numbers(y: Any, n_bags: int) -> Array:
 
 def _batches(bags: Bags, weights: Floats, transformer: Any) -> Iterator[tuple[Floats, Floats]]:
     """Copies of runs of instances with their weights, cut where the transformer's own `fit` would cut."""
-    size, least = max(1, EAGER_VALUES // bags.n_features), 0
+    size = max(1, EAGER_VALUES // bags.n_features)
+    least = 0
     if isinstance(transformer, IncrementalPCA):
-        size, least = transformer.batch_size or 5 * bags.n_features, transformer.n_components or 0
-    held, offset = bags[:0], 0
+        size = transformer.batch_size or 5 * bags.n_features
+        least = transformer.n_components or 0
+    held = bags[:0]
+    offset = 0
     for batch in gen_batches(bags.n_instances, size, min_batch_size=least):
         if batch.stop > offset + held.n_instances:
             first = int(np.searchsorted(bags.offsets, batch.start, side="right")) - 1
             last = int(np.searchsorted(bags.offsets, batch.stop))
-            held, offset = bags[first:last].load(), int(bags.offsets[first])
+            held = bags[first:last].load()
+            offset = int(bags.offsets[first])
             by_instance = np.repeat(weights[first:last], held.sizes)
         rows = slice(batch.start - offset, batch.stop - offset)
         yield held.instances[rows].copy(), by_instance[rows]
@@ -216,7 +220,8 @@ class Standardize(BagTransformer):
     limits_: Floats | None = None
 
     def __init__(self, *, max_features: int | None = None, robust: bool = False) -> None:
-        self.max_features, self.robust = max_features, robust
+        self.max_features = max_features
+        self.robust = robust
 
     def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         bags = self._fit_bags(X)
@@ -224,7 +229,8 @@ class Standardize(BagTransformer):
         survey = Survey.of(bags, weights)
         self.limits_ = limits = survey.clipping(self.robust)
         spread = survey.spread if limits is None else instance_spread(clipped(bags, limits), weights)
-        self.mean_, self.scale_ = spread.mean, spread.scale
+        self.mean_ = spread.mean
+        self.scale_ = spread.scale
         self.components_: Floats | None = None
         if self.max_features is not None and check_count("max_features", self.max_features) < bags.n_features:
             self.components_ = _principal_axes(self.transform(bags), weights, self.max_features)
@@ -248,8 +254,10 @@ class Standardize(BagTransformer):
 
 def _principal_axes(bags: Bags, weights: Floats, count: int) -> Floats:
     """The `count` leading ones of centred instances, a row each."""
-    bags, weights = view_of(bags, weights > 0), weights[weights > 0]
-    n, m = bags.n_instances, bags.n_features
+    bags = view_of(bags, weights > 0)
+    weights = weights[weights > 0]
+    n = bags.n_instances
+    m = bags.n_features
     require_memory((7.0 * min(n, m) + 3.0 * m) * min(n, m), f"PCA of {m:,} features", "Use mean-var.")
     if n < m:
         # The instances' own Gram matrix is the smaller, and its eigenvectors combine them into the axes.

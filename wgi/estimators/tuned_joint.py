@@ -69,7 +69,8 @@ class _TunedJoint(JointModel):
 
     def _fit_held_out(self, X: BagsLike, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Floats:
         """Fit, and return the chosen setting's held-out scores; see `SelfValidating`."""
-        data, settings = self._training(self._fit_bags(X), y, sample_weight, groups), self._settings()
+        data = self._training(self._fit_bags(X), y, sample_weight, groups)
+        settings = self._settings()
         loss = self.loss or ("squared" if self.task_ == "regression" else "squared_hinge")
         problem = JointProblem(data.X, data.targets, 1.0, None, data.costs, loss=loss)
         solver = "proximal" if problem.loss.has("gradient") else None
@@ -92,7 +93,8 @@ class _TunedJoint(JointModel):
             )
             chosen = problem.replace(**settings[best.place if best else len(settings) // 2])
             self._keep(data, chosen, solve(chosen, solver, self.tol, init=best and best.models[0]))
-        self.C_, self.ridge_ = chosen.C, chosen.ridge
+        self.C_ = chosen.C
+        self.ridge_ = chosen.ridge
         self.temperature_ = best.calibrated(_USUAL_TEMPERATURE)[1] if best else _USUAL_TEMPERATURE
         self.path_ = [own | {"held_out_loss": loss} for own, loss in zip(settings, losses, strict=False)]
         return data.in_given_units(best.scores if best else no_scores(data))

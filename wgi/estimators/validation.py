@@ -17,7 +17,8 @@ from wgi.core.labels import is_missing
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats, Ints
 
-_TUNING_FOLDS, _ENOUGH_HELD_OUT = 4, 250
+_TUNING_FOLDS = 4
+_ENOUGH_HELD_OUT = 250
 
 
 class Fold(NamedTuple):

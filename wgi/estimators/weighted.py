@@ -31,9 +31,12 @@ from wgi.solvers.losses import likelihood_loss
 from wgi.solvers.strength_path import StrengthPath
 
 # The start's costs, from the least. Its held-out loss is flat at first, so the search must be patient.
-_COSTS, _COST_PATIENCE, _UNVALIDATED_COST = 10 ** np.arange(-4, 3.1, 0.5), 3, 0.1
+_COSTS = 10 ** np.arange(-4, 3.1, 0.5)
+_COST_PATIENCE = 3
+_UNVALIDATED_COST = 0.1
 # How near the linear model comes to its optimum: for held-out scores, and for the critical strength.
-_SEARCH_TOL, _FINAL_TOL = 1e-5, 1e-7
+_SEARCH_TOL = 1e-5
+_FINAL_TOL = 1e-7
 # Twice the strength must lower the held-out loss by this fraction, since it costs time and heads.
 _LEAST_GAIN = 0.003
 # The nuclear norm favours directions of large variance. Fewer bags than this gain by that, and more lose.
@@ -77,10 +80,8 @@ class _Weighted(JointModel):
         """Fit, and return the chosen strength's held-out scores; see `SelfValidating`."""
         data = self._training(self._fit_bags(X), y, sample_weight, groups)
         whitening = _whitening(data.X)
-        problem, folds = (
-            self._problem(data, whitening),
-            tuning_folds(data.targets, data.groups, self.random_state),
-        )
+        problem = self._problem(data, whitening)
+        folds = tuning_folds(data.targets, data.groups, self.random_state)
         self.path_: list[dict[str, float]] = []
         with blas_threads(problem.products.n_values), stage("weighted"):
             start = self._validated_start(problem, data, folds)
@@ -96,9 +97,11 @@ class _Weighted(JointModel):
             # A model that scores all bags alike is an answer here, not a sign of too small a C.
             with ignoring_warnings(".*w = 0"):
                 result = solve(chosen, Lagrangian(), self.tol, init=init)
-        w, r = result.w, result.r
+        w = result.w
+        r = result.r
         if whitening is not None:
-            w, r = whitening.whitened(w.mT).mT, np.vstack([whitening.whitened(r[:-1].T).T, r[-1]])
+            w = whitening.whitened(w.mT).mT
+            r = np.vstack([whitening.whitened(r[:-1].T).T, r[-1]])
         self._keep(data, chosen, result, (w, r))
         self.v_ = data.units.restored(result.point.v, result.b)[0]
         self.temperature_ = best.calibrated(1.0)[1] if best else 1.0
@@ -115,7 +118,8 @@ class _Weighted(JointModel):
             )
         check_number("tol", self.tol, allow_zero=True)
         output_length(data.X, self.statistic, 1, copies=4)
-        loss, pooled = likelihood_loss(data.targets), integrate(data.X, self.statistic)
+        loss = likelihood_loss(data.targets)
+        pooled = integrate(data.X, self.statistic)
         bags = data.X
         if whitening is not None:
             bags = map_instances(bags, partial(_whitened, whitening), bags.n_features)
@@ -128,7 +132,8 @@ class _Weighted(JointModel):
         costs = _COSTS if self.C is None else [check_number("C", self.C)]
 
         def path(fold: Fold) -> Path:
-            inside, point = problem.replace(sample_weight=fold.inside(data.costs)), None
+            inside = problem.replace(sample_weight=fold.inside(data.costs))
+            point = None
             for C in costs:
                 point = rank_zero_optimum(inside.replace(C=C), point, _SEARCH_TOL)
                 yield point, problem.scores(*point)[fold.test]
@@ -156,7 +161,8 @@ class _Weighted(JointModel):
                 yield point, problem.scores(*point)[fold.test]
 
         def recorded(candidate: HeldOut) -> float:
-            ranks, loss = sorted(map(numerical_rank, candidate.models)), candidate.calibrated(1.0)[0]
+            ranks = sorted(map(numerical_rank, candidate.models))
+            loss = candidate.calibrated(1.0)[0]
             row = {"strength": 2.0**candidate.place, "n_heads": ranks[len(ranks) // 2], "held_out_loss": loss}
             report("strength {strength:g}: {n_heads} heads, held-out loss {held_out_loss:.4g}".format(**row))
             self.path_.append(row)

@@ -55,7 +55,8 @@ class DaskCluster:
                 self.require_worker()
 
     def results(self, jobs: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
-        waiting, most = enumerate(jobs), _JOBS_A_WORKER * self.n_workers()
+        waiting = enumerate(jobs)
+        most = _JOBS_A_WORKER * self.n_workers()
         positions: dict[Any, int] = {}
         try:
             for _ in jobs:

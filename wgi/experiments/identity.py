@@ -24,7 +24,8 @@ def fingerprint(*values: Any) -> str:
     the fingerprint ends in a version that never recurs, so no stored result is taken for it. The part
     before that is from its pickle: enough to let its new rows replace its old ones, but not to trust them.
     """
-    digest, unsure = hashlib.sha256(), list[Any]()
+    digest = hashlib.sha256()
+    unsure = list[Any]()
     for piece in _pieces(values, unsure):
         digest.update(piece if isinstance(piece, bytes) else f"{len(piece)}:{piece}".encode(errors="replace"))
     if not unsure:

@@ -86,7 +86,8 @@ def report(
     They are drawn from `comparison.json`. Its formats before 4 hold no groups, so their intervals count bags.
     """
     x, y = ((given,) if isinstance(given, str) else tuple(given) for given in (x, y))
-    folder, look = Path(folder), Look(width, font, font_size, math, rename or {}, x, y)
+    folder = Path(folder)
+    look = Look(width, font, font_size, math, rename or {}, x, y)
     look.check()
     threshold = check_number("threshold", threshold)
     stored = [folder / name for name in (BENCH_ROWS, COMPARISON_ROWS) if (folder / name).is_file()]

@@ -21,7 +21,8 @@ _LEAST_SHRINKAGE = 0.6
 LINE_INCHES = 0.15
 # What an axis, or a legend's sample of a line, takes of a panel's width.
 MARGIN_INCHES = 0.5
-_LETTERS_AN_INCH, _USUAL_POINTS = 14, 8
+_LETTERS_AN_INCH = 14
+_USUAL_POINTS = 8
 # After a comma, and before options or `vs`, but not inside a formula.
 _BREAKS = re.compile(r"(?:(?<=,)|(?=\[| vs ))(?=(?:[^$]*\$[^$]*\$)*[^$]*$)")
 
@@ -114,7 +115,8 @@ def panels(
     """`count` axes of about `size` inches each, or fitted to the look's width, saved as PNG and PDF."""
     from matplotlib.figure import Figure
 
-    look, columns = look or Look(), min(columns, count)
+    look = look or Look()
+    columns = min(columns, count)
     if look.width is not None:
         columns = max(1, min(columns, int(look.width / (_LEAST_SHRINKAGE * size[0]))))
     rows = ceil(count / columns)

@@ -69,7 +69,8 @@ def paper_table(table: pd.DataFrame, math: bool, headings: Sequence[str] | None 
 
     `headings` has a text for each row, which spans the table above each run of rows that share it.
     """
-    alignments, body = _alignments(table), []
+    alignments = _alignments(table)
+    body = []
     for place, row in enumerate(table.itertuples(index=False)):
         if headings is not None and (not place or headings[place] != headings[place - 1]):
             body += [r"\midrule"] * bool(place)
@@ -109,7 +110,8 @@ def csv_table(table: pd.DataFrame, *, header: bool = True, terminal: bool = Fals
     def cell(value: Any) -> str:
         return for_spreadsheet(for_terminal(value) if terminal else value)
 
-    safe, names = table.copy(), [cell(name) for name in table.columns]
+    safe = table.copy()
+    names = [cell(name) for name in table.columns]
     texts = set(names)
     for name, column in table.items():
         if not pd.api.types.is_numeric_dtype(column):

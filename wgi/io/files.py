@@ -15,13 +15,16 @@ AnyPath = str | os.PathLike[str]
 
 # A scratch folder holds its writer's lock, the new output, and any old folder that has stepped aside.
 _SCRATCH_PREFIX = ".wgi-"
-_LOCK, _NEW, _OLD = "lock", "new", "old"
+_LOCK = "lock"
+_NEW = "new"
+_OLD = "old"
 
 
 @contextmanager
 def atomic_path(target: AnyPath) -> Iterator[Path]:
     """A scratch path, to be made a file or a folder, that takes `target`'s place if the block succeeds."""
-    given, target = target, Path(target).resolve()
+    given = target
+    target = Path(target).resolve()
     require_place(given)
     with naming_output(given), _scratch_folder(target.parent) as folder:
         scratch = folder / _NEW / target.name

@@ -20,7 +20,8 @@ from wgi.io.tables.tasks import tags_of
 
 # The features are judged on a sample of about this many values, so that the cost does not grow with the data.
 _SAMPLE_VALUES = 1 << 19
-_LEAST_ROWS, _BAGS_FROM_DISK = 16, 32
+_LEAST_ROWS = 16
+_BAGS_FROM_DISK = 32
 _MOST_SPELLINGS = 100_000
 _GROUP_BY_IT = f"name it with {flag('group_column')}"
 _TIME = re.compile(r"time|frame|clock|^t$|^sec", re.IGNORECASE)
@@ -123,7 +124,8 @@ def _feature_notes(data: Dataset, columns: list[str] | None) -> None:
         return
     where = "every bag" if len(rows) == data.bags.n_instances else "every bag of a sample"
     # A count of ones also leaves out the features that never vary.
-    ones, zeros = (rows == 1).sum(axis=0), (rows == 0).sum(axis=0)
+    ones = (rows == 1).sum(axis=0)
+    zeros = (rows == 0).sum(axis=0)
     is_label = ~steps.any(axis=0) & (ones > 0) & (zeros > 0) & (ones + zeros == len(rows))
     if found := [names[i] for i in np.flatnonzero(is_label)]:
         advice = f"name each with {flag('label_column')}, or {DROP_HINT}" if columns else "remove them"

@@ -310,7 +310,8 @@ def _share_options(form: _Format, options: Options) -> tuple[Options, Options]:
     elif is_position(options.bag_column):
         for_labels.bag_column = None
     if "sheet" in _format_of(options.labels).options and "sheet" not in form.options:
-        own.sheet, for_labels.sheet = None, options.sheet
+        own.sheet = None
+        for_labels.sheet = options.sheet
     return own, for_labels
 
 
@@ -341,7 +342,8 @@ def _format_of(source: object) -> _Format:
         return _Format("a DataFrame", COLUMN_OPTIONS, lambda frame, _: open_frame(frame))
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"expected a path or a DataFrame, not a {type(source).__name__}")
-    path, name = Path(source), os.fspath(source)
+    path = Path(source)
+    name = os.fspath(source)
     if not os.path.exists(name):
         if name in (names := [*BUILT_IN, *PUBLIC]):
             return _Format("a named data set", (), lambda *_: _read_named(name))

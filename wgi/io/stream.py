@@ -40,7 +40,8 @@ class Stream:
         """All bags in memory."""
         # The pieces and the array that joins them exist together for a moment.
         require_room(2 * self.n_values, self.source)
-        pieces, n_values = [], 0
+        pieces = []
+        n_values = 0
         for piece in self.pieces:
             pieces.append(piece)
             # The size of a compressed file says too little.

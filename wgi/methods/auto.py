@@ -51,10 +51,13 @@ _KERNEL_CENTRES = 1000
 _SETTINGS = ("C", "anchor", "gamma", "ridge")
 # The softmax part's C. Weights that single out rare instances are costly, so where bags can hide any, C rises
 # within its range until its total over the bags can pay for them.
-_SOFTMAX_TOTAL_C, _SOFTMAX_C_RANGE = 50.0, (0.03, 0.3)
+_SOFTMAX_TOTAL_C = 50.0
+_SOFTMAX_C_RANGE = (0.03, 0.3)
 # More numbers than this are streamed. Landmarks and projections are then fitted on a sample, and all parts
 # but softmax see only the leading principal components.
-_HELD_VALUES, _SAMPLED_VALUES, _STREAMED_FEATURES = 1 << 25, 1 << 23, 64
+_HELD_VALUES = 1 << 25
+_SAMPLED_VALUES = 1 << 23
+_STREAMED_FEATURES = 64
 
 
 def _parts(data: Training, seed: int | None) -> dict[str, Any]:
@@ -136,7 +139,8 @@ class _Auto(BagModel):
 
         They learn `data.targets`, whose numbers are standardised.
         """
-        bags, self.reduce_ = data.X, None
+        bags = data.X
+        self.reduce_ = None
         if bags.n_instances * bags.n_features <= _HELD_VALUES:
             sample = bags = bags.load()
         else:
@@ -148,7 +152,10 @@ class _Auto(BagModel):
                 with recording_warnings():
                     self.reduce_.fit(sample, None, data.weights)
         self.parts_ = _parts(data._replace(X=bags), self.random_state)
-        reduced, sample, found, pooled = self._reduced(bags), self._reduced(sample).load(), {}, {}
+        reduced = self._reduced(bags)
+        sample = self._reduced(sample).load()
+        found = {}
+        pooled = {}
         for name, part in self.parts_.items():
             *steps, model = unwrap(part).steps
             with stage(name):
@@ -198,7 +205,8 @@ class _Auto(BagModel):
             return _in_one_pass([self._blended_scores], bags)[0]
 
     def _blended_scores(self, bags: Bags) -> Floats:
-        scores, reduced = np.tile(self.intercept_, (len(bags), 1)), self._reduced(bags)
+        scores = np.tile(self.intercept_, (len(bags), 1))
+        reduced = self._reduced(bags)
         for weight, part in zip(self.blend_, self.parts_.values(), strict=True):
             if weight:
                 own = weight * class_scores(part, reduced if isinstance(part, Pipeline) else bags)
@@ -218,7 +226,8 @@ class _Auto(BagModel):
         ndarray of shape (n_instances_in_all, n_scores)
             Where the blend leaves all those parts out, it is the sum of their own shares.
         """
-        bags, parts = self._prepared(X), list(self.parts_.values())
+        bags = self._prepared(X)
+        parts = list(self.parts_.values())
         additive = np.flatnonzero([hasattr(final_step(part), "instance_contributions") for part in parts])
         with config_context(transform_output="default"):
             own = [self._shares(parts[place], bags) for place in additive]
@@ -321,7 +330,8 @@ def _stacked(first: list[Floats], second: list[Floats]) -> list[Floats]:
 
 def _peak_values(bags: Bags, n_classes: int) -> float:
     """The instances or their sample, kernel matrices and their inputs, and scores and coefficients."""
-    n, m = len(bags), bags.n_features + 3
+    n = len(bags)
+    m = bags.n_features + 3
     kernels = n * (8.0 * min(n, _KERNEL_CENTRES) + 1600)
     # 50 lifted features an instance, and their moments in full and by half.
     lifted = 100.0 * min(bags.n_instances, 200_000) + 3900.0 * n + 30_000.0 * n_classes

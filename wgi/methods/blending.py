@@ -41,11 +41,14 @@ def blend(scores: Floats, targets: Targets, weights: Floats) -> tuple[Floats, Fl
     spreads[spreads < 1e-9] = 1.0
     if targets.task == "regression":
         noise = np.average(np.square(scores - targets.matrix).mean(axis=2), 1, weights).min()
-        spreads[:], weights = 1.0, weights / max(noise, _LEAST_NOISE)
-    centres, base = np.zeros((n_parts, n_scores)), np.zeros(n_scores)
+        spreads[:] = 1.0
+        weights = weights / max(noise, _LEAST_NOISE)
+    centres = np.zeros((n_parts, n_scores))
+    base = np.zeros(n_scores)
     if targets.task == "multilabel":
         # A rare label's intercept is far from zero, so the ridge shrinks it toward the label's frequency.
-        centres, base = np.average(scores, 1, weights), constant_scores(targets, weights)
+        centres = np.average(scores, 1, weights)
+        base = constant_scores(targets, weights)
     scaled = ((scores - centres[:, None]) / spreads[:, None, None]).reshape(n_parts, -1)
     likelihood = Likelihood(targets, weights)
     ridges = np.append(np.full(n_parts, _RIDGE), np.full(n_scores, _INTERCEPT_RIDGE))

@@ -97,7 +97,8 @@ def value_of(text: str) -> Any:
 
 def _items(text: str) -> list[str]:
     """What lies between the commas that are outside all brackets and quotes."""
-    items, awaited = [""], []
+    items = [""]
+    awaited = []
     for token in re.findall(r"\"[^\"]*\"|'[^']*'|.", text, re.DOTALL):
         if token in _CLOSING:
             awaited.append(_CLOSING[token])

@@ -14,7 +14,8 @@ class Step:
     """An estimator to build: its class, as model files name it, and its `params`, which may be steps."""
 
     def __init__(self, kind: str, /, **params: Any) -> None:
-        self.kind, self.params = kind, params
+        self.kind = kind
+        self.params = params
 
 
 class Method(NamedTuple):

@@ -85,7 +85,8 @@ def explain(model: Any, bags: BagsLike) -> Explanation:
         f"Explaining {bags.n_instances:,} instances",
         "Explain a part of the bags at a time.",
     )
-    (steps, added, _), scores = unwrap(model), class_scores(model, bags)
+    steps, added, _ = unwrap(model)
+    scores = class_scores(model, bags)
     while len(steps) > 1 and not isinstance(steps[0], GaussianIntegrator):
         bags = as_bags(steps.pop(0).transform(bags))
     first = steps[0]
@@ -102,7 +103,8 @@ def explain(model: Any, bags: BagsLike) -> Explanation:
 def _shares(steps: list[Any], bags: Bags, weights: Floats) -> Floats | None:
     if len(steps) == 1:
         return steps[0].instance_contributions(bags) if hasattr(steps[0], "instance_contributions") else None
-    pool, classifier = steps[0], steps[-1]
+    pool = steps[0]
+    classifier = steps[-1]
     # An SVC's coefficients are for pairs of classes, not for its scores.
     is_linear = hasattr(classifier, "coef_") and not hasattr(classifier, "support_")
     if len(steps) > 2 or not is_linear or pool.statistic not in ADDITIVE_STATISTICS:

@@ -53,7 +53,9 @@ class Explainer:
     """
 
     def __init__(self, model: Any, data: Dataset, toward: str | None = None) -> None:
-        self.model, self.data, self.names = model, data, score_names(model).astype(str)
+        self.model = model
+        self.data = data
+        self.names = score_names(model).astype(str)
         self._is_binary = task_of(model) == "classification" and len(self.names) == 2
         self._marks = self._marks_of(data.instance_labels)
         if toward is not None and toward not in self.names:
@@ -70,7 +72,8 @@ class Explainer:
             return None
         codes, distinct = pd.factorize(labels)
         texts = [str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in distinct.tolist()]
-        known, marks = set(texts) - {""}, np.array([*texts, ""])[codes]
+        known = set(texts) - {""}
+        marks = np.array([*texts, ""])[codes]
         # Among more than two classes, 0 and 1 only mark the instances that matter.
         if known <= set(self.names) and (self._is_binary or not known <= {"0", "1"}):
             return marks, None
@@ -105,7 +108,8 @@ class Explainer:
 
     def explained(self, bags: Ints, is_first: bool = False) -> Explained:
         part = self.data.subset(bags)
-        found, owners = explain(self.model, part.bags), _owners(part)
+        found = explain(self.model, part.bags)
+        owners = _owners(part)
         if is_first and found.shares is None:
             warn(found.meaning)
         toward, columns, sign = self._directions(found.scores)
@@ -117,7 +121,8 @@ class Explainer:
         return Explained(part, self._table(ids_of(self.data)[bags], part, found), evidence, toward)
 
     def _table(self, ids: Array, part: Dataset, found: Explanation) -> pd.DataFrame:
-        owners, names = _owners(part), self.names
+        owners = _owners(part)
+        names = self.names
         columns = {"bag": ids[owners], "instance": np.arange(len(owners)) - part.bags.offsets[owners]}
         columns |= named_columns("weight", found.weights, np.arange(1, found.weights.shape[1] + 1))
         if found.shares is not None and found.bias is not None:
@@ -139,11 +144,13 @@ class Explainer:
         if self._marks is None:
             yield "no instance AUC: the instance labels are neither two values nor the model's classes"
             return
-        (marks, positive), owners = self._marks, _owners(self.data)
+        marks, positive = self._marks
+        owners = _owners(self.data)
         truth = marks == (toward[owners] if positive is None else positive)
         aim = "each bag's highest score" if self.toward is None else repr(self.toward)
         for part, chosen in parts_of(self.data).items():
-            rows, place = np.flatnonzero(chosen[owners] & (marks != "")), part and f" on the {part} part"
+            rows = np.flatnonzero(chosen[owners] & (marks != ""))
+            place = part and f" on the {part} part"
             if not 0 < truth[rows].sum() < len(rows):
                 yield f"no instance AUC{place}: that needs instances of both kinds"
                 continue

@@ -75,7 +75,8 @@ def class_metrics(
     The last two are NaN for bags of one class, where there is nothing to balance or to rank.
     """
     weights = np.ones(len(labels)) if weights is None else weights
-    is_right, codes = labels == predicted, np.unique(labels, return_inverse=True)[1]
+    is_right = labels == predicted
+    codes = np.unique(labels, return_inverse=True)[1]
     totals = np.bincount(codes, weights)
     recalls = np.bincount(codes, weights * is_right)[totals > 0] / totals[totals > 0]
     is_of_class = labels[:, None] == classes[-scores.shape[1] :]
@@ -107,7 +108,8 @@ def matrix_metrics(
 
 def auc(truth: Array, scores: Floats, sample_weight: Floats | None = None) -> float:
     """scikit-learn's, without its checks, which take longer than a small fold's fit."""
-    levels, weights = np.unique(scores, return_inverse=True)[1], 1 if sample_weight is None else sample_weight
+    levels = np.unique(scores, return_inverse=True)[1]
+    weights = 1 if sample_weight is None else sample_weight
     positive, negative = (np.bincount(levels, weights * (truth == side)) for side in (1, 0))
     return positive @ (negative.cumsum() - negative / 2) / (positive.sum() * negative.sum())
 

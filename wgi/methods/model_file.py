@@ -240,7 +240,8 @@ def _parts(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _as_set(estimator: Any) -> dict[str, Any]:
     """Less the parameters left at a class-level default, which an earlier release may not know."""
-    kind, params = type(estimator), estimator.get_params(deep=False)
+    kind = type(estimator)
+    params = estimator.get_params(deep=False)
     return {name: item for name, item in params.items() if repr(item) != repr(getattr(kind, name, ...))}
 
 

@@ -124,7 +124,8 @@ def make_method(
     first, *others = variants(str(name))
     if others:
         raise InputError(f"{name} is several models: give each option one value, or tune it (--tune)")
-    name, params = checked_method_name(first.name), params | first.options
+    name = checked_method_name(first.name)
+    params = params | first.options
     if not tune:
         return _configured(name, params)
     settings = combinations({key: _tuned_values(name, key, values, params) for key, values in tune.items()})
@@ -165,7 +166,8 @@ def _configured(name: str, params: dict[str, Any]) -> Any:
     if "random_state" in params:
         _check_type("random_state", params["random_state"], None)
         seeded(model, params.pop("random_state"))
-    params, defaults = {paths.get(key, key): value for key, value in params.items()}, model.get_params()
+    params = {paths.get(key, key): value for key, value in params.items()}
+    defaults = model.get_params()
     for path, value in params.items():
         _check_type(key := path.rpartition("__")[2], value, defaults.get(path))
         if key in ("solver", "loss", "penalty", "constraints") and (code := user_code(value, key)):
@@ -176,13 +178,17 @@ def _configured(name: str, params: dict[str, Any]) -> Any:
 def _check_type(name: str, value: Any, default: Any) -> None:
     """Text from a command line must not pass for a flag, a number or an estimator."""
     if isinstance(default, bool):
-        kind, is_right = "true or false", isinstance(value, bool | np.bool_)
+        kind = "true or false"
+        is_right = isinstance(value, bool | np.bool_)
     elif name == "random_state":
-        kind, is_right = "a whole number", isinstance(value, Integral) or not isinstance(value, str | Real)
+        kind = "a whole number"
+        is_right = isinstance(value, Integral) or not isinstance(value, str | Real)
     elif name == "weighting":
-        kind, is_right = "an estimator, set from Python", value is None or hasattr(value, "instance_weights")
+        kind = "an estimator, set from Python"
+        is_right = value is None or hasattr(value, "instance_weights")
     else:
-        kind, is_right = "a number", not (isinstance(default, Real) and isinstance(value, str))
+        kind = "a number"
+        is_right = not (isinstance(default, Real) and isinstance(value, str))
     if not is_right:
         raise InputError(f"{name} must be {kind}, not {value!r}")
 

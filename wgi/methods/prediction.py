@@ -16,7 +16,8 @@ from wgi.methods.alignment import spelled_like, with_features
 def for_model(data: Dataset, model: Any) -> Dataset:
     if not (hasattr(model, "classes_") or gives_numbers(model)):
         raise InputError(f"the model is a {type(model).__name__}, which does not predict")
-    names, provenance = getattr(model, "feature_names_", None), getattr(model, "provenance_", None)
+    names = getattr(model, "feature_names_", None)
+    provenance = getattr(model, "provenance_", None)
     return with_features(data, names, model.n_features_in_, provenance)
 
 
@@ -38,7 +39,9 @@ def prediction_table(model: Any, data: Dataset) -> pd.DataFrame:
 
     Several labels get a 0 or 1 and a score each, where 0 or more means present. Numbers get no score.
     """
-    scores, names, task = class_scores(model, data.bags), score_names(model), task_of(model)
+    scores = class_scores(model, data.bags)
+    names = score_names(model)
+    task = task_of(model)
     columns = {"bag": ids_of(data)}
     if task == "regression":
         return pd.DataFrame(columns | named_columns("prediction", scores, names))

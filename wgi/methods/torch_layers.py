@@ -79,7 +79,8 @@ class Unweighted(_Layer):
         self.statistic = statistic
 
     def forward(self, x: Tensor, weights: Tensor) -> Tensor:
-        mean, sizes = (weights * x).sum(1), (weights > 0).sum(1, keepdim=True)
+        mean = (weights * x).sum(1)
+        sizes = (weights > 0).sum(1, keepdim=True)
         parts = [mean] if self.statistic.startswith("mean") else []
         if self.statistic != "mean":
             centred = (x - mean[:, None]) * (weights > 0)
@@ -102,7 +103,9 @@ class Probe(_Layer):
 
     def __init__(self, maps: list[Any], terms: list[Any], intercept: Any, n_features: int) -> None:
         super().__init__(intercept=intercept)
-        self.maps, self.terms, self.n_features = nn.ModuleList(maps), nn.ModuleList(terms), n_features
+        self.maps = nn.ModuleList(maps)
+        self.terms = nn.ModuleList(terms)
+        self.n_features = n_features
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         kept = self._checked_mask(x, mask)[:, :, None]

@@ -47,10 +47,12 @@ def to_torch(model: Any) -> "torch.nn.Module":
 
     check_is_fitted(model)
     steps, bias, _ = unwrap(model)
-    first, last = steps[0], steps[-1]
+    first = steps[0]
+    last = steps[-1]
     maps: list[Any] = []
     while len(steps) > 1 and (found := _maps(layers, steps[0])):
-        maps, steps = maps + found, steps[1:]
+        maps = maps + found
+        steps = steps[1:]
     terms = _terms(layers, steps)
     is_one_score = last.task_ == "classification" and last.intercept_.size == 1
     shape = getattr(last, "target_shape_", () if is_one_score else -1)
@@ -74,7 +76,8 @@ def _maps(layers: Any, step: Any) -> list[Any]:
 
 def _terms(layers: Any, steps: list[Any]) -> list[Any]:
     """The layers whose sum is the score of the steps that are left."""
-    first, last = steps[0], steps[-1]
+    first = steps[0]
+    last = steps[-1]
     match [type(step).__name__ for step in steps]:
         case ["JointSVM" | "JointRegressor" | "TunedJointSVM" | "TunedJointRegressor"]:
             return [layers.Heads(**_fitted(last, "w", "q", "c"))]
@@ -84,7 +87,8 @@ def _terms(layers: Any, steps: list[Any]) -> list[Any]:
         case ["GaussianIntegrator", *rest] if rest and _method_of(first) == "mean":
             if rest in (["LinearClassifier"], ["LinearRegressor"], ["LeastSquaresClassifier"]):
                 low, high = (np.nan, np.nan) if first.noise_ is None else first.noise_
-                centre, radius = np.nan_to_num((low + high) / 2), np.nan_to_num((high - low) / 2, nan=-1)
+                centre = np.nan_to_num((low + high) / 2)
+                radius = np.nan_to_num((high - low) / 2, nan=-1)
                 return [layers.Unweighted("mean", coef=last.coef_, centre=centre, radius=radius)]
             raise InputError(f"to_torch cannot translate {rest[0]}: use one of wgi's linear classifiers")
     raise InputError(

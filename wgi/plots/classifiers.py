@@ -168,7 +168,8 @@ def confusion(y_true: ArrayLike, y_predicted: ArrayLike, *, ax: Axes | None = No
 
 
 def _paired(y_true: ArrayLike, y_predicted: ArrayLike, dtype: Any, noun: str) -> tuple[Array, Array]:
-    truth, found = np.asarray(y_true).astype(dtype), np.asarray(y_predicted).astype(dtype)
+    truth = np.asarray(y_true).astype(dtype)
+    found = np.asarray(y_predicted).astype(dtype)
     if truth.ndim != 1 or truth.shape != found.shape or not truth.size:
         raise InputError(f"expected a prediction for each {noun}, not shapes {truth.shape} and {found.shape}")
     return truth, found
@@ -176,7 +177,8 @@ def _paired(y_true: ArrayLike, y_predicted: ArrayLike, dtype: Any, noun: str) ->
 
 def _short(name: Any) -> str:
     """Cut in the middle, since long names often differ only at one end."""
-    text, half = str(name), _LONGEST_NAME // 2
+    text = str(name)
+    half = _LONGEST_NAME // 2
     # Mathematics cannot be cut.
     if len(text) <= _LONGEST_NAME or is_math(as_label(text)):
         return as_label(text)
@@ -241,7 +243,8 @@ def differences(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     metric = metric_of(task, summary["metric"].iloc[0] if "metric" in summary else None)
     name = metric.title.replace("balanced", "balanced accuracy").removesuffix(" %")
     unit = " (points)" * (metric.scale == 100) + " (lower is better)" * (metric.sign < 0)
-    scale, title = metric.scale, f"{name[0].upper()}{name[1:]} {minus}{unit}"
+    scale = metric.scale
+    title = f"{name[0].upper()}{name[1:]} {minus}{unit}"
     above, below = (colour(0), colour(2))[:: metric.sign]
     ax = axes_or_new(ax)
     ax.axvline(0, color="0.3", linewidth=0.7, zorder=1)

@@ -17,7 +17,8 @@ from wgi.core.integration import integrate
 from wgi.core.types import Array, Floats, Ints
 from wgi.plots.theme import as_label, axes_or_new, colour, marker
 
-_MEAN_AREA, _LEAST_AREA = 9.0, 0.6
+_MEAN_AREA = 9.0
+_LEAST_AREA = 0.6
 
 
 def bags(
@@ -67,7 +68,9 @@ def bags(
 
     ax = axes_or_new(ax)
     for code, name in enumerate(names):
-        ink, shape, own = colour(code), marker(code), np.repeat(codes, plane.sizes) == code
+        ink = colour(code)
+        shape = marker(code)
+        own = np.repeat(codes, plane.sizes) == code
         for side, face in ((own & (omega >= 0), ink), (own & (omega < 0), "none")):
             look: dict[str, Any] = {"facecolors": face, "edgecolors": ink, "linewidths": 0.4, "alpha": 0.55}
             ax.scatter(plane.instances[side, 0], plane.instances[side, 1], areas[side], marker=shape, **look)

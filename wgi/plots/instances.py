@@ -66,7 +66,8 @@ def importance(
             ax.figure.colorbar(tiles, ax=ax, label="Importance", extend="both")
         return ax
     order = np.argsort(places, kind="stable")
-    times, heights = places[order], heights[order]
+    times = places[order]
+    heights = heights[order]
     middles = (times[1:] + times[:-1]) / 2
     reach = np.median(np.diff(times)) / 2 if len(times) > 1 else 0.5
     edges = np.concatenate([[times[0] - reach], middles, [times[-1] + reach]])
@@ -93,7 +94,8 @@ def _heat_map(ax: Axes, values: Floats, places: Floats, limit: float) -> PolyCol
     tiles = PolyCollection(squares, array=values[order], norm=Normalize(-limit, limit), **look)
     tiles.set_rasterized(len(values) > 2000)
     ax.add_collection(tiles)
-    low, high = places.min(axis=0) - side, places.max(axis=0) + side
+    low = places.min(axis=0) - side
+    high = places.max(axis=0) + side
     ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal", xlabel="x", ylabel="y")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(3))
@@ -124,7 +126,8 @@ def importance_figure(data: Dataset, evidence: Floats, aims: Array, over: Sequen
     names = axis_columns(columns, over)
     # Shares shrink as a bag grows, so these can be compared between bags.
     values = evidence * np.repeat(data.bags.sizes, data.bags.sizes)
-    panels, is_map = list(_panels(data, columns, aims)), len(names) == 2
+    panels = list(_panels(data, columns, aims))
+    is_map = len(names) == 2
     if len(panels) > MOST_PANELS:
         warn(f"Only the first {MOST_PANELS} of {len(panels)} panels are drawn.")
         del panels[MOST_PANELS:]

@@ -131,7 +131,8 @@ def _draw_lines(
         if not shown[-1]:
             when = _ACROSS[x][2].format(times[np.flatnonzero(shown).max(initial=-1) + 1])
             label += f" (reaches {'it' if floor else 0} in {when})"
-        end, at = "o" if shown[-1] else "v", [-1] if shown.any() else None
+        end = "o" if shown[-1] else "v"
+        at = [-1] if shown.any() else None
         ax.plot(times[shown], middle[shown], label=label, marker=end, markevery=at, **line(position))
         if len(runs) > 1:
             # A seed that is at the floor must not pull the band down to nothing.
@@ -159,7 +160,8 @@ def _reference(runs: list[Floats], given: float | None) -> tuple[float, str]:
     if not runs:
         return np.nan, ""
     _, objectives, bounds = np.vstack(runs).T
-    least, bound = objectives.min(), np.fmax.reduce(bounds)
+    least = objectives.min()
+    bound = np.fmax.reduce(bounds)
     if least - bound <= _CLOSED_GAP * abs(least):
         return bound, "\nagainst the proved bound"
     return least, "\nagainst the best objective found"
@@ -285,7 +287,8 @@ def path(
     if (bad := ~(np.isfinite(x) & (x > 0))).any():
         raise InputError(f"a log axis needs positive, finite values, not {x[bad][0]:g}")
     q = _coefficients(results)[np.argsort(x)]
-    x, is_used = np.sort(x), q != 0
+    x = np.sort(x)
+    is_used = q != 0
     names = [f"x{i}" for i in range(q.shape[1])] if feature_names is None else list(feature_names)
     if len(names) != q.shape[1]:
         raise InputError(f"there are {q.shape[1]} features but {len(names)} feature names")
@@ -308,7 +311,8 @@ def path(
     ax.set(xscale="log", xlabel=xlabel, ylabel="q" if has_one_head else "Norm of q over the heads")
     ax.update_datalim(np.column_stack([x, np.zeros(len(x))]))
     ax.autoscale_view()
-    top, shown = ax.secondary_xaxis("top"), slice(None, None, -(-len(x) // 10))
+    top = ax.secondary_xaxis("top")
+    shown = slice(None, None, -(-len(x) // 10))
     top.set_xticks(x[shown], [str(count) for count in is_used.sum(axis=1)[shown]])
     top.xaxis.set_minor_locator(NullLocator())
     top.set_xlabel("Features with q ≠ 0")

@@ -38,7 +38,8 @@ _WIDEST_CERTIFIED = 2048
 def alternate(
     problem: JointProblem, run: Run, start: Point, steps: StepSolver, rescale: bool = True
 ) -> Point:
-    best, alpha = _Best(problem, start, rescale), None
+    best = _Best(problem, start, rescale)
+    alpha = None
     while run.status is None:
         before = best.objective if best.is_feasible else np.nan
 
@@ -188,7 +189,9 @@ class _Best:
     """The best point so far. A step that an inexact answer made worse never replaces it."""
 
     def __init__(self, problem: JointProblem, start: Point, rescale: bool) -> None:
-        self.problem, self.point, self.rescale = problem, start, rescale
+        self.problem = problem
+        self.point = start
+        self.rescale = rescale
         # A penalty can be undefined at the start, which any other point then improves on.
         self.objective = float(np.fmin(problem.objective(*start), np.inf))
         self.violation = problem.violation(*start)
@@ -209,7 +212,9 @@ class _Best:
         else:
             is_better = violation <= self.violation + FEASIBILITY_TOL and np.isfinite(objective)
         if is_better:
-            self.point, self.objective, self.violation = point, objective, violation
+            self.point = point
+            self.objective = objective
+            self.violation = violation
         return is_better
 
 
@@ -217,7 +222,8 @@ def _balance_and_keep(best: _Best, step: Step | None) -> bool:
     """Offer the step's point with equal norms of w and r. With extra terms that may be worse, so try both."""
     if step is None or not best.rescale:
         return step is not None and best.offer(step.point)
-    problem, is_zero = best.problem, zero_heads(best.problem, step.point)
+    problem = best.problem
+    is_zero = zero_heads(best.problem, step.point)
     balanced = rescaled(without_heads(problem, step.point, is_zero) if is_zero.any() else step.point)
     if has(problem.penalty, "value"):
         balanced = best_rescaled(problem, without_heads(problem, step.point, is_zero))
@@ -229,8 +235,11 @@ def _balance_and_keep(best: _Best, step: Step | None) -> bool:
 
 def _restart_zero_heads(best: _Best, step: Step, steps: StepSolver) -> Floats:
     """Point zero heads along the dual matrix's top singular vectors. Returns the latest multipliers."""
-    problem, is_zero = best.problem, zero_heads(best.problem, step.point)
-    heads, length, alpha = is_zero.nonzero()[0], 1.0, step.alpha
+    problem = best.problem
+    is_zero = zero_heads(best.problem, step.point)
+    heads = is_zero.nonzero()[0]
+    length = 1.0
+    alpha = step.alpha
 
     def guide(step: Step) -> Floats:
         return step.central_alpha() if step.central_alpha and len(heads) == len(is_zero) else step.alpha

@@ -10,14 +10,17 @@ from wgi.core.checks import as_numbers
 from wgi.core.errors import InputError
 from wgi.core.types import Array, Floats
 
-_LARGEST, _ROUNDED_VALUES, _BLOCK_ROWS = 1e100, 1 << 18, 96
+_LARGEST = 1e100
+_ROUNDED_VALUES = 1 << 18
+_BLOCK_ROWS = 96
 
 
 class Covariates:
     """The `values`, (n, p). Problems that differ only in their settings share them."""
 
     def __init__(self, values: Floats) -> None:
-        self.values, self.mean = values, values.mean(axis=0)
+        self.values = values
+        self.mean = values.mean(axis=0)
         self.values.flags.writeable = False
 
     @staticmethod
@@ -52,11 +55,13 @@ class Covariates:
     @cached_property
     def _principal_axes(self) -> tuple[Floats, Floats]:
         """The variances, and the directions as columns, from the smaller of the two Gram matrices."""
-        (n, p), centred = self.values.shape, self.values - self.mean
+        n, p = self.values.shape
+        centred = self.values - self.mean
         require_memory(2.0 * n * p + 4.0 * min(n, p) ** 2, f"Decomposing {p:,} covariates", "Use fewer.")
         squares, axes = np.linalg.eigh(centred.T @ centred if p <= n else centred @ centred.T)
         kept = squares > 1e-14 * squares.max(initial=0.0)
-        squares, axes = squares[kept], axes[:, kept]
+        squares = squares[kept]
+        axes = axes[:, kept]
         return squares / n, axes if p <= n else centred.T @ (axes / np.sqrt(squares))
 
     def solve(self, ridge: float, curvatures: Floats, v: Floats, b: Floats) -> tuple[Floats, Floats]:

@@ -112,10 +112,12 @@ def _on_factor(problem: JointProblem, own: Any, other: Floats, proximal: float, 
 
 def loss_terms(problem: JointProblem, scores: Any) -> tuple[Any, Any, Any]:
     """For W's `scores`: the bias, the loss with v's penalty, and the constraint that has the multipliers."""
-    b, on_v = cp.Variable(problem.n_scores), 0.0
+    b = cp.Variable(problem.n_scores)
+    on_v = 0.0
     if problem.covariates is not None:
         v = cp.Variable((problem.n_scores, problem.covariates.shape[1]), name=_V)
-        scores, on_v = scores + problem.covariates @ v.T, problem.covariate_ridge / 2 * cp.sum_squares(v)
+        scores = scores + problem.covariates @ v.T
+        on_v = problem.covariate_ridge / 2 * cp.sum_squares(v)
     biases = np.ones((problem.n_bags, 1)) @ cp.reshape(b, (1, problem.n_scores), order="C")
     margins = cp.multiply(problem.dual_signs, scores - biases)
     if problem.is_hard_margin:
@@ -151,7 +153,8 @@ def _with_loss(problem: JointProblem, w: Any, r: Any, scores: Any, objective: An
         limits.insert(0, np.pad(problem.bags.instances, [(0, 0), (0, 1)], constant_values=1) @ r >= 0)
     if problem.has_matrix_terms:
         penalty, on_matrix = matrix_terms(problem, cp.reshape(w, (-1, r.shape[1]), order="C") @ r.T)
-        objective, limits = objective + penalty, limits + on_matrix
+        objective = objective + penalty
+        limits = limits + on_matrix
     # A constraint on the fixed block alone is for the other step to satisfy.
     limits = [item for item in limits if item.variables()]
     return CvxpyStep(cp.Problem(cp.Minimize(objective + loss), [margins, *limits]), w, r, b, margins)
@@ -163,8 +166,12 @@ class CvxpySteps:
     def __init__(
         self, problem: JointProblem, proximal: float, solver: str, options: dict[str, Any], run: Run
     ) -> None:
-        self.problem, self.proximal, self.solver, self.run = problem, proximal, solver, run
-        self._own_options, self._options = options, options
+        self.problem = problem
+        self.proximal = proximal
+        self.solver = solver
+        self.run = run
+        self._own_options = options
+        self._options = options
 
     def __call__(self, block: Block, point: Point) -> Step | None:
         problem = self.problem
@@ -185,5 +192,6 @@ class CvxpySteps:
         return Step(found, alpha, lambda: block_errors(problem, found, alpha, self.proximal, point)[block])
 
     def sharpen(self) -> bool:
-        before, self._options = self._options, _SHARP_OPTIONS.get(self.solver, {}) | self._own_options
+        before = self._options
+        self._options = _SHARP_OPTIONS.get(self.solver, {}) | self._own_options
         return self._options != before

@@ -21,9 +21,11 @@ from wgi.solvers.strength_path import StrengthPath
 
 _MOST_BAGS = 10_000
 _MOST_MOMENT_VALUES = 1e7
-_MOST_PAIRED_BAGS, _MOST_PATH_BAGS = 100, 1000
+_MOST_PAIRED_BAGS = 100
+_MOST_PATH_BAGS = 1000
 _MOST_PAIR_OPERATIONS = 1e10
-_EPSILON, _COST = 0.1, 0.1
+_EPSILON = 0.1
+_COST = 0.1
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,8 @@ def verify(
         Its `checks`, their `errors`, and whether all `passed`.
     """
     bags = standardized(as_bags(bags))
-    n, m = len(bags), bags.n_features
+    n = len(bags)
+    m = bags.n_features
     require_memory(40 * m * m, f"Verifying {m:,} features", "Verify a subset of the features.")
     rng = np.random.default_rng(random_state)
     checks = []
@@ -123,7 +126,8 @@ def verify(
     if targets is not None and targets.task == "classification":
         codes = targets.values
         chosen = _paired_sample(codes, m, rng)
-        paired, codes = bags[chosen].load(), codes[chosen]
+        paired = bags[chosen].load()
+        codes = codes[chosen]
         both = zip(scatter_matrices(paired, codes), _pair_sums(paired, codes), strict=True)
         for name, (found, expected) in zip(("between", "within"), both, strict=True):
             compare(f"{name} scatter is the sum over pairs", found, expected, len(paired))
@@ -132,7 +136,8 @@ def verify(
 
 def _path_start(bags: Bags, targets: Targets) -> dict[str, float]:
     """The solver's critical strength and its bound there, each over its value by the literal formulas."""
-    means, targets = np.array([bag.mean(axis=0) for bag in bags]), targets.to_learn(np.ones(len(bags)))[0]
+    means = np.array([bag.mean(axis=0) for bag in bags])
+    targets = targets.to_learn(np.ones(len(bags)))[0]
     problem = JointProblem(bags, targets, _COST, None, loss=likelihood_loss(targets), covariates=means)
     path = StrengthPath(problem)
     scores = means @ path.start.v.T - path.start.b
@@ -156,7 +161,8 @@ def _numpy_statistics(bag: Floats) -> dict[str, Floats]:
     size, m = bag.shape
     mean = bag.mean(axis=0)
     covariance = np.atleast_2d(np.cov(bag, rowvar=False)) if size > 1 else np.zeros((m, m))
-    var, cov = np.diag(covariance), covariance[np.triu_indices(m)]
+    var = np.diag(covariance)
+    cov = covariance[np.triu_indices(m)]
     augmented = np.column_stack([bag, np.ones(size)])
     values, vectors = np.linalg.eigh(augmented.T @ augmented / size + _EPSILON * np.eye(m + 1))
     return {

@@ -31,12 +31,15 @@ _FIXED_HEAD_ROUNDS = 20
 # Rounds in a row that move neither the objective nor its bound, after which float64 has no more to give.
 _IDLE_ROUNDS = 30
 # A round's gradient tolerance, as a share of the gap. A gap that barely moves may need the smaller one.
-_LOOSEST, _TIGHTEST = 0.1, 1e-3
+_LOOSEST = 0.1
+_TIGHTEST = 1e-3
 # An estimated gap is too small, so the dual matrix is formed only once it is within this share of `tol`.
-_PROVING_SHARE, _SETTLED_SHARE = 0.8, 1e-3
+_PROVING_SHARE = 0.8
+_SETTLED_SHARE = 1e-3
 _SUPPORT = Support(("covariates", "ridge"), ("gradient or prox", "conjugate"))
 # At a free rank, a soft first round finds the heads sooner, and ρ soon grows.
-_FREE_RANK, _FIXED_RANK = Schedule(first=1 / 3), Schedule()
+_FREE_RANK = Schedule(first=1 / 3)
+_FIXED_RANK = Schedule()
 # Exact steps finish the hinge, and a gentle rise leads them to better partial optima.
 _BEFORE_ALTERNATION = Schedule(increase=1.5)
 
@@ -98,7 +101,8 @@ def _close_gap(landscape: Landscape, run: Run) -> Point:
 
     On wide bags the bound is only estimated, until it seems good enough.
     """
-    problem, is_smooth = landscape.problem, landscape.problem.loss.has("gradient")
+    problem = landscape.problem
+    is_smooth = landscape.problem.loss.has("gradient")
 
     def bounded(found: Spectrum, objective: float) -> tuple[Spectrum, float]:
         if found.basis is not None:
@@ -110,7 +114,9 @@ def _close_gap(landscape: Landscape, run: Run) -> Point:
 
     is_resumed = run.warm and is_smooth and _live_heads(run.init).all()
     best = run.init if is_resumed else _better_start(landscape, run)
-    objective, idle, slack = problem.objective(*best), 0, _LOOSEST
+    objective = problem.objective(*best)
+    idle = 0
+    slack = _LOOSEST
     found, bound = bounded(landscape.spectrum_at(best) if is_resumed else landscape.at_zero, objective)
     if run._record(best, advance=False):
         return best
@@ -123,7 +129,8 @@ def _close_gap(landscape: Landscape, run: Run) -> Point:
         phase.round(slack * gap)
         recorded = objective
         if phase.objective < objective:
-            best, objective = phase.best, phase.objective
+            best = phase.best
+            objective = phase.objective
         # Once the objective has settled, an estimate's own error may be all that is left of the gap.
         is_settled = recorded - objective < _SETTLED_SHARE * gap * abs(objective)
         found, latest = bounded(
@@ -147,7 +154,8 @@ def _close_gap(landscape: Landscape, run: Run) -> Point:
 
 
 def _better_start(landscape: Landscape, run: Run) -> Point:
-    problem, zero = landscape.problem, landscape.zero_point
+    problem = landscape.problem
+    zero = landscape.zero_point
     return run.init if run.warm and problem.objective(*run.init) < problem.objective(*zero) else zero
 
 
@@ -158,12 +166,14 @@ def _live_heads(point: Point) -> Array:
 
 def _hand_to_alternation(phase: SmoothPhase, best: Point, run: Run) -> Point:
     """Fixed heads and the hinge: rounds of growing ρ, then exact steps."""
-    problem, objective = phase.problem, phase.problem.objective(*best)
+    problem = phase.problem
+    objective = phase.problem.objective(*best)
     while run.n_iter < _FIXED_HEAD_ROUNDS and phase.primal_error > run.tol / 10:
         phase.round(_LOOSEST * phase.primal_error)
         phase.update_rho()
         if phase.objective < objective:
-            best, objective = phase.best, phase.objective
+            best = phase.best
+            objective = phase.objective
         if run._record(best, phase.alpha):
             return best
     return Alternating().continue_from(best, problem, run)
@@ -174,13 +184,17 @@ def _settle(phase: SmoothPhase, best: Point, run: Run) -> Point:
 
     Stopping at `tol` itself would be too soon, since the two blocks together can gain far more than either.
     """
-    problem, objective, idle = phase.problem, phase.problem.objective(*best), 0
+    problem = phase.problem
+    objective = phase.problem.objective(*best)
+    idle = 0
     goal = max(run.tol**2, 1e-10)
     while run.status is None:
         before = phase.objective
         phase.round(np.sqrt(goal) / 10 + _LOOSEST * phase.primal_error)
         if phase.objective <= objective:
-            best, objective, alpha = phase.best, phase.objective, phase.alpha
+            best = phase.best
+            objective = phase.objective
+            alpha = phase.alpha
         else:
             alpha = problem._dual.multipliers_at(problem.scores(*best)) if phase.is_smooth else phase.alpha
         error = float(np.max([*block_errors(problem, best, alpha).values()])) / abs(objective)

@@ -235,7 +235,8 @@ def _hinge_envelope(
     """Σ a h − (a − α)² / 2ρ, with h = 1 − y f and a = α + ρ h clipped to [0, cost]. θ is `updated` to a y."""
     total = 0.0
     for i in range(len(y)):
-        violation, alpha = 1.0 - y[i] * f[i], y[i] * theta[i]
+        violation = 1.0 - y[i] * f[i]
+        alpha = y[i] * theta[i]
         active = alpha + rho[i] * violation
         active = 0.0 if active < 0 else costs[i] if active > costs[i] else active
         total += active * violation - (active - alpha) * (active - alpha) / (2 * rho[i])
@@ -277,7 +278,8 @@ class Hinge(_MarginLoss):
         near = np.flatnonzero((margins > 0.5) & (margins < 2))
         if not len(near):
             return 1.0
-        near, rates = near[np.argsort(-margins[near])], costs.ravel() * margins
+        near = near[np.argsort(-margins[near])]
+        rates = costs.ravel() * margins
         derivatives = regularizer - rates[margins < 2].sum() + np.cumsum(rates[near])
         return (1 + 1e-12) / float(margins[near[min(int(np.searchsorted(derivatives, 0.0)), len(near) - 1)]])
 
@@ -341,7 +343,8 @@ class Multinomial(_AtOnce):
         return probabilities(f)
 
     def _value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
-        is_own, shifted = y > 0, f - f.max(axis=1, keepdims=True)
+        is_own = y > 0
+        shifted = f - f.max(axis=1, keepdims=True)
         raised = np.exp(shifted)
         totals = raised.sum(axis=1)
         return np.log(totals) - shifted[is_own], raised / totals[:, None] - is_own
@@ -362,7 +365,8 @@ class Multinomial(_AtOnce):
         The factors are the stationary distribution of that flow. Grassmann, Taksar and Heyman's
         elimination finds it with no subtraction, so the smallest flows keep their digits.
         """
-        flows, factors = -(y.T > 0).astype(np.float64) @ theta, np.ones(y.shape[1])
+        flows = -(y.T > 0).astype(np.float64) @ theta
+        factors = np.ones(y.shape[1])
         for last in range(len(flows) - 1, 0, -1):
             flows[:last, last] /= flows[last, :last].sum()
             flows[:last, :last] += np.outer(flows[:last, last], flows[last, :last])
@@ -473,7 +477,8 @@ def check_consistent(loss: Loss, y: Floats) -> None:
         raise InputError(
             f'the loss {loss.name} needs a value method, and a task of "classification" or "regression"'
         )
-    y, rng = y[np.arange(64) * len(y) // 64], np.random.default_rng(0)
+    y = y[np.arange(64) * len(y) // 64]
+    rng = np.random.default_rng(0)
     f = y + rng.standard_normal(y.shape) * np.geomspace(0.1, 10, 64)[:, None]
     if loss.has("gradient") and not loss.has("conjugate"):
         move = 1e-6 * rng.standard_normal(y.shape) * (1 + np.abs(f))
@@ -484,10 +489,13 @@ def check_consistent(loss: Loss, y: Floats) -> None:
     if not loss.has("conjugate") or not (loss.has("gradient") or loss.has("prox")):
         return
     if loss.has("gradient"):
-        source, slope = "gradient", loss.gradient(y, f)
+        source = "gradient"
+        slope = loss.gradient(y, f)
     else:
         nearer = loss.prox(y, f, np.ones((len(y), 1)))
-        source, slope, f = "prox", f - nearer, nearer
+        source = "prox"
+        slope = f - nearer
+        f = nearer
 
     def excess(f: Floats, slope: Floats) -> Floats:
         with np.errstate(all="ignore"):

@@ -35,11 +35,14 @@ from wgi.solvers.run import Run
 _TRIAL_ERROR = 0.15
 # The first ρ is adjusted until a trial takes the usual number of rounds. From a stiffer start a head cannot
 # turn before the margins pin it, and from a softer one all heads end alike.
-_FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, 4, 12
+_FEWEST_ROUNDS = 3
+_USUAL_ROUNDS = 4
+_MOST_ROUNDS = 12
 # Each later rung of successive halving: how many starts go on, and for how many rounds.
 _RUNGS = ((4, 2), (2, 2), (1, 3))
 # The fresh starts, and the hops, grow with the rounds that `lagrangian` took, within these limits.
-_FEWEST_TRIALS, _MOST_TRIALS = 6, 20
+_FEWEST_TRIALS = 6
+_MOST_TRIALS = 20
 # The hops leave from this many of the best starts in turn.
 _N_LEADERS = 3
 # The LDA start costs m³ a bag. Past this many operations a bag it would outweigh the rest of the search.
@@ -92,7 +95,9 @@ class Multistart(Algorithm):
         require_memory(self.n_random * n_values, f"Keeping {self.n_random:,} starts", "Lower n_random.")
 
     def _solve(self, problem: JointProblem, run: Run) -> Point:
-        local, best, least = default_solver(problem), run.init, (True, np.inf)
+        local = default_solver(problem)
+        best = run.init
+        least = (True, np.inf)
 
         def descend(solver: Algorithm, start: Point | None, tol: float) -> Run:
             """Run `solver`, and record the best point so far at the rounds of all the runs together."""
@@ -101,11 +106,13 @@ class Multistart(Algorithm):
                 nonlocal best, least
                 rank = (problem.violation(*point) > FEASIBILITY_TOL, problem.objective(*point))
                 if rank <= least:
-                    best, least = point, rank
+                    best = point
+                    least = rank
                 run.n_iter = rounds_before + inner.n_iter
                 run._record(best, advance=False)
 
-            rounds_before, inner = run.n_iter, run.inner(problem, start, tol=tol, listener=offer)
+            rounds_before = run.n_iter
+            inner = run.inner(problem, start, tol=tol, listener=offer)
             offer(solver(problem, inner))
             run.certify(inner.dual)
             return inner
@@ -160,7 +167,9 @@ def _outlook(phase: SmoothPhase) -> float:
 
 
 def _search(problem: JointProblem, run: Run, heads: list[Floats], free: Point | None, n_trials: int) -> Point:
-    landscape, shape, schedule = Landscape(problem, run.is_late), heads[0].shape, Schedule(0.5, 2.0)
+    landscape = Landscape(problem, run.is_late)
+    shape = heads[0].shape
+    schedule = Schedule(0.5, 2.0)
 
     def advanced(phase: SmoothPhase, n_rounds: int) -> SmoothPhase:
         for _ in range(n_rounds):
@@ -171,10 +180,12 @@ def _search(problem: JointProblem, run: Run, heads: list[Floats], free: Point | 
 
     def trial(r: Floats) -> SmoothPhase:
         nonlocal schedule
-        start, n_rounds = landscape.start_at(problem.point_at(r[:, r.any(axis=0)]).r), _FEWEST_ROUNDS
+        start = landscape.start_at(problem.point_at(r[:, r.any(axis=0)]).r)
+        n_rounds = _FEWEST_ROUNDS
         phase = advanced(SmoothPhase(landscape, start, schedule), n_rounds)
         while phase.primal_error > _TRIAL_ERROR and n_rounds < _MOST_ROUNDS:
-            phase, n_rounds = advanced(phase, 1), n_rounds + 1
+            phase = advanced(phase, 1)
+            n_rounds = n_rounds + 1
         schedule = schedule._replace(first=schedule.first * 2 ** ((n_rounds - _USUAL_ROUNDS) / 2))
         return phase
 

@@ -80,7 +80,8 @@ class Nuclear(Algorithm):
         check_size(problem.y.size, n_values, "Use lagrangian.")
 
     def _solve(self, problem: JointProblem, run: Run) -> Point:
-        n_scores, (_, m, width) = problem.n_scores, problem._source.shape
+        n_scores = problem.n_scores
+        _, m, width = problem._source.shape
         moments = problem.matrices.reshape(problem.n_bags, -1)
         stacked = cp.Variable((n_scores * m, width))
         b, loss, margins = loss_terms(problem, moments @ cp.reshape(stacked, (n_scores, -1), order="C").T)

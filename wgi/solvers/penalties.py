@@ -98,7 +98,8 @@ class Sparsity(Penalty):
         return self.strength * float(self._norms(self._q(r)).sum())
 
     def prox(self, r: Floats, steps: Floats) -> Floats:
-        norms, amount = self._norms(q := self._q(r)), self.strength * self._q(steps)
+        norms = self._norms(q := self._q(r))
+        amount = self.strength * self._q(steps)
         shrunk = np.where(norms > amount, q * (1 - amount / np.where(norms > 0, norms, 1.0)), 0.0)
         return np.vstack([shrunk, r[len(q) :]])
 
@@ -115,7 +116,8 @@ class Sparsity(Penalty):
         ndarray of shape (n_features + 1, n_heads)
             Zero just where r is optimal.
         """
-        norms, least = self._norms(q := self._q(r)), self.prox(gradient, np.ones((len(r), 1)))
+        norms = self._norms(q := self._q(r))
+        least = self.prox(gradient, np.ones((len(r), 1)))
         moved = self._q(gradient) + self.strength * q / np.where(norms > 0, norms, 1.0)
         return np.vstack([np.where(norms > 0, moved, self._q(least)), gradient[len(q) :]])
 

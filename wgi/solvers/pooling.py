@@ -41,7 +41,9 @@ class Likelihood:
     """Σᵢ costsᵢ ℓ(yᵢ, fᵢ) for the loss that suits the targets: squared, multinomial or logistic."""
 
     def __init__(self, targets: Targets, costs: Floats) -> None:
-        self.loss, self.y, self.costs = likelihood_loss(targets), targets.matrix, costs
+        self.loss = likelihood_loss(targets)
+        self.y = targets.matrix
+        self.costs = costs
 
     def value_and_gradient(self, scores: Floats) -> tuple[float, Floats]:
         value = np.sum(self.costs @ self.loss.value(self.y, scores))
@@ -86,18 +88,25 @@ class PoolingProblem:
             f"Training weights on {len(bags):,} bags of {bags.n_features:,} features",
             "Use fewer bags, or reduce the features first with PCA.",
         )
-        self.bags, self.likelihood = held_if_small(bags), Likelihood(targets, costs)
-        self.statistic, self.link, self.n_heads, self.anchor = statistic, link, n_heads, anchor
+        self.bags = held_if_small(bags)
+        self.likelihood = Likelihood(targets, costs)
+        self.statistic = statistic
+        self.link = link
+        self.n_heads = n_heads
+        self.anchor = anchor
         self.n_scores = targets.n_scores
-        self._stored, m = self.bags, bags.n_features
+        self._stored = self.bags
+        m = bags.n_features
         self._loss = BlockLoss(statistic, link, self.likelihood.loss, np.zeros(m), np.ones(m))
         if isinstance(self.bags, ScaledBags):
             self._stored = self.bags.source
             self._loss = self._loss._replace(origin=self.bags.mean, unit=self.bags.scale)
 
         plain = collect(self._loss.fill_unweighted, self._stored, (2, m), block_scale=8, as_stored=True)
-        weights, sizes = np.ones(len(bags)) if sample_weight is None else sample_weight, bags.sizes
-        self.means, variances = plain[:, 0], plain[:, 1] / np.maximum(sizes - 1, 1)[:, None]
+        weights = np.ones(len(bags)) if sample_weight is None else sample_weight
+        sizes = bags.sizes
+        self.means = plain[:, 0]
+        variances = plain[:, 1] / np.maximum(sizes - 1, 1)[:, None]
         between = Spread.of(self.means, weights * sizes)
         self._units = replace(between, squares=between.squares + weights @ plain[:, 1]).scale
         parts = statistic.split("_")
@@ -108,7 +117,8 @@ class PoolingProblem:
             rounding_noise(self.bags, partial(integrate, statistic=statistic))[1], 1e-9 * natural
         )
         scale = np.where(pooled.squares > pooled.count * noise**2, pooled.scale, natural)
-        self._centre, self._scale = np.tile(pooled.mean, n_heads), np.tile(scale, n_heads)
+        self._centre = np.tile(pooled.mean, n_heads)
+        self._scale = np.tile(scale, n_heads)
 
     def initial_vector(self, rng: np.random.Generator) -> Floats:
         """The first head is unweighted. The others start apart, since identical heads stay identical."""
@@ -119,7 +129,8 @@ class PoolingProblem:
 
     def spectral_starts(self, plain: Floats, costs: Floats) -> list[Floats]:
         """For each row of `costs`, `plain` with the best of a few first heads, and the classifier for it."""
-        m, d = self.bags.n_features, len(self._scale) // self.n_heads
+        m = self.bags.n_features
+        d = len(self._scale) // self.n_heads
         centre = self.means.mean(axis=0)
         tried = [
             np.vstack([np.hstack([np.zeros((m, 1)), q, -q]) * _SALIENCE, np.ones(1 + 2 * q.shape[1])])
@@ -174,10 +185,8 @@ class PoolingProblem:
 
     def _penalized(self, vector: Floats, total: Floats) -> tuple[float, Floats]:
         """From the loss and its gradient in the bags' units, the objective and its gradient in `vector`."""
-        (r, beta, _), (r_gradient, coef_gradient, intercept_gradient) = (
-            self._split(vector),
-            self._split(total[1:]),
-        )
+        r, beta, _ = self._split(vector)
+        r_gradient, coef_gradient, intercept_gradient = self._split(total[1:])
         departure = np.vstack([r[:-1], r[-1] - 1.0])
         r_gradient = r_gradient / np.append(self._units, 1.0)[:, None] + self.anchor * departure
         value = total[0] + (np.vdot(beta, beta) + self.anchor * np.vdot(departure, departure)) / 2
@@ -189,7 +198,8 @@ def _fitted_classifier(
     features: Floats, likelihood: Likelihood, costs: Floats
 ) -> tuple[float, Floats, Floats]:
     """The least loss + ½‖β‖² on fixed features, with its β and intercept."""
-    loss, y = likelihood.loss, likelihood.y
+    loss = likelihood.loss
+    y = likelihood.y
 
     def objective(vector: Floats) -> tuple[float, Floats]:
         beta, intercept = np.hsplit(vector.reshape(y.shape[1], -1), [-1])

@@ -216,7 +216,8 @@ class JointProblem:
                 "anchor and nonnegative are about the weights of instances, which matrices do not have: "
                 "write a penalty or constraints on r instead"
             )
-        k, longest = new["n_heads"] or 1, max(self._source.shape[1:])
+        k = new["n_heads"] or 1
+        longest = max(self._source.shape[1:])
         require_memory(
             3.0 * (self.n_bags + 10) * self.n_scores * (longest + 4) * k + 8.0 * k * k,
             f"The joint problem on {self.n_bags:,} bags with {self.n_scores:,} scores and {k:,} heads",
@@ -246,7 +247,8 @@ class JointProblem:
         vars(self).update(state)
 
     def __repr__(self) -> str:
-        (n, height, width), kind = self._source.shape, f"{self.targets.task}, {self.loss.name}"
+        n, height, width = self._source.shape
+        kind = f"{self.targets.task}, {self.loss.name}"
         data = f"bags of {height} features" if hasattr(self, "bags") else f"matrices of {height}x{width}"
         stated = [f"{name}={_briefly(getattr(self, name))}" for name in ("C", "n_heads", *self.terms)]
         return f"{type(self).__name__}({n} {data}, {kind}, {', '.join(stated)})"
@@ -470,7 +472,8 @@ class JointProblem:
             v, bags = None, v
         if self.is_hard_margin:
             raise UnsupportedProblemError("a hard margin has no loss term to differentiate: use a finite C")
-        point, rows = self.checked_point(Point(w, r, b, v)), slice(None) if bags is None else self._rows(bags)
+        point = self.checked_point(Point(w, r, b, v))
+        rows = slice(None) if bags is None else self._rows(bags)
         scores, pullback = (self.products.scores if bags is None else self._source.scorer(rows))(*point[:2])
         in_scores = self.loss._subgradient(self.y[rows], scores + self._offsets(point.b, point.v, rows))
         in_scores = self.costs[rows] * in_scores
@@ -546,7 +549,8 @@ class JointProblem:
         return Point(*map(np.zeros, self._shapes(k)))._replace(r=heads)
 
     def _shapes(self, k: int) -> tuple[tuple[int, ...], ...]:
-        L, (_, height, width) = self.n_scores, self._source.shape
+        L = self.n_scores
+        _, height, width = self._source.shape
         return ((L, height, k), (width, k), (L,), (L, self._n_covariates))[: 3 + bool(self._n_covariates)]
 
     def lift(self, r: Floats) -> Floats:

@@ -74,7 +74,10 @@ register(Proximal(), preference=2)
 
 def _threshold_singular_values(problem: JointProblem, run: Run, start: Point) -> Point:
     """FISTA on W, with centred moments, a line search whose step also grows, and adaptive restarts."""
-    y, costs, loss, products = problem.y, problem.costs, problem.loss, problem.products
+    y = problem.y
+    costs = problem.costs
+    loss = problem.loss
+    products = problem.products
     shares = costs[:, :1] / costs[:, 0].sum()
     mean = products.combine(shares)[0]
     # The bias steps as a feature of this squared size would.
@@ -83,19 +86,24 @@ def _threshold_singular_values(problem: JointProblem, run: Run, start: Point) ->
 
     W = start.w @ start.r.T
     now = before = (W, start.b - np.tensordot(W, mean), problem.scores(*start))
-    step, momentum, next_look = 4 / (spread * costs[:, 0].sum()), 1.0, 2.0
-    best, least = start, problem.objective(*start)
+    step = 4 / (spread * costs[:, 0].sum())
+    momentum = 1.0
+    next_look = 2.0
+    best = start
+    least = problem.objective(*start)
     for iteration in count(1):
         following = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
         W, b, f = (
             new + (momentum - 1) / following * (new - old) for new, old in zip(now, before, strict=True)
         )
         values, gradients = loss._value_and_gradient(y, f)
-        value, gradients = problem.total(values), costs * gradients
+        value = problem.total(values)
+        gradients = costs * gradients
         gradient = products.combine(gradients) - gradients.sum(axis=0)[:, None, None] * mean
         while True:
             w, r = _shrunk_factors(W - step * gradient, step, problem.ridge)
-            new_W, new_b = w @ r.T, b + step * spread * gradients.sum(axis=0)
+            new_W = w @ r.T
+            new_b = b + step * spread * gradients.sum(axis=0)
             point = Point(w, r, new_b + np.tensordot(new_W, mean))
             new_f = problem.scores(*point)
             new_value = problem.total(loss.value(y, new_f))
@@ -106,12 +114,15 @@ def _threshold_singular_values(problem: JointProblem, run: Run, start: Point) ->
             step /= 2
         step *= 2.0 if excess < allowed / 8 else 1.1
         momentum = 1.0 if np.vdot(W - new_W, new_W - now[0]) > 0 else following
-        before, now = now, (new_W, new_b, new_f)
+        before = now
+        now = (new_W, new_b, new_f)
         if (objective := new_value + problem.regularizer(w, r)) <= least:
-            best, least = point, objective
+            best = point
+            least = objective
         # A certificate costs as much as an iteration, so they come ever more rarely.
         if iteration >= min(next_look, run.max_iter) or run.is_late():
-            run.n_iter, next_look = iteration - 1, 1.05 * iteration + 1.8
+            run.n_iter = iteration - 1
+            next_look = 1.05 * iteration + 1.8
             if run._record(best, problem._dual.multipliers_at(new_f)):
                 break
     return best

@@ -30,7 +30,9 @@ class Point(tuple[Floats, ...]):
     def __getnewargs__(self) -> tuple[Floats, ...]:
         return tuple(self)
 
-    w, r, b = property(itemgetter(0)), property(itemgetter(1)), property(itemgetter(2))
+    w = property(itemgetter(0))
+    r = property(itemgetter(1))
+    b = property(itemgetter(2))
 
     @property
     def v(self) -> Any:

@@ -27,7 +27,8 @@ class _Clock:
     """Seconds that count against a solver. Runs inside one another share one."""
 
     def __init__(self, limit: float) -> None:
-        self.limit, self._started = limit, working_seconds()
+        self.limit = limit
+        self._started = working_seconds()
 
     @property
     def seconds(self) -> float:
@@ -89,7 +90,9 @@ class Run:
         callback: Callback | None = None,
     ) -> None:
         self.problem = self._problem = problem
-        self.tol, self.max_iter, self.rng = tol, max_iter, rng
+        self.tol = tol
+        self.max_iter = max_iter
+        self.rng = rng
         self.warm = init is not None
         self.init = problem.initial_point() if init is None else init
         self.status: Status | None = None
@@ -98,7 +101,9 @@ class Run:
         self._bound: float | None = None
         self._dual: Floats | None = None
         self._is_infeasible: bool | None = None
-        self._listener, self._callback, self._clock = listener, callback, _Clock(time_limit)
+        self._listener = listener
+        self._callback = callback
+        self._clock = _Clock(time_limit)
         self._logged: list[dict[str, float]] = []
         self._is_cancelled = False
 
@@ -181,7 +186,8 @@ class Run:
         """
         with self._clock.stopped():
             if (problem := self._problem).covariates is not None and v is None:
-                v, alpha = alpha, None
+                v = alpha
+                alpha = None
             point = problem.checked_point((w, r, b) if v is None else (w, r, b, v))
             if alpha is None and problem.n_heads is None and problem.loss.has("gradient"):
                 alpha = problem._dual.multipliers_at(problem.scores(*point))
@@ -215,7 +221,8 @@ class Run:
             answer = as_array(self._callback(Point(*map(np.copy, point)), row))
             if isinstance(answer, bool | np.bool_ | np.ndarray) and np.asarray(answer).tolist() is True:
                 # Every solver heeds the clock, even in the middle of another solver's step.
-                self._is_cancelled, self._clock.limit = True, 0.0
+                self._is_cancelled = True
+                self._clock.limit = 0.0
         self._logged.append({name: _real(name, value) for name, value in row.metrics.items()})
         self._history.append(Record(*row))
 
@@ -241,7 +248,8 @@ class Run:
         """`certify` on the clock, for a solver that has the multipliers' spectrum. Returns their bound."""
         dual, bound = self._problem._dual.certificate(found, self._problem.products.entry_bounds)
         if np.isfinite(bound) and (self._bound is None or bound > self._bound):
-            self._bound, self._dual = bound, dual
+            self._bound = bound
+            self._dual = dual
         return bound
 
     def proves_infeasible(self) -> bool:

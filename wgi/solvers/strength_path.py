@@ -21,7 +21,8 @@ from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, never_late
 
 # A round's gradient tolerance, and its steps on wide bags.
-_ACCURACY, _WIDE_STEPS = 1e-2, 10
+_ACCURACY = 1e-2
+_WIDE_STEPS = 10
 
 
 class StrengthPath:
@@ -32,7 +33,8 @@ class StrengthPath:
     """
 
     def __init__(self, problem: JointProblem, guess: Point | None = None, tol: float | None = None) -> None:
-        self.problem, self._landscape = problem, Landscape(problem, never_late, guess, tol or 1e-13)
+        self.problem = problem
+        self._landscape = Landscape(problem, never_late, guess, tol or 1e-13)
         self._landscape.is_wide &= tol is not None
         self.start = self._landscape.zero_point
         alpha, _, (sigma, *_), _ = self._landscape.at_zero
@@ -41,7 +43,8 @@ class StrengthPath:
         self.critical = 1 / max(float(sigma), self.least_sigma)
 
     def problem_at(self, strength: float) -> JointProblem:
-        t, problem = strength * self.critical, self.problem
+        t = strength * self.critical
+        problem = self.problem
         return problem.replace(C=t * problem.C, covariate_ridge=t * problem.covariate_ridge)
 
     def point_at(self, strength: float, before: Point) -> Point:

@@ -81,7 +81,8 @@ def user_code(given: Any, role: str) -> UserCode | None:
     file, _, name = given.rpartition(":")
     if not file.lower().endswith(".py") or not name:
         raise InputError(f"a {role} in a file is written file.py:function, not {given!r}")
-    path, source = Path(file).resolve(), Path(file).read_bytes()
+    path = Path(file).resolve()
+    source = Path(file).read_bytes()
     return UserCode(path, name, source, _helpers(source, path.parent), given)
 
 

@@ -81,7 +81,8 @@ class ShardedArray:
         return np.asarray(np.load(self.paths[index], mmap_mode="r"))
 
     def _require_unchanged(self, index: int) -> None:
-        path, known = self.paths[index], self._fingerprints.get(index)
+        path = self.paths[index]
+        known = self._fingerprints.get(index)
         try:
             if known is not None and known[0] == stamp_of(path):
                 return
@@ -102,7 +103,8 @@ class ShardedArray:
             ]
             return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         owners = np.searchsorted(self.boundaries, rows, side="right") - 1
-        values, order = np.empty((len(rows), *self.shape[1:]), self.dtype), np.argsort(owners, kind="stable")
+        values = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        order = np.argsort(owners, kind="stable")
         indices, firsts = np.unique(owners[order], return_index=True)
         for index, owned in zip(indices, np.split(order, firsts[1:]), strict=False):
             values[owned] = self._shard(index)[rows[owned] - self.boundaries[index]]
@@ -144,8 +146,11 @@ class MappedBags(LazyBags):
     def __init__(
         self, source: Bags, function: Callable[[Bags], Floats], n_features: int, as_stored: bool = False
     ) -> None:
-        self.source, self.function, self.as_stored = source, function, as_stored
-        self.offsets, self.n_features = source.offsets, n_features
+        self.source = source
+        self.function = function
+        self.as_stored = as_stored
+        self.offsets = source.offsets
+        self.n_features = n_features
 
     def gather(self) -> Bags:
         block = self.source._as_stored() if self.as_stored else self.source.load()
@@ -159,7 +164,9 @@ class MappedBags(LazyBags):
 
     def _over(self, source: Bags) -> Bags:
         mapped = copy(self)
-        mapped.source, mapped.offsets, mapped.feature_names = source, source.offsets, None
+        mapped.source = source
+        mapped.offsets = source.offsets
+        mapped.feature_names = None
         return mapped
 
 
@@ -168,7 +175,8 @@ class ScaledBags(MappedBags):
 
     def __init__(self, source: Bags, mean: Floats, scale: Floats) -> None:
         super().__init__(source, partial(shift_and_scale, mean, scale), source.n_features, as_stored=True)
-        self.mean, self.scale = mean, scale
+        self.mean = mean
+        self.scale = scale
 
     @staticmethod
     def of(bags: Bags, mean: Floats, scale: Floats) -> ScaledBags:
@@ -201,7 +209,8 @@ def projected(bags: Bags, mean: Floats, components: Floats) -> Bags:
 
 
 def project(mean: Floats, components: Floats, block: Bags) -> Floats:
-    out, rows = np.empty((block.n_instances, len(components))), block.instances
+    out = np.empty((block.n_instances, len(components)))
+    rows = block.instances
     for span in cached_spans(*rows.shape):
         np.matmul(rows[span] - mean, components.T, out=out[span])
     return out

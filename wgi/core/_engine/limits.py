@@ -7,7 +7,8 @@ from pathlib import Path
 
 from wgi.core.errors import InputError
 
-_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
 class TooLargeError(InputError, MemoryError):
@@ -36,7 +37,8 @@ def _cgroup_limits(own_groups: Path, root: Path) -> list[int]:
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue
-        own, name = Path(path.lstrip("/")), "memory.limit_in_bytes" if controllers else "memory.max"
+        own = Path(path.lstrip("/"))
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
         for group in (own, *own.parents):
             file = root / controllers / group / name
             if os.access(file, os.R_OK) and (limit := file.read_text().strip()).isdigit():

@@ -57,7 +57,8 @@ class _Plan(NamedTuple):
 
     @staticmethod
     def of(bags: Bags, aside: Array | None, values_a_bag: int, block_scale: int, as_stored: bool) -> "_Plan":
-        cuts, block_values = np.array([0, len(bags)]), BLOCK_VALUES * block_scale
+        cuts = np.array([0, len(bags)])
+        block_values = BLOCK_VALUES * block_scale
         if bags.n_instances * bags.n_features + len(bags) * values_a_bag > block_values:
             work = bags.offsets * bags.n_features + np.arange(len(bags) + 1) * values_a_bag
             cuts = cuts_of(work, block_values)
@@ -108,13 +109,15 @@ def collect(
 
     `block_scale` enlarges the blocks, for functions that batch bags of equal size.
     """
-    n_rows, width = bags.n_instances if row_an_instance else len(bags), math.prod(row_shape)
+    n_rows = bags.n_instances if row_an_instance else len(bags)
+    width = math.prod(row_shape)
     require_memory(n_rows * width, f"An array of {n_rows:,} by {width:,}", "Use fewer heads or bags.")
     plan = _Plan.of(bags, by_instance, 0 if row_an_instance else width, block_scale, as_stored)
     on_shard = partial(_collect_shard, on_block, row_shape, row_an_instance)
     if (cluster := _cluster.get()) is None:
         return on_shard(plan)
-    shards, out = list(plan.shards(cluster.n_workers())), np.empty((n_rows, *row_shape))
+    shards = list(plan.shards(cluster.n_workers()))
+    out = np.empty((n_rows, *row_shape))
     for position, filled in cluster.results([partial(on_shard, shard) for _, shard in shards]):
         plan.rows(out, *shards[position][0][[0, -1]])[:] = filled
     return out
@@ -143,7 +146,8 @@ def tree_merge(merge: Callable[[T, T], T], items: Iterable[T]) -> T:
     branches: list[T] = []
     for count, item in enumerate(items, start=1):
         while count % 2 == 0:
-            item, count = merge(branches.pop(), item), count // 2
+            item = merge(branches.pop(), item)
+            count = count // 2
         branches.append(item)
     return reduce(lambda right, left: merge(left, right), reversed(branches))
 

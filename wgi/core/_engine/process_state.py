@@ -37,7 +37,10 @@ class _Shared:
     """The context `make()`, held for as long as any thread is inside this one."""
 
     def __init__(self, make: Callable[[], AbstractContextManager[Any]]) -> None:
-        self._make, self._lock, self._stack, self._users = make, threading.Lock(), ExitStack(), 0
+        self._make = make
+        self._lock = threading.Lock()
+        self._stack = ExitStack()
+        self._users = 0
 
     def __enter__(self) -> None:
         with self._lock:

@@ -37,7 +37,8 @@ def stage(name: str, silence: float = 0.0) -> Iterator[None]:
 @contextmanager
 def listening(show: Callable[[str], None]) -> Iterator[None]:
     """Hand each record's message to `show`."""
-    handler, level = logging.StreamHandler(SimpleNamespace(write=show)), LOGGER.level
+    handler = logging.StreamHandler(SimpleNamespace(write=show))
+    level = LOGGER.level
     handler.terminator = ""
     LOGGER.addHandler(handler)
     LOGGER.setLevel(logging.INFO)

@@ -19,7 +19,8 @@ def uniform_weights(bags: Bags) -> Floats:
 
 def equal_size_batches(bags: Bags) -> Iterator[tuple[Ints, Ints]]:
     """Cache-sized batches of bags of one size: their indices (b,) and their instances' rows (b, η)."""
-    sizes, m = bags.sizes, bags.n_features
+    sizes = bags.sizes
+    m = bags.n_features
     order = np.argsort(sizes, kind="stable")
     edges = np.flatnonzero(np.diff(sizes[order], prepend=0, append=0))
     for first, last in pairwise(edges.tolist()):

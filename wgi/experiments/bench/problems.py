@@ -46,7 +46,8 @@ class RaceData:
         if holdout is not None and not data.has_split:
             data = data.training_part()
             data = replace(data, split=_split(data, holdout))
-        train, test = data.training_part(), None
+        train = data.training_part()
+        test = None
         if data.has_split:
             warn_of_leaks(data, data, folds := make_folds(data))
             test = data.subset(folds[0].test)
@@ -62,7 +63,8 @@ class RaceData:
         """What gives a point's held-out `metric`, if bags are held out. Raises if they cannot be scored."""
         if self.held_out is None:
             return None
-        (bags, truth), has_bags = self.held_out, hasattr(problem, "bags")
+        bags, truth = self.held_out
+        has_bags = hasattr(problem, "bags")
         is_as_given = np.array_equal(problem.y, self.targets.matrix)
         is_as_given &= type(problem).scores is JointProblem.scores
         if not is_as_given or (has_bags and problem.bags is not self.bags):
@@ -70,9 +72,11 @@ class RaceData:
 
         def made(part: str) -> Array:
             """What the recipe makes of the held-out bags, after the training bags and with their labels."""
-            n, both = len(self.bags), Bags([*self.bags, *bags])
+            n = len(self.bags)
+            both = Bags([*self.bags, *bags])
             larger = replace(self, bags=both, targets=self.targets[np.arange(len(both)) % n])
-            own, found = getattr(problem, part), getattr(recipe.build(larger, {}), part)
+            own = getattr(problem, part)
+            found = getattr(recipe.build(larger, {}), part)
             # Centring moves them all alike, which can be undone.
             if found[len(bags) :].shape != own.shape or np.ptp(found[:n] - own, 0).max() > 1e-9 * own.std():
                 raise InputError(f"the problem's {part} are not each made from one bag alone")

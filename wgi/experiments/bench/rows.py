@@ -123,7 +123,9 @@ def _allowed(time_limit: float) -> float:
 @contextmanager
 def _ending_after(time_limit: float, runs: list[Run]) -> Iterator[None]:
     """End this process with status 1 if the block overruns, by the clock of a run once there is one."""
-    is_done, started, compiled_before = threading.Event(), working_seconds(), compiling_seconds()
+    is_done = threading.Event()
+    started = working_seconds()
+    compiled_before = compiling_seconds()
 
     def follow_clock() -> None:
         while not is_done.wait(POLL_SECONDS):
@@ -147,7 +149,8 @@ def _ending_after(time_limit: float, runs: list[Run]) -> Iterator[None]:
 
 
 def _solve_in_time(problem: JointProblem, loaded: tuple[Any, Row], limit: float, **options: Any) -> Result:
-    (solver, keywords), runs = loaded, list[Run]()
+    solver, keywords = loaded
+    runs = list[Run]()
 
     def sharing_its_run(problem: JointProblem, run: Run) -> Any:
         runs.append(run)
@@ -167,16 +170,19 @@ def _check(entrant: Entrant) -> Row:
 
 
 def _measure(job: Job) -> Row:
-    problem, limit = job.problem(), job.row["time_limit"]
+    problem = job.problem()
+    limit = job.row["time_limit"]
     settings = {key: job.row[key] for key in SETTINGS} | {"random_state": job.row["seed"]}
     run = partial(_solve_in_time, problem, job.entrant.load(), limit, **settings)
     if (kind := tuple(job.row[key] for key in ("solver", "problem_id", "heads"))) not in _warmed_up:
         run(max_iter=1, time_limit=min(limit, _WARM_UP_SECONDS))
         _warmed_up.add(kind)
     try:
-        held_out, message = job.data.judge_of(problem, job.recipe), ""
+        held_out = job.data.judge_of(problem, job.recipe)
+        message = ""
     except InputError as error:
-        held_out, message = None, f"there is no held-out figure: {error}"
+        held_out = None
+        message = f"there is no held-out figure: {error}"
 
     def score(point: Point, row: Any) -> None:
         # A point that has diverged cannot be scored.
@@ -186,7 +192,8 @@ def _measure(job: Job) -> Row:
     results = [run(callback=score)]
     while len(results) < job.repeats and sum(result.seconds for result in results) < limit / 2:
         results.append(run())
-    first, seconds = results[0], median(result.seconds for result in results)
+    first = results[0]
+    seconds = median(result.seconds for result in results)
     fields: Row = {"seconds": seconds, "repeats": len(results)}
     if not all(np.isfinite(part).all() for part in first.point):
         return fields | _outcome(Status.INVALID, "its point holds NaN or infinity")
@@ -195,7 +202,8 @@ def _measure(job: Job) -> Row:
         start = solve(problem, lambda _, run: run.init, **settings)
     last = (first.n_iter, first.seconds, first.objective, first.lower_bound)
     fields = {name: getattr(first, name) for name in _FIGURES} | fields | _outcome(first.status, message)
-    fields["heads_found"], fields["history"] = first.n_heads, list(map(list, [*first.history, last]))
+    fields["heads_found"] = first.n_heads
+    fields["history"] = list(map(list, [*first.history, last]))
     fields["metrics"] = {name: values.tolist() for name, values in first.metrics.items()}
     for name, result in {"objective": first, "start_objective": start}.items():
         fields[name] = result.objective if np.isfinite(result.objective) else None

@@ -195,7 +195,8 @@ def _measured(jobs: list[Job], path: Path | None, rerun: bool, client: Any, prog
     rows: dict[int, Row] = {}
     if path is not None:
         # Read even for a rerun, so that a file of a newer release is refused before the work.
-        stored, runs = _reusable(path), [] if rerun else [job.row["run"] for job in jobs]
+        stored = _reusable(path)
+        runs = [] if rerun else [job.row["run"] for job in jobs]
         rows = {at: stored[run] | jobs[at].row for at, run in enumerate(runs) if run in stored}
         note_resuming(len(rows), len(jobs), "runs", path)
     waiting = [position for position in range(len(jobs)) if position not in rows]

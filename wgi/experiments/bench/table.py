@@ -122,7 +122,8 @@ def table_of(rows: pd.DataFrame) -> pd.DataFrame:
         posed = {"data": data, "loss": loss, "problem": problem or MISSING, "C": f"{C:.15g}", "heads": heads}
         for solver, every in own.groupby("solver", sort=False):
             runs = every[every["status"] != DIVERGED]
-            objectives, best = runs["objective"].where(runs["feasible"]), every["best"].iloc[0]
+            objectives = runs["objective"].where(runs["feasible"])
+            best = every["best"].iloc[0]
             line = posed | {"solver": solver, "seeds": str(len(every))}
             line["objective"] = number(objectives.dropna().median(), ".6g")
             line["over best %"] = _with_spread((objectives - best) / (abs(best) or 1.0), ".2f", 100)

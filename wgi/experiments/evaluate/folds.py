@@ -49,7 +49,8 @@ def warn_of_leaks(train: Dataset, tested: Dataset, folds: list[Fold]) -> None:
             f"{train.name} has groups but {tested.name} has none, so they may share some unseen, and the "
             "interval counts the test bags as independent."
         )
-    ours, theirs = _owners(train), _owners(tested)
+    ours = _owners(train)
+    theirs = _owners(tested)
     # Folds of our own making keep groups whole.
     if len(folds) == 1 and ours is not None and theirs is not None:
         # Two files may write one id as 7 and as 007.
@@ -79,16 +80,19 @@ def cross_validation_folds(
         raise InputError(f"folds must be at least 2 and repeats at least 1, not {folds} and {repeats}")
     targets = Targets.of(labels, len(labels))
     if targets.task == "classification":
-        codes, counts = targets.values, np.bincount(targets.values)
+        codes = targets.values
+        counts = np.bincount(targets.values)
         if counts.min() < 2:
             raise InputError(
                 f"class {targets.names.tolist()[counts.argmin()]!r} has only bag {np.argmin(counts[codes])}: "
                 "cross-validation needs at least two of each class"
             )
-        most, split = most_folds(codes, groups), partial(stratified_folds, codes, groups)
+        most = most_folds(codes, groups)
+        split = partial(stratified_folds, codes, groups)
     else:
         units = np.arange(len(targets)) if groups is None else np.unique(groups, return_inverse=True)[1]
-        most, split = int(units.max()) + 1, partial(_spread_folds, _marks(targets, folds), units)
+        most = int(units.max()) + 1
+        split = partial(_spread_folds, _marks(targets, folds), units)
     if most < 2:
         raise InputError("all bags are in one group, so none can be held out")
     if most < folds:
@@ -121,7 +125,8 @@ def _spread_folds(marks: Array, units: Ints, n_folds: int, seed: int) -> list[tu
     # Even sizes count as much as all the marks together.
     shares[:, -1] *= np.sqrt(marks.shape[1])
     order = np.random.default_rng(seed).permutation(len(shares))
-    held, fold_of = np.zeros((n_folds, shares.shape[1])), np.empty(len(shares), dtype=int)
+    held = np.zeros((n_folds, shares.shape[1]))
+    fold_of = np.empty(len(shares), dtype=int)
     for unit in order[np.argsort(-shares[order].max(axis=1), kind="stable")]:
         fold_of[unit] = np.argmin(held @ shares[unit])
         held[fold_of[unit]] += shares[unit]

@@ -49,7 +49,8 @@ def split_interval(differences: Floats, groups: Array, strata: Array, largest: f
     each stratum's effective number of groups (Kish's), so unequal groups and a rare class count for fewer.
     With a bag a group and one stratum this is the paired t interval.
     """
-    mean, codes = float(differences.mean()), pd.factorize(groups)[0]
+    mean = float(differences.mean())
+    codes = pd.factorize(groups)[0]
     shares = np.zeros((codes.max() + 1, len(np.unique(strata))))
     np.add.at(shares, (codes, pd.factorize(strata)[0]), 1)
     shares /= shares.sum(axis=0)
@@ -110,7 +111,8 @@ def _auc_terms(y: Array, scores: Floats) -> Floats:
 def _precision_terms(y: Array, scores: Floats) -> Floats:
     """A bag adds its own precision if it is positive, and moves that of each positive at or below it."""
     levels = np.unique(-scores, return_inverse=True)[1]
-    hits, passed = np.bincount(levels, y), np.bincount(levels).cumsum()
+    hits = np.bincount(levels, y)
+    passed = np.bincount(levels).cumsum()
     precision = hits.cumsum() / passed
     average = hits @ precision / y.sum()
     gain, loss = (np.cumsum((hits * part / passed)[::-1])[::-1][levels] for part in (1, precision))

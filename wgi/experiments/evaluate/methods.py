@@ -33,7 +33,8 @@ class Lineup:
         tune: Mapping[str, Iterable[Any]],
         **search: Any,
     ) -> None:
-        self._task, self._search = shared["task"], search
+        self._task = shared["task"]
+        self._search = search
         if both := set(params) & set(tune):
             raise InputError(f"{min(both)} is both set and tuned: choose one")
         self._params = {key: value for key, value in (shared | dict(params)).items() if key not in tune}

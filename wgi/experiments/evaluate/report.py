@@ -87,7 +87,9 @@ def _with_interval(row: dict[Any, Any], metric: Metric) -> str:
 def draw_comparison(comparison: Comparison, folder: Path, look: Look) -> None:
     from wgi import plots
 
-    summary, predictions, task = comparison.summary, comparison.predictions, comparison.task
+    summary = comparison.summary
+    predictions = comparison.predictions
+    task = comparison.task
     for stem, table in {"summary": summary, "folds": comparison.folds, "predictions": predictions}.items():
         (folder / f"{stem}.csv").write_text(csv_table(table), encoding="utf-8")
     if look.rename:
@@ -158,7 +160,8 @@ def _draw_curves(by_method: dict[Any, pd.DataFrame], task: str, folder: Path, lo
     with panels(folder / "roc", 2, (3.4, 2.7 + LINE_INCHES * len(by_method)), look=look) as (left, right):
         for method, own in by_method.items():
             truth, values = scored(task, own)
-            is_positive, scores = truth[~np.isnan(values)] == 1, values[~np.isnan(values)]
+            is_positive = truth[~np.isnan(values)] == 1
+            scores = values[~np.isnan(values)]
             if is_positive.any() and not is_positive.all():
                 plots.roc(is_positive, scores, ax=left, label=method)
                 plots.det(is_positive, scores, ax=right, label=method)

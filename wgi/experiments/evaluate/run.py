@@ -281,7 +281,9 @@ def _truth(train: Dataset, targets: Targets, test: Dataset) -> Array:
 def _run_fold(
     name: str, template: Any, train: Dataset, targets: Targets, tested: Dataset, labels: Array, fold: Fold
 ) -> Outcome | TooLargeError:
-    inside, outside, truth = train.subset(fold.train), tested.bags[fold.test], labels[fold.test]
+    inside = train.subset(fold.train)
+    outside = tested.bags[fold.test]
+    truth = labels[fold.test]
     with recording_warnings() as warned:
         try:
             started = working_seconds()
@@ -305,7 +307,8 @@ def _run_fold(
 
 
 def _test_classes(model: Any, bags: Bags, truth: Array, *, warn_of_absent: bool) -> _Tested:
-    scores, classes = class_scores(model, bags), np.asarray(model.classes_).astype(str)
+    scores = class_scores(model, bags)
+    classes = np.asarray(model.classes_).astype(str)
     if warn_of_absent and (absent := sorted(set(truth.tolist()) - set(classes.tolist()))):
         warn(f"No bag of class {absent[0]!r} was left to train on.")
     is_ours = isinstance(final_step(model), ScoringClassifier)

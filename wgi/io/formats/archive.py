@@ -46,7 +46,9 @@ class _Archive:
     """A file's arrays by name, each loaded by its function. It remembers those that were used."""
 
     def __init__(self, members: Mapping[str, Callable[[], Array]], path: Path) -> None:
-        self.members, self.path, self.used = members, path, set[str]()
+        self.members = members
+        self.path = path
+        self.used = set[str]()
 
     def load(self, key: str) -> Array:
         self.used.add(key)
@@ -83,7 +85,8 @@ class _Archive:
 
     def require(self, *spellings: str) -> str:
         if (key := self.find(*spellings)) is None:
-            wanted, present = " or ".join(map(repr, spellings[:3])), listed(list(self.members)) or "none"
+            wanted = " or ".join(map(repr, spellings[:3]))
+            present = listed(list(self.members)) or "none"
             raise InputError(f"it needs an array {wanted}, but has {present}")
         return key
 
@@ -92,7 +95,8 @@ def read_archive(
     members: Mapping[str, Callable[[], Array]], path: Path, options: Options, kind: str
 ) -> Dataset:
     """The data in a file of named arrays, whatever its `kind`. `members` has a function that loads each."""
-    archive, task = _Archive(members, path), options.task
+    archive = _Archive(members, path)
+    task = options.task
     if (stated := str(archive.peek("task"))) in TASKS:
         archive.used.add("task")
         task = task or stated
@@ -162,7 +166,8 @@ def _checked_labels(labels: Array | None, n_bags: int) -> Array | None:
 
 def _parts(archive: _Archive, options: Options) -> tuple[Dataset, Array | None]:
     """`X_train` and `y_train`, and likewise any `val` and `test` parts."""
-    parts, labels = {}, []
+    parts = {}
+    labels = []
     for part, ends in {"train": ["train"], "val": ["val", "valid"], "test": ["test"]}.items():
         x, y = (
             archive.find(*(f"{first}_{e}" for first in letters for end in ends for e in (end, end.upper())))

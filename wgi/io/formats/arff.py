@@ -60,7 +60,8 @@ def read_attributes(lines: Lines) -> list[Attribute]:
         if keyword == "@end":
             inside = False
         elif match := _ATTRIBUTE.match(line):
-            name, kind = _unquote(match[1]), match[2]
+            name = _unquote(match[1])
+            kind = match[2]
             values = frozenset(split_values(kind[1:-1], number)) if kind.startswith("{") else None
             kind = kind.lower() if values is None else "nominal"
             (attributes[-1].inner if inside else attributes).append(Attribute(name, kind, values))
@@ -75,7 +76,8 @@ def split_values(text: str, line: int) -> list[str]:
         raise InputError(f"line {line} is sparse ARFF, which is not read: save it dense")
     if not any(mark in text for mark in "'\"%\t"):
         return [value.strip() for value in text.split(",")]
-    values, position = [], 0
+    values = []
+    position = 0
     while match := _VALUE.match(text, position):
         values.append(_unquote(match[1]) if match[1] else match[2].strip())
         if match[3] not in (",", None):
@@ -111,8 +113,10 @@ def open_arff(path: Path, options: Options) -> Table:
 def _plain_table(
     path: Path, attributes: list[Attribute], records: list[Record], options: Options, unknown: set[int]
 ) -> Table:
-    names, notes = [attribute.name for attribute in attributes], {"format": "ARFF table"}
-    last, labels = len(names) - 1, []
+    names = [attribute.name for attribute in attributes]
+    notes = {"format": "ARFF table"}
+    last = len(names) - 1
+    labels = []
     fixed: dict[str, int | list[int]] | None = None
     kind = attributes[last]
     may_be_label = kind.kind in _CLASS_KINDS or (kind.numeric and options.task == "regression")
@@ -192,7 +196,8 @@ class _Relational:
     """A line a bag, unfolded into a row an instance. The bag's attribute gives way to its features."""
 
     def __init__(self, attributes: list[Attribute], records: list[Record]) -> None:
-        self.attributes, self.records = attributes, records
+        self.attributes = attributes
+        self.records = records
         self.at, *others = (i for i, declared in enumerate(attributes) if declared.kind == "relational")
         if others:
             raise InputError("it has several relational attributes, but a bag is one")
@@ -248,7 +253,8 @@ class _Relational:
             instances = self._inner_rows(line, values)
             if self.transposed:
                 instances = self._time_steps(instances, line)
-            before, after = values[: self.at], values[self.at + 1 :] + [str(number)] * self.transposed
+            before = values[: self.at]
+            after = values[self.at + 1 :] + [str(number)] * self.transposed
             rows += [(line, before + instance + after) for instance in instances]
             if len(rows) * self.n_features >= _CHUNK_VALUES:
                 yield _frame(rows)

@@ -64,12 +64,14 @@ def open_delimited(
     if comment is None:
         widths = [len(row) for _, row in split_rows((line.rstrip(" \n") + "\n" for line in lines), separator)]
         comments = Comments(separator, usual(widths or [1]))
-        uncomment, lines = comments.removed, _with_header(path, comments, options)
+        uncomment = comments.removed
+        lines = _with_header(path, comments, options)
     sample = list(split_rows(lines, separator))
     notes = {"format": "CSV"}
     if heading is None:
         heading, start, found = find_layout(sample, options, "line")
-        sample, notes = sample[start:], notes | found
+        sample = sample[start:]
+        notes = notes | found
     if not sample:
         raise InputError("there are no rows of data")
     first_line = sample[0][0]
@@ -115,12 +117,15 @@ def _with_header(path: Path, comments: Comments, options: Options) -> list[str]:
 
 def _first_lines(path: Path, encoding: str, uncomment: Uncomment) -> list[str]:
     """The lines up to the end of the first rows that have something in them."""
-    text, n_rows, n_skipped = "", 0, 0
+    text = ""
+    n_rows = 0
+    n_skipped = 0
     with open_text(path, encoding) as file:
         while n_rows < SAMPLE_ROWS and n_skipped < _MOST_SKIPPED_CHARACTERS and (line := file.readline()):
             text += line
             is_row = bool(uncomment(line).strip('\n\t ,;|"'))
-            n_rows, n_skipped = n_rows + is_row, n_skipped + len(line) * (not is_row)
+            n_rows = n_rows + is_row
+            n_skipped = n_skipped + len(line) * (not is_row)
         return io.StringIO(_whole_rows(text, file, 1, uncomment)).readlines()
 
 
@@ -191,7 +196,8 @@ def split_rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Ite
     """The line number and the stripped cells of each row that is not empty."""
     # The reader takes a quote that is still open at the end as closed, unless it swallows this last line.
     reader = csv.reader([*lines, "\n"], delimiter=separator, skipinitialspace=True)
-    number, waiting = first_line, None
+    number = first_line
+    waiting = None
     try:
         for cells in reader:
             if waiting and any(waiting[1]):

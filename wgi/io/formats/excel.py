@@ -35,7 +35,8 @@ def open_excel(path: Path, options: Options) -> Table:
     sample = [(number, [str(cell) for cell in cells]) for number, cells in sheets[title][:SAMPLE_ROWS]]
     heading, start, found = find_layout(sample, options, unit="row")
 
-    width, body = heading.width, sheets[title][start:]
+    width = heading.width
+    body = sheets[title][start:]
     # Above the body, only a lone cell is surely a title.
     above = [row for row in sheets[title][:start] if sum(cell != "" for cell in row[1]) > 1]
     _require_values(above, range(width), lambda row, _: f"row {row}")
@@ -58,7 +59,8 @@ def _require_values(rows: Rows, positions: Container[int], place: Callable[[int,
 
 
 def _read_sheets(path: Path) -> dict[str, Rows]:
-    load, content = import_extra("openpyxl", "excel").load_workbook, path.read_bytes()
+    load = import_extra("openpyxl", "excel").load_workbook
+    content = path.read_bytes()
     with decoding("an Excel workbook"):
         # openpyxl gives a cell's stored value or its formula, never both.
         values = load(BytesIO(content), read_only=True, data_only=True)

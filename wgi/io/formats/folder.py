@@ -95,7 +95,9 @@ class _BagReader:
     """Reads the first file at once, and holds the others to its columns."""
 
     def __init__(self, folder: Path, files: list[str], options: Options) -> None:
-        self._folder, self._files, self._options = folder, files, options
+        self._folder = folder
+        self._files = files
+        self._options = options
         self.markers: dict[str, tuple[str, str]] = {}
         self.roles: dict[str, str] = {}
         self.columns: list[str] = []
@@ -110,7 +112,9 @@ class _BagReader:
             yield np.full(len(values), number), values
 
     def _like_first(self, values: Array, own: list[str]) -> Array:
-        first, names, model = self.first, self.names, self._files[0]
+        first = self.first
+        names = self.names
+        model = self._files[0]
         if not (own and names) and values.shape[1] != first.shape[1]:
             advice = "leave out" if self._options.features_first else "use"
             raise InputError(
@@ -126,7 +130,8 @@ class _BagReader:
 
     def _read(self, number: int) -> tuple[Array, list[str]]:
         file = self._files[number]
-        path, suffix = self._folder / file, format_suffix(file)
+        path = self._folder / file
+        suffix = format_suffix(file)
         names: list[str] = []
         if suffix == ".npy":
             values = check_bag(load_npy(path))
@@ -151,9 +156,11 @@ class _BagReader:
         columns = find_roles(replace(table.heading, fixed={}), self._options)
         if table.from_text:
             _refuse_roles(columns)
-        names, parts = columns.feature_names(), []
+        names = columns.feature_names()
+        parts = []
         if number == 0:
-            self.roles, self.columns = columns.notes(), columns.spellings()
+            self.roles = columns.notes()
+            self.columns = columns.spellings()
         for chunk in table.rows(columns):
             parts.append(frame_numbers(chunk[columns.features], table.decimal, table.place))
             self.aside.add(table, chunk, columns, np.full(len(chunk), number))

@@ -35,7 +35,8 @@ def open_frame(frame: pd.DataFrame) -> Table:
 def open_parquet(path: Path, options: Options) -> Table:
     parquet = import_extra("pyarrow.parquet", "parquet")
     with decoding("a Parquet file"), parquet.ParquetFile(path) as file:
-        names, n_rows = file.schema_arrow.names, file.metadata.num_rows
+        names = file.schema_arrow.names
+        n_rows = file.metadata.num_rows
         has_matrices = any(column.max_repetition_level == 2 for column in file.schema)
         index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
     # pandas stores a RangeIndex as its ends, not as a column.
@@ -59,7 +60,8 @@ def open_parquet(path: Path, options: Options) -> Table:
         return counters[position][first_row : first_row + len(batch)].to_numpy()
 
     def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
-        wanted, start = columns.wanted, 0
+        wanted = columns.wanted
+        start = 0
         # Without pre-buffering, memory does not grow with the size of the file or of its row groups.
         with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
             batches = file.iter_batches(max(1, BATCH_VALUES // width))
@@ -75,7 +77,8 @@ def open_parquet(path: Path, options: Options) -> Table:
 
 
 def write_parquet(data: Dataset, path: Path, dtype: str) -> None:
-    arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
+    arrow = import_extra("pyarrow", "parquet")
+    parquet = import_extra("pyarrow.parquet", "parquet")
     keys, aside, header = written_columns(data)
     types = [values.dtype for values in (*keys.values(), *aside.values())] + [dtype] * data.bags.n_features
     schema = arrow.schema(zip(header, map(arrow.from_numpy_dtype, types), strict=True))

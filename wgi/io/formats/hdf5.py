@@ -64,7 +64,8 @@ def arrays_in(file: Any, *keys: str) -> dict[str, Any]:
 
 def _contents(path: Path, key: str, others: Iterable[str]) -> tuple[dict[str, Place], dict[str, str]]:
     """The file's arrays, and what it states of the model that made the features under `key`."""
-    types, places = import_extra("h5py", "hdf5").h5t, {}
+    types = import_extra("h5py", "hdf5").h5t
+    places = {}
     with _opened(path) as file:
         for name, item in arrays_in(file, key, *others).items():
             # Some extractors keep the axis of their batch of one.
@@ -127,13 +128,15 @@ def read_h5_files(paths: list[Path], options: Options) -> tuple[Dataset, Array]:
     named = dict.fromkeys(map(str, options.carry_columns), "carry_columns")
     named |= {label_key: "instance_label_column"} if options.instance_label_column else {}
     features: dict[Path, Place] = {}
-    fingerprints, unused = [], set[str]()
+    fingerprints = []
+    unused = set[str]()
     # A file for each attribute and value, such as ("encoder", "uni").
     stated: dict[tuple[str, str], str] = {}
     aside: dict[str, list[Place]] = {name: [] for name in ("coords", *named, label_key) if name != key}
     for path in paths:
         with naming(path):
-            fingerprint, (places, provenance) = fingerprint_of(path), _contents(path, key, named)
+            fingerprint = fingerprint_of(path)
+            places, provenance = _contents(path, key, named)
             place = require_key(places, key, "features_key")
             # If every file is empty, the last is refused.
             if place.shape[:1] == (0,) and (features or path != paths[-1]):
@@ -162,7 +165,8 @@ def read_h5_files(paths: list[Path], options: Options) -> tuple[Dataset, Array]:
             columns[name] = H5Rows(features, found, fingerprints)
         elif found:
             warn(f"Only {len(found)} of {len(features)} files have {name!r}: left out.")
-    rows, labels = H5Rows(features, features.values(), fingerprints), columns.pop(label_key, None)
+    rows = H5Rows(features, features.values(), fingerprints)
+    labels = columns.pop(label_key, None)
     stored = f"{rows.dtype}" + f" {THIN_CHUNKS}" * any(place.has_thin_chunks for place in rows.places)
     roles = {"format": f"{counted(len(features), 'HDF5 file')} with {key!r} of {stored}, read block by block"}
     bags = StoredBags(rows, rows.boundaries[:-1], np.diff(rows.boundaries))
@@ -179,8 +183,10 @@ class H5Rows(ShardedArray):
     """An array from each file, as one read-only array of their own type. One file is open at a time."""
 
     def __init__(self, paths: Iterable[Path], places: Iterable[Place], known: Iterable[Fingerprint]) -> None:
-        self.paths, self.places = [path.resolve() for path in paths], list(places)
-        self._fingerprints, self._latest = dict(enumerate(known)), None
+        self.paths = [path.resolve() for path in paths]
+        self.places = list(places)
+        self._fingerprints = dict(enumerate(known))
+        self._latest = None
         self.boundaries = offsets_of(np.array([place.shape[0] for place in self.places]))
         self.shape: Any = (int(self.boundaries[-1]), *self.places[0].shape[1:])
         self.dtype = np.result_type(*{place.dtype for place in self.places})

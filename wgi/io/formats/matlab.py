@@ -24,7 +24,8 @@ def open_matlab(path: Path) -> Table:
         variables = {name: value for name, value in io.loadmat(file).items() if not name.startswith("__")}
 
     if {"features", "bag_ids"} <= set(variables):
-        layout, features = "Andrews", variables["features"]
+        layout = "Andrews"
+        features = variables["features"]
         with decoding("in Andrews' layout"):
             ids = _vector(variables["bag_ids"])
             labels = _vector(variables["labels"]) if "labels" in variables else None
@@ -33,8 +34,11 @@ def open_matlab(path: Path) -> Table:
         if len(found) > 1:
             raise InputError(f"it holds several data sets, among {listed(list(variables))}: save each alone")
         with decoding("in MIProblems' layout"):
-            layout, record = "MIProblems", found[0][0, 0]
-            features, ids, labels = record["data"], _vector(record["ident"][0, 0]["milbag"]), _labels(record)
+            layout = "MIProblems"
+            record = found[0][0, 0]
+            features = record["data"]
+            ids = _vector(record["ident"][0, 0]["milbag"])
+            labels = _labels(record)
         notes = {"bag": "ident.milbag", "label": "nlab and lablist"}
     elif any(isinstance(value, io.matlab.MatlabOpaque) for value in variables.values()):
         raise InputError(
@@ -99,12 +103,15 @@ def _vector(values: Any) -> Array:
 
 
 def _labels(record: Any) -> Array | None:
-    lists, numbers, current = record["lablist"], record["nlab"], 0
+    lists = record["lablist"]
+    numbers = record["nlab"]
+    current = 0
     if lists.dtype == object and lists.ndim == 2 and lists.shape[1] == 4:
         # PRTools keeps a row for each labelling, and in the last row which of them is in use.
         current = int(lists[-1, 1].item()) - 1
         lists = lists[current, 0]
-    classes, numbers = _vector(lists), _vector(numbers[:, current])
+    classes = _vector(lists)
+    numbers = _vector(numbers[:, current])
     if not numbers.any():
         return None
     if (bad := (numbers < 1) | (numbers > len(classes))).any():

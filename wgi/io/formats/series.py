@@ -26,7 +26,8 @@ def read_series(path: Path, options: Options) -> Dataset:
         if _is_set(tags, "timestamps"):
             raise InputError("series with time stamps are not read: save them without")
         numeric = _is_set(tags, "targetlabel")
-        labelled, classes = _is_set(tags, "classlabel"), tags.get("classlabel", [])[1:]
+        labelled = _is_set(tags, "classlabel")
+        classes = tags.get("classlabel", [])[1:]
         if numeric and labelled:
             raise InputError("both @classLabel and @targetLabel are true")
         # aeon writes the declared classes in lower case, and the labels as they are.

@@ -56,11 +56,13 @@ def read_shards(folder: Path) -> Dataset:
     with naming(folder / MANIFEST):
         opened = stamp_of(folder / MANIFEST)
         manifest = _read_manifest(folder / MANIFEST)
-    shard_rows, n_features = manifest["shard_rows"], manifest["n_features"]
+    shard_rows = manifest["shard_rows"]
+    n_features = manifest["n_features"]
     with naming(folder / "offsets.npy"):
         offsets = checked_offsets(load_npy(folder / "offsets.npy"), sum(shard_rows))
     fields: dict[str, Any] = {name: manifest.get(name) for name in _STATED}
-    side, n_bags = {}, len(offsets) - 1
+    side = {}
+    n_bags = len(offsets) - 1
     for number, name in enumerate(manifest.get("side_arrays", [])):
         with naming(path := folder / f"side-{number}.npy"):
             side[name] = load_npy(path)
@@ -164,7 +166,8 @@ def stream_shards(stream: Stream, folder: Path, dtype: str | None) -> None:
         shutil.rmtree(folder)
         joined.rename(folder)
         return
-    fields, side = bag_arrays(data), side_arrays(data)
+    fields = bag_arrays(data)
+    side = side_arrays(data)
     numbered = {f"side-{number}": values for number, values in enumerate(side.values())}
     for name, values in ({"offsets": offsets} | fields | numbered).items():
         np.save(folder / f"{name}.npy", values, allow_pickle=False)
@@ -198,13 +201,15 @@ def _spill(pieces: Iterator[Piece], folder: Path) -> tuple[list[Run], Ints, bool
 
 
 def _batches(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
-    batch, n_values = [], 0
+    batch = []
+    n_values = 0
     for owners, rows in pieces:
         batch.append((owners, rows))
         n_values += rows.size
         if n_values >= SHARD_VALUES:
             yield batch
-            batch, n_values = [], 0
+            batch = []
+            n_values = 0
     if batch:
         yield batch
 

@@ -63,12 +63,15 @@ def _require_readable(keywords: dict[str, str]) -> None:
 
 def open_h5ad(path: Path, options: Options) -> Table:
     """The columns of `obs`, which may take a role but are no features; then `spatial`, and the features."""
-    read_elem, key = import_extra("anndata.io", "anndata").read_elem, options.features_key or "X"
+    read_elem = import_extra("anndata.io", "anndata").read_elem
+    key = options.features_key or "X"
     with _opened(path) as file, decoding("an AnnData file"):
-        own_obs, names = read_elem(file["obs"]), _features(file, key)[1]
+        own_obs = read_elem(file["obs"])
+        names = _features(file, key)[1]
         has_places = "obsm/spatial" in file and key != "spatial"
         places = {"spatial": np.asarray(read_elem(file["obsm/spatial"]))} if has_places else {}
-    obs, n_features = own_obs.reset_index(drop=own_obs.index.name in own_obs), len(names)
+    obs = own_obs.reset_index(drop=own_obs.index.name in own_obs)
+    n_features = len(names)
     # The cells' own names come last, so that a position is one among the columns of `obs`.
     obs = obs[[*own_obs.columns, *obs.columns.difference(own_obs.columns)]]
     annotations = Heading(obs.shape[1], [str(name) for name in obs.columns])
@@ -100,7 +103,8 @@ def open_h5ad(path: Path, options: Options) -> Table:
                 matrix = matrix[:].tocsr() if getattr(matrix, "format", None) == "csc" else matrix
             for start in range(0, len(obs), step):
                 with decoding("an AnnData file"):
-                    rows, part = matrix[start : start + step], obs.iloc[start : start + step]
+                    rows = matrix[start : start + step]
+                    part = obs.iloc[start : start + step]
                     values = pd.DataFrame(rows.toarray() if sparse.issparse(rows) else rows, part.index)
                 yield pd.concat([part, values], axis=1).set_axis(range(heading.width), axis=1)
 
@@ -111,7 +115,8 @@ def open_h5ad(path: Path, options: Options) -> Table:
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     """As plain HDF5, since even anndata's backed mode loads every layer."""
-    anndata, h5py = import_extra("anndata", "anndata"), import_extra("h5py", "anndata")
+    anndata = import_extra("anndata", "anndata")
+    h5py = import_extra("h5py", "anndata")
     with decoding("an AnnData file"):
         file = h5py.File(path, "r")
         if "encoding-type" not in file["obs"].attrs:

@@ -25,7 +25,8 @@ PATIENTS = ("patientid", "patient", "caseid")
 UNITS = (*_FILES, *PATIENTS)
 _FALLBACKS = {"bag": UNITS, "group": PATIENTS}
 # Names of a column that lists files. Those such as `id` may as well number the rows.
-SURELY_FILES, MAYBE_FILES = ("file", "filename", *_FILES), (*SYNONYMS["bag"], *_FILES)
+SURELY_FILES = ("file", "filename", *_FILES)
+MAYBE_FILES = (*SYNONYMS["bag"], *_FILES)
 PEOPLE = "(patient|subject|donor|participant|speaker|individual|person|animal|mouse)"
 _PERSON = re.compile(rf"({PEOPLE}|.*({PEOPLE}|case)(id|no|number|code|barcode|name))s?")
 _ID = re.compile(r"(\b|_)(?i:id)$|[a-z]I[dD]$")
@@ -235,12 +236,14 @@ def find_roles(heading: Heading, options: Options) -> Columns:
                 f"{' and '.join(map(heading.title, found))} could each be the {role} column: choose with "
                 f"{flag(ROLES[role])}, and leave out what is no feature with {flag('drop_columns')}"
             )
-    labels, keys = given["label"], set().union(*given.values())
+    labels = given["label"]
+    keys = set().union(*given.values())
     marked = set(filter(heading.marked_task, range(heading.width)))
     # Where some marked columns are chosen, the others would give them away.
     dropped |= {*heading.extras, *index_columns(heading), *(marked if marked & set(labels) else ())} - keys
     features = [i for i in range(heading.width) if i not in dropped and i not in keys]
-    roles, task = {role: given[role][0] for role in SYNONYMS if given[role]}, _task(heading, labels, options)
+    roles = {role: given[role][0] for role in SYNONYMS if given[role]}
+    task = _task(heading, labels, options)
     aside = given["instance_label"], given["carried"]
     return Columns(heading, roles, features, sorted(dropped), labels, task, *aside)
 

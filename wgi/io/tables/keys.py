@@ -36,8 +36,10 @@ class _Key(dict[Hashable, int]):
     """
 
     def __init__(self, table: Table, role: str, position: int, noun: str = "") -> None:
-        self.noun, self._table = noun or role, table
-        self.role, self.position = role, position
+        self.noun = noun or role
+        self._table = table
+        self.role = role
+        self.position = position
         self.is_blank: Callable[[str], bool] | None = None
         self.distinct: list[Any] = []
         self.by_bag = np.empty(0, dtype=np.int64)
@@ -75,8 +77,10 @@ class _Key(dict[Hashable, int]):
 def stream_table(table: Table, options: Options) -> Stream:
     columns = find_roles(table.heading, options)
     columns.require_bag()
-    names, columns = columns.feature_names(), replace(columns, spare=columns.spare_ids)
-    keys, aside = BagKeys(table, columns), InstanceColumns()
+    names = columns.feature_names()
+    columns = replace(columns, spare=columns.spare_ids)
+    keys = BagKeys(table, columns)
+    aside = InstanceColumns()
 
     def pieces() -> Iterator[Piece]:
         with naming(table.source):
@@ -100,7 +104,8 @@ class BagKeys:
     """Follows a table's role columns chunk by chunk, and checks that a bag's rows agree."""
 
     def __init__(self, table: Table, columns: Columns, group_noun: str = "") -> None:
-        self._table, self._columns = table, columns
+        self._table = table
+        self._columns = columns
         self._bag = _Key(table, "bag", columns.roles["bag"], "bag id")
         noun = "target" if columns.task == "regression" else "label"
         self._labels = [_Key(table, "label", position, noun) for position in columns.labels]
@@ -118,7 +123,8 @@ class BagKeys:
     def add(self, chunk: pd.DataFrame) -> Ints:
         """The number of each row's bag."""
         owners = self._encode(chunk, self._bag)
-        known, self.n_bags = self.n_bags, len(self._bag.distinct)
+        known = self.n_bags
+        self.n_bags = len(self._bag.distinct)
         # Bags are numbered as they appear, so the running maximum rises at each new bag's first row.
         first_rows = np.searchsorted(np.maximum.accumulate(owners), np.arange(known, self.n_bags))
         self._first_rows.append(chunk.index[first_rows].to_numpy())
@@ -148,11 +154,13 @@ class BagKeys:
             numbers = label_numbers(key.distinct, task, self._table.decimal)
             differs &= numbers[settled] != numbers[codes]
         if differs[row := np.argmax(differs)]:
-            first, second = str(key.distinct[settled[row]]), str(key.distinct[codes[row]])
+            first = str(key.distinct[settled[row]])
+            second = str(key.distinct[codes[row]])
             found = f"{quoted(first)} and {quoted(second)}"
             if unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", second):
                 found = f"{first!a} and {second!a}, which differ in Unicode form: normalise them"
-            place, bag = self._table.place(rows[row], key.position), quoted(self._bag.distinct[owners[row]])
+            place = self._table.place(rows[row], key.position)
+            bag = quoted(self._bag.distinct[owners[row]])
             raise InputError(f"{place}: bag {bag} has two {key.noun}s, {found}")
 
     def spare_ids(self) -> pd.DataFrame:
@@ -160,7 +168,8 @@ class BagKeys:
         return pd.DataFrame({self._table.heading.label_name(i): ids for i, ids in self._spare_ids.items()})
 
     def _encode(self, chunk: pd.DataFrame, key: _Key) -> Ints:
-        known, codes = len(key.distinct), key.encode(chunk[key.position])
+        known = len(key.distinct)
+        codes = key.encode(chunk[key.position])
 
         def place(code: int) -> str:
             return self._table.place(chunk.index[np.argmax(codes == code)], key.position)
@@ -176,8 +185,11 @@ class BagKeys:
 
     def fields(self, may_lack_group: bool = False) -> dict[str, Any]:
         """`Dataset`'s ids, split and groups, and its labels with their task and names."""
-        table, ids, task = self._table, plain_array(self._bag.distinct), self._columns.task
-        rows, known = np.concatenate(self._first_rows), self._labelled()
+        table = self._table
+        ids = plain_array(self._bag.distinct)
+        task = self._columns.task
+        rows = np.concatenate(self._first_rows)
+        known = self._labelled()
         fields: dict[str, Any] = {"ids": ids}
         for key in self._others:
             codes = key.by_bag[: self.n_bags]

@@ -34,7 +34,8 @@ class LabelFile:
         # As objects, the cells of one chunk are not cast to the type of another's.
         self._cells = pd.concat(chunk.astype(object) for chunk in chunks)
         self._table = replace(table, has_gaps=True)
-        bag, group = columns.roles["bag"], columns.roles.get("group")
+        bag = columns.roles["bag"]
+        group = columns.roles.get("group")
         is_guess = group is not None and options.group_column is None
         self._groups_are_patients = is_guess and table.heading.is_called(columns.roles["group"], PATIENTS)
         # Patients who are all called `NA` are not one patient.
@@ -42,13 +43,15 @@ class LabelFile:
         for position in [bag] * is_person + [group] * self._groups_are_patients:
             self._cells.loc[self._cells[position].map(names_nobody), position] = None
         keys = self._keys(replace(columns, spare=columns.spare_ids))
-        self._fields, self._spare_ids = keys.fields(self._groups_are_patients), keys.spare_ids()
+        self._fields = keys.fields(self._groups_are_patients)
+        self._spare_ids = keys.spare_ids()
         notes = replace(columns, dropped=[]).notes()
         self._notes = {role: f"{title} of {table.source}" for role, title in notes.items()}
 
     def _keys(self, columns: Columns, group_noun: str = "") -> BagKeys:
         """Those of the rows that have an id. A patient without a slide has none."""
-        keys, ids = BagKeys(self._table, columns, group_noun), self._cells[columns.roles["bag"]]
+        keys = BagKeys(self._table, columns, group_noun)
+        ids = self._cells[columns.roles["bag"]]
         is_blank = ids.isna() | (ids.astype(str).str.strip() == "")
         if is_blank.any():
             place = self._table.place(ids.index[is_blank.argmax()], ids.name)
@@ -93,9 +96,11 @@ class LabelFile:
 
     def _rows(self, own_ids: Array, data: Dataset, position: int) -> Ints:
         """The place of each bag among `own_ids`, or −1."""
-        ids, title = ids_of(data), self._table.heading.title(position)
+        ids = ids_of(data)
+        title = self._table.heading.title(position)
         rows, respelled = match_ids(own_ids, ids)
-        lacking, unused = ids[rows < 0].tolist(), np.delete(own_ids, rows[rows >= 0]).tolist()
+        lacking = ids[rows < 0].tolist()
+        unused = np.delete(own_ids, rows[rows >= 0]).tolist()
         if len(lacking) == len(ids):
             hint = f". {TWO_TABLES_HINT}" * self._table.heading.is_person(position)
             raise InputError(
@@ -119,10 +124,13 @@ class LabelFile:
 
     def _column_of_ids(self, data: Dataset) -> int:
         """The column that lists the data's own ids: the bag column, or one of the files that it joins."""
-        heading, bag = self._table.heading, self._columns.roles["bag"]
+        heading = self._table.heading
+        bag = self._columns.roles["bag"]
         if data.ids is None or not self._spare:
             return bag
-        cells, rows, counts = {}, {}, {}
+        cells = {}
+        rows = {}
+        counts = {}
         for i in (bag, *self._spare):
             cells[i], first_rows = id_cells(self._table, self._cells[i])
             rows[i] = np.append(first_rows, -1)[match_ids(cells[i], data.ids)[0]]
@@ -149,7 +157,8 @@ class LabelFile:
 
     def _joined(self, data: Dataset, position: int) -> tuple[Dataset, Ints]:
         """`data` with a bag for each id of the bag column, and that id's place."""
-        heading, own_ids = self._table.heading, self._fields["ids"]
+        heading = self._table.heading
+        own_ids = self._fields["ids"]
         warn_of_spellings(own_ids, f"ids of {self.source}")
         bag = self._columns.roles["bag"]
         files = self._keys(Columns(heading, {"bag": position, "group": bag}, []), heading.name(bag))
@@ -169,7 +178,8 @@ class LabelFile:
 def _find_columns(heading: Heading, options: Options) -> Columns:
     """`features` are the columns that have no role."""
     found = find_roles(heading, options)
-    roles, spare = dict(found.roles), list(found.features)
+    roles = dict(found.roles)
+    spare = list(found.features)
     if heading.names is None and heading.width == 2 and not roles:
         roles["bag"] = spare.pop(0)
     is_pair = heading.width == 2 and heading.is_called(0, SYNONYMS["bag"]) and not options.columns()
@@ -223,11 +233,14 @@ def match_ids(own_ids: Array, ids: Array) -> tuple[Ints, list[str]]:
     """Each bag's place among `own_ids`, or −1; and those of them that matched only loosely."""
     if own_ids.dtype.kind != "U" and ids.dtype.kind != "U":
         return pd.Index(own_ids).get_indexer(ids), []
-    own_ids, ids = own_ids.astype(str), ids.astype(str)
-    rows, respelled = np.full(len(ids), -1), []
+    own_ids = own_ids.astype(str)
+    ids = ids.astype(str)
+    rows = np.full(len(ids), -1)
+    respelled = []
     for spell_own, spell in _SPELLINGS:
         free = np.delete(np.arange(len(own_ids)), rows[rows >= 0])
-        left, right = _alone(own_ids, free, spell_own), _alone(ids, np.flatnonzero(rows < 0), spell)
+        left = _alone(own_ids, free, spell_own)
+        right = _alone(ids, np.flatnonzero(rows < 0), spell)
         for name in filter(right.__contains__, left):
             rows[right[name]] = left[name]
             respelled += [own_ids[left[name]]] * (spell is loosely)

@@ -36,7 +36,8 @@ class Comments:
         """`text` with an empty line for each comment."""
         if "#" not in text and "%" not in text:
             return text
-        lines, in_cell = text.split("\n"), False
+        lines = text.split("\n")
+        in_cell = False
         for number, line in enumerate(lines):
             if not in_cell and self._is_comment(line):
                 lines[number] = ""
@@ -47,7 +48,8 @@ class Comments:
     def _is_comment(self, line: str) -> bool:
         if not (mark := _MARK.match(line)):
             return False
-        cells, is_prose = self._cells(line), line[mark.end() : mark.end() + 1] in ("", " ")
+        cells = self._cells(line)
+        is_prose = line[mark.end() : mark.end() + 1] in ("", " ")
         if self.separator == " ":
             return is_prose or len(cells) != self.width
         if is_prose:
@@ -64,7 +66,8 @@ class Comments:
     def as_header(self, comment: str, below: str, options: Options) -> str | None:
         """The last comment above a table, if it is the header, as `numpy.savetxt` writes one."""
         header = _MARK.sub("", comment, count=1).lstrip() if self.separator == " " else comment
-        names, first = self._cells(header), self._cells(below)
+        names = self._cells(header)
+        first = self._cells(below)
         has_numbers = any(map(looks_numeric, first))
         if len(names) != self.width or (names_a_role(first, options) and not has_numbers):
             return None
@@ -96,7 +99,8 @@ def find_layout(sample: list[tuple[int, Cells]], options: Options, unit: str) ->
                 start = later if n_titles < 3 or len(rows[start]) < len(row) else start
             break
 
-    first, rest = rows[start], rows[start + 1 :]
+    first = rows[start]
+    rest = rows[start + 1 :]
     has_header = options.header
     if has_header is None:
         has_header = _is_header(first, rest, options, f"{unit} {sample[start][0]}")

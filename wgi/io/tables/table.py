@@ -74,7 +74,8 @@ class Table:
                 f"and holds features only if no other column does. Of {listed(list(by_name))}, "
                 f"leave out all but the embedding with {flag('drop_columns')}"
             )
-        position, bags = by_name.popitem()[1], []
+        position = by_name.popitem()[1]
+        bags = []
         for row, cell in chunk[position].items():
             try:
                 bags.append(self._vectors(cell, None if mask is None else [chunk.at[row, mask]]))
@@ -133,7 +134,8 @@ def written_columns(data: Dataset) -> tuple[dict[str, Array], dict[str, Array], 
     names = data.feature_names or [str(number) for number in range(data.bags.n_features)]
     aside = {CARRY_MARK + name: values for name, values in flat_columns(data.carried).items()}
     aside |= {} if data.instance_labels is None else {"instance_label": data.instance_labels}
-    header, n_others = [*keys, *aside, *names], len(keys) + len(aside)
+    header = [*keys, *aside, *names]
+    n_others = len(keys) + len(aside)
 
     heading = Heading(len(header), header)
     found = [i for role in ROLES for i in candidates(heading, role, set(), Options())]

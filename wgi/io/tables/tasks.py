@@ -81,10 +81,12 @@ def _are_tags(cells: list[Any], decimal: str) -> bool:
 
 
 def tags_of(cell: object) -> set[str]:
-    text, padding = str(cell), None
+    text = str(cell)
+    padding = None
     if text.startswith("[") and text.endswith("]"):
         # As pandas writes a column of lists.
-        text, padding = text[1:-1], " '\""
+        text = text[1:-1]
+        padding = " '\""
     return {tag.strip(padding) for tag in _BETWEEN_TAGS.split(text)} - {""}
 
 

@@ -130,7 +130,8 @@ class Algorithm:
         rank: Rank = "free" if problem.n_heads is None else "fixed"
         if rank not in self.supports:
             return "needs a number of heads" if rank == "free" else "needs free heads (n_heads=None)"
-        support, loss = self.supports[rank], problem.loss
+        support = self.supports[rank]
+        loss = problem.loss
         for need in support.loss:
             if need == "hinge" and not problem.is_hinge:
                 return f"needs the hinge loss, not {loss.name}"

@@ -55,7 +55,8 @@ def block_errors(
     problem: JointProblem, point: Point, alpha: Floats, proximal: float = 0.0, previous: Point | None = None
 ) -> dict[Block, float]:
     """How much a step in each block could at most gain at `point`: that block's duality gap."""
-    scores, loss = problem.scores(*point), problem.loss
+    scores = problem.scores(*point)
+    loss = problem.loss
     # The loss's share of the gap, and that of v's penalty, is common to both blocks.
     if loss.has("conjugate"):
         theta = (alpha := problem._dual.balanced(alpha)) * problem.dual_signs
@@ -71,7 +72,8 @@ def block_errors(
         common += problem.covariate_ridge * np.vdot(in_v, in_v) / 2
 
     def error(block: Block, descent: Floats) -> float:
-        curvature, slack = block_curvature(problem, block, point, proximal), 0.0
+        curvature = block_curvature(problem, block, point, proximal)
+        slack = 0.0
         gradient = getattr(point, block) @ curvature - descent
         gradient -= block_linear_term(problem, block, previous or point, proximal)
         if block == "r" and has(problem.penalty, "prox"):

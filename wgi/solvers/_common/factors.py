@@ -49,8 +49,10 @@ def refactored(point: Point, n_heads: int | None = None, cutoff: float = 0.0) ->
         point.w.reshape(-1, point.r.shape[1]) @ triangle.T, full_matrices=False
     )
     k = n_heads or max(1, int(np.count_nonzero(values > cutoff * values[0])))
-    roots, (w, r) = np.sqrt(values[:k]), (np.zeros((len(side), k)) for side in (left, basis))
-    w[:, : len(roots)], r[:, : len(roots)] = left[:, :k] * roots, basis @ right[:k].T * roots
+    roots = np.sqrt(values[:k])
+    w, r = (np.zeros((len(side), k)) for side in (left, basis))
+    w[:, : len(roots)] = left[:, :k] * roots
+    r[:, : len(roots)] = basis @ right[:k].T * roots
     return point._replace(w=w.reshape(*point.w.shape[:2], k), r=r)
 
 
@@ -84,7 +86,8 @@ def descent_directions(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     width = matrix.shape[1]
     first = max(0, width - count)
     values, vectors, *_ = lapack.dsyevx(matrix.T @ matrix, range="I", il=first + 1, iu=width)
-    values, vectors = values[: width - first], vectors[:, : width - first]
+    values = values[: width - first]
+    vectors = vectors[:, : width - first]
     return np.sqrt(np.maximum(values[::-1], 0.0)), vectors[:, ::-1]
 
 
@@ -99,7 +102,8 @@ def grown(
     threshold = 1 + max(tol, noise) / 2
     # The heads are orthogonal, and each has the same length in w as in r.
     lengths = np.maximum(np.linalg.norm(r, axis=0), np.finfo(float).tiny)
-    left, right = w.reshape(len(found.matrix), -1) / lengths, found.in_basis(r) / lengths
+    left = w.reshape(len(found.matrix), -1) / lengths
+    right = found.in_basis(r) / lengths
     rest = found.matrix - found.matrix @ right @ right.T
     rest -= left @ (left.T @ rest)
     if np.vdot(rest, rest) <= threshold**2:

@@ -33,7 +33,8 @@ def approach_hard_margin(
     solver: Callable[[JointProblem, Run], Point], problem: JointProblem, run: Run
 ) -> Point:
     """Raise C until the soft solution needs no slack, at which point it solves the hard problem too."""
-    best, best_objective = None, np.inf
+    best = None
+    best_objective = np.inf
 
     def offer(point: Point, alpha: Floats | None = None) -> None:
         nonlocal best, best_objective
@@ -44,7 +45,8 @@ def approach_hard_margin(
             for candidate in (point, scaled):
                 objective = problem.objective(*candidate)
                 if objective < best_objective and problem.violation(*candidate) <= FEASIBILITY_TOL:
-                    best, best_objective = candidate, objective
+                    best = candidate
+                    best_objective = objective
         if best is not None:
             run._record(best, alpha, advance=False)
 

@@ -17,7 +17,8 @@ _ROUNDING = 1e-13
 
 
 def is_proved_infeasible(problem: JointProblem, seconds_left: float) -> bool:
-    source, used = problem._source, np.flatnonzero(problem.sample_weight)
+    source = problem._source
+    used = np.flatnonzero(problem.sample_weight)
     n_values = len(used) * source.shape[1] * source.shape[2] + source.n_held
     if not problem.is_hard_margin or problem.is_redefined or n_values > _MOST_LP_VALUES:
         return False
@@ -25,7 +26,8 @@ def is_proved_infeasible(problem: JointProblem, seconds_left: float) -> bool:
     if problem.covariates is not None:
         linear = np.hstack([linear, problem.covariates[used] - np.median(problem.covariates[used], axis=0)])
     entries, bounds = source.distinct_entries(used)
-    features, sizes = np.hstack([entries, linear]), np.hstack([bounds, np.abs(linear)])
+    features = np.hstack([entries, linear])
+    sizes = np.hstack([bounds, np.abs(linear)])
     seconds = float(np.clip(seconds_left, 1.0, _MOST_SECONDS)) / problem.n_scores
     return any(_has_certificate(signs[:, None] * features, sizes, seconds) for signs in problem.signs[used].T)
 
@@ -35,8 +37,10 @@ def _has_certificate(signed: Floats, sizes: Floats, seconds: float) -> bool:
     typical = np.quantile(sizes, 0.75, axis=0)
     units = np.where(typical > 0, typical, np.where(sizes.any(axis=0), sizes.max(axis=0), 1.0))
     lengths = (sizes / units).max(axis=1, keepdims=True)
-    signed, sizes = signed / units / lengths, sizes / units / lengths
-    equations, totals = np.vstack([signed.T, np.ones(len(signed))]), np.eye(1, len(units) + 1, len(units))[0]
+    signed = signed / units / lengths
+    sizes = sizes / units / lengths
+    equations = np.vstack([signed.T, np.ones(len(signed))])
+    totals = np.eye(1, len(units) + 1, len(units))[0]
     alpha = optimize.linprog(
         np.zeros(len(signed)), A_eq=equations, b_eq=totals, options={"time_limit": seconds}
     ).x

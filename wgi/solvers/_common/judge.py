@@ -37,12 +37,15 @@ def judge(
     objective = violation = rounding = np.nan
     if all(np.isfinite(part).all() for part in point):
         with np.errstate(over="ignore", invalid="ignore"):
-            objective, violation = problem.objective(*point), problem.violation(*point)
+            objective = problem.objective(*point)
+            violation = problem.violation(*point)
             rounding = _rounding_error(problem, point) / abs(objective or 1.0)
     if problem.loss.has("gradient") and np.isfinite(objective) and run._gap(objective) > tol:
         # A smooth loss has multipliers at every point, whether or not the solver gave any.
         run.certify(problem._dual.multipliers_at(problem.scores(*point)))
-    bound, dual, gap = run.lower_bound, run.dual, run._gap(objective)
+    bound = run.lower_bound
+    dual = run.dual
+    gap = run._gap(objective)
     claim = Status.STOPPED if run._is_cancelled else Status(run.status or Status.FINISHED)
     stopped = claim if claim in _STOPS else None
 
@@ -57,12 +60,15 @@ def judge(
     else:
         status = stopped or Status.FINISHED
 
-    warning, searcher = REMEDIES.get(status), next(key for key in SOLVERS if SOLVERS[key].solves_free_rank)
+    warning = REMEDIES.get(status)
+    searcher = next(key for key in SOLVERS if SOLVERS[key].solves_free_rank)
     if warning and (unit := problem.score_unit) > 100:
         warning += f" Standardise the targets too: their spread of {unit:.1g} acts as a large C."
     lost = problem._source.lost_precision(problem.products, problem.sample_weight > 0)
     if lost or rounding > max(tol, STEP_ACCURACY):
-        status, bound, dual = Status.INEXACT if warning is None else status, None, None
+        status = Status.INEXACT if warning is None else status
+        bound = None
+        dual = None
         lost = lost or f"rounding alone may change the objective by {100 * min(rounding, 1.0):.2g}%"
         warning = f"lost precision: {lost}. It claims no convergence or bound. Standardise the features."
     elif gap < -STEP_ACCURACY and violation <= FEASIBILITY_TOL:
@@ -94,7 +100,8 @@ def _bears_out(problem: JointProblem, point: Point, tol: float, gap: float, solv
         # Neither step alone can leave the origin, however much a restart would gain.
         return False
     # Both steps are taken from the point, and what their errors could hide counts as gained.
-    objective, accuracy = problem.objective(*point), max(tol, STEP_ACCURACY)
+    objective = problem.objective(*point)
+    accuracy = max(tol, STEP_ACCURACY)
     soft = problem.replace(C=ample_cost(problem, point)) if problem.is_hard_margin else problem
     unhurried = Run(soft, tol=accuracy, max_iter=1, init=point, rng=np.random.default_rng(0))
     try:
@@ -113,13 +120,16 @@ def _bears_out(problem: JointProblem, point: Point, tol: float, gap: float, solv
 
 def _rounding_error(problem: JointProblem, point: Point) -> float:
     """How far rounding can move the objective, which is far where the scores' terms nearly cancel."""
-    (w, r, b), (rows, columns), y = point[:3], problem.products.entry_bounds, problem.y
+    w, r, b = point[:3]
+    rows, columns = problem.products.entry_bounds
+    y = problem.y
     errors = EPSILON * (np.einsum("lik,ik->il", rows @ np.abs(w), columns @ np.abs(r)) + np.abs(b))
     if problem.covariates is not None:
         errors += EPSILON * np.abs(problem.covariates) @ np.abs(point.v).T
     if problem.is_hard_margin:
         return float(errors[problem.costs > 0].max() * (np.vdot(w, w) + np.vdot(r, r)) / 2)
     # Each bag's own label is pushed against, so that a loss of score differences moves too.
-    scores, push = problem.scores(*point), errors * (y if problem.loss.task == "classification" else 1)
+    scores = problem.scores(*point)
+    push = errors * (y if problem.loss.task == "classification" else 1)
     change = problem.loss.value(y, scores + push) - problem.loss.value(y, scores - push)
     return problem.total(np.abs(change)) / 2

@@ -48,7 +48,8 @@ def starting_point(problem: JointProblem, init: Any, rng: np.random.Generator) -
 
 
 def _named_start(problem: JointProblem, name: str, rng: np.random.Generator) -> Point:
-    k, width = problem.n_heads or 1, problem._source.shape[2]
+    k = problem.n_heads or 1
+    width = problem._source.shape[2]
     if name == "unweighted":
         return problem.initial_point()
     if name == "lda":

@@ -48,7 +48,8 @@ class Products(Protocol):
 
 def checked_factors(w: Floats, r: Floats, height: int, width: int) -> tuple[Floats, Floats]:
     """Copies that a kernel can trust. A user's solver may score any arrays."""
-    w, r = np.array(w, np.float64, order="C"), np.array(r, np.float64, order="C")
+    w = np.array(w, np.float64, order="C")
+    r = np.array(r, np.float64, order="C")
     if w.ndim != 3 or w.shape[1] != height or r.shape != (width, w.shape[2]):
         raise InputError(f"w {w.shape} and r {r.shape} do not fit {height} features")
     return w, r

@@ -84,10 +84,12 @@ class InstanceProducts:
         return scores, pullback
 
     def _pullback(self, w: Floats, r: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
-        in_w, in_r = np.zeros(w.shape), np.zeros(r.shape)
+        in_w = np.zeros(w.shape)
+        in_r = np.zeros(r.shape)
         for place, block in self._blocks():
             own_w, own_r = Rows(block.instances, block.offsets)(w, r)[1](coefficients[place])
-            in_w, in_r = in_w + own_w, in_r + own_r
+            in_w = in_w + own_w
+            in_r = in_r + own_r
         return in_w, in_r
 
     def scores_of(self, bags: Ints, rough: bool) -> Scorer:

@@ -14,7 +14,8 @@ from wgi.core.types import Array, Floats, Ints
 def scores(values: Floats, places: Ints, w: Floats, r: Floats) -> Floats:
     """⟨w[l] rᵀ, Āᵢ⟩: (n, L)."""
     # Products into given arrays compile four times faster.
-    folded, out = np.zeros((len(w), values.shape[1])), np.empty((len(values), len(w)))
+    folded = np.zeros((len(w), values.shape[1]))
+    out = np.empty((len(values), len(w)))
     W = np.empty(places.shape)
     for score in range(len(w)):
         np.dot(w[score], r.T, W)
@@ -79,18 +80,31 @@ def moment_products(a: Array, offsets: Ints, vectors: Floats, out: Floats) -> No
     """Σₜ ãₜ (ãₜᵀ v) / η with ã = [a; 1], for each row v of `vectors`: (n, k, m+1)."""
     m = a.shape[1]
     for i in range(len(offsets) - 1):
-        first, last, share = offsets[i], offsets[i + 1] - 1, 1.0 / (offsets[i + 1] - offsets[i])
+        first = offsets[i]
+        last = offsets[i + 1] - 1
+        share = 1.0 / (offsets[i + 1] - offsets[i])
         for k in range(len(vectors)):
             for j in range(m + 1):
                 out[i, k, j] = 0.0
             for t in range(first, last + 1, 4):
-                u, v, w = min(t + 1, last), min(t + 2, last), min(t + 3, last)
-                at, au, av, aw = a[t], a[u], a[v], a[w]
+                u = min(t + 1, last)
+                v = min(t + 2, last)
+                w = min(t + 3, last)
+                at = a[t]
+                au = a[u]
+                av = a[v]
+                aw = a[w]
                 wt = wu = wv = ww = vectors[k, m]
                 for j in range(m):
                     q = vectors[k, j]
-                    wt, wu, wv, ww = wt + q * at[j], wu + q * au[j], wv + q * av[j], ww + q * aw[j]
-                wt, wu, wv, ww = share * wt, share * wu * (u > t), share * wv * (v > u), share * ww * (w > v)
+                    wt = wt + q * at[j]
+                    wu = wu + q * au[j]
+                    wv = wv + q * av[j]
+                    ww = ww + q * aw[j]
+                wt = share * wt
+                wu = share * wu * (u > t)
+                wv = share * wv * (v > u)
+                ww = share * ww * (w > v)
                 for j in range(m):
                     out[i, k, j] += wt * at[j] + wu * au[j] + wv * av[j] + ww * aw[j]
                 out[i, k, m] += wt + wu + wv + ww
@@ -104,11 +118,13 @@ def instance_jacobian(
     m = a.shape[1]
     for pair in range(len(bags)):
         rows = a[offsets[bags[pair]] : offsets[bags[pair] + 1]]
-        weights, values = np.dot(rows, r[:m]), np.dot(rows, w[scores[pair]])
+        weights = np.dot(rows, r[:m])
+        values = np.dot(rows, w[scores[pair]])
         for k in range(r.shape[1]):
             in_r[pair, m, k] = 0.0
             for t in range(len(rows)):
-                weights[t, k], values[t, k] = (weights[t, k] + r[m, k]) / len(rows), values[t, k] / len(rows)
+                weights[t, k] = (weights[t, k] + r[m, k]) / len(rows)
+                values[t, k] = values[t, k] / len(rows)
                 in_r[pair, m, k] += values[t, k]
         np.dot(rows.T, weights, in_w[pair])
         np.dot(rows.T, values, in_r[pair, :m])

@@ -10,9 +10,11 @@ from wgi.core.types import Array, Floats, Ints
 from wgi.solvers._products import Pullback
 
 # BLAS multiplies small matrices without repacking them, which halves the time of a product with few columns.
-_ROWS, _STACK_VALUES = 32, 1 << 17
+_ROWS = 32
+_STACK_VALUES = 1 << 17
 # From these numbers of scores and of values, pooling each bag first is the cheaper order of products.
-_POOLED_SCORES, _POOLED_VALUES = 4, 1 << 21
+_POOLED_SCORES = 4
+_POOLED_VALUES = 1 << 21
 _GRAM_ROWS = 2048
 
 
@@ -20,14 +22,17 @@ class Rows:
     """Bags' `instances` and `offsets`. If reordered, the j-th bag is the caller's `order[j]`."""
 
     def __init__(self, instances: Array, offsets: Ints, order: Ints | None = None) -> None:
-        self.instances, self.offsets, self.sizes = instances, offsets, np.diff(offsets)
+        self.instances = instances
+        self.offsets = offsets
+        self.sizes = np.diff(offsets)
         self.order = np.arange(len(self.sizes)) if order is None else order
 
     @staticmethod
     def rounded(bags: Bags, chosen: Ints) -> "Rows":
         """A float32 copy of the `chosen` bags, by size, so that those of one size lie together."""
         bags = view_of(bags, np.isin(np.arange(len(bags)), chosen))
-        order, sizes = np.argsort(bags.sizes, kind="stable"), bags.sizes
+        order = np.argsort(bags.sizes, kind="stable")
+        sizes = bags.sizes
         offsets = np.append(0, np.cumsum(sizes[order]))
         places = np.arange(bags.n_instances) + np.repeat(
             offsets[np.argsort(order)] - bags.offsets[:-1], sizes
@@ -47,7 +52,8 @@ class Rows:
 
     def combine(self, coefficients: Floats) -> Floats:
         """`Products.combine`."""
-        m, kind = self.instances.shape[1], self.instances.dtype
+        m = self.instances.shape[1]
+        kind = self.instances.dtype
         combined = np.zeros((coefficients.shape[1], m, m + 1))
         for total, column in zip(combined, self._by_instance(coefficients).T, strict=True):
             roots = np.repeat(np.sqrt(np.abs(column)), self.sizes)
@@ -66,18 +72,23 @@ class Rows:
 
     def _project_first(self, w: Floats, r: Floats) -> tuple[Array, Pullback]:
         """Every instance times every column of w and r: (scores + 1) k products an instance."""
-        (n_scores, m, k), instances, kind = w.shape, self.instances, self.instances.dtype
+        n_scores, m, k = w.shape
+        instances = self.instances
+        kind = self.instances.dtype
         vectors = np.concatenate([*w, r[:-1]], axis=1, dtype=kind)
-        projected, whole = np.empty((len(instances), n_scores + 1, k), kind), len(instances) // _ROWS * _ROWS
+        projected = np.empty((len(instances), n_scores + 1, k), kind)
+        whole = len(instances) // _ROWS * _ROWS
         flat = projected.reshape(len(instances), -1)
         np.matmul(
             instances[:whole].reshape(-1, _ROWS, m), vectors, flat[:whole].reshape(-1, _ROWS, flat.shape[1])
         )
         flat[whole:] = instances[whole:] @ vectors
-        values, weights = projected[:, :-1], projected[:, -1] + r[-1].astype(kind)
+        values = projected[:, :-1]
+        weights = projected[:, -1] + r[-1].astype(kind)
 
         def pullback(coefficients: Array) -> tuple[Floats, Floats]:
-            spread, through = np.repeat(coefficients, self.sizes, axis=0), np.empty_like(projected)
+            spread = np.repeat(coefficients, self.sizes, axis=0)
+            through = np.empty_like(projected)
             np.multiply(spread[:, :, None], weights[:, None], out=through[:, :-1])
             np.einsum("tl,tlk->tk", spread, values, out=through[:, -1])
             both = (through.reshape(flat.shape).T @ instances).astype(np.float64)
@@ -88,18 +99,23 @@ class Rows:
 
     def _pool_first(self, w: Floats, r: Floats) -> tuple[Array, Pullback]:
         """Each bag's Ā r and then its scores: 2k products an instance, however many scores there are."""
-        (n_scores, m, k), kind = w.shape, self.instances.dtype
-        readout, heads = np.ascontiguousarray(w.mT, kind).reshape(n_scores, -1), r.astype(kind)
-        weights, totals = [], np.empty((len(self.sizes), n_scores))
+        n_scores, m, k = w.shape
+        kind = self.instances.dtype
+        readout = np.ascontiguousarray(w.mT, kind).reshape(n_scores, -1)
+        heads = r.astype(kind)
+        weights = []
+        totals = np.empty((len(self.sizes), n_scores))
         for bags, rows in self._stacks:
             stack = self.instances[rows].reshape(len(bags), -1, m)
             weights.append(stack @ heads[:-1] + heads[-1])
             totals[bags] = (weights[-1].mT @ stack).reshape(len(bags), -1) @ readout.T
 
         def pullback(coefficients: Array) -> tuple[Floats, Floats]:
-            in_w, in_r = np.zeros_like(readout), np.zeros((k, m + 1))
+            in_w = np.zeros_like(readout)
+            in_r = np.zeros((k, m + 1))
             for (bags, rows), own_weights in zip(self._stacks, weights, strict=True):
-                stack, own = self.instances[rows].reshape(len(bags), -1, m), coefficients[bags]
+                stack = self.instances[rows].reshape(len(bags), -1, m)
+                own = coefficients[bags]
                 # Pooling again, in the cache, is faster than keeping Ā r in memory.
                 in_w += own.T @ (own_weights.mT @ stack).reshape(len(bags), -1)
                 through = (stack @ (own @ readout).reshape(-1, k, m).mT).reshape(-1, k)

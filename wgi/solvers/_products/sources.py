@@ -30,7 +30,8 @@ class BagSource:
     n_constants = 1
 
     def __init__(self, bags: Bags) -> None:
-        self.bags, self.shape = bags, (len(bags), bags.n_features, bags.n_features + 1)
+        self.bags = bags
+        self.shape = (len(bags), bags.n_features, bags.n_features + 1)
         self.first_head = unweighted_head(bags.n_features)
         self.n_held = bags.n_instances * bags.n_features
         self.n_in_memory = self.n_held * bags.in_memory
@@ -38,7 +39,8 @@ class BagSource:
 
     def n_values(self, n_columns: int) -> int:
         """How many numbers a product reads: the stored moments' or the instances', whichever is cheaper."""
-        stored, instances = int(np.prod(self.shape)), self.n_held
+        stored = int(np.prod(self.shape))
+        instances = self.n_held
         # A product reads the instances once, and works on them for each column: on wide ones, eight at a
         # time.
         sharing = 8 if self.shape[1] >= WIDE_FEATURES else 1
@@ -67,10 +69,12 @@ class BagSource:
     def distinct_entries(self, chosen: Ints) -> tuple[Floats, Floats]:
         """A row for each of the `chosen` matrices, as separable as they are, and a bound on each entry."""
         # Separability does not depend on the origin, and a central one keeps the moments' digits.
-        bags, (_, m, width) = self.bags[chosen].load(), self.shape
+        bags = self.bags[chosen].load()
+        _, m, width = self.shape
         centre = np.median(integrate(bags, "mean"), axis=0)
         moments = augmented_moments(unchecked_bags(bags.instances - centre, bags.offsets))
-        (rows, columns), roots = np.triu_indices(m, m=width), moment_bounds(np.diagonal(moments, 0, 1, 2))[1]
+        rows, columns = np.triu_indices(m, m=width)
+        roots = moment_bounds(np.diagonal(moments, 0, 1, 2))[1]
         return moments[:, rows, columns], roots[:, rows] * roots[:, columns]
 
     def lost_precision(self, products: Products, used: Array) -> str | None:

@@ -11,7 +11,8 @@ from wgi.core.types import Floats, Ints
 from wgi.solvers._products import Pullback, Scorer, checked_factors, kernels, moment_bounds
 
 # With fewer features, a second copy of many bags' moments is not worth its memory.
-_LEAST_HALVED, _ALWAYS_HALVED = 13, 1 << 22
+_LEAST_HALVED = 13
+_ALWAYS_HALVED = 1 << 22
 
 
 class _Packed(NamedTuple):
@@ -39,7 +40,8 @@ class StoredMatrices:
     """Any matrices, (n, a, b), at O(ab) each. They are kept as `moments`, the name in earlier pickles."""
 
     def __init__(self, matrices: Floats) -> None:
-        self.moments, self.n_values = for_kernel(matrices), matrices.size
+        self.moments = for_kernel(matrices)
+        self.n_values = matrices.size
 
     @cached_property
     def entry_bounds(self) -> tuple[Floats, Floats]:
@@ -91,7 +93,8 @@ class StoredMoments(StoredMatrices):
     @cached_property
     def _packed(self) -> _Packed:
         """Half of the entries will do."""
-        (flat, places), m = super()._packed, self.moments.shape[1]
+        flat, places = super()._packed
+        m = self.moments.shape[1]
         if m < _LEAST_HALVED and self.n_values > _ALWAYS_HALVED:
             return _Packed(flat, places)
         rows, columns = np.triu_indices(m, m=m + 1)

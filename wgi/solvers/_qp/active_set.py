@@ -25,10 +25,12 @@ def active_set(
     """The answer, or None once the interior-point method would have been faster. Costs must be finite."""
     n, d = qp.rows.shape
     x, b = guess or (np.zeros(d), np.zeros(qp.n_biases))
-    rows, columns = np.zeros((n, d + qp.n_biases)), np.empty((d + qp.n_biases, n))
+    rows = np.zeros((n, d + qp.n_biases))
+    columns = np.empty((d + qp.n_biases, n))
     unit = with_biases(qp.rows, qp.signs, qp.scores, rows, columns)
     z = np.concatenate([x, b / unit])
-    targets, n_steps = qp.targets + _jitter(n.bit_length())[:n], 700 + 2 * min(n, d)
+    targets = qp.targets + _jitter(n.bit_length())[:n]
+    n_steps = 700 + 2 * min(n, d)
     n_runs = 1 + n_steps * rows.size // _WORK_A_RUN
     run = partial(descend, rows, columns, targets, qp.costs.copy(), d, z, 1 + n_steps // n_runs)
     for _ in range(n_runs):

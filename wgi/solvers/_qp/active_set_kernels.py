@@ -19,7 +19,9 @@ from wgi.core._engine.compiled import helper, kernel
 from wgi.core.types import Array, Floats, Ints
 
 # A row's side is the sign of its h.
-_VIOLATED, _INACTIVE, _ACTIVE = 1.0, -1.0, 0.0
+_VIOLATED = 1.0
+_INACTIVE = -1.0
+_ACTIVE = 0.0
 # Rows that start this near their targets are moved onto them, and active.
 _NEAR = 1e-7
 # A row of which less than this share lies outside the active rows' span depends on them.
@@ -37,7 +39,8 @@ def signed_deviations(features: Floats, signs: Floats, means: Floats, rows: Floa
         for score in range(n_scores):
             _add(means[score], 1 / n, features[i, score])
     for row in range(len(rows)):
-        i, score = row // n_scores, row % n_scores
+        i = row // n_scores
+        score = row % n_scores
         for j in range(d):
             rows[row, j] = signs[row] * (features[i, score, j] - means[score, j])
 
@@ -48,10 +51,12 @@ def with_biases(features: Floats, signs: Floats, scores: Ints, rows: Floats, col
 
     Returns that unit. It is the features' size, so that neither swamps the other in a row.
     """
-    (n, d), squares = features.shape, 0.0
+    n, d = features.shape
+    squares = 0.0
     for i in range(n):
         for j in range(d):
-            rows[i, j], squares = features[i, j], squares + features[i, j] * features[i, j]
+            rows[i, j] = features[i, j]
+            squares = squares + features[i, j] * features[i, j]
     unit = math.sqrt(squares / (n * (n if n < d else d))) if squares > 0 else 1.0
     for i in range(n):
         rows[i, d + scores[i]] = -unit * signs[i]
@@ -64,9 +69,11 @@ def descend(
     rows: Floats, columns: Floats, targets: Floats, costs: Floats, d: int, z: Floats, n_steps: int
 ) -> Floats | None:
     """Improve `z` in place by up to `n_steps` steps. Returns the multipliers if it reaches the optimum."""
-    (n, width), most = rows.shape, min(rows.shape) + 1
+    n, width = rows.shape
+    most = min(rows.shape) + 1
     # Allocating here, and not in the kernel, saves seconds of compiling.
-    by_row, by_unknown = np.zeros((5, n)), np.zeros((4, width))
+    by_row = np.zeros((5, n))
+    by_unknown = np.zeros((4, width))
     factors = np.empty((most, width)), np.empty((most, most)), np.empty((width - d, width - d + 1))
     work: tuple[Array, ...] = (
         *by_row,
@@ -103,19 +110,24 @@ def _descend(
     breakpoints: Ints,
 ) -> bool:
     # A plain 0 would be a literal to numba, which would compile each helper once more for it.
-    (n, width), count = rows.shape, len(z) - len(weighted_rows)
+    n, width = rows.shape
+    count = len(z) - len(weighted_rows)
     for i in range(n):
-        violation, sides[i] = targets[i], _INACTIVE
+        violation = targets[i]
+        sides[i] = _INACTIVE
         for j in range(width):
             violation -= rows[i, j] * z[j]
         if -_NEAR < violation < _NEAR and count < width and _activate(rows[i], Q, T, count, within):
             _add(z, violation * T[count, count], Q[count])
-            sides[i], active[count], count = _ACTIVE, i, count + 1
+            sides[i] = _ACTIVE
+            active[count] = i
+            count = count + 1
     np.dot(z, columns, rates)
     for i in range(n):
         h[i] = targets[i] - rates[i]
         if sides[i] != _ACTIVE and h[i] > 0:
-            sides[i], alpha[i] = _VIOLATED, costs[i]
+            sides[i] = _VIOLATED
+            alpha[i] = costs[i]
     np.dot(alpha, rows, weighted_rows)
 
     is_at_minimum = False
@@ -136,7 +148,9 @@ def _descend(
             sides[i], alpha[i] = (_INACTIVE, 0.0) if alpha[i] < 0 else (_VIOLATED, costs[i])
             _add(weighted_rows, alpha[i], rows[i])
             _release(worst, Q, T, count, within, direction)
-            active[worst], count, is_at_minimum = active[count - 1], count - 1, False
+            active[worst] = active[count - 1]
+            count = count - 1
+            is_at_minimum = False
             continue
 
         np.dot(direction, columns, rates)
@@ -150,7 +164,9 @@ def _descend(
             _add(weighted_rows, sides[i] * costs[i], rows[i])
         if stop >= 0 and _activate(rows[stop], Q, T, count, within):
             _add(weighted_rows, -alpha[stop], rows[stop])
-            sides[stop], active[count], count = _ACTIVE, stop, count + 1
+            sides[stop] = _ACTIVE
+            active[count] = stop
+            count = count + 1
         is_at_minimum = n_passed == 0 and stop < 0
     return False
 
@@ -182,9 +198,11 @@ def _newton_direction(
     Were the biases curved as the rest, it would be minus the gradient's part outside Q. Their own step p
     undoes that curvature, where (Q_bᵀ Q_b) p is minus the biases' entries of that part.
     """
-    n_biases, d = len(system), len(out) - len(system)
+    n_biases = len(system)
+    d = len(out) - len(system)
     for j in range(len(out)):
-        out[j], within[j] = -gradient[j], 0.0
+        out[j] = -gradient[j]
+        within[j] = 0.0
     _remove_span(out, Q, count, within)
     if count == len(out):
         return
@@ -205,27 +223,36 @@ def _newton_direction(
 @helper
 def _steepest_edge(T: Floats, within: Floats, active: Ints, count: int, costs: Floats, alpha: Floats) -> int:
     """Set the active rows' multipliers. Returns the place of one to release, or −1 if all are in range."""
-    worst, steepest, total, breaches = -1, 0.0, 0.0, 0.0
+    worst = -1
+    steepest = 0.0
+    total = 0.0
+    breaches = 0.0
     for k in range(count):
         multiplier = squared_length = 0.0
         for j in range(count):
             multiplier += T[k, j] * within[j]
             squared_length += T[k, j] * T[k, j]
-        alpha[active[k]], total = multiplier, total + math.fabs(multiplier)
+        alpha[active[k]] = multiplier
+        total = total + math.fabs(multiplier)
         breach = -multiplier if multiplier < 0 else multiplier - costs[active[k]]
         if breach > 0:
             breaches += breach
             if breach * breach > steepest * squared_length:
-                worst, steepest = k, breach * breach / squared_length
+                worst = k
+                steepest = breach * breach / squared_length
     return worst if breaches > _MULTIPLIER_TOL * total else -1
 
 
 @helper
 def _activate(row: Floats, Q: Floats, T: Floats, count: int, parts: Floats) -> bool:
     """Extend Q and T by `row` unless it is dependent. A second sweep removes the first one's rounding."""
-    new, before, after = Q[count], 0.0, 0.0
+    new = Q[count]
+    before = 0.0
+    after = 0.0
     for j in range(len(row)):
-        new[j], parts[j], before = row[j], 0.0, before + row[j] * row[j]
+        new[j] = row[j]
+        parts[j] = 0.0
+        before = before + row[j] * row[j]
     _remove_span(new, Q, count, parts)
     _remove_span(new, Q, count, parts)
     for j in range(len(row)):
@@ -237,16 +264,19 @@ def _activate(row: Floats, Q: Floats, T: Floats, count: int, parts: Floats) -> b
         total = 0.0
         for j in range(count):
             total += T[k, j] * parts[j]
-        T[k, count], T[count, k] = shrinking * total, 0.0
+        T[k, count] = shrinking * total
+        T[count, k] = 0.0
     return after > _INDEPENDENT * _INDEPENDENT * before
 
 
 @helper
 def _release(place: int, Q: Floats, T: Floats, count: int, normal: Floats, mixed: Floats) -> None:
     """Reflect the basis so that only its last vector draws on the row at `place`, and drop both."""
-    last, squared_length = count - 1, 0.0
+    last = count - 1
+    squared_length = 0.0
     for j in range(count):
-        normal[j], squared_length = T[place, j], squared_length + T[place, j] * T[place, j]
+        normal[j] = T[place, j]
+        squared_length = squared_length + T[place, j] * T[place, j]
         T[place, j] = T[last, j]
     length = math.copysign(math.sqrt(squared_length), normal[last])
     normal[last] += length
@@ -282,29 +312,40 @@ def _line_search(
     Each breakpoint adds cost · |rate| to the slope. Like quickselect, it sorts them only about the answer.
     """
     # No step goes past the minimum of the quadratic, nor past a breakpoint that would stop it alone.
-    low, high, farthest = 0, 0, -slope / curvature
+    low = 0
+    high = 0
+    farthest = -slope / curvature
     for i in range(len(h)):
         lengths[i] = h[i] / rates[i] if sides[i] * rates[i] > 0 else math.inf
     for i in range(len(h)):
         if lengths[i] < farthest:
-            breakpoints[high], lengths[i], high = i, lengths[i] if lengths[i] > 0 else 0.0, high + 1
+            breakpoints[high] = i
+            lengths[i] = lengths[i] if lengths[i] > 0 else 0.0
+            high = high + 1
             if slope + costs[i] * sides[i] * rates[i] >= 0:
                 farthest = lengths[i]
     while low < high:
-        pivot, breakpoints[(low + high) >> 1] = breakpoints[(low + high) >> 1], breakpoints[high - 1]
-        middle, rise = low, 0.0
+        pivot = breakpoints[(low + high) >> 1]
+        breakpoints[(low + high) >> 1] = breakpoints[high - 1]
+        middle = low
+        rise = 0.0
         for k in range(low, high - 1):
             i = breakpoints[k]
             # Ties go by the row's number, so that many of them still split in two.
             if lengths[i] < lengths[pivot] or (lengths[i] == lengths[pivot] and i < pivot):
-                breakpoints[k], breakpoints[middle] = breakpoints[middle], i
-                middle, rise = middle + 1, rise + costs[i] * sides[i] * rates[i]
-        breakpoints[high - 1], breakpoints[middle] = breakpoints[middle], pivot
-        before, jump = slope + rise + curvature * lengths[pivot], costs[pivot] * sides[pivot] * rates[pivot]
+                breakpoints[k] = breakpoints[middle]
+                breakpoints[middle] = i
+                middle = middle + 1
+                rise = rise + costs[i] * sides[i] * rates[i]
+        breakpoints[high - 1] = breakpoints[middle]
+        breakpoints[middle] = pivot
+        before = slope + rise + curvature * lengths[pivot]
+        jump = costs[pivot] * sides[pivot] * rates[pivot]
         if before > 0:
             high = middle
         elif before + jump >= 0:
             return lengths[pivot], middle, pivot
         else:
-            low, slope = middle + 1, slope + rise + jump
+            low = middle + 1
+            slope = slope + rise + jump
     return -slope / curvature, low, -1

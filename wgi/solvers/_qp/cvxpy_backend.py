@@ -75,7 +75,8 @@ def run_cvxpy(program: Any, solver: str, run: Run, options: dict[str, Any]) -> b
 
 def _solve_interruptibly(program: Any, solver: str, options: dict[str, Any]) -> None:
     """`program.solve`, which Ctrl-C stops. SCS and OSQP trap the signal, and other solvers ignore it."""
-    unpack, outcome = program.unpack_results, Future[None]()
+    unpack = program.unpack_results
+    outcome = Future[None]()
 
     def unpack_unless_interrupted(raw: Any, *context: Any) -> None:
         if "interrupted" in (raw["info"]["status"] if solver == "SCS" else raw.info.status):

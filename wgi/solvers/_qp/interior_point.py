@@ -22,7 +22,8 @@ _TOL = 1e-9
 _MAX_ITER = 400
 _PATIENCE = 6
 # Rough normal equations omit this fraction of the identity's trace, and are in float32 down to this gap.
-_DROPPED_TRACE, _FLOAT32_GAP = 1e-2, 1e-4
+_DROPPED_TRACE = 1e-2
+_FLOAT32_GAP = 1e-4
 # A constraint is a row whose cost is this many times the others'.
 _CONSTRAINT_COST = 1e18
 
@@ -52,8 +53,10 @@ def _solve(
     qp: HingeQP, x: Floats, b: Floats, spread: float, is_late: Callable[[], bool], is_rough: bool
 ) -> QPAnswer:
     n, d = qp.rows.shape
-    curvature, point = np.repeat([1.0, 0.0], [d, qp.n_biases]), np.concatenate([x, b])
-    rounded, squares = qp.rows.astype(np.float32) if is_rough else qp.rows, np.vecdot(qp.rows, qp.rows) + 1
+    curvature = np.repeat([1.0, 0.0], [d, qp.n_biases])
+    point = np.concatenate([x, b])
+    rounded = qp.rows.astype(np.float32) if is_rough else qp.rows
+    squares = np.vecdot(qp.rows, qp.rows) + 1
 
     def times(point: Floats) -> Floats:
         return qp.rows @ point[:d] - qp.signs * point[d:][qp.scores]
@@ -61,11 +64,18 @@ def _solve(
     def transposed_times(values: Floats) -> Floats:
         return np.concatenate([values @ qp.rows, -np.bincount(qp.scores, qp.signs * values, qp.n_biases)])
 
-    state, step = _centred_start(qp, qp.targets - times(point), spread), np.empty((4, n))
-    primal, dual, primal_step, dual_step = state[:2], state[2:], step[:2], step[2:]
-    (surplus, slack, alpha), (alpha_step, beta_step) = state[:3], dual_step
+    state = _centred_start(qp, qp.targets - times(point), spread)
+    step = np.empty((4, n))
+    primal = state[:2]
+    dual = state[2:]
+    primal_step = step[:2]
+    dual_step = step[2:]
+    surplus, slack, alpha = state[:3]
+    alpha_step, beta_step = dual_step
     soft_costs = np.where(np.isfinite(qp.costs), qp.costs, 0.0)
-    best_gap, best, overtime = np.inf, (point, alpha.copy()), 0
+    best_gap = np.inf
+    best = (point, alpha.copy())
+    overtime = 0
 
     with np.errstate(all="ignore"):
         for _ in range(_MAX_ITER):
@@ -77,7 +87,8 @@ def _solve(
             gap += alpha @ np.abs(violation - slack + surplus)
             overtime += complementarity <= _TOL * objective
             if gap < best_gap:
-                best_gap, best = gap, (point, alpha.copy())
+                best_gap = gap
+                best = (point, alpha.copy())
             if gap <= _TOL * objective or overtime > _PATIENCE or not np.isfinite(gap) or is_late():
                 break
 
@@ -87,7 +98,8 @@ def _solve(
             is_early = is_rough and complementarity > _FLOAT32_GAP * objective
             factor = _cholesky(_gram(qp, (rounded if is_early else qp.rows)[kept], kept, weights), curvature)
 
-            right_side, drift = violation, -primal
+            right_side = violation
+            drift = -primal
             for is_corrector in (False, True):
                 point_step = lapack.dpotrs(factor, residual + transposed_times(weights * right_side))[0]
                 np.multiply(weights, right_side - times(point_step), out=alpha_step)
@@ -99,7 +111,8 @@ def _solve(
                     second_order = primal_step * dual_step
                     predicted = max(0.0, 1 - length + length**2 * second_order.sum() / complementarity)
                     centring = (min(1.0, predicted) ** 3 * complementarity / (2 * n) - second_order) / dual
-                    right_side, drift = violation + centring[0] - centring[1], centring - primal
+                    right_side = violation + centring[0] - centring[1]
+                    drift = centring - primal
             length = min(1.0, 0.995 * length)
             point = point + length * point_step
             step *= length
@@ -116,12 +129,15 @@ def _influential(traces: Floats, n_unknowns: int) -> Array:
 
 def _gram(qp: HingeQP, rows: Array, kept: Array | slice, weights: Floats) -> Floats:
     """The upper triangle of Σᵢ weightsᵢ aᵢ aᵢᵀ over the `kept` `rows`, each extended by its bias's sign."""
-    (n, d), roots = rows.shape, np.sqrt(weights[kept]).astype(rows.dtype)
+    n, d = rows.shape
+    roots = np.sqrt(weights[kept]).astype(rows.dtype)
     # Each row has one bias, so with many scores a dense matrix would be mostly zeros.
     entries = (-qp.signs[kept] * roots).astype(rows.dtype), qp.scores[kept], np.arange(n + 1)
-    scaled, in_biases = rows * roots[:, None], sparse.csc_array(entries, (qp.n_biases, n))
+    scaled = rows * roots[:, None]
+    in_biases = sparse.csc_array(entries, (qp.n_biases, n))
     gram: Floats = np.diag(np.append(np.zeros(d), np.bincount(qp.scores, weights * qp.signs**2, qp.n_biases)))
-    gram[:d, :d], gram[:d, d:] = scaled.T @ scaled, (in_biases @ scaled).T
+    gram[:d, :d] = scaled.T @ scaled
+    gram[:d, d:] = (in_biases @ scaled).T
     return gram
 
 

@@ -17,12 +17,15 @@ class Libsvm:
     """It starts at libsvm's default tolerance, which `sharpen` tightens."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._level, self._iterations = run, 0, 0.0
+        self._run = run
+        self._level = 0
+        self._iterations = 0.0
 
     def __call__(self, qp: HingeQP) -> QPAnswer:
         self._iterations = max(self._iterations, _FIRST_WORK / len(qp.rows))
         while True:
-            started, limit = self._run.seconds, min(int(self._iterations) + 1, _MOST_ITERATIONS)
+            started = self._run.seconds
+            limit = min(int(self._iterations) + 1, _MOST_ITERATIONS)
             svm = SVC(kernel="linear", tol=_TOLERANCES[self._level], max_iter=limit)
             with ignoring_warnings("Solver terminated early"):
                 svm.fit(qp.rows * qp.signs[:, None], qp.signs, sample_weight=qp.costs)
@@ -35,5 +38,6 @@ class Libsvm:
         return QPAnswer(svm.coef_[0], -svm.intercept_, alpha)
 
     def sharpen(self) -> bool:
-        before, self._level = self._level, min(self._level + 1, len(_TOLERANCES) - 1)
+        before = self._level
+        self._level = min(self._level + 1, len(_TOLERANCES) - 1)
         return self._level != before

@@ -25,7 +25,8 @@ _LEAST_SAMPLED = 50
 _SCREENED_FROM = 60_000
 # Its steps cost the cube of the number of biases, and it takes some for each row that can be active. Past
 # these numbers, the interior-point method's few matrix products are faster.
-_MOST_BIASES, _MOST_ACTIVE = 32, 256
+_MOST_BIASES = 32
+_MOST_ACTIVE = 256
 
 
 class ScreenedSolver:
@@ -35,7 +36,8 @@ class ScreenedSolver:
     """
 
     def __init__(self, is_late: Callable[[], bool], trusted: bool = True) -> None:
-        self._is_late, self.trusted = is_late, trusted
+        self._is_late = is_late
+        self.trusted = trusted
         self._failures = self._rests = 0
         self._n_rows: int | None = None
         self._spread = 1.0
@@ -46,15 +48,19 @@ class ScreenedSolver:
             return self._solve(qp, guess)
         fewest = 3 * (d + qp.n_biases) + 40
         n_rows = n if guess is None else self._n_rows or n
-        start, spread = guess, self._spread
+        start = guess
+        spread = self._spread
         sampling_error = fewest + int(6 * np.sqrt(_SAMPLE_STRIDE * d * n))
         if n >= _SAMPLED_FROM and n_rows > sampling_error and 2 * sampling_error < n:
             sample = _sample(qp)
             if 2 * len(sample.rows) < n:
-                start, n_rows, spread = ScreenedSolver(self._is_late)(sample, None)[:2], sampling_error, 0.3
+                start = ScreenedSolver(self._is_late)(sample, None)[:2]
+                n_rows = sampling_error
+                spread = 0.3
         answer = _screened(self._solve, qp, start, n_rows, spread) if start else self._solve(qp)
         if guess is not None:
-            before, after = qp.shortfalls(*guess), qp.shortfalls(answer.x, answer.b)
+            before = qp.shortfalls(*guess)
+            after = qp.shortfalls(answer.x, answer.b)
             crossed = before * after < 1e-6 * np.abs(before)
             reach = np.abs(before[crossed]).max(initial=0.0)
             self._n_rows = fewest + int(1.5 * np.count_nonzero(np.abs(before) <= reach))
@@ -92,7 +98,8 @@ def _screened(
     solve: _Method, qp: HingeQP, guess: tuple[Floats, Floats], n_rows: int, spread: float
 ) -> QPAnswer:
     violation = qp.shortfalls(*guess)
-    distance, is_violated = np.abs(violation), violation > 0
+    distance = np.abs(violation)
+    is_violated = violation > 0
     kept = is_violated & np.isinf(qp.costs)
     start = guess
     while 2 * n_rows < len(distance):
@@ -106,9 +113,12 @@ def _screened(
             return answer
         if n_crossed < n_rows:
             kept |= crossed
-            start, n_rows = answer[:2], int(1.3 * n_rows)
+            start = answer[:2]
+            n_rows = int(1.3 * n_rows)
         else:
-            start, n_rows, spread = guess, 3 * n_rows, min(1.0, 3 * spread)
+            start = guess
+            n_rows = 3 * n_rows
+            spread = min(1.0, 3 * spread)
     return solve(qp, guess=start, spread=spread)
 
 

@@ -44,7 +44,8 @@ class StepQP:
     def from_qp(self, x: Floats, b: Floats) -> tuple[Floats, Floats, Floats]:
         """The block's unknowns, b and v."""
         x = x + self.origin
-        own, v = x[: len(x) - len(self.v_units)], x[len(x) - len(self.v_units) :]
+        own = x[: len(x) - len(self.v_units)]
+        v = x[len(x) - len(self.v_units) :]
         own = own if self.basis is None else (own.reshape(-1, len(self.basis)) @ self.basis).ravel()
         return own, b + self.means @ x, (v * self.v_units).reshape(len(b), -1)
 
@@ -55,12 +56,17 @@ class StepQP:
 
 def step_qps(problem: JointProblem, block: Block, point: Point, proximal: float) -> Iterator[StepQP]:
     """One QP a score for the w step; a single QP for the r step."""
-    curvature, basis = 1 + proximal + (problem.anchor if block == "r" else 0.0), None
-    linear, w, r = block_linear_term(problem, block, point, proximal), point.w, point.r
+    curvature = 1 + proximal + (problem.anchor if block == "r" else 0.0)
+    basis = None
+    linear = block_linear_term(problem, block, point, proximal)
+    w = point.w
+    r = point.r
     if problem.ridge:
         values, vectors = np.linalg.eigh(block_curvature(problem, block, point, proximal) / curvature)
         basis = vectors / np.sqrt(values) @ vectors.T
-        linear, w, r = linear @ basis, w @ basis, r @ basis
+        linear = linear @ basis
+        w = w @ basis
+        r = r @ basis
     if block == "w":
         pooled = problem.pool(r).reshape(problem.n_bags, 1, -1)
         for score, own in enumerate(linear):
@@ -91,11 +97,14 @@ def _step_qp(
             4.0 * len(signs) * len(v_units), "A step with these covariates", "Leave the heads free."
         )
         of_own_score = np.kron(np.eye(len(scores))[None], problem.covariates[:, None])
-        features, linear = np.dstack([features, of_own_score * v_units]), np.append(linear, 0 * v_units)
+        features = np.dstack([features, of_own_score * v_units])
+        linear = np.append(linear, 0 * v_units)
         limits = None if limits is None else np.pad(limits, [(0, 0), (0, len(v_units))])
     features = np.ascontiguousarray(features[bags])
     n, n_scores, d = features.shape
-    rows, means, origin = np.empty((n * n_scores, d)), np.zeros((n_scores, d)), linear.ravel() / curvature
+    rows = np.empty((n * n_scores, d))
+    means = np.zeros((n_scores, d))
+    origin = linear.ravel() / curvature
     signed_deviations(features, signs, means, rows)
     owners = np.arange(n * n_scores) % n_scores if n_scores > 1 else np.zeros(n, np.int64)
     qp = HingeQP(rows, 1 - rows @ origin, costs / curvature, signs, owners, n_scores)
@@ -120,7 +129,8 @@ def _margins(problem: JointProblem, scores: Ints) -> tuple[Ints | slice, Floats,
 
 
 def _nonnegativity_rows(problem: JointProblem, basis: Floats | None, n_heads: int) -> Floats:
-    bags, basis = problem.bags, np.eye(n_heads) if basis is None else basis
+    bags = problem.bags
+    basis = np.eye(n_heads) if basis is None else basis
     require_memory(
         4.0 * bags.n_instances * (bags.n_features + 4) * basis.size,
         f"Keeping the weights of {bags.n_instances:,} instances non-negative",
@@ -138,9 +148,13 @@ def _step_from_qps(
     answer_of: Callable[[StepQP], QPAnswer],
 ) -> Step:
     """Put the answers to a step's QPs together, and measure their error by duality."""
-    unknowns, biases, answered, loss = [], point.b.copy(), [], 0.0
+    unknowns = []
+    biases = point.b.copy()
+    answered = []
+    loss = 0.0
     v = np.empty((len(biases), 0)) if point.v is None else point.v.copy()
-    alpha, bags = np.zeros(problem.signs.shape), np.arange(problem.n_bags)[:, None]
+    alpha = np.zeros(problem.signs.shape)
+    bags = np.arange(problem.n_bags)[:, None]
     for part in step_qps(problem, block, point, proximal):
         answer = answer_of(part)
         x, biases[part.scores], v[part.scores] = part.from_qp(answer.x, answer.b)
@@ -170,7 +184,9 @@ class DenseSteps:
         qp_solver: QPSolver | None = None,
         is_late: Callable[[], bool] = never_late,
     ) -> None:
-        self.problem, self.proximal, self.qp_solver = problem, proximal, qp_solver
+        self.problem = problem
+        self.proximal = proximal
+        self.qp_solver = qp_solver
         self._is_late = is_late
         self._native = {
             "w": [ScreenedSolver(is_late) for _ in range(problem.n_scores)],

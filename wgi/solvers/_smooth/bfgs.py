@@ -34,7 +34,10 @@ def minimize(
     `shift` may change the objective a little before a step, and says so. The curvature seen so far is kept.
     Where the value changes by less than the fraction `noise`, the slope judges a step instead.
     """
-    past, direction, count, scale = np.empty((3, n_steps, len(x))), np.empty(len(x)), 0, 1.0
+    past = np.empty((3, n_steps, len(x)))
+    direction = np.empty(len(x))
+    count = 0
+    scale = 1.0
     for n_taken in range(n_steps):
         if shift(n_taken) or not n_taken:
             value, gradient = objective(x)
@@ -45,11 +48,13 @@ def minimize(
         slope = bfgs_direction(past, count, gradient, guess, scale, direction)
         if (found := _backtrack(objective, x, value, direction, slope, noise)) is None:
             break
-        before, (x, value, gradient) = (x, gradient, guess), found
+        before = (x, gradient, guess)
+        x, value, gradient = found
         guess = precondition(gradient) if precondition else gradient
         if latest := bfgs_remember(past, count, before, (x, gradient, guess)):
             # A preconditioner is trusted, unless the step met far more curvature than it foresaw.
-            scale, count = min(1.0, 2 * latest) if precondition else latest, count + 1
+            scale = min(1.0, 2 * latest) if precondition else latest
+            count = count + 1
     return x
 
 

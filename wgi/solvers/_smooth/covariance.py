@@ -7,7 +7,8 @@ import numpy as np
 from wgi.core.bags import Bags
 from wgi.core.types import Floats
 
-_AXES, _SAMPLED_VALUES = 64, 1 << 22
+_AXES = 64
+_SAMPLED_VALUES = 1 << 22
 
 
 class Covariance(NamedTuple):
@@ -37,7 +38,8 @@ class Covariance(NamedTuple):
     def solve(self, form: Floats, vectors: Floats) -> Floats:
         """(I + Σ ⊗ `form`)⁻¹ `vectors`."""
         sizes, rotation = np.linalg.eigh(form)
-        vectors, outside = vectors @ rotation, 1 / (1 + self.rest * sizes)
+        vectors = vectors @ rotation
+        outside = 1 / (1 + self.rest * sizes)
         inside = self.axes.T @ vectors * (1 / (1 + np.outer(self.variances, sizes)) - outside)
         return (vectors * outside + self.axes @ inside) @ rotation.T
 

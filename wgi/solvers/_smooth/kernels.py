@@ -30,7 +30,10 @@ def bfgs_direction(
     H starts from scale · P, and `guess` is P gradient.
     `past` holds `count` steps, their changes in the gradient, and P times those changes.
     """
-    steps, changes, guessed, (shares, curvatures) = past[0], past[1], past[2], np.empty((2, count))
+    steps = past[0]
+    changes = past[1]
+    guessed = past[2]
+    shares, curvatures = np.empty((2, count))
     for j in range(len(out)):
         out[j] = -gradient[j]
     for k in range(count - 1, -1, -1):
@@ -76,9 +79,11 @@ def solve_by_rows(
     in_w: Array, in_r: Array, in_b: Array, scores: Ints, factor: Floats, y: Floats, v: Floats
 ) -> None:
     """v − Jᵀ (I + J Jᵀ)⁻¹ J v in place, for v = (w, r, b). `factor` is the Cholesky factor of that matrix."""
-    p, s = in_w.shape[1], in_r.shape[1]
+    p = in_w.shape[1]
+    s = in_r.shape[1]
     n_scores = (len(v) - s) // (p + 1)
-    r, b = v[n_scores * p : n_scores * p + s], v[n_scores * p + s :]
+    r = v[n_scores * p : n_scores * p + s]
+    b = v[n_scores * p + s :]
     for i in range(len(y)):
         y[i] = _dot(in_w[i], v[scores[i] * p :]) + _dot(in_r[i], r) + in_b[i] * b[scores[i]]
     _solve_lower(factor, y)
@@ -95,8 +100,11 @@ def solve_by_blocks(factors: Array, couplings: Array, schur: Array, own: Floats,
 
     Each score's block is its w and then its b, which `own` has room for.
     """
-    n_scores, p, s = len(own), own.shape[1] - 1, len(schur)
-    r, b = v[n_scores * p : n_scores * p + s], v[n_scores * p + s :]
+    n_scores = len(own)
+    p = own.shape[1] - 1
+    s = len(schur)
+    r = v[n_scores * p : n_scores * p + s]
+    b = v[n_scores * p + s :]
     for score in range(n_scores):
         for j in range(p + 1):
             own[score, j] = v[score * p + j] if j < p else b[score]

@@ -15,7 +15,8 @@ from wgi.solvers._products import Scorer
 from wgi.solvers.result import Point
 
 BLOCK_SIZE = 6
-_FEWEST_STEPS, _MOST_STEPS = 5, 10
+_FEWEST_STEPS = 5
+_MOST_STEPS = 10
 _SETTLED = 0.02
 
 
@@ -26,21 +27,28 @@ def projected_dual_matrix(
 
     The columns of `guess` are directions to start from, beside r.
     """
-    (n_scores, m, _), rng = point.w.shape, np.random.default_rng(0)
+    n_scores, m, _ = point.w.shape
+    rng = np.random.default_rng(0)
     is_live = point.r.any(axis=0)
     further = rng.standard_normal((len(point.r), BLOCK_SIZE)) if guess is None else guess
     right = np.linalg.qr(np.hstack([point.r[:, is_live], further])).Q
     left = np.linalg.qr(rng.standard_normal((n_scores * m, right.shape[1]))).Q
-    lefts, rights, images, largest = left, right, np.empty((len(left), 0)), 0.0
+    lefts = left
+    rights = right
+    images = np.empty((len(left), 0))
+    largest = 0.0
     for step in range(1, _MOST_STEPS + 1):
         # A vector-Jacobian product gives both M right and Mᵀ left.
         image, preimage = scorer(left.reshape(n_scores, m, -1), right)[1](theta)
         images = np.hstack([images, image := image.reshape(len(left), -1)])
-        before, largest = largest, np.sqrt(np.linalg.eigvalsh(images.T @ images)[-1])
+        before = largest
+        largest = np.sqrt(np.linalg.eigvalsh(images.T @ images)[-1])
         if step == _MOST_STEPS or (step >= _FEWEST_STEPS and largest <= (1 + _SETTLED) * before):
             break
-        left, right = _new_directions(image, lefts), _new_directions(preimage, rights)
-        lefts, rights = np.hstack([lefts, left]), np.hstack([rights, right])
+        left = _new_directions(image, lefts)
+        right = _new_directions(preimage, rights)
+        lefts = np.hstack([lefts, left])
+        rights = np.hstack([rights, right])
     return images, rights
 
 

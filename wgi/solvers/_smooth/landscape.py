@@ -25,7 +25,8 @@ _WIDE_OPERATIONS = 2e9
 # With fewer features, the whole matrix in float32 costs no more than Lanczos steps, and misses no direction.
 _LANCZOS_FEATURES = 1200
 # Multipliers below these shares of their root mean square are sampled: for a bound, and for new heads alone.
-_FINE, _COARSE = 0.03, 0.5
+_FINE = 0.03
+_COARSE = 0.5
 FIRST_HEADS = 8
 
 
@@ -42,13 +43,18 @@ class Landscape:
         guess: Point | None = None,
         tol: float = 1e-13,
     ) -> None:
-        self._guess, self._tol = guess, tol
-        self.problem, self.is_late, products = problem, is_late, problem.products
+        self._guess = guess
+        self._tol = tol
+        self.problem = problem
+        self.is_late = is_late
+        products = problem.products
         # What float32 would do to a score of unit-length heads. Only products with many instances gain by it.
-        self.float32_error, self.is_wide = np.inf, False
+        self.float32_error = np.inf
+        self.is_wide = False
         if isinstance(products, InstanceProducts) and products.n_values > BLOCK_VALUES:
             squared_size = 1 + float(np.quantile(products.entry_bounds[0].max(axis=1), 0.9)) ** 2
-            self.float32_error, m = 1e-8 * squared_size / problem.score_unit, problem.n_features
+            self.float32_error = 1e-8 * squared_size / problem.score_unit
+            m = problem.n_features
             is_costly = m >= WIDE_FEATURES and products.n_values * m * problem.n_scores >= _WIDE_OPERATIONS
             # A ridge's bound needs every singular value above 1, and there are many.
             self.is_wide = is_costly and not problem.ridge and self.float32_error < 1e-4
@@ -58,7 +64,8 @@ class Landscape:
 
     def rescaled(self, problem: JointProblem) -> "Landscape":
         """For `problem`, whose C and `covariate_ridge` are this one's times one factor."""
-        other, factor = copy(self), problem.C / self.problem.C
+        other = copy(self)
+        factor = problem.C / self.problem.C
         alpha, matrix, values, basis = self.at_zero
         other.problem = problem
         other.at_zero = Spectrum(factor * alpha, factor * matrix, factor * values, basis)
@@ -99,8 +106,10 @@ class Landscape:
     @cached_property
     def at_zero(self) -> Spectrum:
         """The dual matrix at W = 0, which is the loss's negative gradient in W there."""
-        problem, zero = self.problem, self.zero_point
-        scores, alpha = problem.scores(*zero), problem.costs
+        problem = self.problem
+        zero = self.zero_point
+        scores = problem.scores(*zero)
+        alpha = problem.costs
         if problem.loss.has("gradient"):
             alpha = problem._dual.multipliers_at(scores)
         elif not problem.is_hinge:

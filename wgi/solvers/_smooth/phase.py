@@ -22,10 +22,13 @@ from wgi.solvers._smooth.variable_projection import projected_round
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
 
-_STEPS_A_ROUND, _SMOOTH_STEPS_A_ROUND, _WIDE_STEPS_A_ROUND = 21, 30, 20
+_STEPS_A_ROUND = 21
+_SMOOTH_STEPS_A_ROUND = 30
+_WIDE_STEPS_A_ROUND = 20
 # Margins this near to mattering count in the preconditioner, and a curvature is averaged as widely.
 # A convex nonsmooth problem can afford a narrower band.
-_BAND, _NARROW_BAND = 0.1, 0.04
+_BAND = 0.1
+_NARROW_BAND = 0.04
 # Of a smooth loss, it leaves out the flattest scores, which together hold this share of the curvature.
 _NEGLECTED_CURVATURE = 0.05
 # A round works on a copy of the bags that matter, if they are no more than this share.
@@ -47,7 +50,9 @@ class Schedule(NamedTuple):
 
 def spare_values(problem: JointProblem, n_heads: int) -> float:
     """How many numbers the preconditioner may hold. Refuses a smooth phase that would not fit without it."""
-    L, m, products = problem.n_scores, max(problem._source.shape[1:]) - 1, problem.products
+    L = problem.n_scores
+    m = max(problem._source.shape[1:]) - 1
+    products = problem.products
     search = (3 * _SMOOTH_STEPS_A_ROUND + 12) * (L + 1) * m * n_heads + 8 * n_heads**2
     needed = products.working_values(L, n_heads) + search + (4 * L + 6) * (m + 1) ** 2
     require_memory(
@@ -66,12 +71,15 @@ class SmoothPhase:
     """
 
     def __init__(self, landscape: Landscape, point: Point, schedule: Schedule) -> None:
-        self.landscape, self.problem, self.point = landscape, landscape.problem, point
+        self.landscape = landscape
+        self.problem = landscape.problem
+        self.point = point
         self.schedule = schedule
         self.is_smooth = self.problem.loss.has("gradient")
         self.rho = 1.0 if self.is_smooth else schedule.first * landscape.first_rho(point)
         self.alpha = np.zeros_like(self.problem.y)
-        self.best, self.objective = point, np.inf
+        self.best = point
+        self.objective = np.inf
         self.primal_error = 0.0 if self.is_smooth else 1.0
         self._moves: Floats | None = None
         is_narrow = self.problem.n_heads is None and not self.is_smooth
@@ -79,11 +87,16 @@ class SmoothPhase:
         self._float32_error = landscape.float32_error
 
     def round(self, accuracy: float, n_steps: int | None = None) -> None:
-        problem, landscape, point = self.problem, self.landscape, self.point
-        loss, y, costs = problem.loss, problem.y, problem.costs
+        problem = self.problem
+        landscape = self.landscape
+        point = self.point
+        loss = problem.loss
+        y = problem.y
+        costs = problem.costs
         rho = costs if self.is_smooth else self.rho * landscape.rho_scales
         whole = Surrogate(problem, point.r.shape[1], self.alpha * problem.dual_signs, rho)
-        before, previous = problem.scores(*point), self.objective
+        before = problem.scores(*point)
+        previous = self.objective
         noise = self._float32_error * (1 + problem.regularizer(point.w, point.r))
         rough = noise < accuracy
         with np.errstate(over="ignore", invalid="ignore"):
@@ -102,13 +115,15 @@ class SmoothPhase:
         self._moves = np.abs(scores - before)
         regularizer = problem._regularizer_at(point)
         self.alpha = whole.smoothed(scores)[1] * problem.dual_signs
-        self.best, self.objective = self.point, regularizer + problem.total(loss.value(y, scores))
+        self.best = self.point
+        self.objective = regularizer + problem.total(loss.value(y, scores))
         if not self.is_smooth:
             norms = float(np.vdot(point.w, point.w) + np.vdot(point.r, point.r)) / 2
             t = loss._best_multiple(y, scores, costs, 2 * regularizer - norms)
             scaled = t * norms + t * t * (regularizer - norms) + problem.total(loss.value(y, t * scores))
             if scaled < self.objective:
-                self.best, self.objective = self.point.scaled(t), scaled
+                self.best = self.point.scaled(t)
+                self.objective = scaled
             lagrangian = (
                 regularizer
                 + problem._dual.loss_term(self.alpha)
@@ -122,7 +137,9 @@ class SmoothPhase:
     def _gauss_newton_round(
         self, whole: Surrogate, scores: Floats, rough: bool, accuracy: float, n_steps: int | None
     ) -> Point:
-        problem, landscape, part = self.problem, self.landscape, whole
+        problem = self.problem
+        landscape = self.landscape
+        part = whole
         bags = self._bags_within_reach(whole, scores)
         if (bags := landscape.used if rough and bags is None else bags) is not None:
             scorer = landscape.rough_scorer(bags) if rough else problem.products.scores_of(bags, False)
@@ -147,7 +164,8 @@ class SmoothPhase:
             return None
         typical = np.sqrt(np.vdot(self._moves, self._moves) / scores.size)
         reach = self._moves + typical + self._band
-        below, above = whole.smoothed(scores - reach)[1], whole.smoothed(scores + reach)[1]
+        below = whole.smoothed(scores - reach)[1]
+        above = whole.smoothed(scores + reach)[1]
         activity = np.abs(whole.theta) + np.abs(below) + np.abs(above)
         bags = np.flatnonzero(activity.dot(np.ones(scores.shape[1])))
         return bags if 0 < len(bags) <= _WORKING_SHARE * len(scores) else None
@@ -166,7 +184,8 @@ class SmoothPhase:
         return influence > least * (1 - 1e-9), curvature
 
     def _preconditioner(self, in_play: Array, curvature: Floats) -> Preconditioner | None:
-        problem, (w, r, b) = self.problem, self.point[:3]
+        problem = self.problem
+        w, r, b = self.point[:3]
         if not curvature.any():
             return None
         spare = spare_values(problem, r.shape[1])

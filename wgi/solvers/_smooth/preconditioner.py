@@ -49,7 +49,8 @@ def gauss_newton(
     w, r = point[:2]
     n_own = w[0].size + (0 if covariates is None else covariates.shape[1])
     scores, bags = np.nonzero(in_play.T)
-    n_rows, row_size = len(bags), n_own + r.size
+    n_rows = len(bags)
+    row_size = n_own + r.size
     by_rows = n_rows < 1.5 * r.size
     if min(n_rows, r.size) > _LARGEST_SYSTEM or (
         not by_rows and len(w) * n_own * r.size > _MOST_JACOBIAN_VALUES
@@ -59,11 +60,9 @@ def gauss_newton(
     systems = 3 * n_rows**2 if by_rows else len(w) * n_own * row_size + 5 * r.size**2
     if (1 if by_rows else 2) * n_rows / stride * row_size + systems > spare_values:
         return None
-    scores, bags, units = (
-        scores[::stride].copy(),
-        bags[::stride].copy(),
-        np.ones(len(w) * (n_own + 1) + r.size),
-    )
+    scores = scores[::stride].copy()
+    bags = bags[::stride].copy()
+    units = np.ones(len(w) * (n_own + 1) + r.size)
     roots = np.sqrt(stride * rho[bags, scores])
     units[-len(w) :] = bias_unit = 1 / np.sqrt(_BIAS_CURVATURE * rho.mean())
     spans = [slice(*ends) for ends in pairwise(np.searchsorted(scores, np.arange(len(w) + 1)).tolist())]
@@ -110,7 +109,8 @@ def _gram(rows: Array) -> Floats:
 
 def _block_form(by_score: Iterable[_Rows]) -> Callable[[Floats], None]:
     """Each score's block eliminated, leaving the Schur complement in r."""
-    factors, couplings = [], []
+    factors = []
+    couplings = []
     # BLAS starts the sum from nothing.
     schur: Any = None
     for in_w, in_r, in_b in by_score:
@@ -121,7 +121,8 @@ def _block_form(by_score: Iterable[_Rows]) -> Callable[[Floats], None]:
         schur = blas.dsyrk(1.0, in_r.T, 1.0, schur, overwrite_c=True) if len(in_r) else schur
         factors.append(factor.astype(np.float32))
         couplings.append(coupling.T.astype(np.float32))
-    last, room = _factor_of_one_plus(schur.T).astype(np.float32), np.empty((len(factors), len(factors[0])))
+    last = _factor_of_one_plus(schur.T).astype(np.float32)
+    room = np.empty((len(factors), len(factors[0])))
     return partial(solve_by_blocks, np.array(factors), np.array(couplings), last, room)
 
 

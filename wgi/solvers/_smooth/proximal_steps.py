@@ -18,20 +18,29 @@ from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Block, Point
 
 # The iterations between two looks at a step's error, and the most that a step gets: at first, and at last.
-_STRIDE, _FIRST_LIMIT, _LAST_LIMIT = 10, 200, 20_000
+_STRIDE = 10
+_FIRST_LIMIT = 200
+_LAST_LIMIT = 20_000
 
 
 class ProximalSteps:
     """Each step runs until its proved error is small beside what it has gained, or beside `tol`."""
 
     def __init__(self, problem: JointProblem, tol: float, is_late: Callable[[], bool]) -> None:
-        self.problem, self.tol, self.is_late, self._limit = problem, tol, is_late, _FIRST_LIMIT
+        self.problem = problem
+        self.tol = tol
+        self.is_late = is_late
+        self._limit = _FIRST_LIMIT
         self._lengths = {"w": 1.0, "r": 1.0}
 
     def __call__(self, block: Block, point: Point) -> Step:
-        problem, smooth = self.problem, _BlockProblem(self.problem, block, point)
-        before, x = problem.objective(*point), smooth.vector_of(point)
-        ahead, momentum, length = x, 1.0, 2 * self._lengths[block]
+        problem = self.problem
+        smooth = _BlockProblem(self.problem, block, point)
+        before = problem.objective(*point)
+        x = smooth.vector_of(point)
+        ahead = x
+        momentum = 1.0
+        length = 2 * self._lengths[block]
         for iteration in count(1):
             new, length = smooth.descend(ahead, length)
             # Momentum starts again where it has turned against the step.
@@ -39,16 +48,19 @@ class ProximalSteps:
             following = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
             x, ahead, momentum = new, new + (momentum - 1) / following * (new - x), following
             if iteration % _STRIDE == 0:
-                found, length = smooth.point_of(x), 1.5 * length
+                found = smooth.point_of(x)
+                length = 1.5 * length
                 alpha = problem._dual.multipliers_at(problem.scores(*found))
-                error, gain = block_errors(problem, found, alpha)[block], before - problem.objective(*found)
+                error = block_errors(problem, found, alpha)[block]
+                gain = before - problem.objective(*found)
                 if error <= max(gain, self.tol * before) / 3 or iteration >= self._limit or self.is_late():
                     break
         self._lengths[block] = length
         return Step(found, alpha, lambda: error)
 
     def sharpen(self) -> bool:
-        before, self._limit = self._limit, min(10 * self._limit, _LAST_LIMIT)
+        before = self._limit
+        self._limit = min(10 * self._limit, _LAST_LIMIT)
         return self._limit != before
 
 
@@ -56,12 +68,13 @@ class _BlockProblem:
     """The objective in one block and the bias, as one vector, on centred features."""
 
     def __init__(self, problem: JointProblem, block: Block, point: Point) -> None:
-        self.problem, self.block, self.point = problem, block, point
-        self.shape, self.size = getattr(point, block).shape, getattr(point, block).size
-        self.curvature, self.linear = (
-            block_curvature(problem, block, point),
-            block_linear_term(problem, block, point),
-        )
+        self.problem = problem
+        self.block = block
+        self.point = point
+        self.shape = getattr(point, block).shape
+        self.size = getattr(point, block).size
+        self.curvature = block_curvature(problem, block, point)
+        self.linear = block_linear_term(problem, block, point)
         self.penalty = problem.penalty if block == "r" else None
         # In the w step every score has the same features; in the r step they share the unknowns instead.
         features = problem.pool(point.r)[:, None] if block == "w" else problem.adjoint(point.w)
@@ -88,7 +101,8 @@ class _BlockProblem:
 
     def gradient(self, x: Floats) -> Floats:
         """Of all but the penalty."""
-        unknowns, problem = x[: self.size].reshape(self.shape), self.problem
+        unknowns = x[: self.size].reshape(self.shape)
+        problem = self.problem
         rows = self.features.reshape(-1, self.features.shape[2])
         scores = (rows @ unknowns.reshape(-1, rows.shape[1]).T).reshape(problem.y.shape) - x[self.size :]
         gradients = problem.costs * problem.loss.gradient(problem.y, scores)

@@ -15,7 +15,8 @@ from wgi.solvers.losses import Multinomial
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
 
-_STEPS_A_ROUND, _MOST_ROUNDS = 30, 40
+_STEPS_A_ROUND = 30
+_MOST_ROUNDS = 40
 # A bag far from its margin has no curvature, so every score is lent this share of a squared loss's.
 _LEAST_CURVATURE = 1e-6
 _FLOAT32_TOL = 1e-6
@@ -23,7 +24,9 @@ _FLOAT32_TOL = 1e-6
 
 def with_best_bias(problem: JointProblem, point: Point) -> Point:
     """`point`, whose w and v are zero, with the b that has the least loss."""
-    y, costs, loss = problem.y, problem.costs, problem.loss
+    y = problem.y
+    costs = problem.costs
+    loss = problem.loss
     if problem.is_hinge:
         return point._replace(b=-np.sign((costs * y).sum(axis=0)))
     # Measured from one bag, constant targets are met exactly.
@@ -56,10 +59,8 @@ def rank_zero_optimum(problem: JointProblem, guess: Point | None = None, tol: fl
 
 def best_linear_part(problem: JointProblem, point: Point, scores: Floats, tol: float) -> Point:
     """`point`, whose W gives `scores`, with v and b to within a relative `tol` of the best objective."""
-    covariates, ridge = (
-        problem._covariates or Covariates(np.empty((problem.n_bags, 0))),
-        problem.covariate_ridge,
-    )
+    covariates = problem._covariates or Covariates(np.empty((problem.n_bags, 0)))
+    ridge = problem.covariate_ridge
     x = np.column_stack([*point[3:], point.b]).ravel()
     latest: Any = None
     is_rough = tol >= _FLOAT32_TOL

@@ -36,13 +36,18 @@ class Surrogate:
         scorer: Scorer | None = None,
     ) -> None:
         chosen = slice(None) if bags is None else bags
-        self.loss, self.ridge, self.is_smooth = problem.loss, problem.ridge, problem.loss.has("gradient")
-        self.y, self.costs, self.rho = problem.y[chosen].copy(), problem.costs[chosen].copy(), rho[chosen]
+        self.loss = problem.loss
+        self.ridge = problem.ridge
+        self.is_smooth = problem.loss.has("gradient")
+        self.y = problem.y[chosen].copy()
+        self.costs = problem.costs[chosen].copy()
+        self.rho = rho[chosen]
         self.theta = self._next_theta = theta[chosen]
         self._shifts = problem.n_heads is None and not self.is_smooth
         self._scores = scorer or problem.products.scores
         self._w_shape, self._ones = (problem.n_scores, problem.n_features, n_heads), np.ones(len(self.y))
-        self._n_w, self._v_unit = problem.n_features * n_heads, problem.covariate_ridge**-0.5
+        self._n_w = problem.n_features * n_heads
+        self._v_unit = problem.covariate_ridge**-0.5
         self._n_own = problem.n_scores * (self._n_w + problem._n_covariates)
         self._covariates = None if problem.covariates is None else problem.covariates[chosen]
 
@@ -54,7 +59,9 @@ class Surrogate:
 
     def _parts(self, x: Floats) -> tuple[Floats, Floats, Floats, Any]:
         n_scores, _, n_heads = self._w_shape
-        w, r, v = x[: self._n_own], x[self._n_own : -n_scores].reshape(-1, n_heads), None
+        w = x[: self._n_own]
+        r = x[self._n_own : -n_scores].reshape(-1, n_heads)
+        v = None
         if self._covariates is not None:
             w, v = np.hsplit(w.reshape(n_scores, -1), [self._n_w])
         return w.reshape(self._w_shape), r, x[-n_scores:], None if v is None else v * self._v_unit
@@ -67,17 +74,22 @@ class Surrogate:
         return float(self.costs[:, 0].dot(values).sum()), -self.costs * gradients
 
     def __call__(self, x: Floats) -> tuple[float, Floats]:
-        (w, r, b, v), factors, covariates = self._parts(x), x[: -self._w_shape[0]], self._covariates
+        w, r, b, v = self._parts(x)
+        factors = x[: -self._w_shape[0]]
+        covariates = self._covariates
         scores, pullback = self._scores(w, r)
         scores = scores - b if covariates is None else scores + covariates @ v.T - b
         value, theta = self.smoothed(scores)
         # These are negative gradients, of all but the squared norms.
-        (in_w, in_r), self._next_theta = pullback(theta), theta
+        in_w, in_r = pullback(theta)
+        self._next_theta = theta
         if self.ridge:
             stacked = w.reshape(-1, r.shape[1])
-            w_gram, r_gram = stacked.T @ stacked, r.T @ r
+            w_gram = stacked.T @ stacked
+            r_gram = r.T @ r
             value += self.ridge / 2 * float(np.vdot(w_gram, r_gram))
-            in_w, in_r = in_w - w @ (self.ridge * r_gram), in_r - r @ (self.ridge * w_gram)
+            in_w = in_w - w @ (self.ridge * r_gram)
+            in_r = in_r - r @ (self.ridge * w_gram)
         in_v = None if covariates is None else theta.T @ covariates * self._v_unit
         gradient = flattened(in_w, in_r, self._ones.dot(theta), in_v)
         np.subtract(factors, gradient[: len(factors)], out=gradient[: len(factors)])

@@ -36,9 +36,12 @@ def projected_round(
     is_late: Callable[[], bool],
 ) -> Point:
     """The best point in `n_steps` steps from `point`. `scorer` scores `bags`, those of some cost."""
-    best, least, (w, r) = point, np.inf, point[:2]
+    best = point
+    least = np.inf
+    w, r = point[:2]
     kappa = _DEPENDENCE * total_curvatures(problem, problem.scores(*point)).mean() / problem.bags.sizes.mean()
-    in_w, in_r = kappa * (covariance.form(r[None, :-1]) + np.outer(r[-1], r[-1])), kappa * covariance.form(w)
+    in_w = kappa * (covariance.form(r[None, :-1]) + np.outer(r[-1], r[-1]))
+    in_r = kappa * covariance.form(w)
 
     def split(x: Floats) -> tuple[Floats, Floats]:
         return x[: w.size].reshape(w.shape), x[w.size :].reshape(r.shape)
@@ -50,7 +53,8 @@ def projected_round(
         found = best_linear_part(problem, Point(*split(x), *best[2:]), scores, linear_tol)
         values, gradients = problem.loss._value_and_gradient(problem.y, scores + problem._offsets(*found[2:]))
         if (value := problem.total(values) + problem._regularizer_at(found)) < least:
-            best, least = found, value
+            best = found
+            least = value
         return value, x + np.concatenate(pullback((problem.costs * gradients)[bags]), axis=None)
 
     def precondition(gradient: Floats) -> Floats:

@@ -54,7 +54,8 @@ class BlockLoss(NamedTuple):
     def fill_unweighted(self, block: Bags, out: Floats) -> None:
         """Each bag's mean and its sum of squared deviations: (n, 2, m)."""
         # Measuring from an instance leaves a constant feature with no deviation at all.
-        first, sizes = block.instances[0].astype(np.float64), block.sizes.astype(np.float64)
+        first = block.instances[0].astype(np.float64)
+        sizes = block.sizes.astype(np.float64)
         both = out.reshape(len(block), -1)
         mean_and_squares(block.instances, block.offsets, uniform_weights(block), first, sizes, both)
         out[:, 0], out[:, 1] = (out[:, 0] - self.origin) / self.unit, out[:, 1] / self.unit**2
@@ -70,8 +71,11 @@ class _Head:
     """One head on one block: its weights, and the weighted sums of the deviations from each bag's mean."""
 
     def __init__(self, setting: BlockLoss, block: Bags, means: Floats, q: Floats, c: float) -> None:
-        self.statistic, self.is_softmax = setting.statistic, setting.link == "softmax"
-        self.block, self.means, self.unit = block, means, setting.unit
+        self.statistic = setting.statistic
+        self.is_softmax = setting.link == "softmax"
+        self.block = block
+        self.means = means
+        self.unit = setting.unit
         self.bags = (block.instances, block.offsets, setting.origin + self.unit * means)
         self.sum_units = self.unit if self.statistic == "mean" else np.append(self.unit, self.unit**2)
         self.weights, self.sums = np.empty(block.n_instances), np.empty((len(block), len(self.sum_units)))
@@ -83,7 +87,9 @@ class _Head:
         self.shift = (self.total - 1) * means + self.sums[:, : len(q)]
 
     def pooled(self) -> Floats:
-        m, sums, shift = self.block.n_features, self.sums, self.shift
+        m = self.block.n_features
+        sums = self.sums
+        shift = self.shift
         if self.statistic == "mean":
             return self.means + shift
         variance = spread_factor(self.block) * (sums[:, m:] + shift * (self.total * shift - 2 * sums[:, :m]))
@@ -91,9 +97,12 @@ class _Head:
 
     def gradient(self, cotangent: Floats) -> Floats:
         """The gradient in [q; c], from the gradient `cotangent` in the statistic."""
-        m, sums, shift = self.block.n_features, self.sums, self.shift
+        m = self.block.n_features
+        sums = self.sums
+        shift = self.shift
         if self.statistic == "mean":
-            by_sums, by_total = cotangent, cotangent * self.means
+            by_sums = cotangent
+            by_total = cotangent * self.means
         else:
             by_squares = spread_factor(self.block) * cotangent[:, -m:]
             by_shift = 2 * by_squares * (self.total * shift - sums[:, :m])
@@ -102,10 +111,13 @@ class _Head:
             by_sums = np.hstack([by_shift - 2 * by_squares * shift, by_squares])
             by_total = by_shift * self.means + by_squares * shift**2
         if self.is_softmax:
-            weights, constants = self.weights, -np.einsum("ij,ij->i", by_sums, sums)
+            weights = self.weights
+            constants = -np.einsum("ij,ij->i", by_sums, sums)
         else:
-            weights, constants = uniform_weights(self.block), by_total.sum(axis=1)
+            weights = uniform_weights(self.block)
+            constants = by_total.sum(axis=1)
         by_bag = np.empty((len(sums), m + 1))
         pull_back(*self.bags, weights, by_sums / self.sum_units, constants, by_bag)
-        q_gradient, c_gradients = by_bag[:, :m].sum(axis=0) / self.unit, by_bag[:, m] * (not self.is_softmax)
+        q_gradient = by_bag[:, :m].sum(axis=0) / self.unit
+        c_gradients = by_bag[:, m] * (not self.is_softmax)
         return np.append(q_gradient + c_gradients @ self.means, c_gradients.sum())

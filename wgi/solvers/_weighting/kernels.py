@@ -19,7 +19,10 @@ def _four_rows(n: int, first: int, size: int, m: int) -> tuple[int, int, int, in
     Those of a long bag come one from each quarter, since four steady streams are read faster than one.
     """
     t, step = (first + n, (size + 3) // 4) if size * m > _LONG_BAG_VALUES else (first + 4 * n, 1)
-    u, v, w, last = t + step, t + 2 * step, t + 3 * step, first + size - 1
+    u = t + step
+    v = t + 2 * step
+    w = t + 3 * step
+    last = first + size - 1
     return t, min(u, last), min(v, last), min(w, last), u <= last, v <= last, w <= last
 
 
@@ -28,38 +31,68 @@ def weigh_and_sum(
     a: Array, offsets: Ints, centres: Floats, q: Floats, shifts: Floats, weights: Floats, sums: Floats
 ) -> None:
     """ωₜ = (qᵀdₜ + shifts[i]) / η or, if `shifts` is empty, softmax(qᵀdₜ); then Σₜ ωₜ [dₜ, dₜ²]."""
-    m, is_softmax, has_squares = a.shape[1], len(shifts) == 0, sums.shape[1] > a.shape[1]
+    m = a.shape[1]
+    is_softmax = len(shifts) == 0
+    has_squares = sums.shape[1] > a.shape[1]
     for i in range(len(offsets) - 1):
-        first, size, largest, total = offsets[i], offsets[i + 1] - offsets[i], -np.inf, 0.0
-        centre, plain, squared = centres[i], sums[i, :m], sums[i, m:]
+        first = offsets[i]
+        size = offsets[i + 1] - offsets[i]
+        largest = -np.inf
+        total = 0.0
+        centre = centres[i]
+        plain = sums[i, :m]
+        squared = sums[i, m:]
         for j in range(sums.shape[1]):
             sums[i, j] = 0.0
         for n in range((size + 3) // 4):
             t, u, v, w, has_u, has_v, has_w = _four_rows(n, first, size, m)
-            at, au, av, aw = a[t], a[u], a[v], a[w]
+            at = a[t]
+            au = a[u]
+            av = a[v]
+            aw = a[w]
             wt = wu = wv = ww = 0.0 if is_softmax else shifts[i]
             for j in range(m):
                 c = centre[j]
-                dt, du, dv, dw = at[j] - c, au[j] - c, av[j] - c, aw[j] - c
-                wt, wu, wv, ww = wt + q[j] * dt, wu + q[j] * du, wv + q[j] * dv, ww + q[j] * dw
+                dt = at[j] - c
+                du = au[j] - c
+                dv = av[j] - c
+                dw = aw[j] - c
+                wt = wt + q[j] * dt
+                wu = wu + q[j] * du
+                wv = wv + q[j] * dv
+                ww = ww + q[j] * dw
             if not is_softmax:
-                wt, wu, wv, ww = wt / size, wu / size, wv / size, ww / size
-            weights[t], weights[u], weights[v], weights[w] = wt, wu, wv, ww
+                wt = wt / size
+                wu = wu / size
+                wv = wv / size
+                ww = ww / size
+            weights[t] = wt
+            weights[u] = wu
+            weights[v] = wv
+            weights[w] = ww
             if is_softmax:
                 # The sums are kept relative to the largest logit so far, so no exponential overflows.
                 top = max(max(wt, wu), max(wv, ww))
                 if top > largest:
-                    shrinking, largest = np.exp(largest - top), top
+                    shrinking = np.exp(largest - top)
+                    largest = top
                     total *= shrinking
                     for j in range(sums.shape[1]):
                         sums[i, j] *= shrinking
-                wt, wu = np.exp(wt - largest), np.exp(wu - largest)
-                wv, ww = np.exp(wv - largest), np.exp(ww - largest)
-            wu, wv, ww = wu * has_u, wv * has_v, ww * has_w
+                wt = np.exp(wt - largest)
+                wu = np.exp(wu - largest)
+                wv = np.exp(wv - largest)
+                ww = np.exp(ww - largest)
+            wu = wu * has_u
+            wv = wv * has_v
+            ww = ww * has_w
             total += wt + wu + wv + ww
             for j in range(m):
                 c = centre[j]
-                dt, du, dv, dw = at[j] - c, au[j] - c, av[j] - c, aw[j] - c
+                dt = at[j] - c
+                du = au[j] - c
+                dv = av[j] - c
+                dw = aw[j] - c
                 plain[j] += wt * dt + wu * du + wv * dv + ww * dw
                 if has_squares:
                     squared[j] += wt * dt * dt + wu * du * du + wv * dv * dv + ww * dw * dw
@@ -81,9 +114,12 @@ def pull_back(
     out: Floats,
 ) -> None:
     """Σₜ weightsₜ (cotangents[i]ᵀ [dₜ, dₜ²] + constants[i]) [dₜ; 1]: (n, m+1)."""
-    m, has_squares = a.shape[1], cotangents.shape[1] > a.shape[1]
+    m = a.shape[1]
+    has_squares = cotangents.shape[1] > a.shape[1]
     for i in range(len(offsets) - 1):
-        centre, plain, squared = centres[i], cotangents[i, :m], cotangents[i, m:]
+        centre = centres[i]
+        plain = cotangents[i, :m]
+        squared = cotangents[i, m:]
         is_needed = constants[i] != 0
         for j in range(cotangents.shape[1]):
             is_needed |= cotangents[i, j] != 0
@@ -92,17 +128,32 @@ def pull_back(
         size = offsets[i + 1] - offsets[i]
         for n in range((size + 3) // 4 if is_needed else 0):
             t, u, v, w, has_u, has_v, has_w = _four_rows(n, offsets[i], size, m)
-            at, au, av, aw = a[t], a[u], a[v], a[w]
+            at = a[t]
+            au = a[u]
+            av = a[v]
+            aw = a[w]
             st = su = sv = sw = constants[i]
             for j in range(m):
-                c, p, s = centre[j], plain[j], squared[j] if has_squares else 0.0
-                dt, du, dv, dw = at[j] - c, au[j] - c, av[j] - c, aw[j] - c
-                st, su = st + dt * (p + s * dt), su + du * (p + s * du)
-                sv, sw = sv + dv * (p + s * dv), sw + dw * (p + s * dw)
-            st, su = st * weights[t], su * weights[u] * has_u
-            sv, sw = sv * weights[v] * has_v, sw * weights[w] * has_w
+                c = centre[j]
+                p = plain[j]
+                s = squared[j] if has_squares else 0.0
+                dt = at[j] - c
+                du = au[j] - c
+                dv = av[j] - c
+                dw = aw[j] - c
+                st = st + dt * (p + s * dt)
+                su = su + du * (p + s * du)
+                sv = sv + dv * (p + s * dv)
+                sw = sw + dw * (p + s * dw)
+            st = st * weights[t]
+            su = su * weights[u] * has_u
+            sv = sv * weights[v] * has_v
+            sw = sw * weights[w] * has_w
             for j in range(m):
                 c = centre[j]
-                dt, du, dv, dw = at[j] - c, au[j] - c, av[j] - c, aw[j] - c
+                dt = at[j] - c
+                du = au[j] - c
+                dv = av[j] - c
+                dw = aw[j] - c
                 out[i, j] += st * dt + su * du + sv * dv + sw * dw
             out[i, m] += st + su + sv + sw

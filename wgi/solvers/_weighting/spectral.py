@@ -32,7 +32,8 @@ def telling_directions(bags: Bags, centre: Floats, units: Floats, y: Floats, cos
     y = y[:, : max(1, _MOST_VALUES // (len(costs) * m * m))]
     contrasts = np.hstack([own[:, None] * (y - np.average(y, 0, own)) for own in costs])
     by_bag = np.column_stack([contrasts, np.full(len(bags), 1 / len(bags))])
-    bags, scale = ScaledBags.of(bags, centre, units), max(16, m * m // 8192)
+    bags = ScaledBags.of(bags, centre, units)
+    scale = max(16, m * m // 8192)
     sums = accumulate(
         _covariance_sums, operator.add, bags, by_bag=by_bag, values_a_bag=m * m, block_scale=scale
     )

@@ -75,7 +75,8 @@ class _Compiling(event.Listener):
 
     def __init__(self) -> None:
         # The past seconds, how many compilations are under way, and since when. One tuple is read at once.
-        self.state, self._lock = (0.0, 0, 0.0), threading.Lock()
+        self.state = (0.0, 0, 0.0)
+        self._lock = threading.Lock()
 
     def seconds_at(self, now: float) -> float:
         past, depth, since = self.state

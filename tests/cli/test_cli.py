@@ -4,7 +4,6 @@ import subprocess
 import sys
 from contextlib import redirect_stdout
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,32 +11,10 @@ import pytest
 
 import wgi
 from helpers import with_task
-from wgi.cli import run
 from wgi.io.text import for_latex, for_markdown, for_plot
 from wgi.solvers.result import Status
 
 pytestmark = pytest.mark.filterwarnings("ignore:The label 'NA' is read as a class")
-
-
-class Outcome(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-    @property
-    def table(self):
-        return pd.read_csv(
-            io.StringIO(self.out), dtype={"bag": str, "prediction": str}, keep_default_na=False
-        )
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    data = wgi.datasets.make_bags(60, n_features=3, bag_size=(3, 9), informative_share=0.5, separation=4)
-    ids = np.array(["007", "7", "=1+1", "[red]a_$b$", *(f"b{i}" for i in range(56))])
-    wgi.write(replace(data, ids=ids, labels=np.where(data.labels, "[b]$\\x$", "NA")), "data.csv")
-    return lambda line: Outcome(run(line.split()), *capsys.readouterr())
 
 
 def test_evaluate_prints_json_alone_and_a_report_can_be_redrawn(cli, tmp_path, monkeypatch):
@@ -153,14 +130,6 @@ def test_verify_fails_with_status_one(cli, monkeypatch):
     assert outcome.status == 1 and outcome.out.count("FAILED") == 1
 
 
-def test_bench_prints_a_row_for_each_run(cli, without_children):
-    rows = json.loads(cli("bench data.csv --solver multistart --heads 1 --heads free --repeats 1 --json").out)
-    assert [(row["status"], row["objective"] is None) for row in rows] == [
-        ("converged", False),
-        ("refused", True),
-    ]
-
-
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -187,20 +156,6 @@ def test_bench_prints_a_row_for_each_run(cli, without_children):
         ("predict missing data.csv", "missing"),
         ("predict old data.csv -o old", "overwrite the input"),
         ("convert data.csv data.csv", "overwrite the input"),
-        ("bench data.csv --solver mine.py:solve", "mine.py"),
-        ("bench data.csv --solver alternating:magic", "no solver 'magic'"),
-        ("bench data.csv --heads 0", "heads"),
-        ("bench data.csv --solver multistart[steps=2]", "no option 'steps': it takes n_random, tol"),
-        ("bench data.csv --solver alternating[rescale=maybe]", "rescale of alternating must be like True"),
-        ("bench data.csv --solver lagrangian[tol=-1]", "tol must be"),
-        ("bench data.csv --problem los=logistic", "no option 'los'"),
-        ("bench data.csv --problem loss=logistic -C inf", "needs a finite C"),
-        ("bench data.csv --problem loss=squared -o o", "data: the squared loss does not suit"),
-        ("bench data.csv --problem penalty=l2:1", "penalty must be"),
-        ("bench data.csv --holdout 25", "from 0.05 to 0.95"),
-        ("bench data.csv --threshold 0 -o o", "threshold"),
-        ("bench data.csv --font nowhere -o o", "not installed"),
-        ("bench data.csv --width 3", "for the files of --out"),
         ("evaluate data.csv -m joint[C=1", "name[key=value"),
         ("evaluate data.csv -m joint[C=1,2]", "key=[value,value]"),
         ("evaluate data.csv -m joint[c=1]", "no parameter 'c'"),

@@ -13,8 +13,9 @@ from typing import Annotated
 import typer
 
 from wgi import __version__
+from wgi.cli.bench_command import bench
 from wgi.cli.data_commands import convert, info, verify
-from wgi.cli.experiment_commands import bench, evaluate, report
+from wgi.cli.experiment_commands import evaluate, report
 from wgi.cli.model_commands import explain, fit, predict
 from wgi.cli.options import with_read_options
 from wgi.cli.output import note

@@ -1,0 +1,74 @@
+"""What `wgi evaluate`, `wgi bench` and `wgi report` share."""
+
+from collections.abc import Callable
+from inspect import signature
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import wgi
+from wgi.cli.output import note, progress_bar
+from wgi.core.errors import InputError
+from wgi.io.files import require_writable
+
+BRACKETS = "Options go in brackets, where a list sweeps: NAME[key=1,other=[1,2]]."
+
+Out = Annotated[
+    Path | None, typer.Option("--out", "-o", metavar="DIR", help="A folder for rows, tables and plots.")
+]
+Rerun = Annotated[bool, typer.Option("--rerun", help="Repeat the work that --out already holds.")]
+Width = Annotated[float | None, typer.Option(metavar="INCHES", help="Each figure's width.")]
+Font = Annotated[str | None, typer.Option(metavar="NAME", help="The figures' font, such as serif.")]
+FontSize = Annotated[
+    float | None, typer.Option(metavar="POINTS", help="The figures' type size; 8 by default.")
+]
+Math = Annotated[
+    bool, typer.Option("--math", help="Set what stands between dollar signs in names as mathematics.")
+]
+Rename = Annotated[
+    list[str] | None,
+    typer.Option(metavar="'OLD -> NEW'", help="Another name to show in the tables and plots."),
+]
+
+
+def run_experiment(experiment: Callable[..., Any], title: str, given: dict[str, Any]) -> Any:
+    """Call `experiment` with those of a command's options that it has by the same name. It draws nothing."""
+    with progress_bar(title) as progress:
+        given |= {"client": given["scheduler"], "progress": progress, "draw": False}
+        return experiment(**{name: given[name] for name in signature(experiment).parameters if name in given})
+
+
+def draw(folder: Path, look: Any, **choices: Any) -> None:
+    written = wgi.report(folder, **vars(look), **choices)
+    note(f"wrote {', '.join(path.name for path in written)} to {folder}")
+
+
+def look_of(given: dict[str, Any], out: Path | None) -> Any:
+    """The `Look` that a command's options ask for."""
+    from wgi.experiments.report_parts import Look
+
+    names = {}
+    for text in given["rename"] or []:
+        old, _, new = (part.strip() for part in text.partition("->"))
+        if not (old and new):
+            raise InputError(f"--rename takes 'OLD -> NEW', not {text!r}")
+        names[old] = new
+    curves = (given.get(axis) or () for axis in "xy")
+    look = Look(given["width"], given["font"], given["font_size"], given["math"] or None, names, *curves)
+    if out is None and look != Look():
+        raise InputError(
+            "--width, --font, --font-size, --math, --rename, --x and --y are for the files of --out"
+        )
+    look.check()
+    return look
+
+
+def check_folder(out: Path | None, names: tuple[str, ...], inputs: list[Path]) -> None:
+    from wgi.experiments.report import protect_inputs
+
+    if out is not None:
+        if any(path.is_file() for path in (out, *out.parents)):
+            raise InputError(f"--out must be a folder, but {out} is a file or lies in one")
+        protect_inputs(out, names, inputs)
+        require_writable(out, out)

@@ -45,12 +45,15 @@ class Bags:
     n_features : int
         The length of an instance.
     feature_names : list of str or None
-        The columns' names, if the bags were DataFrames.
+        The columns' names, if the bags were DataFrames or are those of a `Dataset`.
+    provenance : dict of str to str or None
+        What measured the features, if the bags are those of a `Dataset` that says so.
     """
 
     offsets: Ints
     n_features: int
     feature_names: list[str] | None = None
+    provenance: dict[str, str] | None = None
     _instances: Array
 
     def __init__(self, arrays: BagsLike, features_first: bool = False) -> None:
@@ -169,9 +172,18 @@ class Bags:
         Bags
             The same bags as one float64 array; these themselves if they already are one.
         """
+        return self._with_same_features(self._loaded())
+
+    def _loaded(self) -> Bags:
         if self._instances.dtype == np.float64:
             return self
         return unchecked_bags(np.asarray(self._instances, dtype=np.float64), self.offsets)
+
+    def _with_same_features(self, derived: Bags) -> Bags:
+        """`derived`, which was just made from these bags, with their names and provenance."""
+        derived.feature_names = self.feature_names
+        derived.provenance = self.provenance
+        return derived
 
     def _as_stored(self) -> Bags:
         """The same bags as one array `for_kernel`."""
@@ -221,8 +233,7 @@ class Bags:
             chosen = self._slice(start, max(start, stop))
         else:
             chosen = self._take(np.arange(len(self))[key])
-        chosen.feature_names = self.feature_names
-        return chosen
+        return self._with_same_features(chosen)
 
     def _slice(self, start: int, stop: int) -> Bags:
         offsets = self.offsets[start : stop + 1]
@@ -255,7 +266,7 @@ class LazyBags(Bags):
         """All of these bags at once, in float64."""
         raise NotImplementedError
 
-    def load(self) -> Bags:
+    def _loaded(self) -> Bags:
         n_values = self.n_instances * self.n_features
         if n_values <= EAGER_VALUES or len(self) == 1:
             return self.gather()
@@ -298,10 +309,11 @@ class StoredBags(LazyBags):
         return StoredBags(self.storage, self.starts[indices], self._sizes_of(indices))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        state = {"feature_names": self.feature_names, "provenance": self.provenance}
         if not isinstance(self.storage, np.ndarray):
-            return StoredBags, (self.storage, self.starts, self.sizes)
+            return StoredBags, (self.storage, self.starts, self.sizes), state
         # A memory map would pickle whole, so send the chosen rows alone.
-        return unchecked_bags, (self.instances, self.offsets)
+        return unchecked_bags, (self.instances, self.offsets), state
 
 
 BagsLike: TypeAlias = Bags | Iterable[ArrayLike]
@@ -316,6 +328,16 @@ def as_bags(bags: BagsLike, n_features: int | None = None) -> Bags:
         hint = TRANSPOSED_HINT if bags.offsets[1] == n_features else ""
         raise InputError(f"bag 0 has {bags.n_features} features, but the model expects {n_features}{hint}")
     return bags
+
+
+def described(bags: Bags, feature_names: list[str] | None, provenance: dict[str, str] | None) -> Bags:
+    """The same instances, uncopied, under these names and this provenance. `bags` stay as they are."""
+    if bags.feature_names == feature_names and bags.provenance == provenance:
+        return bags
+    # `copy` would go through `__reduce__`, which reads a memory map.
+    twin = object.__new__(type(bags))
+    vars(twin).update(vars(bags), feature_names=feature_names, provenance=provenance)
+    return twin
 
 
 def unchecked_bags(instances: Array, offsets: Ints) -> Bags:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wgi.core.bags import Bags, StoredBags, offsets_of, unchecked_bags
+from wgi.core.bags import Bags, StoredBags, described, offsets_of, unchecked_bags
 from wgi.core.checks import as_array
 from wgi.core.errors import InputError, warn
 from wgi.core.labels import check_task
@@ -18,6 +18,16 @@ from wgi.core.scaling import instance_spread
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Ints
 from wgi.datasets.carried import Carried, Runs, all_rows
+
+
+class _OfTheBags:
+    """The default of what the bags may already say. It is not None, so that None can take that away."""
+
+    def __repr__(self) -> str:
+        return "<that of the bags>"
+
+
+_OF_THE_BAGS: Any = _OfTheBags()
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +40,14 @@ class Dataset:
     Parameters
     ----------
     bags : Bags or sequence of arrays of shape (bag_size, n_features)
-        The bags.
+        The bags. As an attribute they carry the data set's `feature_names` and `provenance`.
     labels : array-like of shape (n_bags,) or (n_bags, n_labels), optional
         Classes, a 0/1 matrix for `multilabel`, or numbers for `regression`. A bag that lacks its class has
         None here, and one that lacks its labels or numbers has NaN.
     ids : array-like of shape (n_bags,), optional
         The bags' names. Without them, output numbers the bags from 0.
     feature_names : list of str, optional
-        A name for each feature, by which a model finds its features in new data.
+        A name for each feature, by which a model finds its features in new data. By default, the bags' own.
     split : array-like of shape (n_bags,), optional
         Each bag's part: `train`, `val` or `test`.
     groups : array-like of shape (n_bags,), optional
@@ -57,14 +67,14 @@ class Dataset:
     carried : mapping of str to arrays of shape (n_instances, ...), optional
         Columns such as coordinates and times, which follow their instances. No model sees them.
     provenance : dict of str to str, optional
-        What measured the features, where the files state it: each channel's marker, or the encoder. Shard
-        folders and the models of `wgi fit` keep it, so that data of another provenance get a warning.
+        What measured the features, where the files state it: each channel's marker, or the encoder. Models
+        keep it, and refuse data of another provenance. By default, the bags' own.
     """
 
     bags: Bags
     labels: Array | None = None
     ids: Array | None = None
-    feature_names: list[str] | None = None
+    feature_names: list[str] | None = _OF_THE_BAGS
     split: Array | None = None
     groups: Array | None = None
     name: str = "data"
@@ -74,7 +84,7 @@ class Dataset:
     label_names: list[str] | None = field(default=None, kw_only=True)
     instance_labels: Array | None = field(default=None, kw_only=True)
     carried: Mapping[str, Array] | None = field(default=None, kw_only=True)
-    provenance: dict[str, str] | None = field(default=None, kw_only=True)
+    provenance: dict[str, str] | None = field(default=_OF_THE_BAGS, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bags", self.bags if isinstance(self.bags, Bags) else Bags(self.bags))
@@ -84,8 +94,18 @@ class Dataset:
             object.__setattr__(self, name, exact_array(values))
             if len(values) != len(self.bags):
                 raise InputError(f"there are {len(self.bags)} bags but {len(values)} {name} entries")
-        if (names := self.feature_names) is not None and len(names) != self.bags.n_features:
+        self._settle_features()
+
+    def _settle_features(self) -> None:
+        """The bags carry the names and the provenance, since a model is given the bags alone."""
+        if self.feature_names is _OF_THE_BAGS:
+            object.__setattr__(self, "feature_names", self.bags.feature_names)
+        if self.provenance is _OF_THE_BAGS:
+            object.__setattr__(self, "provenance", self.bags.provenance)
+        names = None if self.feature_names is None else list(self.feature_names)
+        if names is not None and len(names) != self.bags.n_features:
             raise InputError(f"there are {self.bags.n_features} features but {len(names)} feature names")
+        object.__setattr__(self, "bags", described(self.bags, names, self.provenance))
 
     def _settle_task(self) -> None:
         check_task(None, self.task)

@@ -166,7 +166,6 @@ class MappedBags(LazyBags):
         mapped = copy(self)
         mapped.source = source
         mapped.offsets = source.offsets
-        mapped.feature_names = None
         return mapped
 
 
@@ -228,7 +227,9 @@ def view_of(bags: Bags, mask: Array) -> Bags:
     if isinstance(bags, MappedBags):
         return bags._over(view_of(bags.source, mask))
     if bags.in_memory:
-        return StoredBags(bags._instances, bags.offsets[:-1][mask], bags.sizes[mask])
+        return bags._with_same_features(
+            StoredBags(bags._instances, bags.offsets[:-1][mask], bags.sizes[mask])
+        )
     return bags[mask]
 
 

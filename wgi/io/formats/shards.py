@@ -156,10 +156,10 @@ def stream_shards(stream: Stream, folder: Path, dtype: str | None) -> None:
         file.unlink()
 
     storage = ShardedArray(paths, fingerprints=())
-    data = stream.describe(bags := StoredBags(storage, offsets[:-1], sizes))
+    data = stream.describe(StoredBags(storage, offsets[:-1], sizes))
     types = {np.load(path, mmap_mode="r").dtype.name for path in paths}
     dtype = np.result_type(*types).name
-    if data.bags is not bags or len(types) > 1:
+    if getattr(data.bags, "storage", None) is not storage or len(types) > 1:
         # Bags were joined, or the pieces differ in type, so the rows are written again.
         joined = folder.with_name(folder.name + ".joined")
         write_shards(data, joined, dtype)

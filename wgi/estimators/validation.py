@@ -16,6 +16,7 @@ from wgi.core.errors import InputError
 from wgi.core.labels import is_missing
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats, Ints
+from wgi.estimators.copies import Copies
 
 _TUNING_FOLDS = 4
 _ENOUGH_HELD_OUT = 250
@@ -33,6 +34,8 @@ class Fold(NamedTuple):
 
 
 def most_folds(codes: Ints, groups: Array | None) -> int:
+    if isinstance(groups, Copies):
+        return most_folds(codes[np.unique(groups, return_index=True)[1]], None)
     largest_class = int(np.bincount(codes).max())
     return largest_class if groups is None else min(largest_class, len(np.unique(groups)))
 
@@ -41,6 +44,11 @@ def stratified_folds(
     codes: Ints, groups: Array | None, n_folds: int, seed: int | None
 ) -> list[tuple[Ints, Ints]]:
     """Shuffled (train, test) indices that keep groups whole."""
+    if isinstance(groups, Copies):
+        # Dealing out the distinct bags is far quicker than balancing as many groups.
+        _, firsts, owners = np.unique(np.asarray(groups), return_index=True, return_inverse=True)
+        tested = [np.isin(owners, test) for _, test in stratified_folds(codes[firsts], None, n_folds, seed)]
+        return [(np.flatnonzero(~is_tested), np.flatnonzero(is_tested)) for is_tested in tested]
     splitter = (StratifiedKFold if groups is None else StratifiedGroupKFold)(
         n_folds, shuffle=True, random_state=seed
     )
@@ -78,11 +86,26 @@ def tuning_folds(targets: Targets, groups: Array | None, seed: int | None) -> li
 
 
 def checked_groups(groups: ArrayLike | None, n_bags: int) -> Array | None:
-    if groups is not None and (count := len(np.asarray(groups))) != n_bags:
-        raise InputError(f"there are {n_bags} bags but {count} groups entries")
-    if groups is not None and (missing := is_missing(np.asarray(groups, dtype=object))).any():
+    """One group for each bag, of types that can be sorted."""
+    if groups is None:
+        return None
+    # NumPy would turn the number 1 beside the text "1" into one group.
+    entries = np.asarray(groups, dtype=object)
+    if entries.ndim != 1:
+        raise InputError(f"groups must have one entry for each bag, but has the shape {entries.shape}")
+    if len(entries) != n_bags:
+        raise InputError(f"there are {n_bags} bags but {len(entries)} groups entries")
+    if (missing := is_missing(entries)).any():
         raise InputError(f"the group of bag {np.argmax(missing)} is missing")
-    return None if groups is None else np.asarray(groups)
+    is_text = np.array([isinstance(entry, str) for entry in entries])
+    if is_text.any() and not is_text.all():
+        text = np.argmax(is_text)
+        other = np.argmin(is_text)
+        raise InputError(
+            f"the groups mix types: bag {text} has the text {entries[text]!r}, but bag {other} has "
+            f"{entries[other]!r}. Give all as text, or all as numbers"
+        )
+    return np.asanyarray(groups)
 
 
 def fit_with_groups(model: Any, bags: Any, y: Any, groups: Array | None, **params: Any) -> Any:

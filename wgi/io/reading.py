@@ -9,13 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from wgi.core._engine.process_state import recording_warnings
 from wgi.core.bags import StoredBags
 from wgi.core.checks import as_array
 from wgi.core.errors import InputError, warn
 from wgi.datasets.builtin import BUILT_IN
-from wgi.datasets.dataset import Dataset, joined_parts
-from wgi.datasets.public import PUBLIC, fetch
+from wgi.datasets.dataset import Dataset
+from wgi.datasets.public import PUBLIC, load
 from wgi.io.faults import format_suffix, naming, plain_path
 from wgi.io.files import AnyPath
 from wgi.io.formats.arff import open_arff
@@ -368,9 +367,4 @@ def _format_of(source: object) -> _Format:
 def _read_named(name: str) -> Dataset:
     if name in BUILT_IN:
         return replace(BUILT_IN[name](), roles={"format": "built in"})
-    public = PUBLIC[name]
-    with recording_warnings():
-        parts = [read(path, **public.options) for path in fetch(public)]
-    data = parts[0] if len(parts) == 1 else joined_parts(dict(zip(("train", "test"), parts, strict=True)))
-    roles = {"format": "public data", "credit": public.credit, "address": f"GitHub, {public.folder}"}
-    return replace(data, name=name, roles=roles | {"terms": f"that repository states {public.terms}"})
+    return load(name, read)

@@ -2,8 +2,8 @@
 
 import numpy as np
 from scipy import optimize
-from scipy.linalg import lapack
 
+from wgi.core.eigen import leading_eigenpairs
 from wgi.core.types import Array, Floats
 from wgi.solvers.duality import Spectrum
 from wgi.solvers.problem import JointProblem
@@ -83,12 +83,8 @@ def descent_directions(matrix: Floats, count: int) -> tuple[Floats, Floats]:
 
     Those above 1 are the heads that would lower the objective.
     """
-    width = matrix.shape[1]
-    first = max(0, width - count)
-    values, vectors, *_ = lapack.dsyevx(matrix.T @ matrix, range="I", il=first + 1, iu=width)
-    values = values[: width - first]
-    vectors = vectors[:, : width - first]
-    return np.sqrt(np.maximum(values[::-1], 0.0)), vectors[:, ::-1]
+    squares, vectors = leading_eigenpairs(matrix.T @ matrix, count)
+    return np.sqrt(np.maximum(squares, 0.0)), vectors
 
 
 def grown(

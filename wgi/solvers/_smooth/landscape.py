@@ -8,12 +8,12 @@ from typing import cast
 import numpy as np
 
 from wgi.core._engine.passes import BLOCK_VALUES
+from wgi.core.covariance import Covariance
 from wgi.core.types import Floats, Ints
 from wgi.solvers._common.factors import descent_directions
 from wgi.solvers._products import Scorer
 from wgi.solvers._products.instances import WIDE_FEATURES, InstanceProducts
 from wgi.solvers._products.rows import Rows
-from wgi.solvers._smooth.covariance import Covariance
 from wgi.solvers._smooth.lanczos import BLOCK_SIZE, projected_dual_matrix
 from wgi.solvers._smooth.rank_zero import rank_zero_optimum
 from wgi.solvers.duality import Spectrum

@@ -13,10 +13,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from wgi.core.covariance import Covariance
 from wgi.core.types import Floats, Ints
 from wgi.solvers._products import Scorer
 from wgi.solvers._smooth.bfgs import minimize
-from wgi.solvers._smooth.covariance import Covariance
 from wgi.solvers._smooth.rank_zero import best_linear_part, total_curvatures
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point

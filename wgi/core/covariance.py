@@ -1,0 +1,53 @@
+"""The second moments of wide instances, as a few principal axes over a multiple of the identity."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wgi.core.bags import Bags
+from wgi.core.types import Floats
+
+_AXES = 64
+_SAMPLED_VALUES = 1 << 22
+
+
+class Covariance(NamedTuple):
+    """A sample's second moments: the leading `axes` and `variances`, and the mean variance of the `rest`."""
+
+    axes: Floats
+    variances: Floats
+    rest: float
+
+    @staticmethod
+    def of(bags: Bags) -> "Covariance":
+        """By randomised subspace iteration (Halko, Martinsson and Tropp, 2011)."""
+        rows = bags[:: 1 + bags.n_instances * bags.n_features // _SAMPLED_VALUES].load().instances
+        axes = np.random.default_rng(0).standard_normal((bags.n_features, _AXES))
+        for _ in range(2):
+            axes = np.linalg.qr(rows.T @ (rows @ axes)).Q
+        variances, rotation = np.linalg.eigh((projected := rows @ axes).T @ projected / len(rows))
+        rest = (np.vdot(rows, rows) / len(rows) - variances.sum()) / (bags.n_features - _AXES)
+        return Covariance(axes @ rotation, np.abs(variances), abs(float(rest)))
+
+    def form(self, vectors: Floats) -> Floats:
+        """Σₗ vectors[l]ᵀ Σ vectors[l]: (k, k)."""
+        along = self.axes.T @ vectors
+        extra = along.mT * (self.variances - self.rest) @ along
+        return (self.rest * vectors.mT @ vectors + extra).sum(axis=0)
+
+    def solve(self, form: Floats, vectors: Floats) -> Floats:
+        """(I + Σ ⊗ `form`)⁻¹ `vectors`."""
+        sizes, rotation = np.linalg.eigh(form)
+        vectors = vectors @ rotation
+        outside = 1 / (1 + self.rest * sizes)
+        inside = self.axes.T @ vectors * (1 / (1 + np.outer(self.variances, sizes)) - outside)
+        return (vectors * outside + self.axes @ inside) @ rotation.T
+
+    def whitened(self, rows: Floats) -> Floats:
+        """`rows` times the symmetric matrix that shrinks every axis to about the variance of the least."""
+        # Where the instances have a low rank, the least is rounding, and nothing would be left of them.
+        mean = self.rest + (self.variances - self.rest).sum() / len(self.axes)
+        floor = max(self.variances[0], self.rest, mean / 2, np.finfo(float).tiny)
+        return (
+            rows + rows @ self.axes * (np.sqrt(floor / np.maximum(self.variances, floor)) - 1) @ self.axes.T
+        )

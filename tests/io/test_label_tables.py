@@ -107,8 +107,8 @@ def test_a_table_that_cannot_be_meant_is_refused(read, text, options, message):
 
 
 @pytest.mark.parametrize("options", [{}, {"bag_column": "case_id"}])
-def test_a_patient_in_two_spellings_gets_a_note(read, options):
-    with pytest.warns(UserWarning, match="stay separate: 'p0', 'P0'"):
+def test_a_patient_in_two_spellings_stops(read, options):
+    with pytest.raises(ValueError, match="'case_id'.*'p0', 'P0'.*--group-column"):
         read(TABLE.replace("p0,s2", "P0,s2"), **options)
 
 

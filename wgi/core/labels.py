@@ -1,7 +1,9 @@
 """Checks on labels and on per-bag weights."""
 
+import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ TASKS = ("classification", "multilabel", "regression")
 # So few bags may well have a class each. Fractions are seldom the names of classes.
 _FEW_WHOLE_LABELS = 20
 _FEW_FRACTIONAL_LABELS = 10
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 
 
 def encode_labels(y: ArrayLike | None, n_bags: int) -> tuple[Array, Ints]:
@@ -69,6 +72,12 @@ def distinct_measurements(y: ArrayLike | None) -> int:
         return 0
     few = _FEW_FRACTIONAL_LABELS if (numbers % 1).any() else _FEW_WHOLE_LABELS
     return len(numbers) if few < len(labels) < 2 * len(numbers) else 0
+
+
+def class_key(label: object) -> Hashable:
+    """What the spellings of one class share: `0` and `0.0` are one number, and Unicode forms one text."""
+    text = unicodedata.normalize("NFC", str(label))
+    return Decimal(text) if _NUMBER.fullmatch(text) else text
 
 
 def folded(name: str) -> str:

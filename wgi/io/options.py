@@ -1,7 +1,7 @@
 """The options of `read`, and the check that a format uses each one given."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from typing import Any
 
@@ -16,11 +16,12 @@ Column = str | int
 
 INSTANCE_OPTIONS = ("instance_label_column", "carry_columns")
 KEY_OPTIONS = ("bag_column", "label_column", "split_column", "group_column")
-COLUMN_OPTIONS = (*KEY_OPTIONS, "drop_columns", *INSTANCE_OPTIONS)
+COLUMN_OPTIONS = (*KEY_OPTIONS, "drop_columns", "feature_columns", *INSTANCE_OPTIONS)
 # Each role of a column, and the option that gives it.
 ROLES = {option.removesuffix("_column"): option for option in (*KEY_OPTIONS, "instance_label_column")}
 ROLES["carried"] = "carry_columns"
-_REPEATABLE = ("label_column", "drop_columns", "carry_columns")
+_REPEATABLE = ("label_column", "drop_columns", "carry_columns", "feature_columns")
+_ALWAYS_ALLOWED = ("feature_columns", "missing_labels", "model_features", "optional")
 TEXT_OPTIONS = ("header", "separator", "decimal", "encoding")
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 TWO_TABLES_HINT = (
@@ -47,11 +48,18 @@ class Options:
     instance_label_column: Column | None = None
     carry_columns: Sequence[Column] = ()
     features_key: str | None = None
-    # A fitted model's features stay features, even one called `patient` or `instance_label`.
-    model_features: frozenset[str] = frozenset()
+    feature_columns: Sequence[Column] = ()
+    missing_labels: Sequence[str] = ()
+    # Given where the data are to be scored by a model. Its features stay features, whatever their names.
+    model_features: frozenset[str] | None = None
+    # The options describe another source, so one that this source has no use for is passed over.
+    optional: bool = False
 
     def __post_init__(self) -> None:
-        self.drop_columns, self.carry_columns = _several(self.drop_columns), _several(self.carry_columns)
+        self.drop_columns = _several(self.drop_columns)
+        self.carry_columns = _several(self.carry_columns)
+        self.feature_columns = _several(self.feature_columns)
+        self.missing_labels = tuple(map(str, _several(self.missing_labels)))
         self.label_column = _several(self.label_column) or None
         check_task(None, self.task)
         self.labels = one_table(self.labels)
@@ -65,6 +73,11 @@ class Options:
             raise InputError(f"{flag('decimal')} must be '.' or ',', not {self.decimal!r}")
         if self.header not in (None, True, False) or type(self.header) is int:
             raise InputError(f"header must be True or False, not {self.header!r}")
+
+    @property
+    def is_for_training(self) -> bool:
+        """What could only mislead a fit or its folds does not stop data that are merely scored."""
+        return self.model_features is None
 
     def columns(self, *options: str) -> list[Column]:
         """The columns that `options` name; by default, that any option does."""
@@ -81,11 +94,22 @@ class Options:
         return ["task", "labels", "encoding"] + ["decimal"] * (self.task == "regression")
 
     def allow_only(self, kind: str, *accepted: str) -> None:
-        """Raise if an option other than `accepted` is set."""
-        allowed = {*accepted, *self.shared(), "model_features"}
+        """Raise if an option other than `accepted` is set, or unset it if it is `optional`."""
+        allowed = {*accepted, *self.shared(), *_ALWAYS_ALLOWED}
         for option in fields(self):
-            if option.name not in allowed and getattr(self, option.name) != option.default:
+            if option.name in allowed or getattr(self, option.name) == option.default:
+                continue
+            if not self.optional:
                 raise InputError(f"{flag(option.name)} does not apply to {kind}")
+            setattr(self, option.name, option.default)
+
+    def only(self, is_present: Callable[[Column], object], *options: str) -> "Options":
+        """These options, where `options`, or all that name columns, name just those that are present."""
+        changes: dict[str, Any] = {}
+        for option in options or COLUMN_OPTIONS:
+            present = list(filter(is_present, self.columns(option)))
+            changes[option] = present if option in _REPEATABLE else next(iter(present), None)
+        return replace(self, **changes)
 
 
 def one_table(labels: Any) -> AnyPath | pd.DataFrame | None:

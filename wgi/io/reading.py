@@ -30,6 +30,7 @@ from wgi.io.formats.series import read_series
 from wgi.io.formats.shards import is_shard_folder, read_shards
 from wgi.io.formats.single_cells import open_h5ad
 from wgi.io.formats.tensors import TENSOR_SUFFIXES
+from wgi.io.groups import with_groups
 from wgi.io.notes import warn_of_mistakes, warn_of_spare_ids
 from wgi.io.options import COLUMN_OPTIONS, INSTANCE_OPTIONS, KEY_OPTIONS, TEXT_OPTIONS, Column, Options
 from wgi.io.stream import Stream, warn_of_zeros_on_disk
@@ -56,7 +57,7 @@ class _Format(NamedTuple):
         return self.opener(Path(source) if isinstance(source, str | os.PathLike) else source, options)
 
 
-_ARCHIVE_OPTIONS = ("features_first", "features_key", *INSTANCE_OPTIONS)
+_ARCHIVE_OPTIONS = ("features_first", "features_key", "group_column", "drop_columns", *INSTANCE_OPTIONS)
 _TABLE_OPTIONS = (*COLUMN_OPTIONS, *TEXT_OPTIONS)
 _FOLDER = _Format("a folder of bags", ("drop_columns", *TEXT_OPTIONS, *_ARCHIVE_OPTIONS), open_folder)
 _SHARDS = _Format("a shard folder", (), lambda path, _: read_shards(path))
@@ -72,7 +73,7 @@ _FILES = {
     TENSOR_SUFFIXES: _Format("a file of tensors", _ARCHIVE_OPTIONS, open_tensors),
     (".npy",): _Format("an .npy file", ("features_first",), read_npy),
     (".h5ad",): _Format("an AnnData file", (*COLUMN_OPTIONS, "features_key"), open_h5ad),
-    H5_SUFFIXES: _Format("an .h5 file", ("features_key", *INSTANCE_OPTIONS), open_h5),
+    H5_SUFFIXES: _Format("an .h5 file", _ARCHIVE_OPTIONS[1:], open_h5),
     (".fcs",): _Format("an .fcs file", ("drop_columns", *INSTANCE_OPTIONS), open_folder),
 }
 
@@ -96,6 +97,8 @@ def read(
     instance_label_column: Column | None = None,
     carry_columns: Sequence[Column] = (),
     features_key: str | None = None,
+    feature_columns: Sequence[Column] = (),
+    missing_labels: Sequence[str] = (),
 ) -> Dataset:
     """Read bags from a file, a folder, a DataFrame, a 3-D array or a data set's name.
 
@@ -144,6 +147,10 @@ def read(
         Columns or arrays, such as times, to keep beside the features.
     features_key : str, optional
         The array of features in .h5, .npz and tensor files, or the `obsm` key or layer of an .h5ad file.
+    feature_columns : list of str or int, optional
+        Columns that are real features, although their names or values suggest otherwise.
+    missing_labels : list of str, optional
+        Labels such as `NA` that stand for no label.
 
     Returns
     -------
@@ -286,6 +293,7 @@ def open_source(source: Source | np.ndarray, options: Options) -> Stream | Datas
             data = label_file.attach(data) if label_file else data
             if options.task not in (None, data.task):
                 data = with_task(data, data.labels, options.task)
+            data = with_groups(data, options)
         # Bags that the file of labels has joined no longer match the table's.
         if isinstance(opened, Stream) and len(ids := opened.spare_ids()) == len(data.bags):
             warn_of_spare_ids(data, ids)

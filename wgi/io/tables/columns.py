@@ -217,6 +217,8 @@ def names_an_id(name: str) -> bool:
 
 def find_roles(heading: Heading, options: Options) -> Columns:
     """Give roles by the options, then by the format or the usual names; the rest are features."""
+    if options.optional:
+        options = options.only(heading.matches)
     dropped = {heading.locate(column, "drop_columns") for column in options.drop_columns}
     given: dict[str, list[int]] = {role: [] for role in ROLES}
     for role, option in ROLES.items():
@@ -259,7 +261,7 @@ def _task(heading: Heading, labels: list[int], options: Options) -> str | None:
 
 def candidates(heading: Heading, role: str, taken: set[int], options: Options) -> list[int]:
     names = {i: name for i, name in enumerate(heading.names or []) if i not in taken}
-    spare = {i: name for i, name in names.items() if name not in options.model_features}
+    spare = {i: name for i, name in names.items() if name not in (options.model_features or ())}
     if role == "carried":
         return [i for i, name in spare.items() if i in heading.carried or name.startswith(CARRY_MARK)]
     free = {i: plain(name) for i, name in names.items()}

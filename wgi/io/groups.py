@@ -1,0 +1,237 @@
+"""Which id keeps bags together in folds. It is decided once, when the labels and every id are known."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wgi.core.errors import InputError
+from wgi.core.labels import folded, lookalikes
+from wgi.core.types import Array
+from wgi.datasets.carried import Carried, Runs
+from wgi.datasets.dataset import Dataset, ids_of
+from wgi.io.faults import counted, flag, listed, quoted
+from wgi.io.fields import plain_array
+from wgi.io.options import Options
+from wgi.io.roles import ID_KINDS, Kind, is_among, kind_of, plain
+from wgi.io.tables.cells import names_nobody
+
+# Until `with_groups` takes them out, the ids travel among the carried columns, and so follow their bags.
+_OFFERED = "\0"
+_BLOCK_ROWS = 1 << 16
+
+
+def loosely(name: str) -> str:
+    """`name` without what a spreadsheet or a typist may change: case, leading zeros, a last `.0` or stop."""
+    text = folded(name).removesuffix(".")
+    return re.sub(r"^0*([0-9]+)(\.0+)?$", r"\1", text)
+
+
+def offer_ids(data: Dataset, columns: Mapping[str, Any], title: str = "column {}") -> Dataset:
+    """`data`, with those of `columns` that are named as ids kept for `with_groups`.
+
+    Each has an entry a bag or an entry an instance. `title` words its name for a message.
+    """
+    storages = dict(Carried.of(data.carried).storages)
+    for name, values in columns.items():
+        if kind_of(name) not in ID_KINDS:
+            continue
+        key = _OFFERED + name + _OFFERED + title.replace("{}", quoted(name), 1)
+        if values.shape == (data.bags.n_instances,):
+            storages[key] = values
+        elif values.shape == (len(data.bags),):
+            storages[key] = Runs(values, np.arange(len(data.bags)), data.bags.sizes, step=0)
+    return replace(data, carried=Carried(storages))
+
+
+@dataclass(frozen=True)
+class _Id:
+    """`pairs` has a row for each `value` that occurs in a `bag`. Blanks are left out."""
+
+    name: str
+    title: str
+    pairs: pd.DataFrame
+
+    @property
+    def is_person(self) -> bool:
+        return kind_of(self.name) is Kind.PERSON
+
+    @property
+    def n_values(self) -> int:
+        return int(self.pairs["value"].nunique())
+
+    @property
+    def varies_in_a_bag(self) -> bool:
+        return bool(self.pairs["bag"].duplicated().any())
+
+    def spread_over(self, parts: Array) -> list[Any]:
+        """The values that occur in several parts, where `parts` has each bag's."""
+        by_value = pd.Series(parts[self.pairs["bag"]]).groupby(self.pairs["value"].to_numpy(), sort=False)
+        counts = by_value.nunique()
+        return counts.index[counts > 1].tolist()
+
+    def by_bag(self, n_bags: int) -> Array:
+        """With empty text for a bag that has none."""
+        values = self.pairs.set_index("bag")["value"].astype(object)
+        return plain_array(values.reindex(range(n_bags), fill_value="").tolist())
+
+
+def with_groups(data: Dataset, options: Options) -> Dataset:
+    """`data` with a person's id as its groups, or an error where an id leaves the groups in doubt."""
+    data, ids = _take_ids(data, options)
+    for column in ids:
+        _refuse_merged_bags(data, column, options)
+    ids = [column for column in ids if len(column.pairs) and not column.varies_in_a_bag]
+    people = [column for column in ids if column.is_person]
+    if data.groups is None and people:
+        data = _grouped_by_person(data, people, options)
+    if options.group_column is not None:
+        return _with_one_spelling(data)
+    if not options.is_for_training:
+        return data
+    if data.groups is not None:
+        _refuse_two_spellings(data.groups, data.roles.get("group", "the groups"))
+        _refuse_divided_people(data, people)
+    elif _bags_are_people(data):
+        _refuse_two_spellings(ids_of(data), data.roles["bag"])
+    else:
+        _refuse_repeating_ids(data, ids)
+    return data
+
+
+def _take_ids(data: Dataset, options: Options) -> tuple[Dataset, list[_Id]]:
+    """`data` without the offered ids, and those of them that no option has settled."""
+    storages = dict(Carried.of(data.carried).storages)
+    settled = options.columns("drop_columns", "carry_columns", "feature_columns")
+    ids = []
+    for key in [key for key in storages if key.startswith(_OFFERED)]:
+        storage = storages.pop(key)
+        name, title = key.split(_OFFERED)[1:3]
+        if not is_among(name, settled):
+            ids.append(_Id(name, title, _pairs(storage, data.bags.offsets)))
+    return replace(data, carried=Carried(storages)), ids
+
+
+def _pairs(storage: Any, offsets: Array) -> pd.DataFrame:
+    blocks = []
+    for start in range(0, offsets[-1], _BLOCK_ROWS):
+        values = np.asarray(storage[start : min(start + _BLOCK_ROWS, offsets[-1])])
+        bags = np.searchsorted(offsets, start + np.arange(len(values)), side="right") - 1
+        is_new = np.append(True, (bags[1:] != bags[:-1]) | (values[1:] != values[:-1]))
+        blocks.append(pd.DataFrame({"bag": bags[is_new], "value": plain_array(values[is_new])}))
+    pairs = pd.concat(blocks).drop_duplicates().dropna()
+    if pairs["value"].dtype.kind in "biuf":
+        return pairs
+    blanks = list(filter(names_nobody, pairs["value"].unique()))
+    return pairs[~pairs["value"].isin(blanks)]
+
+
+def _bag_name(data: Dataset) -> str:
+    """What the source calls its bag column, if it has one."""
+    found = re.match(r"\w+ '(.*?)'", data.roles.get("bag", ""))
+    return found[1] if found else ""
+
+
+def _bags_are_people(data: Dataset) -> bool:
+    return kind_of(_bag_name(data)) is Kind.PERSON
+
+
+def _refuse_merged_bags(data: Dataset, column: _Id, options: Options) -> None:
+    """The bag column may number the rows, or start again for each person or file."""
+    may_number_rows = plain(_bag_name(data)) == "id" and options.bag_column is None
+    is_unit = kind_of(column.name) in (Kind.PERSON, Kind.FILE)
+    if not (column.is_person or (is_unit and may_number_rows)):
+        return
+    if not column.pairs["value"].duplicated().any():
+        return
+    bag = data.roles.get("bag", "the bag's id")
+    if column.varies_in_a_bag:
+        mixed = column.pairs["bag"][column.pairs["bag"].duplicated()].iloc[0]
+        values = column.pairs["value"][column.pairs["bag"] == mixed].tolist()
+        raise InputError(
+            f"bag {quoted(ids_of(data)[mixed])} has {listed(values, 3)} in {column.title}. If {bag} starts "
+            f"again for each of those, give both columns as {flag('bag_column')}; if a bag does mix them, "
+            f"name {quoted(column.name)} with {flag('carry_columns')}"
+        )
+    if may_number_rows and data.bags.n_instances == len(data.bags):
+        raise InputError(
+            f"{bag} differs in every row, while {column.title} repeats: "
+            f"say which of them names the bags with {flag('bag_column')}"
+        )
+
+
+def _grouped_by_person(data: Dataset, people: list[_Id], options: Options) -> Dataset:
+    # Of a patient and the patient's cases, the one with fewer values keeps both whole.
+    column = min(people, key=lambda person: (-len(person.pairs), person.n_values))
+    groups = column.by_bag(len(data.bags))
+    lacking = data.labelled.copy()
+    lacking[column.pairs["bag"]] = False
+    if lacking.any() and options.is_for_training:
+        raise InputError(
+            f"{column.title} is blank for {counted(int(lacking.sum()), 'bag')}, "
+            f"{listed(ids_of(data)[lacking].tolist(), 3)}, so one person could lie on both sides of a fold: "
+            f"fill it in, or do without these groups by {flag('drop_columns')}"
+        )
+    # The bags of a single person can only be compared among themselves.
+    if column.n_values == 1 and options.is_for_training and not data.has_split:
+        return data
+    storages = dict(Carried.of(data.carried).storages)
+    storages.pop(column.name, None)
+    return replace(data, groups=groups, carried=Carried(storages), roles=data.roles | {"group": column.title})
+
+
+def _spellings(groups: Array) -> list[list[str]]:
+    return lookalikes(pd.unique(groups).tolist(), loosely) if groups.dtype.kind == "U" else []
+
+
+def _refuse_two_spellings(groups: Array, title: str) -> None:
+    if alike := _spellings(groups):
+        raise InputError(
+            f"{title} has {listed(alike[0])}, which may be one group in two spellings: "
+            f"correct them, or name it with {flag('group_column')} to keep such bags in one fold"
+        )
+
+
+def _with_one_spelling(data: Dataset) -> Dataset:
+    """To join two groups flatters no score, whereas to divide one does."""
+    if data.groups is None or not (alike := _spellings(data.groups)):
+        return data
+    first = {name: names[0] for names in alike for name in names}
+    return replace(data, groups=np.array([first.get(name, name) for name in data.groups.tolist()]))
+
+
+def _refuse_divided_people(data: Dataset, people: list[_Id]) -> None:
+    for column in people:
+        if column.n_values > 1 and (divided := column.spread_over(np.asarray(data.groups))):
+            raise InputError(
+                f"the groups come from {data.roles.get('group', data.name)}, but {column.title} has "
+                f"{listed(divided, 3)} in several of them: say which of the two the folds must keep whole "
+                f"with {flag('group_column')}"
+            )
+
+
+def _refuse_repeating_ids(data: Dataset, ids: list[_Id]) -> None:
+    repeating = [
+        column
+        for column in ids
+        if 1 < column.n_values < len(column.pairs) and not _codes_labels(column, data)
+    ]
+    if repeating:
+        first = repeating[0]
+        others = "".join(f", as does {column.title}" for column in repeating[1:])
+        raise InputError(
+            f"{first.title} repeats across bags ({first.n_values:,} ids in {len(first.pairs):,}){others}. "
+            f"If bags that share an id belong in one fold, name it with {flag('group_column')}; "
+            f"if not, leave it out with {flag('drop_columns')}"
+        )
+
+
+def _codes_labels(column: _Id, data: Dataset) -> bool:
+    """Whether the id only numbers the classes, as `species_id` does beside the species."""
+    if data.labels is None or data.labels.ndim > 1:
+        return False
+    n_classes = pd.Series(data.labels[column.pairs["bag"]]).nunique()
+    return column.n_values == n_classes and not column.spread_over(data.labels)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from wgi import _moved  # noqa: F401
+from wgi import migrations  # noqa: F401
 
 if TYPE_CHECKING:
     from wgi import datasets as datasets

@@ -80,16 +80,20 @@ def test_stored_tuned_models_still_open(task):
 @pytest.mark.parametrize(
     "name", ["weighted-classification", "weighted-multilabel", "weighted-regression", "metric-classification"]
 )
-def test_stored_models_of_version_4_still_open_and_keep_that_version(name, tmp_path):
+def test_stored_models_of_version_4_still_open(name):
     expected = json.loads((STORED / "format-4" / "expected.json").read_text())
     model = wgi.load(STORED / "format-4" / f"{name}.wgi")
     kind, task = name.split("-")
     np.testing.assert_allclose(class_scores(model, expected["bags"]), expected[name], atol=1e-8)
     assert (task_of(model), model.feature_names_) == (task, ["x0", "x1"])
     assert model[-1].w_.any() if kind == "weighted" else model.metric == "balanced_accuracy"
-    wgi.save(model, tmp_path / "again")
-    with zipfile.ZipFile(tmp_path / "again") as archive:
-        assert json.loads(archive.read("model.json"))["version"] == 4
+
+
+def test_a_file_holds_every_parameter(tmp_path):
+    model = wgi.JointSVM(tol=0.1).fit(*generated())
+    wgi.save(model, tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        assert json.loads(archive.read("model.json"))["model"]["params"] == model.get_params()
 
 
 @pytest.mark.parametrize("task", ["multilabel", "regression"])

@@ -22,7 +22,7 @@ from sklearn.utils.validation import check_is_fitted
 from wgi import __version__, estimators
 from wgi.core.errors import InputError
 from wgi.core.types import Array
-from wgi.estimators.base import BagEstimator, final_step, n_outputs
+from wgi.estimators.base import BagEstimator, n_outputs
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
 from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.estimators.linear import LinearRegressor
@@ -34,15 +34,13 @@ from wgi.io.files import AnyPath, atomic_path
 from wgi.methods.auto import AutoClassifier, AutoRegressor
 from wgi.methods.pipeline import MethodPipeline
 from wgi.methods.tuning import TunedClassifier, TunedRegressor
+from wgi.migrations import STATE_VERSION, migrated
 from wgi.solvers._common.algorithm import SOLVERS
 from wgi.solvers.losses import LOSSES
 from wgi.solvers.penalties import PENALTIES
 from wgi.solvers.result import Point, Record, Result, Status
 from wgi.solvers.user_code import UserCode
 
-FORMAT_VERSION = 4
-# A file has the least version that can hold its classes, so that earlier releases open what they can.
-_FIRST_VERSIONS = {TunedClassifier: 3, TunedRegressor: 3, WeightedClassifier: 4, WeightedRegressor: 4}
 _FORMAT = "wgi-model"
 _MANIFEST = "model.json"
 # The lists of names that are stored beside a model, and how long each must be.
@@ -58,8 +56,7 @@ def save(
 ) -> None:
     """Write a fitted model to a file, whole or not at all.
 
-    The file is a zip of `model.json` and `.npy` arrays, with no pickle and no code. It has the least format
-    version that can hold the model, so that earlier releases open what they can.
+    The file is a zip of `model.json` and `.npy` arrays, with no pickle and no code.
 
     Parameters
     ----------
@@ -86,7 +83,7 @@ def save(
         raise NotFittedError("only a fitted model can be saved: call fit first") from None
     manifest: dict[str, Any] = {
         "format": _FORMAT,
-        "version": max(_first_version(part) for part in (model, *model.get_params().values())),
+        "version": STATE_VERSION,
         "written_by": f"wgi {__version__}",
     }
     for kind, given in (("feature", feature_names), ("label", label_names)):
@@ -103,13 +100,6 @@ def save(
         for index, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
-
-
-def _first_version(part: Any) -> int:
-    candidates = map(final_step, getattr(part, "candidates", []))
-    # A tuned method's `metric` came with version 4.
-    own = 4 if getattr(part, "metric", None) else _FIRST_VERSIONS.get(type(part), 2)
-    return max([own, *map(_first_version, candidates)])
 
 
 def load(path: AnyPath) -> Any:
@@ -138,7 +128,7 @@ def load(path: AnyPath) -> Any:
                 manifest = json.loads(archive.read(_MANIFEST))
                 if manifest["format"] != _FORMAT:
                     raise InputError(f"its format is {manifest['format']!r}")
-                if manifest["version"] <= FORMAT_VERSION:
+                if manifest["version"] <= STATE_VERSION:
                     return _model(manifest, archive)
         # Damage can surface as almost any exception of zipfile, json, NumPy or a constructor.
         except Exception as error:
@@ -146,7 +136,7 @@ def load(path: AnyPath) -> Any:
             raise InputError(f"{path} is not a wgi model file, or is damaged or truncated: {cause}") from None
     raise InputError(
         f"{path} is a model file of version {manifest['version']}, newer than this wgi reads "
-        f"({FORMAT_VERSION}): upgrade wgi"
+        f"({STATE_VERSION}): upgrade wgi"
     )
 
 
@@ -155,7 +145,7 @@ def _model(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Any:
         with archive.open(f"{index}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False)
 
-    model = decode(manifest["model"], array_at)
+    model = decode(manifest["model"], array_at, manifest["version"])
     check_is_fitted(model)
     first = model.steps[0][1] if isinstance(model, Pipeline) else model
     if isinstance(first, BagEstimator) and hasattr(model, "predict"):
@@ -229,37 +219,22 @@ def _parts(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         state = {name: item for name, item in vars(value).items() if _FITTED_NAME.fullmatch(name)}
         for kind in _COUNTS:
             state.pop(f"{kind}_names_", None)
-        return _as_set(value), state
+        return value.get_params(deep=False), state
     if is_dataclass(value):
-        # An unset field is left out, since an earlier release would not know it.
-        own = {item.name: getattr(value, item.name) for item in fields(value)}
-        optional = [item.name for item in fields(value) if item.default is None]
-        return {name: item for name, item in own.items() if item is not None or name not in optional}, {}
+        return {item.name: getattr(value, item.name) for item in fields(value)}, {}
     return {"value": value.value} if isinstance(value, Status) else value._asdict(), {}
 
 
-def _as_set(estimator: Any) -> dict[str, Any]:
-    """Less the parameters left at a class-level default, which an earlier release may not know."""
-    kind = type(estimator)
-    params = estimator.get_params(deep=False)
-    return {name: item for name, item in params.items() if repr(item) != repr(getattr(kind, name, ...))}
-
-
-def decode(data: Any, array_at: Callable[[int], Array]) -> Any:
-    """Undo `encode`."""
+def decode(data: Any, array_at: Callable[[int], Array], version: int = STATE_VERSION) -> Any:
+    """Undo `encode`, as it was in that `version` of the format."""
     if isinstance(data, list):
-        return [decode(item, array_at) for item in data]
+        return [decode(item, array_at, version) for item in data]
     if not isinstance(data, dict):
         return data
     if "class" in data:
-        if data["class"] not in CLASSES:
-            raise InputError(f"it holds an unknown class {data['class']!r}")
-        value = CLASSES[data["class"]](**{k: decode(v, array_at) for k, v in data["params"].items()})
-        for name, item in data["state"].items():
-            if not _FITTED_NAME.fullmatch(name):
-                raise InputError(f"it holds an unknown attribute {name!r}")
-            setattr(value, name, decode(item, array_at))
-        return value
+        stored = data["params"] | data["state"]
+        attributes = {name: decode(item, array_at, version) for name, item in stored.items()}
+        return _built(data["class"], attributes, version)
     ((kind, content),) = data.items()
     builders: dict[str, Callable[[Any], Any]] = {
         "array": array_at,
@@ -268,4 +243,19 @@ def decode(data: Any, array_at: Callable[[int], Array]) -> Any:
         "tuple": tuple,
         "dict": dict,
     }
-    return builders[kind](decode(content, array_at))
+    return builders[kind](decode(content, array_at, version))
+
+
+def _built(class_name: str, attributes: dict[str, Any], version: int) -> Any:
+    """An object of one of `CLASSES`, from its parameters and its fitted attributes."""
+    if class_name not in CLASSES:
+        raise InputError(f"it holds an unknown class {class_name!r}")
+    kind = CLASSES[class_name]
+    if unknown := [name for name in attributes if name.startswith("__")]:
+        raise InputError(f"it holds an unknown attribute {unknown[0]!r}")
+    if version < STATE_VERSION:
+        attributes = migrated(kind, attributes)
+    value = kind(**{name: item for name, item in attributes.items() if not _FITTED_NAME.fullmatch(name)})
+    for name in filter(_FITTED_NAME.fullmatch, attributes):
+        setattr(value, name, attributes[name])
+    return value

@@ -29,7 +29,7 @@ from wgi.solvers import (
     UnsupportedProblemError,
     solve,
 )
-from wgi.solvers import run as run_module
+from wgi.solvers._common import clock
 from wgi.solvers._qp.cvxpy_backend import _solve_interruptibly
 from wgi.solvers._qp.interior_point import interior_point
 from wgi.solvers._qp.steps import step_qps
@@ -57,11 +57,13 @@ def test_no_solver_can_raise_its_own_bound(convex, seed, size):
     alpha = size * np.random.default_rng(seed).random((30, 1))
 
     def boasts(problem, run):
-        run.dual = alpha
+        run.certify(alpha)
         run.tol = 10.0
         run.record(*run.init, alpha=alpha)
         run.dual[:] *= 1e3
-        run.lower_bound = 1e3
+        run.prove(alpha).spectrum.alpha[:] *= 1e3
+        with pytest.raises(AttributeError):
+            run.lower_bound = 1e3
         run.history.append((1, 0.0, 1.0, 1e3))
         run.status = Status.CONVERGED
         return run.init
@@ -114,43 +116,23 @@ def test_the_dual_allows_for_rounding():
     assert np.linalg.norm(matrix, 2) <= 1
 
 
-def test_a_changed_setting_is_honoured_but_never_behind_the_judges_back():
+def test_a_problem_is_frozen_and_replace_makes_another():
     problem = JointProblem(*generated(20))
     fresh = JointProblem(*generated(20), 100, 2, nonnegative=True)
-    problem.C = 100
-    problem.n_heads = 2
-    problem.nonnegative = True
-    assert solve(problem, tol=1e-2).objective == solve(fresh, tol=1e-2).objective
+    replaced = problem.replace(C=100, n_heads=2, nonnegative=True)
+    assert solve(replaced, tol=1e-2).objective == solve(fresh, tol=1e-2).objective
+    assert (problem.C, problem.n_heads, problem.costs.max()) == (1, 1, 1)
 
-    def cheapens(problem, run):
-        problem.C = 1e-9
-        run.record(*run.init)
-        return run.init
-
-    result = solve(problem, cheapens)
-    assert result.objective == result.history[0].objective == fresh.objective(*result.point)
-    with pytest.raises(AttributeError, match="cannot be changed"):
-        problem.objective = lambda *point: 0.0
-    for array in (problem.sample_weight, problem.costs, problem.products.moments):
+    for name in ("C", "objective"):
+        with pytest.raises(AttributeError, match=r"frozen.*replace"):
+            setattr(problem, name, 1e-9)
+    for array in (problem.sample_weight, problem.costs, problem.y):
         with pytest.raises(ValueError, match="read-only"):
             array[0] = 0
-
-
-def test_a_subclass_is_judged_by_its_own_objective_or_refused():
-    class Shifted(JointProblem):
-        def objective(self, w, r, b):
-            return super().objective(w, r, b) - 15
-
-    def records(problem, run):
-        run.record(*run.init, alpha=problem.costs)
-        run.status = Status.CONVERGED
-        return run.init
-
-    for solver, heads in (("alternating", 1), ("multistart", 1), ("lagrangian", None), ("nuclear", None)):
-        with pytest.raises(UnsupportedProblemError, match="Shifted"):
-            solve(Shifted(*generated(20), n_heads=heads), solver)
-    result = solve(Shifted(*generated(20)), records)
-    assert (result.objective, result.lower_bound, result.status) == (5.5, None, Status.FINISHED)
+    with pytest.raises(TypeError, match="cannot be subclassed"):
+        type("Mine", (JointProblem,), {})
+    with pytest.raises(TypeError, match=r"replace takes C, .*not loss"):
+        problem.replace(loss="logistic")
 
 
 @pytest.mark.parametrize(
@@ -191,12 +173,12 @@ def test_a_step_stops_at_the_time_limit():
 
 def test_recording_is_off_the_clock(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(run_module, "working_seconds", lambda: now[0])
+    monkeypatch.setattr(clock, "working_seconds", lambda: now[0])
+    monkeypatch.setattr(clock, "process_time", lambda: 2 * now[0])
 
-    class SlowToJudge(JointProblem):
-        def objective(self, *point):
-            now[0] += 100
-            return super().objective(*point)
+    def slow_to_judge(w, r):
+        now[0] += 100
+        return cp.Constant(0.0)
 
     def one_second_a_round(problem, run):
         while not run.record(*run.init):
@@ -204,8 +186,9 @@ def test_recording_is_off_the_clock(monkeypatch):
         return run.init
 
     with pytest.warns(SolverWarning, match="time limit"):
-        result = solve(SlowToJudge(*generated(20)), one_second_a_round, time_limit=5)
+        result = solve(JointProblem(*generated(20), penalty=slow_to_judge), one_second_a_round, time_limit=5)
     assert [record.seconds for record in result.history] == [0, 1, 2, 3, 4, 5]
+    assert (result.seconds, result.cpu_seconds) == (5, 10)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")

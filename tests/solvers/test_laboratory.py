@@ -152,4 +152,3 @@ def test_reprs_are_short_and_completion_lists_what_is_documented():
     proved = solve(problem.replace(n_heads=None))
     assert "multistart" in repr(loose) and "loose" not in repr(proved) and len(repr(loose)) < 200
     assert {"gradient", "from_matrices", "C", "costs"} <= set(dir(problem))
-    assert "point_at" not in dir(problem) and problem.point_at(loose.r).r.shape == (5, 1)

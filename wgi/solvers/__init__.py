@@ -1,5 +1,6 @@
 """Problems, solvers and their one result type."""
 
+from wgi.solvers._common.algorithm import Algorithm, Support, register
 from wgi.solvers._qp.hinge_qp import HingeQP
 from wgi.solvers.alternating import Alternating
 from wgi.solvers.cvxpy_steps import r_step, w_step
@@ -12,11 +13,12 @@ from wgi.solvers.nuclear import Nuclear
 from wgi.solvers.penalties import L1, GroupL1, Penalty
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.proximal import Proximal
-from wgi.solvers.result import Result, SolverWarning, Status, UnsupportedProblemError
+from wgi.solvers.result import Point, Result, SolverWarning, Status, UnsupportedProblemError
 from wgi.solvers.run import Run
 
 __all__ = [
     "L1",
+    "Algorithm",
     "Alternating",
     "GroupL1",
     "HingeQP",
@@ -28,13 +30,16 @@ __all__ = [
     "Multistart",
     "Nuclear",
     "Penalty",
+    "Point",
     "Proximal",
     "Result",
     "Run",
     "SolverWarning",
     "Status",
+    "Support",
     "UnsupportedProblemError",
     "r_step",
+    "register",
     "solve",
     "solve_lda",
     "solve_path",

@@ -19,12 +19,13 @@ from wgi.core.types import Floats
 from wgi.solvers._common.algorithm import Algorithm, Rank, Support, register
 from wgi.solvers._common.blocks import STEP_ACCURACY, Step, StepSolver
 from wgi.solvers._common.factors import best_rescaled, descent_directions, rescaled, without_heads, zero_heads
+from wgi.solvers._common.settings import TERMS
 from wgi.solvers._common.starts import starting_point
 from wgi.solvers._qp.cvxpy_backend import check_size, installed_solver
 from wgi.solvers._qp.hinge_qp import QPSolver
 from wgi.solvers._qp.steps import DenseSteps
 from wgi.solvers.penalties import has
-from wgi.solvers.problem import FEASIBILITY_TOL, TERMS, JointProblem
+from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Status
 from wgi.solvers.run import Run
 
@@ -46,13 +47,13 @@ def alternate(
         w_step = steps("w", best.point)
         _balance_and_keep(best, w_step)
         alpha = alpha if w_step is None else _restart_zero_heads(best, w_step, steps)
-        if best.is_feasible and run._record(best.point, advance=False):
+        if best.is_feasible and run.record(*best.point, advance=False):
             break
 
         r_step = steps("r", best.point)
         _balance_and_keep(best, r_step)
         if best.is_feasible:
-            run._record(best.point)
+            run.record(*best.point)
 
         if not best.is_feasible or before <= best.objective + run.tol * abs(best.objective):
             run.status = _verdict(best, [w_step, r_step], steps, run) or run.status
@@ -141,9 +142,9 @@ class Alternating(Algorithm):
     def check_size(self, problem: JointProblem) -> None:
         if self._uses_cvxpy and (k := problem.n_heads):
             n_rows = problem.y.size + (problem.bags.n_instances * k if problem.nonnegative else 0)
-            check_size(n_rows, n_rows * max(problem._source.shape[1:]) * k, "Use alternating:native.")
+            check_size(n_rows, n_rows * max(problem.matrix_shape) * k, "Use alternating:native.")
 
-    def _solve(self, problem: JointProblem, run: Run) -> Point:
+    def minimize(self, problem: JointProblem, run: Run) -> Point:
         start = run.init if run.warm else starting_point(problem, self.init, run.rng)
         return self.continue_from(start, problem, run)
 
@@ -203,7 +204,7 @@ class _Best:
 
     def offer(self, point: Point, loss: float | None = None) -> bool:
         """Move to `point` if it is no worse. Until a feasible point is known, feasibility comes first."""
-        objective = np.inf if loss is None else self.problem._regularizer_at(point) + loss
+        objective = np.inf if loss is None else self.problem.regularizer(point.w, point.r, point.v) + loss
         if not objective < (1 - _CLEAR_GAIN) * self.objective:
             objective = self.problem.objective(*point)
         violation = self.problem.violation(*point)

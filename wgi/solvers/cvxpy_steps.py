@@ -95,7 +95,7 @@ def r_step(problem: JointProblem, w: Floats, *, proximal: float = 0.0, previous:
         `step.v.value`, and the multipliers `step.margins.dual_value`.
     """
     features = problem.adjoint(w).reshape(problem.y.size, -1)
-    r = cp.Variable((problem._source.shape[2], w.shape[2]))
+    r = cp.Variable((problem.matrix_shape[1], w.shape[2]))
     scores = cp.reshape(features @ cp.vec(r, order="C"), problem.y.shape, order="C")
     return _with_loss(problem, cp.Constant(w), r, scores, _on_factor(problem, r, w, proximal, previous))
 
@@ -144,7 +144,7 @@ def solved_point(program: Any, w: Floats, r: Floats, b: Any) -> Point:
 def _with_loss(problem: JointProblem, w: Any, r: Any, scores: Any, objective: Any) -> CvxpyStep:
     b, loss, margins = loss_terms(problem, scores)
     if problem.anchor:
-        unweighted = np.broadcast_to(problem._source.first_head[:, None], r.shape)
+        unweighted = np.broadcast_to(problem.first_head[:, None], r.shape)
         objective += problem.anchor / 2 * cp.sum_squares(r - unweighted)
     if problem.penalty is not None:
         objective += problem.penalty(w, r)

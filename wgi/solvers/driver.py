@@ -1,7 +1,6 @@
 """`solve`: run any solver on a problem, and judge its answer independently."""
 
 from collections.abc import Callable, Iterable
-from copy import copy
 from dataclasses import replace
 from typing import Any, cast
 
@@ -31,6 +30,7 @@ def solve(
     time_limit: float | None = None,
     *,
     callback: Callback | None = None,
+    certify: bool = True,
 ) -> Result:
     """Solve `problem`, and check the answer independently of the solver.
 
@@ -61,6 +61,9 @@ def solve(
         `callback(point, row)` is called at each record, off the clock. `point` is a copy, and `row` has
         `iteration`, `seconds`, `objective`, `bound` and the dict `metrics`. Numbers that the callback puts
         in that dict come back in `Result.metrics`. Returning True ends the run with the status `stopped`.
+    certify : bool, default=True
+        False is for a search that solves many times and wants only the points. The result then has no bound
+        but one that the solver proved, and there is no check of rounding or of w = 0.
 
     Returns
     -------
@@ -92,19 +95,18 @@ def solve(
     time_limit = check_number("time_limit", np.inf if time_limit is None else time_limit, allow_infinite=True)
     if not (callback is None or callable(callback)):
         raise InputError(f"callback must be a function of (point, row), not {type(callback).__name__}")
-    if hasattr(chosen, "check"):
-        chosen.check(problem)
+    if isinstance(chosen, Algorithm):
+        # This imports any back end, which is no part of the solver's time. Preparing the data is.
+        chosen.check_supported(problem)
     rng = np.random.default_rng(random_state)
-    with blas_threads(problem._source.n_values(problem._n_columns)):
-        # What the solver does to its problem must not change the one that judges it.
-        problem, its_own = copy(problem), problem
+    with blas_threads(problem.n_values):
         start = None if init is None else starting_point(problem, init, rng)
-        limits: dict[str, Any] = {"tol": tol, "max_iter": max_iter, "time_limit": time_limit}
-        run = Run(problem, init=start, rng=rng, callback=callback, **limits)
-        run.problem = its_own
-        answer = chosen(its_own, run)
+        run = Run(
+            problem, tol=tol, max_iter=max_iter, init=start, rng=rng, time_limit=time_limit, callback=callback
+        )
+        answer = chosen(problem, run)
         point = problem.checked_point(answer.point if isinstance(answer, Result) else answer)
-        result, warning = judge(problem, point, run, tol, chosen, solver_name(chosen))
+        result, warning = judge(point, run, tol, chosen, solver_name(chosen), certify)
     if warning:
         warn(warning, SolverWarning)
     return result

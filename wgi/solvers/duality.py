@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wgi.core.types import Floats
-from wgi.solvers.losses import Loss
+from wgi.solvers.losses import Loss, weighted_sum
 
 EPSILON = float(np.finfo(float).eps)
 
@@ -28,9 +28,18 @@ class Certificate(NamedTuple):
 
 
 class Spectrum(NamedTuple):
-    """Balanced multipliers, their dual matrix, and its singular values, largest first.
+    """Multipliers, their dual matrix and its singular values, as `JointProblem.spectrum` gives them.
 
-    An estimate has instead the matrix times an orthonormal `basis`, and that product's values.
+    Parameters
+    ----------
+    alpha : ndarray of shape (n_bags, n_scores)
+        Balanced multipliers.
+    matrix : ndarray of shape (n_scores · n_features, n_features + 1)
+        Their dual matrix. An estimate has instead that matrix times `basis`.
+    values : ndarray
+        The singular values of `matrix`, largest first.
+    basis : ndarray of shape (n_features + 1, n_directions), optional
+        Only for an estimate: the orthonormal directions that it has looked in.
     """
 
     alpha: Floats
@@ -40,7 +49,8 @@ class Spectrum(NamedTuple):
 
     @staticmethod
     def of(alpha: Floats, matrix: Floats, basis: Floats | None = None) -> "Spectrum":
-        return Spectrum(alpha, matrix, np.sqrt(np.abs(np.linalg.eigvalsh(matrix.T @ matrix)[::-1])), basis)
+        squares = np.linalg.eigvalsh(matrix.T @ matrix)[::-1]
+        return Spectrum(alpha, matrix, np.sqrt(np.abs(squares)), basis)
 
     def in_basis(self, r: Floats) -> Floats:
         return r if self.basis is None else self.basis.T @ r
@@ -64,7 +74,7 @@ class Dual(NamedTuple):
     @property
     def signs(self) -> Floats | float:
         """What turns `alpha` into θ."""
-        return self.y if self.loss._is_of_margin else 1.0
+        return self.y if self.loss.is_of_margin else 1.0
 
     def multipliers_at(self, scores: Floats) -> Floats:
         """Those that a smooth loss has at `scores`."""
@@ -72,14 +82,14 @@ class Dual(NamedTuple):
 
     def _loss_gradients(self, alpha: Floats) -> Floats:
         """−θ/u, within the conjugate's domain."""
-        return self.loss._within_domain(self.y, -alpha * self.signs / np.where(self.costs > 0, self.costs, 1))
+        return self.loss.within_domain(self.y, -alpha * self.signs / np.where(self.costs > 0, self.costs, 1))
 
     def balanced(self, alpha: Floats) -> Floats:
         if self.is_hard_margin:
             theta = np.maximum(alpha, 0.0) * (self.costs > 0) * self.y
         else:
             theta = -self.costs * self._loss_gradients(alpha)
-        return self.loss._balanced(self.y, theta) * self.signs
+        return self.loss.balanced(self.y, theta) * self.signs
 
     def loss_term(self, alpha: Floats) -> float:
         """Σ d(θ), for multipliers in the domain."""
@@ -97,9 +107,7 @@ class Dual(NamedTuple):
     def certificate(self, spectrum: Spectrum, bounds: tuple[Floats, Floats]) -> Certificate:
         """The better of scaling into σ ≤ 1 and of paying the ridge's term. `bounds` allow for rounding."""
         alpha = spectrum.alpha
-        rows, columns = (np.einsum("ij,ij->i", side, side) for side in bounds)
-        rounding = EPSILON * np.linalg.norm(np.sqrt(rows * columns) @ np.abs(alpha))
-        values = spectrum.values * (1 + 1e-12) + rounding
+        values = spectrum.values * (1 + 1e-12) + rounding_allowance(alpha, bounds)
         shrunk = alpha / max(1.0, values.max())
         found = [Certificate(shrunk, self._value_at_rank_zero(shrunk))]
         if self.ridge:
@@ -108,6 +116,8 @@ class Dual(NamedTuple):
         return max(found, key=lambda item: item.bound)
 
 
-def weighted_sum(costs: Floats, losses: Floats) -> float:
-    """Σᵢ costsᵢ lossesᵢ, for a loss a score or a loss a bag."""
-    return float(np.vdot(costs if np.shape(losses) == costs.shape else costs[:, 0], losses))
+def rounding_allowance(alpha: Floats, bounds: tuple[Floats, Floats]) -> float:
+    """How far rounding can move a singular value of the dual matrix, given `Products.entry_bounds`."""
+    rows, columns = bounds
+    sizes = np.sqrt(np.vecdot(rows, rows) * np.vecdot(columns, columns))
+    return EPSILON * float(np.linalg.norm(sizes @ np.abs(alpha)))

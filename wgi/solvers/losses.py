@@ -14,6 +14,9 @@ from wgi.core.types import Floats
 from wgi.solvers._common import lazy_cvxpy as cp
 from wgi.solvers.user_code import loaded
 
+# The share by which a slope outside the conjugate's domain is shrunk at each try. The last makes it zero.
+_SHRINKINGS = (*np.logspace(-12, -1, 12), 0.3, 0.5, 0.5, 1.0)
+
 
 class Loss:
     """A convex loss ℓ(y, f) that is bounded below. Subclass it for your own.
@@ -21,12 +24,15 @@ class Loss:
     Only `value` is required, and each solver says which other methods it needs. With only `value` and
     `gradient`, a problem is solved at a fixed rank, and has no lower bound. Every bound rests on
     `conjugate`, so `JointProblem` checks the Fenchel–Young inequality at some trial scores, and refuses a
-    loss whose methods disagree.
+    loss whose methods disagree. The methods from `value_and_gradient` on are derived from the others, and
+    are worth overriding only for speed or exactness.
 
     Attributes
     ----------
     task : {"classification", "regression"}, default="classification"
         Whether the targets y are ±1 or numbers.
+    is_of_margin : bool, default=False
+        Whether its multipliers are given as α, with θ = α y, instead of as θ itself.
 
     Notes
     -----
@@ -35,8 +41,7 @@ class Loss:
     """
 
     task: ClassVar[str] = "classification"
-    # Whether multipliers are given as α, with θ = α y, instead of as θ itself.
-    _is_of_margin: ClassVar[bool] = False
+    is_of_margin: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -152,11 +157,59 @@ class Loss:
         """
         return getattr(type(self), method) is not getattr(Loss, method)
 
-    def _value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
+    def value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
+        """`value` and `gradient` at once, which for some losses costs no more than either.
+
+        Parameters
+        ----------
+        y, f : ndarray of shape (n_bags, n_scores)
+            The targets and the scores.
+
+        Returns
+        -------
+        value, gradient : ndarray
+            As from those methods.
+        """
         return self.value(y, f), self.gradient(y, f)
 
-    def _subgradient(self, y: Floats, f: Floats) -> Floats:
-        """The gradient; or from the proximal map, an exact subgradient at scores within rounding of f."""
+    def curvature(self, y: Floats, f: Floats) -> Floats:
+        """The second derivative ∂²ℓ/∂f² of a smooth loss, for second-order solvers.
+
+        It is exact for the built-in losses, and by default a central difference of `gradient`.
+
+        Parameters
+        ----------
+        y, f : ndarray of shape (n_bags, n_scores)
+            The targets and the scores.
+
+        Returns
+        -------
+        ndarray of shape (n_bags, n_scores)
+            The diagonal of each bag's Hessian. Of the built-in losses only `multinomial` has more: its
+            Hessian is diag(p) − p pᵀ, with p = `probabilities(f)`.
+        """
+        if not self.has("gradient"):
+            raise InputError(f"the loss {self.name} has no gradient, and so no curvature")
+        curvatures = np.empty(np.shape(f))
+        for score, direction in enumerate(np.eye(curvatures.shape[1])):
+            step = 1e-6 * (1 + np.abs(f[:, [score]]))
+            change = self.gradient(y, f + step * direction) - self.gradient(y, f - step * direction)
+            curvatures[:, score] = change[:, score] / (2 * step[:, 0])
+        return curvatures
+
+    def subgradient(self, y: Floats, f: Floats) -> Floats:
+        """The gradient; or from the proximal map, an exact subgradient at scores within rounding of f.
+
+        Parameters
+        ----------
+        y, f : ndarray of shape (n_bags, n_scores)
+            The targets and the scores.
+
+        Returns
+        -------
+        ndarray of shape (n_bags, n_scores)
+            A slope in each score.
+        """
         if self.has("gradient"):
             return self.gradient(y, f)
         if not self.has("prox"):
@@ -164,30 +217,52 @@ class Loss:
         step = 1e-8 * (1 + np.abs(f).max(axis=1, keepdims=True))
         return (f - self.prox(y, f, step)) / step
 
-    def _moreau_envelope(
+    def envelope(
         self, y: Floats, f: Floats, costs: Floats, theta: Floats, rho: Floats
     ) -> tuple[float, Floats]:
-        """The augmented Lagrangian min over g of Σ costs · ℓ(g) + θ (g − f) + ½ρ (g − f)², and the next θ.
+        """A nonsmooth loss made smooth: the least over g of Σ costs · ℓ(y, g) + θ (g − f) + ½ρ (g − f)².
 
-        That is the Moreau envelope at f − θ/ρ, less a constant; the next θ is its negative gradient in f.
-        All five are (n, scores), and a bag has one cost and one ρ.
+        That is the augmented Lagrangian, and but for a constant the Moreau envelope at f − θ/ρ.
+
+        Parameters
+        ----------
+        y, f : ndarray of shape (n_bags, n_scores)
+            The targets and the scores.
+        costs, theta, rho : ndarray of shape (n_bags, n_scores)
+            Each entry's cost, multiplier θ and penalty parameter ρ.
+
+        Returns
+        -------
+        value : float
+            The least sum.
+        theta : ndarray of shape (n_bags, n_scores)
+            The next multipliers θ + ρ (g − f), which are its negative gradient in f.
         """
-        nearer = self.prox(y, f - theta / rho, costs[:, :1] / rho[:, :1])
+        steps = costs / rho
+        if (steps == steps[:, :1]).all():
+            # A loss that couples a bag's scores can take only one step for the bag.
+            steps = steps[:, :1]
+        nearer = self.prox(y, f - theta / rho, steps)
         change = rho * (nearer - f)
-        loss = costs[:, 0] @ self.value(y, nearer).reshape(len(y), -1).sum(axis=1)
-        return float(loss + np.vdot(theta + change / 2, nearer - f)), theta + change
+        value = weighted_sum(costs, self.value(y, nearer)) + np.vdot(theta + change / 2, nearer - f)
+        return float(value), theta + change
 
-    def _best_multiple(self, y: Floats, f: Floats, costs: Floats, regularizer: float) -> float:
-        """A t near 1 that may lower t · regularizer + Σ costs · ℓ(y, t f), where that has a closed form."""
-        return 1.0
+    def within_domain(self, y: Floats, slope: Floats) -> Floats:
+        """Shrink slopes until their conjugate is finite. That of zero is, since ℓ is bounded below.
 
-    def _curvature(self, y: Floats, f: Floats, reach: float) -> Floats:
-        """The size of ∂²ℓ/∂f² for each score, averaged over f ± `reach`."""
-        return np.abs(self.gradient(y, f + reach) - self.gradient(y, f - reach)) / (2 * reach)
+        Parameters
+        ----------
+        y, slope : ndarray of shape (n_bags, n_scores)
+            The targets, and any argument of `conjugate`.
 
-    def _within_domain(self, y: Floats, slope: Floats) -> Floats:
-        """`slope`, shrunk where its conjugate is infinite. That of zero never is, as ℓ is bounded below."""
-        for shrinking in (*np.logspace(-12, -1, 12), 0.3, 0.5, 0.5, 1.0) * self.has("conjugate"):
+        Returns
+        -------
+        ndarray of shape (n_bags, n_scores)
+            Slopes in the conjugate's domain.
+        """
+        if not self.has("conjugate"):
+            return slope
+        for shrinking in _SHRINKINGS:
             with np.errstate(all="ignore"):
                 is_inside = np.isfinite(self.conjugate(y, slope)).reshape(len(y), -1)
             if is_inside.all():
@@ -195,9 +270,48 @@ class Loss:
             slope = np.where(is_inside, slope, slope * (1 - shrinking))
         return slope
 
-    def _balanced(self, y: Floats, theta: Floats) -> Floats:
-        """Multipliers shrunk toward zero, so within the domain, until each column sums to zero."""
+    def balanced(self, y: Floats, theta: Floats) -> Floats:
+        """Shrink multipliers until each score's sum to zero, as the free bias demands of the dual.
+
+        Parameters
+        ----------
+        y, theta : ndarray of shape (n_bags, n_scores)
+            The targets, and multipliers θ within the loss's domain.
+
+        Returns
+        -------
+        ndarray of shape (n_bags, n_scores)
+            Multipliers that are still within it.
+        """
         return theta * balancing_factors(theta, np.arange(theta.shape[1]))
+
+    # OLD NAMES
+    def _value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
+        return self.value_and_gradient(y, f)
+
+    def _moreau_envelope(self, *parts: Floats) -> tuple[float, Floats]:
+        return self.envelope(*parts)
+
+    def _curvature(self, y: Floats, f: Floats, reach: float) -> Floats:
+        return mean_curvature(self, y, f, reach)
+
+    def _best_multiple(self, y: Floats, f: Floats, costs: Floats, regularizer: float) -> float:
+        return 1.0
+
+    # END OLD NAMES
+
+
+def weighted_sum(costs: Floats, losses: Floats) -> float:
+    """Σ costs · losses, for a loss a score or a loss a bag. A bag's scores then share one cost."""
+    return float(np.vdot(costs if np.shape(losses) == costs.shape else costs[:, 0], losses))
+
+
+def mean_curvature(loss: Loss, y: Floats, f: Floats, reach: float) -> Floats:
+    """The curvature averaged over f ± `reach`, which unlike `curvature` sees a kink that is near."""
+    if isinstance(loss, Multinomial):
+        # Moving all of a bag's scores together leaves this gradient as it is.
+        return loss.curvature(y, f)
+    return np.abs(loss.gradient(y, f + reach) - loss.gradient(y, f - reach)) / (2 * reach)
 
 
 def balancing_factors(signed: Floats, scores: Any) -> Floats:
@@ -209,22 +323,22 @@ def balancing_factors(signed: Floats, scores: Any) -> Floats:
 
 
 class _AtOnce(Loss):
-    """A loss whose `_value_and_gradient` finds both for the cost of one."""
+    """A loss whose `value_and_gradient` finds both for the cost of one."""
 
     def value(self, y: Floats, f: Floats) -> Floats:
-        return self._value_and_gradient(y, f)[0]
+        return self.value_and_gradient(y, f)[0]
 
     def gradient(self, y: Floats, f: Floats) -> Floats:
-        return self._value_and_gradient(y, f)[1]
+        return self.value_and_gradient(y, f)[1]
 
 
 class _MarginLoss(Loss):
     """A loss of y f alone. Its gradient is −a y, with a from 0 to `_steepest`."""
 
-    _is_of_margin = True
+    is_of_margin = True
     _steepest: ClassVar[float] = 1.0
 
-    def _within_domain(self, y: Floats, slope: Floats) -> Floats:
+    def within_domain(self, y: Floats, slope: Floats) -> Floats:
         return -y * np.clip(-y * slope, 0.0, self._steepest)
 
 
@@ -237,8 +351,7 @@ def _hinge_envelope(
     for i in range(len(y)):
         violation = 1.0 - y[i] * f[i]
         alpha = y[i] * theta[i]
-        active = alpha + rho[i] * violation
-        active = 0.0 if active < 0 else costs[i] if active > costs[i] else active
+        active = min(max(alpha + rho[i] * violation, 0.0), costs[i])
         total += active * violation - (active - alpha) * (active - alpha) / (2 * rho[i])
         updated[i] = y[i] * active
     return total
@@ -263,10 +376,10 @@ class Hinge(_MarginLoss):
     def cvxpy(self, y: Floats, f: Any) -> Any:
         return cp.pos(1 - cp.multiply(y, f))
 
-    def _subgradient(self, y: Floats, f: Floats) -> Floats:
-        return -y * (y * f < 1)
+    def subgradient(self, y: Floats, f: Floats) -> Floats:
+        return np.where(y * f < 1, -y, 0.0)
 
-    def _moreau_envelope(
+    def envelope(
         self, y: Floats, f: Floats, costs: Floats, theta: Floats, rho: Floats
     ) -> tuple[float, Floats]:
         updated = np.empty(y.shape)
@@ -297,6 +410,9 @@ class SquaredHinge(_MarginLoss):
     def gradient(self, y: Floats, f: Floats) -> Floats:
         return -2 * y * np.maximum(1.0 - y * f, 0.0)
 
+    def curvature(self, y: Floats, f: Floats) -> Floats:
+        return np.where(y * f < 1, 2.0, 0.0)
+
     def conjugate(self, y: Floats, slope: Floats) -> Floats:
         a = -y * slope
         return np.where(a >= 0, a * a / 4 - a, np.inf)
@@ -320,7 +436,10 @@ class Logistic(_AtOnce, _MarginLoss):
     def probabilities(self, f: Floats) -> Floats:
         return expit(f)
 
-    def _value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
+    def curvature(self, y: Floats, f: Floats) -> Floats:
+        return expit(f) * expit(-f)
+
+    def value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
         # One exponential serves both. Past 700 it would overflow, and the loss is linear.
         wrong = -y * f
         odds = np.exp(np.minimum(wrong, 700.0))
@@ -342,24 +461,24 @@ class Multinomial(_AtOnce):
     def probabilities(self, f: Floats) -> Floats:
         return probabilities(f)
 
-    def _value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
+    def value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
         is_own = y > 0
         shifted = f - f.max(axis=1, keepdims=True)
         raised = np.exp(shifted)
         totals = raised.sum(axis=1)
         return np.log(totals) - shifted[is_own], raised / totals[:, None] - is_own
 
-    def _curvature(self, y: Floats, f: Floats, reach: float) -> Floats:
+    def curvature(self, y: Floats, f: Floats) -> Floats:
         chances = probabilities(f)
         return chances * (1 - chances)
 
-    def _within_domain(self, y: Floats, slope: Floats) -> Floats:
-        # The floor links every class to every other, which `_balanced` relies on.
+    def within_domain(self, y: Floats, slope: Floats) -> Floats:
+        # The floor links every class to every other, which `balanced` relies on.
         wrong = np.maximum(slope, 1e-30) * (y < 0)
         wrong /= np.maximum(wrong.sum(axis=1, keepdims=True) * (1 + 1e-15), 1.0)
         return wrong - (y > 0) * wrong.sum(axis=1, keepdims=True)
 
-    def _balanced(self, y: Floats, theta: Floats) -> Floats:
+    def balanced(self, y: Floats, theta: Floats) -> Floats:
         """Each class's rows shrunk until as much probability flows into the class as out of it.
 
         The factors are the stationary distribution of that flow. Grassmann, Taksar and Heyman's
@@ -386,7 +505,10 @@ class _ErrorLoss(Loss):
         return gradient * (f - y - gradient / 2)
 
     def gradient(self, y: Floats, f: Floats) -> Floats:
-        return self._within_domain(y, f - y)
+        return self.within_domain(y, f - y)
+
+    def curvature(self, y: Floats, f: Floats) -> Floats:
+        return np.where(np.abs(f - y) <= self.delta, 1.0, 0.0)
 
     def conjugate(self, y: Floats, slope: Floats) -> Floats:
         return np.where(np.abs(slope) <= self.delta, slope * (y + slope / 2), np.inf)
@@ -394,7 +516,7 @@ class _ErrorLoss(Loss):
     def cvxpy(self, y: Floats, f: Any) -> Any:
         return (cp.square(f - y) if self.delta == np.inf else cp.huber(f - y, self.delta)) / 2
 
-    def _within_domain(self, y: Floats, slope: Floats) -> Floats:
+    def within_domain(self, y: Floats, slope: Floats) -> Floats:
         return slope if self.delta == np.inf else np.clip(slope, -self.delta, self.delta)
 
 
@@ -434,79 +556,19 @@ LOSSES = {one.name: one for one in (Hinge(), SquaredHinge(), Logistic(), Multino
 
 
 def named_loss(loss: str | Loss) -> Loss:
-    if isinstance(loss := loaded(loss), Loss):
+    loss = loaded(loss)
+    if isinstance(loss, Loss):
         return loss
-    if (name := str(loss).lower().replace("-", "_")) not in LOSSES:
+    name = str(loss).lower().replace("-", "_")
+    if name not in LOSSES:
         raise InputError(f"unknown loss {loss!r}: choose from {', '.join(LOSSES)}, or give a Loss instance")
     return LOSSES[name]
 
 
 def likelihood_loss(targets: Targets) -> Loss:
     """The negative log-likelihood that suits the targets: squared, multinomial or logistic."""
-    is_exclusive = targets.task == "classification" and targets.n_scores > 1
-    return Squared() if targets.task == "regression" else Multinomial() if is_exclusive else Logistic()
-
-
-def suited_to(loss: Loss, y: Any, n_bags: int) -> tuple[Loss, Targets]:
-    """The targets as `loss` takes them, and the loss as it applies to them."""
-    is_numeric = loss.task == "regression"
-    is_raw = not isinstance(y, Targets)
-    names = (targets := Targets.of(y, n_bags, "regression" if is_numeric and is_raw else None)).names
-    if is_raw and names.dtype.kind == "f" and (names % 1).any() and max(10, n_bags / 2) < len(names):
-        raise InputError(
-            f"y holds {len(names)} different numbers, but the {loss.name} loss is for classes: "
-            "use the squared or huber loss"
-        )
-    is_exclusive = isinstance(loss, Multinomial)
-    if is_numeric != (targets.task == "regression") or (is_exclusive and targets.task == "multilabel"):
-        suited = {"regression": "squared or huber", "multilabel": "hinge, squared_hinge or logistic"}
-        raise InputError(
-            f"the {loss.name} loss does not suit the {targets.task} task: "
-            f"use {suited.get(targets.task, 'hinge, squared_hinge, logistic or multinomial')}"
-        )
-    return Logistic() if is_exclusive and targets.n_scores == 1 else loss, targets
-
-
-def check_consistent(loss: Loss, y: Floats) -> None:
-    """Refuse a loss whose methods disagree, since every bound rests on its conjugate.
-
-    At a subgradient `slope` of ℓ at f, Fenchel and Young's inequality ℓ(f) + ℓ*(slope) ≥ slope · f is an
-    equality.
-    """
-    if not loss.has("value") or loss.task not in ("classification", "regression"):
-        raise InputError(
-            f'the loss {loss.name} needs a value method, and a task of "classification" or "regression"'
-        )
-    y = y[np.arange(64) * len(y) // 64]
-    rng = np.random.default_rng(0)
-    f = y + rng.standard_normal(y.shape) * np.geomspace(0.1, 10, 64)[:, None]
-    if loss.has("gradient") and not loss.has("conjugate"):
-        move = 1e-6 * rng.standard_normal(y.shape) * (1 + np.abs(f))
-        change = np.reshape(loss.value(y, f + move) - loss.value(y, f - move), (len(y), -1)).sum(axis=1)
-        # A few trial scores may straddle a kink.
-        if np.isclose(change, 2 * np.vecdot(loss.gradient(y, f), move), 1e-2, 1e-10).mean() < 0.9:
-            raise InputError(f"the gradient of the loss {loss.name} is not the derivative of its value in f")
-    if not loss.has("conjugate") or not (loss.has("gradient") or loss.has("prox")):
-        return
-    if loss.has("gradient"):
-        source = "gradient"
-        slope = loss.gradient(y, f)
-    else:
-        nearer = loss.prox(y, f, np.ones((len(y), 1)))
-        source = "prox"
-        slope = f - nearer
-        f = nearer
-
-    def excess(f: Floats, slope: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            parts = (loss.value(y, f), loss.conjugate(y, slope), -slope * f)
-            terms = np.array([np.reshape(part, (len(y), -1)).sum(axis=1) for part in parts])
-            return terms.sum(axis=0) / (1 + np.abs(terms).sum(axis=0))
-
-    # Far scores and steep slopes show a conjugate that is finite where it should not be.
-    others = [excess(far * f, steep * slope) for far in (1, 1e3, -1e3) for steep in (-1, 0.5, 1.1, 10)]
-    if not np.all(np.abs(excess(f, slope * (1 - 1e-9))) <= 1e-6) or np.any(np.array(others) < -1e-6):
-        raise InputError(
-            f"the value, {source} and conjugate of the loss {loss.name} disagree: value(f) + "
-            "conjugate(slope) must be at least slope · f, and equal to it at the loss's own slope"
-        )
+    if targets.task == "regression":
+        return Squared()
+    if targets.task == "classification" and targets.n_scores > 1:
+        return Multinomial()
+    return Logistic()

@@ -16,9 +16,10 @@ from wgi.core.errors import InputError
 from wgi.solvers._common import lazy_cvxpy as cp
 from wgi.solvers._common.algorithm import Algorithm, Rank, Support, register
 from wgi.solvers._common.factors import refactored
+from wgi.solvers._common.settings import MATRIX_TERMS
 from wgi.solvers._qp.cvxpy_backend import check_size, installed_solver, run_cvxpy
 from wgi.solvers.cvxpy_steps import loss_terms, matrix_terms, solved_point
-from wgi.solvers.problem import FEASIBILITY_TOL, MATRIX_TERMS, JointProblem
+from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Status, relative_gap
 from wgi.solvers.run import Run
 
@@ -72,16 +73,16 @@ class Nuclear(Algorithm):
         installed_solver(self.back_end)
 
     def check_size(self, problem: JointProblem) -> None:
-        _, m, width = problem._source.shape
-        n_values = problem.y.size * (m * width + problem._n_covariates)
+        m, width = problem.matrix_shape
+        n_values = problem.y.size * (m * width + problem.n_covariates)
         if self.back_end.upper() != "SCS":
             # An interior-point method factors a dense block with a row for each entry of the cone.
             n_values += (problem.n_scores * m + width) ** 4 // 40
         check_size(problem.y.size, n_values, "Use lagrangian.")
 
-    def _solve(self, problem: JointProblem, run: Run) -> Point:
+    def minimize(self, problem: JointProblem, run: Run) -> Point:
         n_scores = problem.n_scores
-        _, m, width = problem._source.shape
+        m, width = problem.matrix_shape
         moments = problem.matrices.reshape(problem.n_bags, -1)
         stacked = cp.Variable((n_scores * m, width))
         b, loss, margins = loss_terms(problem, moments @ cp.reshape(stacked, (n_scores, -1), order="C").T)
@@ -112,7 +113,7 @@ class Nuclear(Algorithm):
         W = stacked.value.reshape(n_scores, m, width)
         point = refactored(solved_point(program, W, np.eye(width), b), cutoff=1e-8)
         run.n_iter = (program.solver_stats.num_iters or 1) - 1
-        run._record(point, margins.dual_value)
+        run.record(point.w, point.r, point.b, margins.dual_value, v=point.v)
         least = run.lower_bound if problem.is_plain else program.value
         is_near = least is None or abs(relative_gap(problem.objective(*point), least)) <= self.trusted_gap
         if program.status == cp.OPTIMAL and is_near:

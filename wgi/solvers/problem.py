@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import copy
-import re
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cached_property, partial
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Self, final
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,46 +12,40 @@ from numpy.typing import ArrayLike
 from wgi.core._engine.limits import require_memory
 from wgi.core.augmented_moments import augmented_moments
 from wgi.core.bags import Bags, BagsLike, as_bags
-from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats, Ints
+from wgi.core.weights import linear_weights
+from wgi.migrations import Versioned
+from wgi.solvers._common.critical import critical_multiple
+from wgi.solvers._common.loss_checks import check_consistent, suited_to
+from wgi.solvers._common.settings import (
+    FACTOR_TERMS,
+    MATRIX_TERMS,
+    TERMS,
+    check_fits,
+    check_together,
+    checked_setting,
+    entry_costs,
+    read_only,
+)
 from wgi.solvers._products import Products
 from wgi.solvers._products.sources import BagSource, MatrixSource
 from wgi.solvers.covariates import Covariates
-from wgi.solvers.duality import Certificate, Dual, Spectrum, weighted_sum
-from wgi.solvers.losses import LOSSES, Hinge, Loss, check_consistent, named_loss, suited_to
-from wgi.solvers.penalties import Terms, checked_function, constraint_violation, named_penalty, penalty_value
+from wgi.solvers.duality import Certificate, Dual, Spectrum
+from wgi.solvers.losses import Hinge, Loss, named_loss, weighted_sum
+from wgi.solvers.penalties import Terms, constraint_violation, penalty_value
 from wgi.solvers.result import InvalidPointError, Point, UnsupportedProblemError
-from wgi.solvers.user_code import loaded
 
 FEASIBILITY_TOL = 1e-6
-FACTOR_TERMS = ("anchor", "nonnegative", "penalty", "constraints")
-MATRIX_TERMS = ("matrix_penalty", "matrix_constraints")
-TERMS = ("covariates", "ridge", *FACTOR_TERMS, *MATRIX_TERMS)
+# The rank that a free problem is expected to reach, which decides how its data are held.
 _FREE_RANK_GUESS = 4
-_FOR_SOLVERS = re.compile(
-    r"(has|is)_.*|balanced|checked_point|codes|dual_signs|lift|point_at|products|score_unit"
-)
-# The methods that say what is solved.
-_DEFINITION = (
-    *("objective", "regularizer", "violation", "margins", "scores", "pool", "adjoint", "total"),
-    *("dual_matrix", "balanced", "certificate", "feasible_dual", "dual_bound"),
-)
-_CHECKS: dict[str, Callable[[Any], Any]] = {
-    "C": partial(check_number, "C", allow_infinite=True),
-    "n_heads": lambda k: None if k is None else check_count("n_heads", k),
-    "covariate_ridge": partial(check_number, "covariate_ridge"),
-    "nonnegative": bool,
-    "constraints": partial(checked_function, "constraints", "(w, r)"),
-    **{name: partial(check_number, name, allow_zero=True) for name in ("ridge", "anchor")},
-    **{name: partial(checked_function, name, "the stacked W") for name in MATRIX_TERMS},
-}
-# What may be assigned. Nothing else can be, so a shallow copy is safe from a solver.
-_SETTINGS = (*_CHECKS, "penalty", "sample_weight")
+# Beyond this size of multipliers, the dual matrix could not be squared.
+_LARGEST_MULTIPLIER = 1e100
 
 
-class JointProblem:
+@final
+class JointProblem(Versioned):
     r"""The joint problem: a low-rank linear model of bags' moments, or of any matrices.
 
     .. math:: \min_{w, r, b} \ \tfrac12 \|w\|^2 + \tfrac12 \|r\|^2 + \tfrac{\text{ridge}}{2} \|W\|^2
@@ -108,22 +99,20 @@ class JointProblem:
     Attributes
     ----------
     y, costs : ndarray of shape (n_bags, n_scores)
-        The targets as ±1 or numbers, and the products C s.
+        The targets as ±1 or numbers, and the cost C sᵢ of each.
     loss : Loss
         The loss as an object, with its `value`, and its `gradient` or `prox`.
 
     Notes
     -----
     Ā is stored only where that is cheaper than multiplying by the instances, so wide bags need no
-    n_features² numbers each. A subclass that overrides `objective`, or another method that defines it, needs
-    a solver of your own, and gets no bound.
+    n_features² numbers each. A problem is frozen: `replace` makes one with other settings.
 
     References
     ----------
     On Weighted Gaussian Integration of Feature Bags (2015).
     """
 
-    # Set in `vars(self)`, since `__setattr__` is for the user.
     loss: Loss
     targets: Targets
     y: Floats
@@ -132,15 +121,15 @@ class JointProblem:
     C: float
     n_heads: int | None
     ridge: float
-    covariate_ridge: float = 1.0
+    covariate_ridge: float
     anchor: float
     nonnegative: bool
     penalty: Any
     constraints: Terms | None
-    matrix_penalty: Terms | None = None
-    matrix_constraints: Terms | None = None
+    matrix_penalty: Terms | None
+    matrix_constraints: Terms | None
     _source: Any
-    _covariates: Covariates | None = None
+    _covariates: Covariates | None
 
     def __init__(
         self,
@@ -161,15 +150,30 @@ class JointProblem:
         matrix_penalty: Terms | None = None,
         matrix_constraints: Terms | None = None,
     ) -> None:
-        given = locals()
         source = bags if isinstance(bags, MatrixSource) else BagSource(as_bags(bags))
-        loss, targets = suited_to(named_loss(loss), y, source.shape[0])
-        vars(self).update(_source=source, loss=loss, targets=targets, y=_frozen(targets.matrix))
-        if covariates is not None:
-            vars(self).update(_covariates=Covariates.checked(covariates, self.n_bags))
-        if type(loss) not in map(type, LOSSES.values()):
-            check_consistent(loss, self.y)
-        self._change(**{name: given[name] for name in _SETTINGS})
+        n_bags = source.shape[0]
+        loss, targets = suited_to(named_loss(loss), y, n_bags)
+        check_consistent(loss, targets.matrix)
+        vars(self).update(
+            _source=source,
+            _covariates=None if covariates is None else Covariates.checked(covariates, n_bags),
+            loss=loss,
+            targets=targets,
+            y=read_only(targets.matrix),
+        )
+        self._adopt(
+            C=C,
+            n_heads=n_heads,
+            sample_weight=sample_weight,
+            ridge=ridge,
+            covariate_ridge=covariate_ridge,
+            anchor=anchor,
+            nonnegative=nonnegative,
+            penalty=penalty,
+            constraints=constraints,
+            matrix_penalty=matrix_penalty,
+            matrix_constraints=matrix_constraints,
+        )
 
     @classmethod
     def from_matrices(cls, T: ArrayLike, y: ArrayLike | Targets, *settings: Any, **named: Any) -> Self:
@@ -204,63 +208,29 @@ class JointProblem:
         """
         return cls(MatrixSource(T), y, *settings, **named)
 
-    def _change(self, **given: Any) -> None:
-        """Check the settings together, and then take them all."""
-        penalty = partial(named_penalty, n_constants=self._source.n_constants)
-        checks: Any = _CHECKS | {"penalty": penalty, "sample_weight": self.targets.checked_weights}
-        new = vars(self) | {name: checks[name](loaded(value)) for name, value in given.items()}
-        if np.isinf(new["C"]) and not self.is_hinge:
-            raise InputError(f"C=inf is the hinge's hard margin: the {self.loss.name} loss needs a finite C")
-        if not hasattr(self, "bags") and (new["anchor"] or new["nonnegative"]):
-            raise UnsupportedProblemError(
-                "anchor and nonnegative are about the weights of instances, which matrices do not have: "
-                "write a penalty or constraints on r instead"
-            )
-        k = new["n_heads"] or 1
-        longest = max(self._source.shape[1:])
-        require_memory(
-            3.0 * (self.n_bags + 10) * self.n_scores * (longest + 4) * k + 8.0 * k * k,
-            f"The joint problem on {self.n_bags:,} bags with {self.n_scores:,} scores and {k:,} heads",
-            "Use fewer heads or bags, or the lda method.",
-        )
-        weights = _frozen(new["sample_weight"])
-        costs = np.outer(np.where(weights > 0, new["C"], 0.0) * weights, np.ones(self.n_scores))
-        vars(self).update(new, sample_weight=weights, costs=_frozen(costs))
+    def _adopt(self, **settings: Any) -> None:
+        """Take checked settings, while the problem is still being made."""
+        for name, value in settings.items():
+            vars(self)[name] = checked_setting(name, value, self.targets, self._source.n_constants)
+        check_together(self.loss, self.C, bool(self.anchor or self.nonnegative), self.has_bags)
+        check_fits(self.n_bags, self.n_scores, self.matrix_shape, self.n_heads or 1)
+        vars(self)["costs"] = entry_costs(self.C, self.sample_weight, self.n_scores)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_defined = "costs" in vars(self)
-        if is_defined and name in _SETTINGS:
-            self._change(**{name: value})
-        elif is_defined and (name in dir(JointProblem) or name in JointProblem.__annotations__):
-            raise AttributeError(f"a problem's {name} cannot be changed: make a new problem")
-        else:
-            super().__setattr__(name, value)
+        raise AttributeError(f"a problem is frozen, so {name} cannot be assigned: use problem.replace")
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "loss" not in state:
-            # The first release's pickles are of the hinge loss on classes.
-            targets = Targets("classification", state.pop("codes"), state.pop("classes"))
-            state |= {"targets": targets, "y": state.pop("signs"), "loss": Hinge(), "ridge": 0.0}
-        if "bags" in state:
-            state["_source"] = BagSource(state.pop("bags"))
-            state.pop("products", None)
-        vars(self).update(state)
+    def __init_subclass__(cls) -> None:
+        raise TypeError("JointProblem cannot be subclassed: give it your own loss, penalty or constraints")
 
     def __repr__(self) -> str:
-        n, height, width = self._source.shape
+        height, width = self.matrix_shape
         kind = f"{self.targets.task}, {self.loss.name}"
-        data = f"bags of {height} features" if hasattr(self, "bags") else f"matrices of {height}x{width}"
+        data = f"bags of {height} features" if self.has_bags else f"matrices of {height}x{width}"
         stated = [f"{name}={_briefly(getattr(self, name))}" for name in ("C", "n_heads", *self.terms)]
-        return f"{type(self).__name__}({n} {data}, {kind}, {', '.join(stated)})"
-
-    def __dir__(self) -> list[str]:
-        """For tab completion: without the public names that only wgi's own solvers need."""
-        return [name for name in super().__dir__() if not _FOR_SOLVERS.fullmatch(name)]
+        return f"JointProblem({self.n_bags} {data}, {kind}, {', '.join(stated)})"
 
     def replace(self, **settings: Any) -> Self:
         """The same problem with other settings. The two share their data, so this is cheap.
-
-        Assigning a setting works too, but `solve` judges by the problem as it was given.
 
         Parameters
         ----------
@@ -272,23 +242,26 @@ class JointProblem:
         JointProblem
             A new problem. This one stays as it is.
         """
-        if unknown := settings.keys() - _SETTINGS:
-            raise TypeError(f"replace takes {', '.join(_SETTINGS)}, not {min(unknown)}")
         changed = copy.copy(self)
-        changed._change(**settings)
+        changed._adopt(**settings)
         return changed
+
+    @property
+    def has_bags(self) -> bool:
+        """False for a problem that `from_matrices` made."""
+        return not isinstance(self._source, MatrixSource)
 
     @property
     def bags(self) -> Bags:
         """The bags. A problem of matrices has none."""
-        if isinstance(self._source, MatrixSource):
+        if not self.has_bags:
             raise AttributeError("a problem of matrices has no bags: see its matrices")
         return self._source.bags
 
     @property
     def matrices(self) -> Floats:
         """The matrices Ā, of shape (n_bags, n_features, n_features + 1). Those of bags are not kept."""
-        return augmented_moments(self.bags) if hasattr(self, "bags") else self._source.matrices
+        return augmented_moments(self.bags) if self.has_bags else self._source.matrices
 
     @property
     def covariates(self) -> Floats | None:
@@ -296,7 +269,13 @@ class JointProblem:
         return None if self._covariates is None else self._covariates.values
 
     @property
-    def _n_covariates(self) -> int:
+    def covariate_products(self) -> Covariates | None:
+        """Products and solves with Z, whose factorisations `replace` shares."""
+        return self._covariates
+
+    @property
+    def n_covariates(self) -> int:
+        """The number of covariates, which may be 0."""
         return 0 if self.covariates is None else self.covariates.shape[1]
 
     @property
@@ -308,6 +287,16 @@ class JointProblem:
     def n_features(self) -> int:
         """The number of features, or of a matrix's rows."""
         return self._source.shape[1]
+
+    @property
+    def matrix_shape(self) -> tuple[int, int]:
+        """The shape of each Ā: (n_features, n_features + 1) for bags. Its sides are the rows of w and r."""
+        return self._source.shape[1:]
+
+    @property
+    def first_head(self) -> Floats:
+        """The r of no weighting, [0; 1]. For matrices it is the direction in which their rows vary most."""
+        return self._source.first_head.copy()
 
     @property
     def n_scores(self) -> int:
@@ -333,8 +322,15 @@ class JointProblem:
 
     @property
     def _dual(self) -> Dual:
-        ridges = self.ridge, self.covariate_ridge
-        return Dual(self.loss, self.y, self.costs, self.is_hard_margin, self.covariates, *ridges)
+        return Dual(
+            loss=self.loss,
+            y=self.y,
+            costs=self.costs,
+            is_hard_margin=self.is_hard_margin,
+            covariates=self.covariates,
+            ridge=self.ridge,
+            covariate_ridge=self.covariate_ridge,
+        )
 
     @property
     def dual_signs(self) -> Floats | float:
@@ -344,8 +340,9 @@ class JointProblem:
     @property
     def score_unit(self) -> float:
         """The size of a score that matters: a margin, or the spread of numeric targets."""
-        is_numeric = self.targets.task == "regression"
-        return (is_numeric and float(self.y[self.sample_weight > 0].std(axis=0).max())) or 1.0
+        if self.targets.task != "regression":
+            return 1.0
+        return float(self.y.std(axis=0, where=self.costs > 0).max()) or 1.0
 
     @property
     def is_hinge(self) -> bool:
@@ -353,14 +350,26 @@ class JointProblem:
         return type(self.loss) is Hinge
 
     @property
-    def _n_columns(self) -> int:
+    def _n_vectors(self) -> int:
+        """About how many vectors a solver multiplies by at a time."""
+        if self.n_heads is not None:
+            return self.n_scores * self.n_heads
         # A ridge spreads a free W over many heads.
-        return self.n_scores * (self.n_heads or (self.n_features if self.ridge else _FREE_RANK_GUESS))
+        return self.n_scores * (self.n_features if self.ridge else _FREE_RANK_GUESS)
 
     @property
     def products(self) -> Products:
-        """The linear map through which wgi's solvers see the data. It is made on first use."""
-        return self._source.products(self._n_columns)
+        """The linear map from the factors to the scores, and its adjoints. It is made on first use.
+
+        `scores, pullback = products.scores(w, r)` gives W's part of the scores, and `pullback(g)` turns a
+        gradient g in those into the gradients in w and r. `products.combine(g)` is Σᵢ g[i, l] Āᵢ.
+        """
+        return self._source.products(self._n_vectors)
+
+    @property
+    def n_values(self) -> int:
+        """How many numbers one of the `products` reads. Asking does not make them."""
+        return self._source.n_values(self._n_vectors)
 
     @property
     def terms(self) -> list[str]:
@@ -383,16 +392,11 @@ class JointProblem:
         return self.matrix_penalty is not None or self.matrix_constraints is not None
 
     @property
-    def is_redefined(self) -> bool:
-        """True for a subclass that changes what is solved, which only its author's solver can honour."""
-        return any(getattr(type(self), name) is not getattr(JointProblem, name) for name in _DEFINITION)
-
-    @property
     def has_bound(self) -> bool:
-        """False where the dual bounds nothing: a user's penalty may be negative, and a subclass anything."""
-        is_non_negative = self.penalty is None or getattr(self.penalty, "is_nonnegative", False)
-        is_non_negative = is_non_negative and self.matrix_penalty is None
-        return is_non_negative and self.loss.has("conjugate") and not self.is_redefined
+        """False where the dual bounds nothing: the loss has no conjugate, or a penalty may be negative."""
+        if self.matrix_penalty is not None or not self.loss.has("conjugate"):
+            return False
+        return self.penalty is None or getattr(self.penalty, "is_nonnegative", False)
 
     @property
     def is_plain(self) -> bool:
@@ -412,7 +416,7 @@ class JointProblem:
         ndarray of shape (n_bags, n_features, n_heads)
             Each bag's mean under each head.
         """
-        return self.products.pool(np.asarray(r, dtype=np.float64).reshape(self._source.shape[2], -1))
+        return self.products.pool(np.asarray(r, dtype=np.float64).reshape(self.matrix_shape[1], -1))
 
     def adjoint(self, w: ArrayLike) -> Floats:
         """The products Āᵢᵀ w[l], on which the scores are linear in r.
@@ -434,14 +438,8 @@ class JointProblem:
 
         Parameters
         ----------
-        w : array of shape (n_scores, n_features, n_heads)
-            The left factor.
-        r : array of shape (n_features + 1, n_heads)
-            The right factor, whose columns are the heads.
-        b : array of shape (n_scores,)
-            The bias.
-        v : array of shape (n_scores, n_covariates), optional
-            The covariates' coefficients, needed if the problem has covariates.
+        w, r, b, v : arrays
+            The point, shaped as in `Result`. Only a problem with covariates has a v.
 
         Returns
         -------
@@ -469,23 +467,32 @@ class JointProblem:
             The gradients in w, r, b and any v, each in that part's shape.
         """
         if self.covariates is None and bags is None and np.ndim(v) < 2:
-            v, bags = None, v
+            bags = v
+            v = None
         if self.is_hard_margin:
             raise UnsupportedProblemError("a hard margin has no loss term to differentiate: use a finite C")
         point = self.checked_point(Point(w, r, b, v))
-        rows = slice(None) if bags is None else self._rows(bags)
-        scores, pullback = (self.products.scores if bags is None else self._source.scorer(rows))(*point[:2])
-        in_scores = self.loss._subgradient(self.y[rows], scores + self._offsets(point.b, point.v, rows))
-        in_scores = self.costs[rows] * in_scores
-        in_v = None if self.covariates is None else in_scores.T @ self.covariates[rows]
+        rows: Ints | slice = slice(None)
+        if bags is None:
+            scores, pullback = self.products.scores(point.w, point.r)
+        else:
+            rows = self._rows(bags)
+            scores, pullback = self._source.scorer(rows)(point.w, point.r)
+        scores = scores + self._offsets(point.b, point.v, rows)
+        in_scores = self.costs[rows] * self.loss.subgradient(self.y[rows], scores)
         in_w, in_r = pullback(in_scores)
+        in_v = None if self.covariates is None else in_scores.T @ self.covariates[rows]
         return Point(in_w, in_r, -in_scores.sum(axis=0), in_v)
 
     def _rows(self, bags: Any) -> Ints:
-        with suppress(IndexError):
-            if (rows := self._positions[bags if isinstance(bags, slice) else np.ravel(bags)]).size:
-                return rows
-        raise InputError(f"bags must be one or more indices below {self.n_bags}, a slice or a mask")
+        message = f"bags must be one or more indices below {self.n_bags}, a slice or a mask"
+        try:
+            rows = self._positions[bags if isinstance(bags, slice) else np.ravel(bags)]
+        except IndexError:
+            raise InputError(message) from None
+        if not rows.size:
+            raise InputError(message)
+        return rows
 
     @cached_property
     def _positions(self) -> Ints:
@@ -494,7 +501,8 @@ class JointProblem:
     def _offsets(self, b: Floats, v: Any = None, rows: Any = slice(None)) -> Floats:
         """The part of the scores that is not W's."""
         if (v is None) != (self.covariates is None):
-            raise InvalidPointError(f"a point of this problem is (w, r, b{', v' * (v is None)})")
+            parts = "(w, r, b)" if self.covariates is None else "(w, r, b, v)"
+            raise InvalidPointError(f"a point of this problem is {parts}")
         linear = 0.0 if self.covariates is None else self.covariates[rows] @ np.transpose(v)
         return linear - np.asarray(b, dtype=np.float64)
 
@@ -503,21 +511,15 @@ class JointProblem:
 
         Parameters
         ----------
-        w : array of shape (n_scores, n_features, n_heads)
-            The left factor.
-        r : array of shape (n_features + 1, n_heads)
-            The right factor, whose columns are the heads.
-        b : array of shape (n_scores,)
-            The bias.
-        v : array of shape (n_scores, n_covariates), optional
-            The covariates' coefficients, needed if the problem has covariates.
+        w, r, b, v : arrays
+            The point, shaped as in `Result`. Only a problem with covariates has a v.
 
         Returns
         -------
         ndarray of shape (n_bags, n_scores)
             Positive where a score has the right sign.
         """
-        return self.signs * self.scores(*Point(w, r, b, v))
+        return self.signs * self.scores(w, r, b, v)
 
     def initial_point(self) -> Point:
         """The `unweighted` start: w = 0 and b = 0, with distinct unit vectors for heads.
@@ -528,7 +530,7 @@ class JointProblem:
             The tuple (w, r, b), with v = 0 if there are covariates. The first head is q = 0, c = 1, or for
             matrices the direction in which their rows vary most.
         """
-        return self.point_at(self._source.first_head[:, None])
+        return self.point_at(self.first_head[:, None])
 
     def point_at(self, r: Floats) -> Point:
         """The point with w = 0 and b = 0 at given heads.
@@ -549,9 +551,10 @@ class JointProblem:
         return Point(*map(np.zeros, self._shapes(k)))._replace(r=heads)
 
     def _shapes(self, k: int) -> tuple[tuple[int, ...], ...]:
-        L = self.n_scores
-        _, height, width = self._source.shape
-        return ((L, height, k), (width, k), (L,), (L, self._n_covariates))[: 3 + bool(self._n_covariates)]
+        """Those of a point's parts, with k heads."""
+        height, width = self.matrix_shape
+        shapes = ((self.n_scores, height, k), (width, k), (self.n_scores,))
+        return shapes if self.covariates is None else (*shapes, (self.n_scores, self.n_covariates))
 
     def lift(self, r: Floats) -> Floats:
         """Raise each c just enough for non-negative weights, where the problem asks for them.
@@ -568,7 +571,7 @@ class JointProblem:
         """
         if not self.nonnegative:
             return r
-        return np.vstack([r[:-1], r[-1] + np.maximum(-self._source.least_weights(r), 0.0)])
+        return np.vstack([r[:-1], r[-1] + np.maximum(-_least_weights(self.bags, r), 0.0)])
 
     def checked_point(self, point: Any) -> Point:
         """Copy a point, or raise a `ValueError` if its shapes do not fit the problem.
@@ -589,7 +592,8 @@ class JointProblem:
         except (TypeError, ValueError):
             raise InvalidPointError(f"expected the arrays {names}, not {type(point).__name__}") from None
         expected = self._shapes(self.n_heads or max(1, found.r.shape[-1] if found.r.ndim else 1))
-        if (shapes := tuple(part.shape for part in found)) != expected:
+        shapes = tuple(part.shape for part in found)
+        if shapes != expected:
             raise InvalidPointError(f"the arrays {names} must have shapes {expected}, not {shapes}")
         return found
 
@@ -632,54 +636,38 @@ class JointProblem:
             stacked = w.reshape(-1, r.shape[1])
             value += 0.5 * self.ridge * np.vdot(stacked.T @ stacked, r.T @ r)
         if self.anchor:
-            value += 0.5 * self.anchor * np.square(r - self._source.first_head[:, None]).sum()
+            value += 0.5 * self.anchor * np.square(r - self.first_head[:, None]).sum()
         if self.penalty is not None:
             value += penalty_value(self.penalty, w, r)
         if self.matrix_penalty is not None:
             value += penalty_value(self.matrix_penalty, np.concatenate(w @ r.T))
         return float(value)
 
-    def _regularizer_at(self, point: Point) -> float:
-        # A subclass written without covariates takes no v.
-        return self.regularizer(*point[:2], *point[3:])
-
     def objective(self, w: Floats, r: Floats, b: Floats, v: Floats | None = None) -> float:
         """The objective at a point, with any penalty.
 
         Parameters
         ----------
-        w : array of shape (n_scores, n_features, n_heads)
-            The left factor.
-        r : array of shape (n_features + 1, n_heads)
-            The right factor, whose columns are the heads.
-        b : array of shape (n_scores,)
-            The bias.
-        v : array of shape (n_scores, n_covariates), optional
-            The covariates' coefficients, needed if the problem has covariates.
+        w, r, b, v : arrays
+            The point, shaped as in `Result`. Only a problem with covariates has a v.
 
         Returns
         -------
         float
             Infinite where a hard margin is missed by over 1e-6. Other constraints show in `violation`.
         """
-        losses = self.loss.value(self.y, self.scores(*(point := Point(w, r, b, v))))
+        losses = self.loss.value(self.y, self.scores(w, r, b, v))
         if not self.is_hard_margin:
-            return self._regularizer_at(point) + self.total(losses)
-        return self._regularizer_at(point) if losses[self.costs > 0].max() <= FEASIBILITY_TOL else np.inf
+            return self.regularizer(w, r, v) + self.total(losses)
+        return self.regularizer(w, r, v) if losses[self.costs > 0].max() <= FEASIBILITY_TOL else np.inf
 
     def violation(self, w: Floats, r: Floats, b: Floats, v: Floats | None = None) -> float:
         """The largest breach of a hard margin, of non-negativity or of your constraints.
 
         Parameters
         ----------
-        w : array of shape (n_scores, n_features, n_heads)
-            The left factor.
-        r : array of shape (n_features + 1, n_heads)
-            The right factor, whose columns are the heads.
-        b : array of shape (n_scores,)
-            The bias.
-        v : array of shape (n_scores, n_covariates), optional
-            The covariates' coefficients, needed if the problem has covariates.
+        w, r, b, v : arrays
+            The point, shaped as in `Result`. Only a problem with covariates has a v.
 
         Returns
         -------
@@ -688,14 +676,70 @@ class JointProblem:
         """
         breaches = [0.0]
         if self.is_hard_margin:
-            breaches.append(1.0 - self.margins(*Point(w, r, b, v))[self.costs > 0].min())
+            breaches.append(1.0 - self.margins(w, r, b, v)[self.costs > 0].min())
         if self.nonnegative:
-            breaches.append(-self._source.least_weights(r).min())
+            breaches.append(-_least_weights(self.bags, r).min())
         if self.constraints is not None:
             breaches.append(constraint_violation(self.constraints, w, r))
         if self.matrix_constraints is not None:
             breaches.append(constraint_violation(self.matrix_constraints, np.concatenate(w @ r.T)))
         return float(np.max(breaches)) if len(breaches) > 1 else 0.0
+
+    def critical_C(self) -> float:
+        """The C up to which W = 0 is optimal, and above which it is not. A path of models starts there.
+
+        Let θ be the multipliers of the best constant scores at C = 1. Then it is 1 / σ₁ of `dual_matrix`, at
+        any rank and with any `ridge`. With covariates θ changes with C, and it is found by root finding.
+
+        Returns
+        -------
+        float
+            Infinite if no C brings a head, as when all the matrices are the same.
+
+        Raises
+        ------
+        UnsupportedProblemError
+            If the loss is not smooth, or the problem has a penalty, constraints or an anchor.
+        """
+        if not self.loss.has("gradient"):
+            raise UnsupportedProblemError(
+                f"the critical C needs a smooth loss, such as logistic or squared, not {self.loss.name}"
+            )
+        if not self.is_plain:
+            extra = [term for term in self.terms if term in FACTOR_TERMS + MATRIX_TERMS]
+            raise UnsupportedProblemError(f"the critical C needs a problem without {' or '.join(extra)}")
+        at_unit_C = self._dual._replace(costs=entry_costs(1.0, self.sample_weight, self.n_scores))
+        return critical_multiple(at_unit_C, self.dual_matrix, self.products.entry_bounds)
+
+    def multipliers(self, scores: Floats) -> Floats:
+        """The multipliers that a smooth loss has at some scores, from θ = −u ∂ℓ/∂f.
+
+        Parameters
+        ----------
+        scores : ndarray of shape (n_bags, n_scores)
+            What `scores` gives.
+
+        Returns
+        -------
+        ndarray of shape (n_bags, n_scores)
+            In the form that `certificate` describes.
+        """
+        return self._dual.multipliers_at(scores)
+
+    def dual_loss(self, alpha: Floats) -> float:
+        """The loss's term of the dual objective, −Σᵢ uᵢ ℓ*(yᵢ, −θᵢ / uᵢ).
+
+        Parameters
+        ----------
+        alpha : ndarray of shape (n_bags, n_scores)
+            Multipliers within the loss's domain, such as `balanced` gives.
+
+        Returns
+        -------
+        float
+            The first sum of the formula in `certificate`.
+        """
+        return self._dual.loss_term(alpha)
 
     def dual_matrix(self, alpha: Floats) -> Floats:
         """The stacked sums Σᵢ θᵢₗ Āᵢ, whose singular values above 1 show the heads that would gain.
@@ -711,11 +755,11 @@ class JointProblem:
             At a smooth loss's own multipliers, it is the loss term's negative gradient in W.
         """
         require_memory(
-            (4 * self.n_scores + 6) * max(self._source.shape[1:]) ** 2,
+            (4 * self.n_scores + 6) * max(self.matrix_shape) ** 2,
             f"The dual problem for {self.n_features:,} features",
             "Use alternating:native, or reduce the features first with PCA.",
         )
-        return self.products.combine(alpha * self.dual_signs).reshape(-1, self._source.shape[2])
+        return self.products.combine(alpha * self.dual_signs).reshape(-1, self.matrix_shape[1])
 
     def balanced(self, alpha: ArrayLike) -> Floats:
         """Clip multipliers to the loss's domain, and shrink them until each score's θ sums to zero.
@@ -733,11 +777,26 @@ class JointProblem:
         given = np.asarray(alpha, dtype=np.float64)
         if given.shape != self.y.shape and not (self.n_scores == 1 and given.shape == (self.n_bags,)):
             raise InvalidPointError(f"alpha must have shape {self.y.shape}, not {given.shape}")
-        # Beyond this size, the dual matrix could not be squared.
-        usable = np.clip(np.where(np.isfinite(given), given, 0.0), -1e100, 1e100)
+        usable = np.where(np.isfinite(given), given, 0.0).clip(-_LARGEST_MULTIPLIER, _LARGEST_MULTIPLIER)
         return self._dual.balanced(usable.reshape(self.y.shape))
 
-    def certificate(self, alpha: ArrayLike) -> Certificate:
+    def spectrum(self, alpha: ArrayLike) -> Spectrum:
+        """Balance any multipliers, and find their `dual_matrix` and its singular values.
+
+        Parameters
+        ----------
+        alpha : array of shape (n_bags, n_scores)
+            Any multipliers, in the form that `certificate` describes.
+
+        Returns
+        -------
+        Spectrum
+            The three, which `certificate` also takes.
+        """
+        balanced = self.balanced(alpha)
+        return Spectrum.of(balanced, self.dual_matrix(balanced))
+
+    def certificate(self, alpha: ArrayLike | Spectrum) -> Certificate:
         r"""Make any multipliers feasible for the Fenchel dual, and find the bound that they then prove.
 
         .. math:: -\sum_i u_i\, \ell^*(y_i, -\theta_i / u_i)
@@ -749,9 +808,9 @@ class JointProblem:
 
         Parameters
         ----------
-        alpha : array of shape (n_bags, n_scores)
+        alpha : array of shape (n_bags, n_scores), or Spectrum
             The multipliers α = θ y for `hinge`, `squared_hinge` and `logistic`, and θ for other losses. At
-            the optimum θ = −u ∂ℓ/∂f.
+            the optimum θ = −u ∂ℓ/∂f. A `Spectrum` is believed, so an estimated one gives an estimate.
 
         Returns
         -------
@@ -760,10 +819,8 @@ class JointProblem:
         bound : float
             The dual objective there, less an allowance for rounding.
         """
-        return self._dual.certificate(self._spectrum(alpha), self.products.entry_bounds)
-
-    def _spectrum(self, alpha: ArrayLike) -> Spectrum:
-        return Spectrum.of(balanced := self.balanced(alpha), self.dual_matrix(balanced))
+        spectrum = alpha if isinstance(alpha, Spectrum) else self.spectrum(alpha)
+        return self._dual.certificate(spectrum, self.products.entry_bounds)
 
     def feasible_dual(self, alpha: ArrayLike) -> Floats:
         """The multipliers that prove `dual_bound`.
@@ -791,9 +848,19 @@ class JointProblem:
         Returns
         -------
         float or None
-            None for a penalty that may be negative, a loss with no conjugate, or a redefined objective.
+            None for a penalty that may be negative, or a loss with no conjugate.
         """
         return self.certificate(alpha).bound if self.has_bound else None
+
+    # OLD NAMES
+    is_redefined = False
+    _spectrum = spectrum
+    _n_covariates = n_covariates
+
+    def _regularizer_at(self, point: Point) -> float:
+        return self.regularizer(point.w, point.r, point.v)
+
+    # END OLD NAMES
 
 
 def _is_absent(term: Any) -> bool:
@@ -804,8 +871,7 @@ def _briefly(setting: Any) -> Any:
     return setting.shape[1] if isinstance(setting, np.ndarray) else getattr(setting, "__name__", setting)
 
 
-def _frozen(array: Floats) -> Floats:
-    """A read-only copy: the objective that judges a solver must not be the solver's to change."""
-    array = array.copy()
-    array.flags.writeable = False
-    return array
+def _least_weights(bags: Bags, r: Floats) -> Floats:
+    """Each head's least Aᵀq + c over the instances."""
+    sizes = np.repeat(bags.sizes, bags.sizes)
+    return (linear_weights(bags, r[:-1], r[-1]) * sizes[:, None]).min(axis=0)

@@ -20,7 +20,13 @@ Block = Literal["w", "r"]
 
 
 class Point(tuple[Floats, ...]):
-    """w (scores, m, k), r (m+1, k) and b (scores,); then v (scores, p), only where there are covariates."""
+    """The tuple (w, r, b), or (w, r, b, v) where there are covariates. The parts are attributes too.
+
+    Parameters
+    ----------
+    w, r, b, v : arrays
+        Shaped as in `Result`.
+    """
 
     __slots__ = ()
 
@@ -30,12 +36,13 @@ class Point(tuple[Floats, ...]):
     def __getnewargs__(self) -> tuple[Floats, ...]:
         return tuple(self)
 
-    w = property(itemgetter(0))
-    r = property(itemgetter(1))
-    b = property(itemgetter(2))
+    w = property(itemgetter(0), doc="The left factor.")
+    r = property(itemgetter(1), doc="The right factor, whose columns are the heads.")
+    b = property(itemgetter(2), doc="The bias.")
 
     @property
     def v(self) -> Any:
+        """The covariates' coefficients, or None."""
         return self[3] if len(self) > 3 else None
 
     def _asdict(self) -> dict[str, Floats]:
@@ -45,7 +52,18 @@ class Point(tuple[Floats, ...]):
         return Point(**self._asdict() | parts)
 
     def scaled(self, factor: float) -> "Point":
-        """The point whose scores are `factor` times as large."""
+        """The point whose scores are `factor` times as large.
+
+        Parameters
+        ----------
+        factor : float
+            A positive number.
+
+        Returns
+        -------
+        Point
+            With w and r each multiplied by its square root.
+        """
         root = np.sqrt(factor)
         return Point(root * self.w, root * self.r, *(factor * part for part in self[2:]))
 
@@ -175,6 +193,8 @@ class Result:
         The solver's name.
     v : ndarray of shape (n_scores, n_covariates) or None
         The covariates' coefficients.
+    cpu_seconds : float or None
+        The processor time of all the process's threads, over the same stretches as `seconds`.
     """
 
     w: Floats
@@ -189,10 +209,10 @@ class Result:
     history: list[Record]
     violation: float
     solver: str
-    # Model files leave out the fields that are None, so earlier releases open them.
     v: Floats | None = None
     _metrics: dict[str, Floats] | None = None
     _of_matrices: bool | None = None
+    cpu_seconds: float | None = None
 
     _gap_note = ""
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wgi.core._engine.compiled import working_seconds
 from wgi.core._engine.limits import TooLargeError
 from wgi.core.checks import as_array
 from wgi.core.errors import InputError
 from wgi.core.types import Floats
+from wgi.solvers._common.clock import Clock
 from wgi.solvers._common.infeasibility import is_proved_infeasible
 from wgi.solvers.duality import Spectrum
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
@@ -23,24 +23,11 @@ Listener = Callable[[Point, Floats | None], None]
 Callback = Callable[[Point, Row], Any]
 
 
-class _Clock:
-    """Seconds that count against a solver. Runs inside one another share one."""
+class Proof(NamedTuple):
+    """What `Run.prove` found: the multipliers' spectrum, and the lower bound that they prove."""
 
-    def __init__(self, limit: float) -> None:
-        self.limit = limit
-        self._started = working_seconds()
-
-    @property
-    def seconds(self) -> float:
-        return working_seconds() - self._started
-
-    @contextmanager
-    def stopped(self) -> Iterator[float]:
-        seconds = self.seconds
-        try:
-            yield seconds
-        finally:
-            self._started = working_seconds() - seconds
+    spectrum: Spectrum
+    bound: float
 
 
 class Run:
@@ -89,7 +76,7 @@ class Run:
         listener: Listener | None = None,
         callback: Callback | None = None,
     ) -> None:
-        self.problem = self._problem = problem
+        self._problem = problem
         self.tol = tol
         self.max_iter = max_iter
         self.rng = rng
@@ -103,14 +90,29 @@ class Run:
         self._is_infeasible: bool | None = None
         self._listener = listener
         self._callback = callback
-        self._clock = _Clock(time_limit)
+        self._clock = Clock(time_limit)
         self._logged: list[dict[str, float]] = []
         self._is_cancelled = False
+
+    @property
+    def problem(self) -> JointProblem:
+        """The problem, by which each recorded point is judged."""
+        return self._problem
+
+    @property
+    def is_cancelled(self) -> bool:
+        """Whether a callback has stopped the run."""
+        return self._is_cancelled
 
     @property
     def seconds(self) -> float:
         """The solver's time so far, without the time spent recording."""
         return self._clock.seconds
+
+    @property
+    def cpu_seconds(self) -> float:
+        """The processor time of all threads, over the same stretches as `seconds`."""
+        return self._clock.cpu_seconds
 
     @property
     def seconds_left(self) -> float:
@@ -133,22 +135,35 @@ class Run:
         return list(self._history)
 
     @property
-    def lower_bound(self) -> float | None:
-        """The best bound that multipliers have proved. Assigning a number proves nothing, and is ignored."""
-        return self._bound
+    def metrics(self) -> dict[str, Floats]:
+        """The numbers recorded so far, as in `Result.metrics`."""
+        names = dict.fromkeys(name for row in self._logged for name in row)
+        return {name: np.array([row.get(name, np.nan) for row in self._logged]) for name in names}
 
-    @lower_bound.setter
-    def lower_bound(self, claimed: float | None) -> None:
-        pass
+    @property
+    def lower_bound(self) -> float | None:
+        """The best bound that multipliers have proved."""
+        return self._bound
 
     @property
     def dual(self) -> Floats | None:
-        """The multipliers that prove `lower_bound`. Assigning some is the same as `certify`."""
+        """The multipliers that prove `lower_bound`."""
         return None if self._dual is None else self._dual.copy()
 
-    @dual.setter
-    def dual(self, alpha: ArrayLike | None) -> None:
-        self.certify(alpha)
+    def gap(self, objective: float) -> float:
+        """The relative duality gap that `lower_bound` leaves.
+
+        Parameters
+        ----------
+        objective : float
+            The objective at some point.
+
+        Returns
+        -------
+        float
+            Infinite while there is no bound.
+        """
+        return np.inf if self._bound is None else relative_gap(objective, self._bound)
 
     def record(
         self,
@@ -159,6 +174,7 @@ class Run:
         *,
         v: ArrayLike | None = None,
         advance: bool = True,
+        certify: bool = True,
         **metrics: float,
     ) -> bool:
         """Add a point to the history, with the objective and the bound there. It takes none of the time.
@@ -174,6 +190,8 @@ class Run:
             Needed with covariates. Without `alpha` it may come fourth, as in `record(*point)`.
         advance : bool, default=True
             Whether this record ends an iteration.
+        certify : bool, default=True
+            Whether a smooth loss supplies those multipliers. A solver that calls `prove` needs none.
         **metrics : float
             The solver's own numbers, such as `residual=...`. They come back in `Result.metrics`, and
             `wgi bench --y residual` draws them.
@@ -184,25 +202,22 @@ class Run:
             True if the solver should return: a limit is reached, the gap has closed, a callback has
             stopped the run, or the solver has set `status`.
         """
-        with self._clock.stopped():
-            if (problem := self._problem).covariates is not None and v is None:
+        problem = self._problem
+        with self._clock.stopped() as seconds:
+            if problem.covariates is not None and v is None:
                 v = alpha
                 alpha = None
             point = problem.checked_point((w, r, b) if v is None else (w, r, b, v))
-            if alpha is None and problem.n_heads is None and problem.loss.has("gradient"):
-                alpha = problem._dual.multipliers_at(problem.scores(*point))
-        return self._record(point, alpha, advance=advance, metrics=metrics)
-
-    def _record(self, point: Point, alpha: Any = None, *, advance: bool = True, metrics: Any = ()) -> bool:
-        """`record`, for a solver whose points have the right shapes and that finds its own multipliers."""
-        with self._clock.stopped() as seconds:
+            if certify and alpha is None and problem.n_heads is None and problem.loss.has("gradient"):
+                alpha = problem.multipliers(problem.scores(*point))
             self.certify(alpha)
-            objective = (problem := self._problem).objective(*point)
-            self._log(point, Row(self.n_iter + 1, seconds, objective, self._bound), dict(metrics))
-            is_certified = self._gap(objective) <= self.tol and problem.violation(*point) <= FEASIBILITY_TOL
+            objective = problem.objective(*point)
+            self._log(point, Row(self.n_iter + 1, seconds, objective, self._bound), metrics)
+            is_certified = self.gap(objective) <= self.tol and problem.violation(*point) <= FEASIBILITY_TOL
         if self._listener is not None:
             self._listener(point, self.dual)
-        self.n_iter += advance
+        if advance:
+            self.n_iter += 1
         if is_certified:
             self.status = Status.CONVERGED
         elif self.is_late():
@@ -211,8 +226,18 @@ class Run:
             self.status = Status.MAX_ITER
         return self.status is not None
 
-    def _gap(self, objective: float) -> float:
-        return np.inf if self._bound is None else relative_gap(objective, self._bound)
+    # OLD NAMES
+    def _record(self, point: Point, alpha: Any = None, *, advance: bool = True) -> bool:
+        return self.record(*point[:3], alpha, v=point.v, advance=advance, certify=False)
+
+    def _tighten(self, found: Spectrum) -> float:
+        dual, bound = self._problem.certificate(found)
+        if np.isfinite(bound) and (self._bound is None or bound > self._bound):
+            self._bound = bound
+            self._dual = dual
+        return bound
+
+    # END OLD NAMES
 
     def _log(self, point: Point, row: Row, metrics: dict[str, Any]) -> None:
         row.metrics = metrics
@@ -226,10 +251,6 @@ class Run:
         self._logged.append({name: _real(name, value) for name, value in row.metrics.items()})
         self._history.append(Record(*row))
 
-    def _metrics(self) -> dict[str, Floats] | None:
-        names = dict.fromkeys(name for row in self._logged for name in row)
-        return {name: np.array([row.get(name, np.nan) for row in self._logged]) for name in names} or None
-
     def certify(self, alpha: ArrayLike | None) -> None:
         """Keep the lower bound that some multipliers prove, if it is the best so far. The clock stops.
 
@@ -242,15 +263,31 @@ class Run:
             return
         # The bound is optional, so an answer is not refused for the memory that it would take.
         with self._clock.stopped(), suppress(TooLargeError):
-            self._tighten(self._problem._spectrum(alpha))
+            self.prove(alpha)
 
-    def _tighten(self, found: Spectrum) -> float:
-        """`certify` on the clock, for a solver that has the multipliers' spectrum. Returns their bound."""
-        dual, bound = self._problem._dual.certificate(found, self._problem.products.entry_bounds)
+    def prove(self, alpha: ArrayLike) -> Proof:
+        """`certify` on the clock, for a solver that goes on to use the dual matrix.
+
+        Parameters
+        ----------
+        alpha : array of shape (n_bags, n_scores)
+            Any multipliers, as `JointProblem.certificate` takes them.
+
+        Returns
+        -------
+        spectrum : Spectrum
+            As from `JointProblem.spectrum`.
+        bound : float
+            What these multipliers prove, which is −inf for a problem that has no bound.
+        """
+        spectrum = self._problem.spectrum(alpha)
+        if not self._problem.has_bound:
+            return Proof(spectrum, -np.inf)
+        dual, bound = self._problem.certificate(spectrum)
         if np.isfinite(bound) and (self._bound is None or bound > self._bound):
             self._bound = bound
-            self._dual = dual
-        return bound
+            self._dual = dual.copy()
+        return Proof(spectrum, bound)
 
     def proves_infeasible(self) -> bool:
         """Seek Farkas' certificate that no W, of any rank, meets the hard margin.
@@ -264,7 +301,15 @@ class Run:
             self._is_infeasible = is_proved_infeasible(self._problem, self.seconds_left)
         return self._is_infeasible
 
-    def inner(self, problem: JointProblem, init: Point | None, **settings: Any) -> Run:
+    def inner(
+        self,
+        problem: JointProblem,
+        init: Point | None,
+        *,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        listener: Listener | None = None,
+    ) -> Run:
         """A run for one solver inside another, on the same clock and with the same `rng`.
 
         Parameters
@@ -273,21 +318,30 @@ class Run:
             The inner solver's problem.
         init : tuple or None
             Its start.
-        **settings
-            Its `tol` and `max_iter`, which by default are this run's, and its `listener`.
+        tol, max_iter : optional
+            By default, this run's.
+        listener : callable, optional
+            As for `Run`.
 
         Returns
         -------
         Run
             A run with a history of its own.
         """
-        given: Any = {name: value for name, value in settings.items() if value is not None}
-        run = Run(problem, init=init, rng=self.rng, **{"tol": self.tol, "max_iter": self.max_iter} | given)
+        run = Run(
+            problem,
+            tol=self.tol if tol is None else tol,
+            max_iter=self.max_iter if max_iter is None else max_iter,
+            init=init,
+            rng=self.rng,
+            listener=listener,
+        )
         run._clock = self._clock
         return run
 
 
 def _real(name: str, value: Any) -> float:
-    if (number := np.asarray(as_array(value))).ndim or number.dtype.kind not in "biuf":
+    number = np.asarray(as_array(value))
+    if number.ndim or number.dtype.kind not in "biuf":
         raise InputError(f"the metric {name} must be one real number, not {type(value).__name__}")
     return float(number)

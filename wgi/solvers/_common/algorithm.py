@@ -5,8 +5,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from wgi.solvers._common.blocks import StepSolver
 from wgi.solvers._common.hard_margin import approach_hard_margin
+from wgi.solvers._common.settings import FACTOR_TERMS
 from wgi.solvers.penalties import has
-from wgi.solvers.problem import FACTOR_TERMS, JointProblem
+from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, UnsupportedProblemError
 from wgi.solvers.run import Run
 
@@ -14,9 +15,16 @@ Rank = Literal["fixed", "free"]
 
 
 class Support(NamedTuple):
-    """The `JointProblem.terms` that a solver honours, and the methods that it needs of the loss and penalty.
+    """What a solver honours at one kind of rank.
 
-    "gradient or prox" is met by either method, and "hinge" by that loss alone.
+    Parameters
+    ----------
+    terms : tuple of str
+        Which of `JointProblem.terms` it can take.
+    loss : tuple of str
+        The methods that it needs of the loss. "gradient or prox" is met by either, and "hinge" by that loss.
+    penalty : tuple of str
+        The methods that it needs of a penalty.
     """
 
     terms: tuple[str, ...] = ()
@@ -25,9 +33,10 @@ class Support(NamedTuple):
 
 
 class Algorithm:
-    """A solver that declares what it `supports`, and needs only `_solve` for a finite C.
+    """A solver that declares what it `supports`, and so refuses other problems with a remedy.
 
-    Its `name` is `family` or `family:back_end`.
+    A subclass has a `name`, which is `family` or `family:back_end`, its `supports`, and `minimize` for a
+    finite C. A hard margin is then approached by raising C.
     """
 
     default_tol: ClassVar[float] = 1e-4
@@ -52,8 +61,22 @@ class Algorithm:
         """Whether it measures both blocks' duality gaps before it claims convergence at a fixed rank."""
         return False
 
-    def _solve(self, problem: JointProblem, run: Run) -> Point:
-        raise NotImplementedError
+    def minimize(self, problem: JointProblem, run: Run) -> Point:
+        """The method itself.
+
+        Parameters
+        ----------
+        problem : JointProblem
+            One that it supports, with a finite C.
+        run : Run
+            The start, the settings and the history.
+
+        Returns
+        -------
+        Point
+            The best (w, r, b), with v if there are covariates.
+        """
+        return self._solve(problem, run)  # type: ignore[attr-defined]  # OLD NAMES
 
     def with_back_end(self, back_end: str) -> "Algorithm | None":
         """The solver that `family:back_end` names.
@@ -143,26 +166,35 @@ class Algorithm:
         is_unsuited = lacking and problem.penalty is not None
         return f"needs a penalty with a {lacking[0]} method, such as L1" if is_unsuited else None
 
-    def check(self, problem: JointProblem) -> None:
-        """Raise a `ValueError` that gives a remedy, unless it can solve a problem.
+    def check_supported(self, problem: JointProblem) -> None:
+        """Raise `UnsupportedProblemError`, with a remedy, for an `objection` or a missing back end.
 
         Parameters
         ----------
         problem : JointProblem
             Any problem.
         """
-        _refuse_subclass(problem)
         if objection := self.objection(problem):
             remedy = "".join(f": use {other.name}" for other in preferred(problem)[:1])
             raise UnsupportedProblemError(f"{self.name} {objection}{remedy or _why_not_free(problem)}")
         self.check_installed()
+
+    def check(self, problem: JointProblem) -> None:
+        """Raise a `ValueError` that gives a remedy, unless it supports a problem and the work would fit.
+
+        Parameters
+        ----------
+        problem : JointProblem
+            Any problem.
+        """
+        self.check_supported(problem)
         self.check_size(problem)
 
     def __call__(self, problem: JointProblem, run: Run) -> Point:
         self.check(problem)
         if problem.is_hard_margin:
-            return approach_hard_margin(self._solve, problem, run)
-        return self._solve(problem, run)
+            return approach_hard_margin(self.minimize, problem, run)
+        return self.minimize(problem, run)
 
 
 SOLVERS: dict[str, Algorithm] = {}
@@ -170,9 +202,14 @@ _PREFERENCES: dict[str, float] = {}
 
 
 def register(solver: Algorithm, preference: float | None = None) -> None:
-    """Make `solver` known by name. `solve`'s default is the least `preference` that can honour the problem.
+    """Make a solver known by its name, to `solve` and to `wgi.benchmark`.
 
-    A family's bare name means its first solver.
+    Parameters
+    ----------
+    solver : Algorithm
+        A family's bare name means the first that was registered.
+    preference : float, optional
+        `solve`'s default is the solver of least preference that can honour the problem.
     """
     SOLVERS[solver.name] = solver
     if preference is not None:
@@ -191,7 +228,6 @@ def preferred(problem: JointProblem) -> list[Algorithm]:
 
 
 def default_solver(problem: JointProblem) -> Algorithm:
-    _refuse_subclass(problem)
     if able := preferred(problem):
         return able[0]
     reasons = ": " + "; ".join(f"{name} {SOLVERS[name].objection(problem)}" for name in _PREFERENCES)
@@ -205,11 +241,3 @@ def _why_not_free(problem: JointProblem) -> str:
         ": free heads need a convex problem in W, which a term on the factors w and r is not. "
         "Set n_heads, or write the term in W, as a matrix_penalty or matrix_constraints"
     )
-
-
-def _refuse_subclass(problem: JointProblem) -> None:
-    if problem.is_redefined:
-        raise UnsupportedProblemError(
-            f"wgi's solvers cannot honour {type(problem).__name__}, which overrides what is solved: "
-            "give JointProblem a penalty or constraints instead, or write a solver for it"
-        )

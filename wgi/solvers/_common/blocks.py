@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from wgi.core.types import Floats
+from wgi.solvers.losses import mean_curvature
 from wgi.solvers.penalties import has
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Block, Point
@@ -48,7 +49,7 @@ def block_linear_term(problem: JointProblem, block: Block, previous: Point, prox
     """The regulariser's negative gradient where the block is zero."""
     if block == "w":
         return proximal * previous.w
-    return proximal * previous.r + problem.anchor * problem._source.first_head[:, None]
+    return proximal * previous.r + problem.anchor * problem.first_head[:, None]
 
 
 def block_errors(
@@ -59,13 +60,15 @@ def block_errors(
     loss = problem.loss
     # The loss's share of the gap, and that of v's penalty, is common to both blocks.
     if loss.has("conjugate"):
-        theta = (alpha := problem._dual.balanced(alpha)) * problem.dual_signs
+        alpha = problem.balanced(alpha)
+        theta = alpha * problem.dual_signs
         common = problem.total(loss.value(problem.y, scores)) + np.vdot(theta, scores)
-        common -= problem._dual.loss_term(alpha)
+        common -= problem.dual_loss(alpha)
     else:
         # At the loss's own gradient only the bias can gain. Newton's decrement estimates how much.
         theta = -problem.costs * loss.gradient(problem.y, scores)
-        curvatures = (problem.costs * loss._curvature(problem.y, scores, 0.1 * problem.score_unit)).sum(0)
+        curvatures = mean_curvature(loss, problem.y, scores, 0.1 * problem.score_unit)
+        curvatures = (problem.costs * curvatures).sum(axis=0)
         common = np.sum(np.square(theta.sum(axis=0)) / np.maximum(2 * curvatures, np.finfo(float).tiny))
     if problem.covariates is not None:
         in_v = point.v - theta.T @ problem.covariates / problem.covariate_ridge

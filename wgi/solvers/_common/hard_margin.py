@@ -26,7 +26,7 @@ def ample_cost(problem: JointProblem, feasible: Point) -> float:
 def _size(problem: JointProblem, point: Point) -> float:
     """The regulariser, with a negative penalty counted as positive."""
     norms = float(np.vdot(point.w, point.w) + np.vdot(point.r, point.r)) / 2
-    return norms + abs(problem._regularizer_at(point) - norms)
+    return norms + abs(problem.regularizer(point.w, point.r, point.v) - norms)
 
 
 def approach_hard_margin(
@@ -48,7 +48,7 @@ def approach_hard_margin(
                     best = candidate
                     best_objective = objective
         if best is not None:
-            run._record(best, alpha, advance=False)
+            run.record(best.w, best.r, best.b, alpha, v=best.v, advance=False)
 
     point = run.init
     if run.warm:

@@ -7,7 +7,10 @@ It is a weighting α ≥ 0 of the bags under which the two sides of a score have
 import numpy as np
 from scipy import optimize
 
-from wgi.core.types import Floats
+from wgi.core.augmented_moments import augmented_moments
+from wgi.core.bags import unchecked_bags
+from wgi.core.integration import integrate
+from wgi.core.types import Floats, Ints
 from wgi.solvers.problem import JointProblem
 
 _MOST_LP_VALUES = 2e7
@@ -17,19 +20,36 @@ _ROUNDING = 1e-13
 
 
 def is_proved_infeasible(problem: JointProblem, seconds_left: float) -> bool:
-    source = problem._source
-    used = np.flatnonzero(problem.sample_weight)
-    n_values = len(used) * source.shape[1] * source.shape[2] + source.n_held
-    if not problem.is_hard_margin or problem.is_redefined or n_values > _MOST_LP_VALUES:
+    used = np.flatnonzero(problem.costs.any(axis=1))
+    n_values = len(used) * np.prod(problem.matrix_shape)
+    if problem.has_bags:
+        n_values += problem.bags.n_instances * problem.n_features
+    if not problem.is_hard_margin or n_values > _MOST_LP_VALUES:
         return False
     linear = np.ones((len(used), 1))
     if problem.covariates is not None:
         linear = np.hstack([linear, problem.covariates[used] - np.median(problem.covariates[used], axis=0)])
-    entries, bounds = source.distinct_entries(used)
+    entries, bounds = _distinct_entries(problem, used)
     features = np.hstack([entries, linear])
     sizes = np.hstack([bounds, np.abs(linear)])
     seconds = float(np.clip(seconds_left, 1.0, _MOST_SECONDS)) / problem.n_scores
     return any(_has_certificate(signs[:, None] * features, sizes, seconds) for signs in problem.signs[used].T)
+
+
+def _distinct_entries(problem: JointProblem, used: Ints) -> tuple[Floats, Floats]:
+    """A row for each of the `used` matrices, as separable as they are, and a bound on each entry."""
+    # Separability does not depend on the origin, and a central one keeps the entries' digits.
+    if not problem.has_bags:
+        entries = problem.matrices[used].reshape(len(used), -1)
+        entries = entries - np.median(entries, axis=0)
+        return entries, np.abs(entries)
+    bags = problem.bags[used].load()
+    centre = np.median(integrate(bags, "mean"), axis=0)
+    moments = augmented_moments(unchecked_bags(bags.instances - centre, bags.offsets))
+    rows, columns = np.triu_indices(problem.n_features, m=problem.n_features + 1)
+    # By the Cauchy–Schwarz inequality.
+    roots = np.sqrt(np.column_stack([np.diagonal(moments, axis1=1, axis2=2), np.ones(len(used))]))
+    return moments[:, rows, columns], roots[:, rows] * roots[:, columns]
 
 
 def _has_certificate(signed: Floats, sizes: Floats, seconds: float) -> bool:

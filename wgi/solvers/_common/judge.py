@@ -1,5 +1,6 @@
 """Judging a solver's answer. Its status is a claim, and stands only where it can be checked."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,67 +22,119 @@ _GAIN_ALLOWANCE = 3.0
 _LOOSE_GAP = 1e-2
 _LOOSE = ' (the bound is loose: the solver "{}" tightens it)'
 _TIGHTEST = " (the bound is for any rank, without penalties or constraints)"
-_ZERO_IS_OPTIMAL = "found that w = 0 is optimal, so every bag gets the same score. C is too small: raise it."
-_ENDED_AT_ZERO = (
-    "ended at w = 0, so every bag gets the same score. C may be too small: raise it, "
-    "balance the classes, or try {}."
-)
+# Within this gap, w = 0 counts as proved optimal.
+_ZERO_GAP = 2e-3
+_NO_SIGNAL = "The matrices are uncorrelated with the targets."
+# Numeric targets of a greater spread are a likely cause of slow convergence.
+_LARGE_SPREAD = 100
+# Below this share of a feature's mean square, its variance keeps only about six digits in Ā.
+_LEAST_VARIANCE_SHARE = 5e-10
 _STOPS = (Status.MAX_ITER, Status.TIME_LIMIT, Status.STOPPED, Status.INEXACT, Status.FAILED)
 
 
 def judge(
-    problem: JointProblem, point: Point, run: Run, tol: float, solver: Any, name: str
+    point: Point, run: Run, tol: float, solver: Any, name: str, certify: bool
 ) -> tuple[Result, str | None]:
-    """The result, and what to warn of."""
+    """The result, and what to warn of. `tol` is the caller's, since a solver can change the run's."""
+    problem = run.problem
     seconds = run.seconds
-    objective = violation = rounding = np.nan
+    cpu_seconds = run.cpu_seconds
+    objective = np.nan
+    violation = np.nan
     if all(np.isfinite(part).all() for part in point):
         with np.errstate(over="ignore", invalid="ignore"):
             objective = problem.objective(*point)
             violation = problem.violation(*point)
-            rounding = _rounding_error(problem, point) / abs(objective or 1.0)
-    if problem.loss.has("gradient") and np.isfinite(objective) and run._gap(objective) > tol:
+    if certify and problem.loss.has("gradient") and np.isfinite(objective) and run.gap(objective) > tol:
         # A smooth loss has multipliers at every point, whether or not the solver gave any.
-        run.certify(problem._dual.multipliers_at(problem.scores(*point)))
-    bound = run.lower_bound
-    dual = run.dual
-    gap = run._gap(objective)
-    claim = Status.STOPPED if run._is_cancelled else Status(run.status or Status.FINISHED)
-    stopped = claim if claim in _STOPS else None
+        run.certify(problem.multipliers(problem.scores(*point)))
+    gap = run.gap(objective)
+    status = _status(point, run, objective, violation, tol, solver)
+    warning = _remedy(problem, status)
 
-    status: Status
-    if violation > FEASIBILITY_TOL:
-        is_proved = claim is Status.INFEASIBLE and run.proves_infeasible()
-        status = Status.INFEASIBLE if is_proved else stopped or Status.NO_FEASIBLE_POINT
-    elif not np.isfinite(objective):
-        status = Status.FAILED
-    elif gap <= tol or (claim is Status.CONVERGED and _bears_out(problem, point, tol, gap, solver)):
-        status = Status.CONVERGED
-    else:
-        status = stopped or Status.FINISHED
-
-    warning = REMEDIES.get(status)
-    searcher = next(key for key in SOLVERS if SOLVERS[key].solves_free_rank)
-    if warning and (unit := problem.score_unit) > 100:
-        warning += f" Standardise the targets too: their spread of {unit:.1g} acts as a large C."
-    lost = problem._source.lost_precision(problem.products, problem.sample_weight > 0)
-    if lost or rounding > max(tol, STEP_ACCURACY):
+    lost = _lost_precision(problem, point, objective, tol) if certify else None
+    if lost:
         status = Status.INEXACT if warning is None else status
-        bound = None
-        dual = None
-        lost = lost or f"rounding alone may change the objective by {100 * min(rounding, 1.0):.2g}%"
         warning = f"lost precision: {lost}. It claims no convergence or bound. Standardise the features."
     elif gap < -STEP_ACCURACY and violation <= FEASIBILITY_TOL:
-        raise InputError(f"the conjugate of {problem.loss.name} is wrong: its bound {bound:g} is too high")
-    elif status is Status.CONVERGED and _is_constant(problem, point):
-        warning = _ZERO_IS_OPTIMAL if gap <= 2e-3 else _ENDED_AT_ZERO.format(searcher)
-    figures = objective, bound, dual, status, run.n_iter, seconds, run.history, violation
-    optional = point.v, run._metrics(), not hasattr(problem, "bags") or None
-    result = Result(point.w, point.r, point.b, *figures, name, *optional)
+        raise InputError(
+            f"the conjugate of {problem.loss.name} is wrong: its bound {run.lower_bound:g} is too high"
+        )
+    elif certify and status is Status.CONVERGED and _is_constant(problem, point):
+        warning = _why_constant(run, gap)
+
+    result = Result(
+        w=point.w,
+        r=point.r,
+        b=point.b,
+        v=point.v,
+        objective=objective,
+        lower_bound=None if lost else run.lower_bound,
+        dual=None if lost else run.dual,
+        status=status,
+        n_iter=run.n_iter,
+        seconds=seconds,
+        cpu_seconds=cpu_seconds,
+        history=run.history,
+        violation=violation,
+        solver=name,
+        _metrics=run.metrics or None,
+        _of_matrices=None if problem.has_bags else True,
+    )
     if status is Status.CONVERGED and max(tol, _LOOSE_GAP) < gap < np.inf:
         is_free_bound = getattr(solver, "solves_free_rank", False) or problem.n_heads is None
-        vars(result).update(_gap_note=_TIGHTEST if is_free_bound else _LOOSE.format(searcher))
+        vars(result).update(_gap_note=_TIGHTEST if is_free_bound else _LOOSE.format(_searcher()))
     return result, warning and f"{name} {warning}"
+
+
+def _status(point: Point, run: Run, objective: float, violation: float, tol: float, solver: Any) -> Status:
+    claim = Status.STOPPED if run.is_cancelled else Status(run.status or Status.FINISHED)
+    stopped = claim if claim in _STOPS else None
+    if violation > FEASIBILITY_TOL:
+        if claim is Status.INFEASIBLE and run.proves_infeasible():
+            return Status.INFEASIBLE
+        return stopped or Status.NO_FEASIBLE_POINT
+    if not np.isfinite(objective):
+        return Status.FAILED
+    gap = run.gap(objective)
+    if gap <= tol or (claim is Status.CONVERGED and _bears_out(run.problem, point, tol, gap, solver)):
+        return Status.CONVERGED
+    return stopped or Status.FINISHED
+
+
+def _remedy(problem: JointProblem, status: Status) -> str | None:
+    remedy = REMEDIES.get(status)
+    if remedy and problem.score_unit > _LARGE_SPREAD:
+        remedy += f" Standardise the targets too: their spread of {problem.score_unit:.1g} acts as a large C."
+    return remedy
+
+
+def _searcher() -> str:
+    """The name of a solver that tries many starts, and bounds them by the free problem."""
+    return next(name for name, solver in SOLVERS.items() if solver.solves_free_rank)
+
+
+def _why_constant(run: Run, gap: float) -> str:
+    """The warning for a converged w = 0, with the C at which that changes, as far as it is known."""
+    problem = run.problem
+    same = "so every bag gets the same score"
+    if problem.is_plain and problem.loss.has("gradient"):
+        with suppress(TooLargeError):
+            critical = problem.critical_C()
+            if np.isinf(critical):
+                return f"found that w = 0 is optimal at every C, {same}. {_NO_SIGNAL}"
+            if critical >= problem.C:
+                return f"found that w = 0 is optimal, {same}. C is too small: raise it above {critical:.3g}."
+    if gap > _ZERO_GAP:
+        remedy = f"raise it, balance the classes, or try {_searcher()}"
+        return f"ended at w = 0, {same}. C may be too small: {remedy}."
+    # The multipliers that prove w = 0 still do when they grow with C, until their dual matrix has norm 1.
+    remedy = "raise it"
+    if problem.is_plain and problem.covariates is None and run.dual is not None:
+        norm = problem.spectrum(run.dual).values[0]
+        if 0 < norm < 1:
+            remedy += f" above {problem.C / norm:.3g} at least"
+    return f"found that w = 0 is optimal, {same}. C is too small: {remedy}."
 
 
 def _is_constant(problem: JointProblem, point: Point) -> bool:
@@ -108,7 +161,7 @@ def _bears_out(problem: JointProblem, point: Point, tol: float, gap: float, solv
         steps = next(filter(None, (method.step_solver(soft, unhurried) for method in preferred(soft))), None)
     except TooLargeError:
         return False
-    if steps is None or problem.is_redefined:
+    if steps is None:
         return False
     steps.sharpen()
     least = objective - _GAIN_ALLOWANCE * accuracy * abs(objective)
@@ -116,6 +169,31 @@ def _bears_out(problem: JointProblem, point: Point, tol: float, gap: float, solv
         step and soft.objective(*step.point) - step.error() >= least
         for step in (steps("w", point), steps("r", point))
     )
+
+
+def _lost_precision(problem: JointProblem, point: Point, objective: float, tol: float) -> str | None:
+    """Why float64 cannot vouch for the objective, if it cannot."""
+    if problem.has_bags and (cause := _lost_moments(problem)):
+        return cause
+    if np.isnan(objective):
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        share = _rounding_error(problem, point) / abs(objective or 1.0)
+    if share > max(tol, STEP_ACCURACY):
+        return f"rounding alone may change the objective by {100 * min(share, 1.0):.2g}%"
+    return None
+
+
+def _lost_moments(problem: JointProblem) -> str | None:
+    used = problem.costs.any(axis=1)
+    means = problem.pool(problem.first_head)[used, :, 0]
+    squares = np.square(problem.products.entry_bounds[0][used]).mean(axis=0)
+    varies = np.ptp(means, axis=0) > 1e-13 * np.sqrt(squares)
+    variances = squares - np.square(means.mean(axis=0))
+    is_lost = varies & (variances < _LEAST_VARIANCE_SHARE * squares)
+    if not is_lost.any():
+        return None
+    return f"feature {np.argmax(is_lost)} lies so far from zero that its raw moments round away its spread"
 
 
 def _rounding_error(problem: JointProblem, point: Point) -> float:

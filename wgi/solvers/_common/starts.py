@@ -37,9 +37,9 @@ def starting_point(problem: JointProblem, init: Any, rng: np.random.Generator) -
         start = _with_heads_of(problem, Point(*(np.asarray(part, dtype=np.float64) for part in init)))
     else:
         heads = np.asarray(init, dtype=np.float64)
-        if heads.ndim not in (1, 2) or len(heads) != problem._source.shape[2]:
+        if heads.ndim not in (1, 2) or len(heads) != problem.matrix_shape[1]:
             raise InvalidPointError(
-                f"init must be (w, r, b), or r with {problem._source.shape[2]} rows, not shape {heads.shape}"
+                f"init must be (w, r, b), or r with {problem.matrix_shape[1]} rows, not shape {heads.shape}"
             )
         start = problem.point_at(heads.reshape(len(heads), -1))
     if not all(np.isfinite(part).all() for part in start):
@@ -49,13 +49,13 @@ def starting_point(problem: JointProblem, init: Any, rng: np.random.Generator) -
 
 def _named_start(problem: JointProblem, name: str, rng: np.random.Generator) -> Point:
     k = problem.n_heads or 1
-    width = problem._source.shape[2]
+    width = problem.matrix_shape[1]
     if name == "unweighted":
         return problem.initial_point()
     if name == "lda":
         if problem.targets.task == "regression":
             raise InputError("the lda start separates classes, so it cannot serve regression")
-        if not hasattr(problem, "bags"):
+        if not problem.has_bags:
             raise UnsupportedProblemError("the lda start needs bags, not matrices: use the random one")
         weights = problem.sample_weight
         found = solve_lda(problem.bags, problem.targets, min(k, width), _LDA_SHRINKAGE, sample_weight=weights)

@@ -91,7 +91,7 @@ def _step_qp(
 ) -> StepQP:
     """minimise ½ curvature ‖x‖² − linearᵀx + the hinge loss on `features` (n, L, d), with limits x ≥ 0."""
     bags, signs, costs = _margins(problem, scores)
-    v_units = np.full(len(scores) * problem._n_covariates, np.sqrt(curvature / problem.covariate_ridge))
+    v_units = np.full(len(scores) * problem.n_covariates, np.sqrt(curvature / problem.covariate_ridge))
     if problem.covariates is not None:
         require_memory(
             4.0 * len(signs) * len(v_units), "A step with these covariates", "Leave the heads free."

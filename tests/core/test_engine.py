@@ -1,6 +1,5 @@
 """Bags on disk, limits, and a real Dask cluster."""
 
-import json
 import os
 import pickle
 import shutil
@@ -13,13 +12,11 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import wgi
-from wgi.cli import run
 from wgi.core import bags as bags_module
 from wgi.core._engine import lazy, passes
 from wgi.core._engine.lazy import ShardedArray
 from wgi.core.bags import StoredBags
 from wgi.datasets import make_bags
-from wgi.experiments.cluster import connected
 from wgi.solvers import JointProblem, solve
 
 # Even without a dashboard the scheduler serves HTTP, and warns if its usual port is taken.
@@ -126,61 +123,6 @@ def test_the_clusters_model_is_the_local_one(client, data, sharded, small_blocks
 
 
 @pytest.fixture
-def same_on_cluster(data, tmp_path, capsys, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    wgi.write(data.subset(np.arange(80)), "shards/")
-
-    def check(client, line):
-        answers = []
-        for extra in ([], ["--scheduler", client.scheduler.address]):
-            before = client.run(lambda dask_worker: dask_worker.state.executed_count)
-            assert run([*line.split(), *extra]) == 0
-            assert (client.run(lambda dask_worker: dask_worker.state.executed_count) != before) == bool(extra)
-            rows = json.loads(capsys.readouterr().out or "[]")
-            answers.append([[row.get(key) for key in ("score", "accuracy", "objective")] for row in rows])
-        np.testing.assert_allclose(*np.array(answers, dtype=float), atol=1e-8)
-
-    return check
-
-
-def test_commands_take_a_scheduler(client, same_on_cluster):
-    same_on_cluster(client, "fit shards -m lda -o model")
-    same_on_cluster(client, "predict model shards --json")
-    same_on_cluster(client, "evaluate shards -m mean --folds 2 --json")
-
-
-class TestWorkerProcesses:
-    @pytest.fixture(scope="class")
-    @classmethod
-    def client(cls, distributed):
-        options = {"host": "127.0.0.1", **ANY_PORT, "silence_logs": 50}
-        with distributed.Client(n_workers=2, threads_per_worker=1, **options) as client:
-            yield client
-
-    def test_a_worker_may_start_a_races_child(self, client, same_on_cluster, without_children):
-        """`without_children` reaches the local run alone."""
-        same_on_cluster(client, "bench shards --solver lagrangian --repeats 1 --json")
-
-    def test_a_worker_killed_part_way_changes_nothing(self, client, data, sharded, small_blocks, tmp_path):
-        marker = tmp_path / "killed"
-        parent = os.getpid()
-        middle = data.bags[300][0, 0]
-
-        def die_once(block):
-            if os.getpid() != parent and middle in block.instances and not marker.exists():
-                marker.touch()
-                os._exit(1)
-            return block.instances
-
-        bags = lazy.MappedBags(sharded, die_once, 4)
-        with wgi.distribute(client):
-            remote = wgi.scatter_matrices(bags, data.labels), wgi.integrate(bags)
-        assert marker.exists()
-        np.testing.assert_allclose(remote[0], wgi.scatter_matrices(sharded, data.labels), rtol=1e-12)
-        np.testing.assert_allclose(remote[1], wgi.integrate(sharded), rtol=1e-12)
-
-
-@pytest.fixture
 def rewritten(data, tmp_path):
     """Shards that were opened and used, and then written again with their bags in another order."""
     wgi.write(data, tmp_path / "shards")
@@ -211,11 +153,6 @@ def test_a_faithful_copy_of_a_shard_will_do_but_no_edit_in_place(data, sharded):
         sharded[0]
 
 
-def test_shard_bags_pickled_without_fingerprints_still_load(data, sharded):
-    del sharded.storage._fingerprints
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(sharded)).instances, data.bags.instances)
-
-
 def test_child_processes_see_the_memory_map_that_was_opened(data, tmp_path):
     np.save(tmp_path / "x.npy", data.bags.instances)
     mapped = wgi.Bags.from_offsets(np.load(tmp_path / "x.npy", mmap_mode="r"), data.bags.offsets)
@@ -241,14 +178,3 @@ def test_folds_in_threads_leave_blas_and_warnings_as_found(client):
         before = state()
         evaluate(folds=4)
         assert state() == before
-
-
-@pytest.mark.parametrize("gather", ["results", "merged"])
-def test_losing_the_last_worker_is_said_and_then_an_error(gather, client, monkeypatch):
-    monkeypatch.setattr("wgi.experiments.cluster._WORKER_SECONDS", 0.1)
-    monkeypatch.setattr("wgi.experiments.cluster._POLL_SECONDS", 0.05)
-    with connected(client) as cluster:
-        client.cluster.scale(0)
-        client.sync(client.cluster._correct_state)
-        with pytest.warns(UserWarning, match="waiting"), pytest.raises(ValueError, match="has no workers"):
-            list(cluster.results([int])) if gather == "results" else cluster.merged([int, int], max)

@@ -11,20 +11,22 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wgi.core._engine.compiled.sums import mean_and_squares
-from wgi.core._engine.lazy import map_instances, scaled
+from wgi.core._engine.lazy import map_instances, scaled, view_of
 from wgi.core._engine.lazy import shift_and_scale as shift_and_scale  # pickled bags name it here
 from wgi.core._engine.passes import accumulate
 from wgi.core._engine.sampling import rows_in_block, spaced_bags
 from wgi.core._engine.segments import cached_spans
 from wgi.core.bags import Bags, for_kernel, unchecked_bags
+from wgi.core.checks import as_array
 from wgi.core.errors import InputError
+from wgi.core.extremes import Fences, ends_of, fences_of, neutralized
 from wgi.core.labels import without_weightless
-from wgi.core.types import Floats, Ints
+from wgi.core.types import Array, Floats, Ints
 
 SAMPLED_ROWS = 2048
 # The central range leaves out this fraction at each end. It takes some distinct values to tell one.
@@ -106,10 +108,11 @@ class Outlier(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
-    """The spread of the instances and a random sample of them, from one pass."""
+    """From one pass: the instances' spread, a random sample of them, and the `ends` of each feature."""
 
     spread: Spread
     sample: Floats
+    ends: Floats
 
     @staticmethod
     def of(bags: Bags, weights: Floats) -> Survey:
@@ -120,8 +123,9 @@ class Survey:
         return accumulate(partial(_block_survey, rows), Survey.merge, bags, by_bag=by_bag, as_stored=True)
 
     def merge(self, other: Survey) -> Survey:
+        ends = np.array([np.minimum(self.ends[0], other.ends[0]), np.maximum(self.ends[1], other.ends[1])])
         with np.errstate(over="ignore", invalid="ignore"):
-            return Survey(self.spread.merge(other.spread), np.vstack([self.sample, other.sample]))
+            return Survey(self.spread.merge(other.spread), np.vstack([self.sample, other.sample]), ends)
 
     def clipping(self, robust: bool) -> Floats | None:
         """Limits (2, m) that shut out float32's rounding of a constant and, if `robust`, outlying values."""
@@ -159,6 +163,40 @@ class Survey:
         return farthest if distance > 1 else None
 
 
+class Scaling(NamedTuple):
+    """What standardising learns: the `spread` of the instances that `fences` and `limits` let through."""
+
+    fences: Floats | None
+    limits: Floats | None
+    spread: Spread
+    is_within_fences: bool
+
+    @staticmethod
+    def of(bags: Bags, weights: Floats, y: Any, robust: bool) -> Scaling:
+        """`y` has the targets, or is None. `robust` limits leave no need for fences."""
+        is_counted = weights > 0
+        bags = view_of(bags, is_counted)
+        weights = weights[is_counted]
+        survey = Survey.of(bags, weights)
+        fences = None
+        if not robust:
+            with np.errstate(over="ignore", invalid="ignore"):
+                fences = fences_of(bags, survey.sample, survey.ends, _rows_of(y, is_counted))
+        is_crossed = fences is not None and Fences(*fences).may_be_crossed(survey.ends).any()
+        if fences is not None and is_crossed:
+            bags = neutralized(bags, fences)
+            survey = Survey.of(bags, weights)
+        limits = survey.clipping(robust)
+        spread = survey.spread if limits is None else instance_spread(clipped(bags, limits), weights)
+        return Scaling(fences, limits, spread, bool(is_counted.all() and not is_crossed))
+
+
+def _rows_of(y: Any, chosen: Array) -> Array | None:
+    """None unless `y` has a row a bag. It is for the steps that learn from it to say what is wrong."""
+    targets = np.asarray(as_array(y), dtype=object)
+    return targets[chosen] if targets.ndim in (1, 2) and len(targets) == len(chosen) else None
+
+
 def _limits(sample: Floats, beyond: float) -> Floats:
     """(2, m): each feature's central range, widened at each end by `beyond` times its width.
 
@@ -180,7 +218,8 @@ def _limits(sample: Floats, beyond: float) -> Floats:
 
 def _block_survey(rows: Ints, block: Bags, by_bag: Floats) -> Survey:
     with np.errstate(over="ignore"):
-        return Survey(_block_spread(block, by_bag[:, 0]), rows_in_block(rows, block, by_bag[:, 1]))
+        spread = _block_spread(block, by_bag[:, 0])
+    return Survey(spread, rows_in_block(rows, block, by_bag[:, 1]), ends_of(block.instances))
 
 
 def _farthest(

@@ -18,6 +18,7 @@ from wgi.core.scaling import instance_spread
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Ints
 from wgi.datasets.carried import Carried, Runs, all_rows
+from wgi.migrations import Versioned
 
 
 class _OfTheBags:
@@ -31,7 +32,7 @@ _OF_THE_BAGS: Any = _OfTheBags()
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
+class Dataset(Versioned):
     """Bags, with their labels and all else that their source says about them.
 
     Each parameter is also an attribute, which is None where the source has no such thing. A data set

@@ -17,6 +17,7 @@ from wgi.core._engine.segments import cached_spans
 from wgi.core.bags import EAGER_VALUES, Bags, LazyBags, StoredBags, offsets_of, unchecked_bags
 from wgi.core.errors import InputError
 from wgi.core.types import Array, Floats, Ints
+from wgi.migrations import Versioned
 
 Stamp = tuple[int, ...]
 Fingerprint = tuple[Stamp, int]
@@ -44,7 +45,7 @@ def _checksum(pieces: Iterable[bytes]) -> int:
     return reduce(lambda total, piece: zlib.crc32(piece, total), pieces, 0)
 
 
-class ShardedArray:
+class ShardedArray(Versioned):
     """The rows of several 2-D .npy files, as one read-only array. It pickles as its paths and fingerprints.
 
     Reading a file whose content has changed is an error. A copy of it, as on another machine, will do.
@@ -111,11 +112,7 @@ class ShardedArray:
         return values
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_latest": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # The first release's pickles have no fingerprints.
-        self.__dict__.update({"_fingerprints": {}} | state)
+        return super().__getstate__() | {"_latest": None}
 
 
 _mapping: WeakSet[ShardedArray] = WeakSet()
@@ -135,13 +132,11 @@ def _changed(source: object) -> InputError:
     return InputError(f"{source} has changed since its bags were opened: read the data again")
 
 
-class MappedBags(LazyBags):
+class MappedBags(Versioned, LazyBags):
     """`source` with `function`, which gives a block's new instances, applied on demand.
 
     With `as_stored`, the function takes float32 too.
     """
-
-    as_stored = False
 
     def __init__(
         self, source: Bags, function: Callable[[Bags], Floats], n_features: int, as_stored: bool = False
@@ -236,6 +231,13 @@ def view_of(bags: Bags, mask: Array) -> Bags:
 def held_if_small(bags: Bags) -> Bags:
     """For many passes over `bags`: in memory if they are few, and else as they are."""
     return bags.load() if bags.n_instances * bags.n_features <= EAGER_VALUES else bags
+
+
+def is_memory_mapped(bags: Bags) -> bool:
+    """Whether the instances lie in a user's memory map, which no fingerprint guards as it does shards."""
+    if isinstance(bags, MappedBags):
+        return is_memory_mapped(bags.source)
+    return not bags.in_memory and not isinstance(getattr(bags, "storage", None), ShardedArray)
 
 
 def map_checksum(bags: Bags) -> int | None:

@@ -128,6 +128,12 @@ def _is_count(value: object) -> bool:
     return type(value) is int and value > 0
 
 
+def other_entries(folder: Path) -> list[Path]:
+    """What a folder holds beside the files of a shard folder."""
+    entries = sorted(folder.iterdir())
+    return [entry for entry in entries if not _OWN_FILE.fullmatch(entry.name) and entry.name != ".DS_Store"]
+
+
 def refuse_other_folder(target: Path) -> None:
     """Only an empty folder, or a shard folder with nothing else in it, may be replaced."""
     names = sorted(entry.name for entry in target.iterdir()) if target.is_dir() else []

@@ -88,3 +88,27 @@ def moments(a: Array, offsets: Ints, out: Floats) -> None:
                 scaled[t, j] = share * a[first + t, j]
             scaled[t, m] = share
         np.dot(rows.T, scaled, out[i])
+
+
+@kernel
+def least_and_greatest(a: Array, offsets: Ints, out: Floats) -> None:
+    """Of each feature in each bag: (n, 2, m)."""
+    m = a.shape[1]
+    least = np.empty(m, a.dtype)
+    greatest = np.empty(m, a.dtype)
+    for i in range(len(offsets) - 1):
+        last = offsets[i + 1] - 1
+        for j in range(m):
+            least[j] = a[last, j]
+            greatest[j] = a[last, j]
+        for t in range(offsets[i], last, 4):
+            at = a[np.uint64(t)]
+            au = a[np.uint64(t + 1)]
+            av = a[np.uint64(min(t + 2, last))]
+            aw = a[np.uint64(min(t + 3, last))]
+            for j in range(m):
+                least[j] = min(least[j], at[j], au[j], av[j], aw[j])
+                greatest[j] = max(greatest[j], at[j], au[j], av[j], aw[j])
+        for j in range(m):
+            out[i, 0, j] = least[j]
+            out[i, 1, j] = greatest[j]

@@ -1,0 +1,199 @@
+"""Isolated extremes, such as a −9999 among values near 1, which would flatten a scaled feature.
+
+A feature's usual range ends at the first wide gap in its values. Beyond that gap, a code for a missing value
+counts as the feature's median, and any other value as the end of the usual range. Far values belong to the
+usual range if they go with the targets, as rare informative instances do, or if most bags have one, as with a
+language model's first token.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wgi.core._engine.compiled.sums import least_and_greatest
+from wgi.core._engine.lazy import map_instances
+from wgi.core._engine.passes import accumulate, collect
+from wgi.core.bags import Bags, for_kernel
+from wgi.core.errors import warn
+from wgi.core.types import Array, Floats, Ints
+
+# With either sign, these stand for a missing value where they lie `CODE_GAP` usual ranges from all others.
+MISSING_CODES = (999.0, 9_999.0, 99_999.0, 999_999.0, 9_999_999.0)
+CODE_GAP = 3.0
+# Any other value needs this gap, or up to `_HEAVIEST_TAIL` times more where the tail is long already.
+_GAP = 10.0
+_HEAVIEST_TAIL = 10.0
+# A larger value cannot be squared, and is refused where it is used.
+_LARGEST = 1e150
+_FEWEST_ROWS = 32
+_SORTED_ROWS = 256
+# Far values go with the targets if at least this many bags have one, and chance is this many deviations away.
+_FEWEST_BAGS = 3
+_DEVIATIONS = 3.5
+
+
+class Fences(NamedTuple):
+    """Each feature's usual range, `low` to `high`, and the fences beyond which a value is isolated.
+
+    An estimator keeps them as one array of shape (5, n_features).
+    """
+
+    lower: Floats
+    low: Floats
+    median: Floats
+    high: Floats
+    upper: Floats
+
+    def neutralized(self, rows: Array) -> Floats:
+        is_beyond = ((rows < self.lower) | (rows > self.upper)) & (np.abs(rows) < _LARGEST)
+        bounded = np.where(is_beyond, np.clip(rows, self.low, self.high), rows)
+        return np.where(self._is_far(rows) & _is_code(rows), self.median, bounded)
+
+    def may_be_crossed(self, ends: Floats) -> Array:
+        """For each feature, given its least and greatest values."""
+        may_be_code = self._is_far(ends) & (np.abs(ends) >= MISSING_CODES[0])
+        return np.asarray(((ends < self.lower) | (ends > self.upper) | may_be_code).any(axis=0))
+
+    def _is_far(self, rows: Array) -> Array:
+        margin = CODE_GAP * (self.high - self.low)
+        return (rows < self.low - margin) | (rows > self.high + margin)
+
+
+def ends_of(rows: Array) -> Floats:
+    """(2, m): each feature's least and greatest value."""
+    ends = np.empty((1, 2, rows.shape[1]))
+    least_and_greatest(for_kernel(rows), np.array([0, len(rows)]), ends)
+    return ends[0]
+
+
+def fences_of(bags: Bags, sample: Floats, ends: Floats, y: Array | None) -> Floats | None:
+    """The `Fences` of training bags, from a `sample` of their instances and the `ends` of all.
+
+    The bags are read again only if some feature reaches far beyond its central range.
+    """
+    if len(sample) < _FEWEST_ROWS:
+        return None
+    rows = sample[:: max(1, len(sample) // _SORTED_ROWS)].copy()
+    is_coded = _is_code(ends).any(axis=0)
+    if is_coded.any():
+        coded = rows[:, is_coded]
+        rows[:, is_coded] = np.where(_is_code(coded), np.median(coded, axis=0), coded)
+    rows.sort(axis=0)
+    places = np.round(np.array([0.05, 0.25, 0.5, 0.75, 0.95]) * (len(rows) - 1)).astype(int)
+    bottom, first_quartile, median, third_quartile, top = rows[places]
+    # The rare values of a sparse feature are its content, however far apart they lie.
+    width = np.where(first_quartile < third_quartile, top - bottom, np.inf)
+    low, high = ends.copy()
+    suspects = np.flatnonzero(is_coded | (high > top + _GAP * width) | (low < bottom - _GAP * width))
+    if len(suspects):
+        by_bag = collect(partial(_ends_by_bag, suspects), bags, (2, len(suspects)), as_stored=True)
+        targets = pd.DataFrame(y).infer_objects()
+        for place, j in enumerate(suspects):
+            high[j] = _usual_end(by_bag[:, 1, place], bottom[j], top[j], width[j], targets)
+            low[j] = -_usual_end(-by_bag[:, 0, place], -top[j], -bottom[j], width[j], targets)
+    lower = low - _least_gap(top - low, width)
+    upper = high + _least_gap(high - bottom, width)
+    return np.array(Fences(lower, low, median, high, upper))
+
+
+def _is_code(values: Array) -> Array:
+    return np.isin(np.abs(values), MISSING_CODES)
+
+
+def _least_gap(span: Floats, width: Floats) -> Floats:
+    """What isolates a value beyond the others' `span`, where the central range has this `width`."""
+    return np.where(np.isfinite(width), _GAP * span * np.minimum(span / width, _HEAVIEST_TAIL), np.inf)
+
+
+def _ends_by_bag(features: Ints, block: Bags, out: Floats) -> None:
+    least_and_greatest(for_kernel(block.instances[:, features]), block.offsets, out)
+
+
+def _usual_end(greatest: Floats, bottom: float, top: float, width: Floats, targets: pd.DataFrame) -> float:
+    """The upper end of a feature's usual range, given each bag's `greatest` value and the central range."""
+    values = np.unique(np.append(greatest[greatest > top], top))
+    spans = values[:-1] - bottom
+    is_code = _is_code(values[1:])
+    is_gap = np.diff(values) > np.where(is_code, CODE_GAP * spans, _least_gap(spans, width))
+    for place in np.flatnonzero(is_gap):
+        is_far = greatest > values[place]
+        is_common = is_far.mean() >= 0.5 and not is_code[place]
+        if not is_common and not _goes_with(is_far, targets):
+            return float(values[place])
+    return float(values[-1])
+
+
+def _goes_with(is_far: Array, targets: pd.DataFrame) -> bool:
+    """Whether the bags that have far values differ from the others in a class, a label or a number."""
+    n_bags = len(is_far)
+    if not _FEWEST_BAGS <= is_far.sum() < n_bags:
+        return False
+    flags = (is_far - is_far.mean()) / is_far.std()
+    for _, target in targets.items():
+        is_number = target.dtype.kind in "iuf" and target.nunique() > np.sqrt(n_bags)
+        columns = (target.rank().to_frame() if is_number else pd.get_dummies(target)).astype(float)
+        # A correlation of r among n bags lies r √n deviations from none.
+        correlations = flags @ ((columns - columns.mean()) / columns.std(ddof=0)).fillna(0) / n_bags
+        if (np.abs(correlations) * np.sqrt(n_bags) > _DEVIATIONS).any():
+            return True
+    return False
+
+
+def neutralized(bags: Bags, fences: Floats) -> Bags:
+    """`bags` with no value beyond the fences."""
+    return map_instances(bags, partial(_neutralize, fences), bags.n_features)
+
+
+def _neutralize(fences: Floats, block: Bags) -> Floats:
+    return Fences(*fences).neutralized(block.instances)
+
+
+class _Isolated(NamedTuple):
+    """How many values are isolated, and the first of them."""
+
+    n_values: int = 0
+    bag: int = 0
+    instance: int = 0
+    feature: int = 0
+    value: float = 0.0
+    substitute: float = 0.0
+
+    def merge(self, other: _Isolated) -> _Isolated:
+        first = self if self.n_values else other
+        return first._replace(n_values=self.n_values + other.n_values)
+
+
+def within_fences(bags: Bags, fences: Floats | None) -> Bags:
+    """`bags` themselves if no value is isolated, which takes a pass. Else `neutralized`, with a warning."""
+    if fences is None:
+        return bags
+    on_block = partial(_isolated_in, fences)
+    found = accumulate(on_block, _Isolated.merge, bags, by_bag=np.arange(len(bags)), as_stored=True)
+    if not found.n_values:
+        return bags
+    feature = repr(bags.feature_names[found.feature]) if bags.feature_names else found.feature
+    others = f" So do {found.n_values - 1:,} more values." if found.n_values > 1 else ""
+    warn(
+        f"Feature {feature} is {found.value:g} in bag {found.bag} at instance {found.instance}, far from its "
+        f"other values, and counts as {found.substitute:.3g}, a usual one.{others}"
+    )
+    return neutralized(bags, fences)
+
+
+def _isolated_in(fences: Floats, block: Bags, bag_numbers: Ints) -> _Isolated:
+    features = np.flatnonzero(Fences(*fences).may_be_crossed(ends_of(block.instances)))
+    if not len(features):
+        return _Isolated()
+    values = block.instances[:, features].astype(np.float64)
+    substitutes = Fences(*fences[:, features]).neutralized(values)
+    changed = np.argwhere(substitutes != values)
+    if not len(changed):
+        return _Isolated()
+    row, column = changed[0]
+    bag = np.searchsorted(block.offsets, row, side="right") - 1
+    place = (bag_numbers[bag], row - block.offsets[bag], features[column])
+    return _Isolated(len(changed), *place, values[row, column], substitutes[row, column])

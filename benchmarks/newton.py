@@ -3,7 +3,7 @@
     wgi bench corel20 --problem loss=logistic,heads=free --solver benchmarks/newton.py:Newton
 
 It works in the span of the centred matrices, where each score has a Hessian of its own, and minimises each
-quadratic model with the nuclear norm by ADMM. That suits many bags of few features. The script proves nothing:
+quadratic model with the nuclear norm by ADMM. That suits many narrow bags. The script proves nothing:
 `run.record` finds its duality gap, off the clock, and says when to stop.
 """
 

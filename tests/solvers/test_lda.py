@@ -6,7 +6,7 @@ from scipy import linalg, optimize
 
 import wgi
 from helpers import generated, random_bags
-from wgi.solvers import solve_lda
+from wgi.solvers import SolverWarning, Status, ratio_matrices, solve_lda, solve_ratio
 
 
 def ratio(r, between, within):
@@ -69,3 +69,67 @@ def test_a_weight_counts_a_bag_that_many_times(seed):
         found = solve_lda(bags, y, 2, 1e-3, sample_weight=unit * counts)
         np.testing.assert_allclose(found.r, expected.r, atol=1e-8)
         np.testing.assert_allclose(found.ratios, expected.ratios)
+
+
+def power(between, within, run):
+    r = run.init
+    while not run.record(r, length=np.linalg.norm(r)):
+        r = np.linalg.qr(np.linalg.solve(within, between @ r)).Q
+    return r
+
+
+@pytest.fixture(scope="module")
+def wide():
+    bags, y = generated(40, m=15, n_classes=3)
+    return ratio_matrices(bags, y, 0.01), solve_lda(bags, y, 2, 0.01)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("solver", ["eigh", "LOBPCG", power])
+@pytest.mark.parametrize("n_heads", [1, 2])
+def test_solvers_of_the_ratio_reach_the_top_eigenvalues(wide, solver, n_heads):
+    (between, within), expected = wide
+    result = solve_ratio(between, within, solver, n_heads=n_heads, tol=1e-9)
+    r = result.r
+    assert result.converged and result.history[-1].objective == result.ratio
+    assert result.ratio == pytest.approx(np.trace(np.linalg.solve(r.T @ within @ r, r.T @ between @ r)))
+    assert result.ratio == pytest.approx(expected.ratios[:n_heads].sum(), rel=2e-9)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_solver_of_the_ratio_is_judged_by_its_heads_alone(wide):
+    matrices, expected = wide
+
+    def boasts(between, within, run):
+        between *= 100
+        run.tol = 1.0
+        run.status = Status.CONVERGED
+        return run.init[:, 0]
+
+    result = solve_ratio(*matrices, boasts, init="unweighted")
+    assert result.status == Status.FINISHED
+    assert result.gap == pytest.approx(1 - ratio(np.eye(16)[-1], *matrices) / expected.ratios[0])
+    twice = solve_ratio(*matrices, lambda *_: expected.r[:, [0, 0]], n_heads=2)
+    assert twice.ratio == pytest.approx(expected.ratios[0]) and not twice.converged
+    with pytest.warns(SolverWarning, match="failed"):
+        assert solve_ratio(*matrices, lambda *_: np.zeros(16)).status == Status.FAILED
+    with pytest.raises(ValueError, match=r"shape \(16, 1\), not \(15,\)"):
+        solve_ratio(*matrices, lambda *_: np.ones(15))
+
+
+def test_a_run_of_the_ratio_has_limits_metrics_and_callbacks(wide):
+    matrices, _ = wide
+    with pytest.warns(SolverWarning, match="iteration limit"):
+        result = solve_ratio(*matrices, power, max_iter=3)
+    assert result.n_iter == 3 and result.metrics["length"] == pytest.approx([1, 1, 1])
+    stopped = solve_ratio(*matrices, power, init=result, callback=lambda r, row: row.iteration == 2)
+    assert stopped.status == Status.STOPPED and stopped.history[0].objective == result.ratio
+
+
+def test_a_singular_ratio_is_refused_and_ties_are_not():
+    bags, y = random_bags(n=30, m=2)
+    with pytest.raises(ValueError, match=r"not positive definite.*shrinkage"):
+        ratio_matrices([np.hstack([bag, bag]) for bag in bags], y, 0)
+    for solver in ("eigh", "lobpcg"):
+        for size in (3, 73):
+            assert solve_ratio(np.eye(size) - 1 / size, np.eye(size), solver, n_heads=2).converged

@@ -7,14 +7,14 @@ from typing import Any, cast
 import numpy as np
 
 from wgi.core._engine.process_state import blas_threads
-from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError, warn
-from wgi.solvers._common.algorithm import SOLVERS, Algorithm, default_solver
+from wgi.solvers._common.algorithm import SOLVERS, Algorithm, default_solver, solver_name
 from wgi.solvers._common.judge import judge
+from wgi.solvers._common.progress import Callback
 from wgi.solvers._common.starts import starting_point
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Result, SolverWarning
-from wgi.solvers.run import Callback, Run
+from wgi.solvers.run import Run
 from wgi.solvers.user_code import loaded
 
 Solver = Callable[[JointProblem, Run], Any]
@@ -90,11 +90,8 @@ def solve(
     objective by more than `tol` and 1e-5, `solve` warns and claims neither convergence nor a bound.
     """
     chosen = named_solver(default_solver(problem) if solver is None else solver)
-    tol = check_number("tol", _or_default(tol, chosen, "default_tol"), allow_zero=True)
-    max_iter = check_count("max_iter", _or_default(max_iter, chosen, "default_max_iter"))
-    time_limit = check_number("time_limit", np.inf if time_limit is None else time_limit, allow_infinite=True)
-    if not (callback is None or callable(callback)):
-        raise InputError(f"callback must be a function of (point, row), not {type(callback).__name__}")
+    tol = _or_default(tol, chosen, "default_tol")
+    max_iter = _or_default(max_iter, chosen, "default_max_iter")
     if isinstance(chosen, Algorithm):
         # This imports any back end, which is no part of the solver's time. Preparing the data is.
         chosen.check_supported(problem)
@@ -158,15 +155,16 @@ def solve_path(
     return results
 
 
-def solver_name(solver: Solver) -> str:
-    return str(getattr(solver, "name", None) or getattr(solver, "__name__", type(solver).__name__))
-
-
 def named_solver(solver: str | Solver) -> Solver:
-    if callable(solver := loaded(solver)):
-        return solver() if isinstance(solver, type) and issubclass(solver, Algorithm) else solver
+    solver = loaded(solver)
+    if isinstance(solver, type) and issubclass(solver, Algorithm):
+        return solver()
+    if callable(solver):
+        return solver
     family, _, back_end = str(solver).lower().partition(":")
-    first = next((item for name, item in SOLVERS.items() if name.partition(":")[0] == family), None)
-    if found := first and (first.with_back_end(back_end) if back_end else first):
+    found = next((item for name, item in SOLVERS.items() if name.partition(":")[0] == family), None)
+    if found and back_end:
+        found = found.with_back_end(back_end)
+    if found:
         return found
     raise InputError(f"unknown solver {solver!r}: choose from {', '.join(SOLVERS)}, or any cvxpy back end")

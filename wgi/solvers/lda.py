@@ -8,22 +8,24 @@ Fisher, The use of multiple measurements in taxonomic problems (1936).
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
 from wgi.core._engine.lazy import view_of
-from wgi.core.bags import BagsLike, as_bags
+from wgi.core.bags import Bags, BagsLike, as_bags
 from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError
 from wgi.core.integration import integrate
 from wgi.core.labels import checked_weights
 from wgi.core.scaling import rounding_noise
 from wgi.core.scatter import total_scatter
-from wgi.core.types import Floats
+from wgi.core.types import Array, Floats
 from wgi.core.weights import canonical_heads
+from wgi.solvers.ratio_run import check_definite
+from wgi.solvers.ratio_solvers import generalized_eigenpairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,36 +92,14 @@ def solve_lda(
     ----------
     Fisher, The use of multiple measurements in taxonomic problems (1936).
     """
-    bags = as_bags(bags)
     n_heads = check_count("n_heads", n_heads)
-    shrinkage = check_number("shrinkage", shrinkage, allow_zero=True, at_most=1.0)
-    between, within, mean = total_scatter(bags, y, sample_weight)
-    if not np.isfinite(between + within).all():
-        raise InputError("the scatter overflows float64: standardise the features")
-    # The last column of Ā is the bag's mean. In centred bags it is noise, and must set neither c nor a sign.
-    weights = checked_weights(sample_weight, len(bags))
-    mean_noise = rounding_noise(view_of(bags, weights > 0), partial(integrate, statistic="mean"))[1]
-    if between[-1, -1] + within[-1, -1] < np.square(weights.sum() * mean_noise).sum():
-        between[-1] = between[:, -1] = within[-1] = within[:, -1] = 0.0
-    mean_instance = np.where(np.abs(mean[:, -1]) < mean_noise, 0.0, mean[:, -1])
-    # A column of Ā that varies only by rounding is constant.
-    rounding = weights.sum() ** 2 * 1e-29 * np.square(mean).sum(axis=0)
-    varies = np.diag(between + within) > rounding
-    if not varies.any():
-        raise InputError("all bags have the same moments, so no weighting can tell their classes apart")
-    if shrinkage:
-        # Where each class is a single point there is no within-class scatter to set the scale.
-        trace = np.trace(within) if np.trace(within) > rounding.sum() else np.trace(between)
-        within = (1 - shrinkage) * within + shrinkage * trace / len(within) * np.eye(len(within))
-        varies[:] = True
-
-    basis = _informative_basis(between + within, varies)
+    between, within, varies, mean_instance = _scatter(as_bags(bags), y, shrinkage, sample_weight)
+    total = between + within
+    basis = _informative_basis(total, varies)
     if n_heads > basis.shape[1]:
         raise InputError(f"n_heads is {n_heads}, but these bags allow at most {basis.shape[1]} heads")
     # Against the total, which is positive definite here, the eigenvalue is 1 / (1 + ratio).
-    shares, vectors = linalg.eigh(
-        basis.T @ within @ basis, basis.T @ (between + within) @ basis, subset_by_index=[0, n_heads - 1]
-    )
+    shares, vectors = generalized_eigenpairs(basis.T @ within @ basis, basis.T @ total @ basis, 0, n_heads)
     r = canonical_heads(basis @ vectors, mean_instance)
     denominators = np.einsum("ij,ij->j", r, within @ r)
     noise = 1e-15 * np.square(np.sqrt(np.diag(within)) @ np.abs(r))
@@ -131,7 +111,69 @@ def solve_lda(
     return LDAResult(r, np.einsum("ij,ij->j", r, between @ r) / denominators)
 
 
-def _informative_basis(total: Floats, varies: np.ndarray) -> Floats:
+def ratio_matrices(
+    bags: BagsLike, y: Any, shrinkage: float = 1e-3, *, sample_weight: ArrayLike | None = None
+) -> tuple[Floats, Floats]:
+    """The two matrices of the ratio that `solve_lda` maximises, for `solve_ratio`.
+
+    Parameters
+    ----------
+    bags : Bags, or sequence of arrays of shape (n_instances, n_features)
+        They are used as given.
+    y : array of shape (n_bags,) or (n_bags, n_labels)
+        Classes, or a 0/1 matrix.
+    shrinkage : float, default=1e-3
+        As for `solve_lda`. At 0, a `ValueError` says if `within` is singular.
+    sample_weight : array of shape (n_bags,), optional
+        Each pair of bags counts by the product of their weights.
+
+    Returns
+    -------
+    between, within : ndarray of shape (n_features + 1, n_features + 1)
+        Those of `wgi.scatter_matrices`, with `within` shrunk, and positive definite.
+    """
+    scatter = _scatter(as_bags(bags), y, shrinkage, sample_weight)
+    # What varies only by rounding is zero.
+    check_definite(scatter.within * scatter.varies)
+    return scatter.between, scatter.within
+
+
+class _Scatter(NamedTuple):
+    """The shrunk matrices, which of their rows hold more than rounding, and the mean of the bags' means."""
+
+    between: Floats
+    within: Floats
+    varies: Array
+    mean_instance: Floats
+
+
+def _scatter(bags: Bags, y: Any, shrinkage: float, sample_weight: ArrayLike | None) -> _Scatter:
+    shrinkage = check_number("shrinkage", shrinkage, allow_zero=True, at_most=1.0)
+    between, within, mean = total_scatter(bags, y, sample_weight)
+    if not np.isfinite(between + within).all():
+        raise InputError("the scatter overflows float64: standardise the features")
+    # The last column of Ā is the bag's mean. In centred bags it is noise, and must set neither c nor a sign.
+    weights = checked_weights(sample_weight, len(bags))
+    mean_noise = rounding_noise(view_of(bags, weights > 0), partial(integrate, statistic="mean"))[1]
+    if between[-1, -1] + within[-1, -1] < np.square(weights.sum() * mean_noise).sum():
+        for matrix in (between, within):
+            matrix[-1] = 0.0
+            matrix[:, -1] = 0.0
+    mean_instance = np.where(np.abs(mean[:, -1]) < mean_noise, 0.0, mean[:, -1])
+    # A column of Ā that varies only by rounding is constant.
+    rounding = weights.sum() ** 2 * 1e-29 * np.square(mean).sum(axis=0)
+    varies = np.diag(between + within) > rounding
+    if not varies.any():
+        raise InputError("all bags have the same moments, so no weighting can tell their classes apart")
+    if shrinkage:
+        # Where each class is a single point there is no within-class scatter to set the scale.
+        trace = np.trace(within) if np.trace(within) > rounding.sum() else np.trace(between)
+        within = (1 - shrinkage) * within + shrinkage * trace / len(within) * np.eye(len(within))
+        varies[:] = True
+    return _Scatter(between, within, varies, mean_instance)
+
+
+def _informative_basis(total: Floats, varies: Array) -> Floats:
     """Columns that span the complement of `total`'s null space, whatever the features' units."""
     units = np.where(varies, 1 / np.sqrt(np.where(varies, np.diag(total), 1.0)), 0.0)
     values, vectors = linalg.eigh(total * units * units[:, None])

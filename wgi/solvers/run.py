@@ -10,17 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wgi.core._engine.limits import TooLargeError
-from wgi.core.checks import as_array
-from wgi.core.errors import InputError
 from wgi.core.types import Floats
-from wgi.solvers._common.clock import Clock
 from wgi.solvers._common.infeasibility import is_proved_infeasible
+from wgi.solvers._common.progress import Callback, Progress
 from wgi.solvers.duality import Spectrum
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
-from wgi.solvers.result import Point, Record, Row, Status, relative_gap
+from wgi.solvers.result import Point, Row, relative_gap
 
 Listener = Callable[[Point, Floats | None], None]
-Callback = Callable[[Point, Row], Any]
 
 
 class Proof(NamedTuple):
@@ -30,7 +27,7 @@ class Proof(NamedTuple):
     bound: float
 
 
-class Run:
+class Run(Progress):
     """What `solve` hands to `solver(problem, run)`: the settings, the clock and the history.
 
     Parameters
@@ -46,7 +43,7 @@ class Run:
         `problem.initial_point()`.
     rng : numpy.random.Generator
         The source of the solver's random numbers.
-    time_limit : float, default=inf
+    time_limit : float, optional
         The limit on `seconds`.
     listener : callable, optional
         For a solver that runs another: `listener(point, dual)` is called at each record, on the clock.
@@ -72,73 +69,23 @@ class Run:
         max_iter: int,
         init: Point | None,
         rng: np.random.Generator,
-        time_limit: float = np.inf,
+        time_limit: float | None = None,
         listener: Listener | None = None,
         callback: Callback | None = None,
     ) -> None:
         self._problem = problem
-        self.tol = tol
-        self.max_iter = max_iter
-        self.rng = rng
         self.warm = init is not None
         self.init = problem.initial_point() if init is None else init
-        self.status: Status | None = None
-        self.n_iter = 0
-        self._history: list[Record] = []
         self._bound: float | None = None
         self._dual: Floats | None = None
         self._is_infeasible: bool | None = None
         self._listener = listener
-        self._callback = callback
-        self._clock = Clock(time_limit)
-        self._logged: list[dict[str, float]] = []
-        self._is_cancelled = False
+        super().__init__(tol, max_iter, rng, time_limit, callback)
 
     @property
     def problem(self) -> JointProblem:
         """The problem, by which each recorded point is judged."""
         return self._problem
-
-    @property
-    def is_cancelled(self) -> bool:
-        """Whether a callback has stopped the run."""
-        return self._is_cancelled
-
-    @property
-    def seconds(self) -> float:
-        """The solver's time so far, without the time spent recording."""
-        return self._clock.seconds
-
-    @property
-    def cpu_seconds(self) -> float:
-        """The processor time of all threads, over the same stretches as `seconds`."""
-        return self._clock.cpu_seconds
-
-    @property
-    def seconds_left(self) -> float:
-        """The time until the limit."""
-        return self._clock.limit - self._clock.seconds
-
-    def is_late(self) -> bool:
-        """Check the clock, in a long stretch between records.
-
-        Returns
-        -------
-        bool
-            True if the time is up, or a callback has stopped the run.
-        """
-        return self._clock.limit < np.inf and self.seconds_left <= 0
-
-    @property
-    def history(self) -> list[Record]:
-        """The records so far, as in `Result.history`."""
-        return list(self._history)
-
-    @property
-    def metrics(self) -> dict[str, Floats]:
-        """The numbers recorded so far, as in `Result.metrics`."""
-        names = dict.fromkeys(name for row in self._logged for name in row)
-        return {name: np.array([row.get(name, np.nan) for row in self._logged]) for name in names}
 
     @property
     def lower_bound(self) -> float | None:
@@ -212,19 +159,12 @@ class Run:
                 alpha = problem.multipliers(problem.scores(*point))
             self.certify(alpha)
             objective = problem.objective(*point)
-            self._log(point, Row(self.n_iter + 1, seconds, objective, self._bound), metrics)
+            shown = Point(*map(np.copy, point)) if self._callback else point
+            self._log(shown, Row(self.n_iter + 1, seconds, objective, self._bound), metrics)
             is_certified = self.gap(objective) <= self.tol and problem.violation(*point) <= FEASIBILITY_TOL
         if self._listener is not None:
             self._listener(point, self.dual)
-        if advance:
-            self.n_iter += 1
-        if is_certified:
-            self.status = Status.CONVERGED
-        elif self.is_late():
-            self.status = Status.TIME_LIMIT
-        elif self.n_iter >= self.max_iter:
-            self.status = Status.MAX_ITER
-        return self.status is not None
+        return self._should_stop(is_certified, advance)
 
     # OLD NAMES
     def _record(self, point: Point, alpha: Any = None, *, advance: bool = True) -> bool:
@@ -238,18 +178,6 @@ class Run:
         return bound
 
     # END OLD NAMES
-
-    def _log(self, point: Point, row: Row, metrics: dict[str, Any]) -> None:
-        row.metrics = metrics
-        if self._callback and not self._is_cancelled:
-            # Only True itself stops the run: a lambda returns whatever it called, such as `file.write`.
-            answer = as_array(self._callback(Point(*map(np.copy, point)), row))
-            if isinstance(answer, bool | np.bool_ | np.ndarray) and np.asarray(answer).tolist() is True:
-                # Every solver heeds the clock, even in the middle of another solver's step.
-                self._is_cancelled = True
-                self._clock.limit = 0.0
-        self._logged.append({name: _real(name, value) for name, value in row.metrics.items()})
-        self._history.append(Record(*row))
 
     def certify(self, alpha: ArrayLike | None) -> None:
         """Keep the lower bound that some multipliers prove, if it is the best so far. The clock stops.
@@ -338,10 +266,3 @@ class Run:
         )
         run._clock = self._clock
         return run
-
-
-def _real(name: str, value: Any) -> float:
-    number = np.asarray(as_array(value))
-    if number.ndim or number.dtype.kind not in "biuf":
-        raise InputError(f"the metric {name} must be one real number, not {type(value).__name__}")
-    return float(number)

@@ -216,6 +216,10 @@ def register(solver: Algorithm, preference: float | None = None) -> None:
         _PREFERENCES[solver.name] = preference
 
 
+def solver_name(solver: Any) -> str:
+    return str(getattr(solver, "name", None) or getattr(solver, "__name__", type(solver).__name__))
+
+
 def is_registered(solver: Any) -> bool:
     """Whether what it declares can be believed. A user's subclass may have changed anything."""
     return type(solver) in map(type, SOLVERS.values())

@@ -38,9 +38,11 @@ def critical_multiple(
         low /= 2
     for _ in range(_MOST_DOUBLINGS):
         if spectral_norm(2 * low) > 1:
-            return low * optimize.brentq(lambda factor: spectral_norm(factor * low) - 1, 1, 2, xtol=1e-10)
+            break
         low *= 2
-    return np.inf
+    else:
+        return np.inf
+    return low * optimize.brentq(lambda factor: spectral_norm(factor * low) - 1, 1, 2, xtol=1e-10)
 
 
 def _best_scores_at_rank_zero(dual: Dual) -> Floats:

@@ -11,6 +11,7 @@ from wgi.solvers._common.algorithm import SOLVERS, is_registered, preferred
 from wgi.solvers._common.blocks import STEP_ACCURACY
 from wgi.solvers._common.factors import zero_heads
 from wgi.solvers._common.hard_margin import ample_cost
+from wgi.solvers._common.progress import limit_reached
 from wgi.solvers.duality import EPSILON
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import REMEDIES, Point, Result, Status
@@ -29,7 +30,6 @@ _NO_SIGNAL = "The matrices are uncorrelated with the targets."
 _LARGE_SPREAD = 100
 # Below this share of a feature's mean square, its variance keeps only about six digits in Ā.
 _LEAST_VARIANCE_SHARE = 5e-10
-_STOPS = (Status.MAX_ITER, Status.TIME_LIMIT, Status.STOPPED, Status.INEXACT, Status.FAILED)
 
 
 def judge(
@@ -88,8 +88,8 @@ def judge(
 
 
 def _status(point: Point, run: Run, objective: float, violation: float, tol: float, solver: Any) -> Status:
-    claim = Status.STOPPED if run.is_cancelled else Status(run.status or Status.FINISHED)
-    stopped = claim if claim in _STOPS else None
+    stopped = limit_reached(run)
+    claim = stopped or Status(run.status or Status.FINISHED)
     if violation > FEASIBILITY_TOL:
         if claim is Status.INFEASIBLE and run.proves_infeasible():
             return Status.INFEASIBLE

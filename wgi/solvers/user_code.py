@@ -1,17 +1,16 @@
 """Solvers, problems and their parts that the user names as `file.py:function`."""
 
-import ast
 import hashlib
 import re
 import site
 import sys
 import sysconfig
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from dataclasses import dataclass
-from functools import cache
-from importlib import machinery, util
+from importlib import util
 from pathlib import Path
+from threading import RLock
 from types import ModuleType
 from typing import Any
 from uuid import uuid4
@@ -20,8 +19,11 @@ from wgi.core.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
 _INSTALLED = [_PACKAGE, sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
-# Code that may run what no import statement names.
+# Code that may run files whose names it does not show.
 _DYNAMIC = re.compile(rb"importlib|__import__|runpy|sys\.path|(?<![\w.])(exec|eval)\(")
+# The import path belongs to the whole process, and a worker has several threads.
+_LOADING = RLock()
+# Each helper's text when it was last imported.
 _imported: dict[Path, bytes] = {}
 
 
@@ -29,7 +31,7 @@ _imported: dict[Path, bytes] = {}
 class UserCode:
     """The function or class `name` of the Python file `path`, as text, so that it can travel to a cluster.
 
-    `helpers` are the files beside it that it imports, and `written` is how the user named it.
+    `helpers` are the user's other files that it imports, and `written` is how the user named it.
     """
 
     path: Path
@@ -42,26 +44,45 @@ class UserCode:
         return f"{self.path.name}:{self.name}"
 
     def version(self) -> str:
-        """Changes with any edit. It never recurs if the file may run code of the user's from elsewhere."""
-        sources = [self.source, *self.helpers.values()]
-        others = set().union(*map(_imported_names, sources)) - self._helper_names()
-        is_sure = all(map(_is_library, others)) and not any(map(_DYNAMIC.search, sources))
-        return hashlib.sha256(repr(sources).encode()).hexdigest() if is_sure else uuid4().hex
+        """A hash of the file and its helpers. It never recurs if they may run files that they do not name."""
+        is_dynamic = any(map(_DYNAMIC.search, [self.source, *self.helpers.values()]))
+        return uuid4().hex if is_dynamic else self._digest()
 
-    def _helper_names(self) -> set[str]:
-        return {path.relative_to(self.path.parent).parts[0].removesuffix(".py") for path in self.helpers}
+    def _digest(self) -> str:
+        return hashlib.sha256(repr([self.source, *self.helpers.values()]).encode()).hexdigest()
 
     def load(self) -> Any:
-        self._use_own_helpers()
-        found = getattr(_module(self.path, self.source, *self.helpers.values()), self.name, None)
+        """The file is run once, and again after it has been dropped from `sys.modules`."""
+        key = "wgi_user_" + hashlib.sha256(f"{self.path}{self._digest()}".encode()).hexdigest()[:12]
+        with _LOADING:
+            self._use_own_helpers()
+            if key not in sys.modules:
+                sys.modules[key] = self._run(f"{key}_run")
+            found = getattr(sys.modules[key], self.name, None)
         if not callable(found):
             raise InputError(f"it defines no function {self.name!r}")
         return found
 
+    def _run(self, name: str) -> ModuleType:
+        """Like `runpy.run_path`, but from the text, since a worker may lack the file.
+
+        Afterwards `name` cannot be imported, so what the file defines is sent to workers by value.
+        """
+        module = ModuleType(name)
+        module.__file__ = str(self.path)
+        sys.modules[name] = module
+        try:
+            exec(compile(self.source, self.path, "exec"), vars(module))
+        finally:
+            del sys.modules[name]
+        return module
+
     def _use_own_helpers(self) -> None:
         """Python imports a name once, so `new/palm.py` would get `old/steps.py`, or miss an edit."""
         folder = self.path.parent
-        names = {name for name in self._helper_names() if not (name in sys.modules and _is_library(name))}
+        beside = [path.relative_to(folder) for path in self.helpers if path.is_relative_to(folder)]
+        names = {path.parts[0].removesuffix(".py") for path in beside}
+        names = {name for name in names if not _is_installed(getattr(sys.modules.get(name), "__file__", ""))}
         loaded = [name for name in list(sys.modules) if name.partition(".")[0] in names]
         files = [getattr(sys.modules[name], "__file__", None) or "" for name in loaded]
         is_of_others = any(file.endswith(".py") and Path(file) not in self.helpers for file in files)
@@ -70,8 +91,8 @@ class UserCode:
             for name in loaded:
                 del sys.modules[name]
         _imported.update(self.helpers)
-        if names:
-            sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+        others = [entry for entry in sys.path if entry != str(folder)]
+        sys.path[:] = [str(folder), *others] if names else [*others, str(folder)]
 
 
 def user_code(given: Any, role: str) -> UserCode | None:
@@ -93,7 +114,8 @@ def loaded(given: Any) -> Any:
     """
     if not isinstance(given, UserCode):
         return given
-    return calling_user(str(given), lambda: found() if isinstance(found := given.load(), type) else found)
+    found = calling_user(str(given), given.load)
+    return calling_user(str(given), found) if isinstance(found, type) else found
 
 
 def calling_user(title: str, call: Callable[[], Any]) -> Any:
@@ -106,43 +128,29 @@ def calling_user(title: str, call: Callable[[], Any]) -> Any:
 
 
 def _helpers(source: bytes, folder: Path) -> dict[Path, bytes]:
-    """The files of the modules and packages in `folder` that `source` may import, even through others."""
+    """The user's modules that are named on any line with an import, and theirs in turn. Nothing is run."""
     found: dict[Path, bytes] = {}
     waiting = [source]
     for text in waiting:
-        patterns = [name + end for name in _imported_names(text) for end in (".py", "/**/*.py")]
-        for pattern in patterns + ["*.py"] * bool(_DYNAMIC.search(text)):
-            for path in set(folder.glob(pattern)) - set(found):
+        lines = " ".join(re.findall(r"(?m)^[^#\n]*import[^#\n]*", text.decode(errors="replace")))
+        for name in set(re.findall(r"(?<![\w.])\w+", lines)):
+            for path in set(_own_files(name, folder)) - set(found):
                 found[path] = path.read_bytes()
                 waiting.append(found[path])
     return dict(sorted(found.items()))
 
 
-def _imported_names(source: bytes) -> set[str]:
-    names: list[str] = []
-    # A file that is not Python is reported when it is run.
-    with suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(source)):
-            if isinstance(node, ast.Import):
-                names += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names.append(node.module)
-    return {name.partition(".")[0] for name in names}
-
-
-def _is_library(name: str) -> bool:
-    """Whether a top-level module is Python's, wgi or an installed package, and so not the user's to edit."""
+def _own_files(name: str, folder: Path) -> list[Path]:
+    """The files of a top-level module or package: in `folder`, or else anywhere but among the libraries."""
+    if beside := [*folder.glob(f"{name}.py"), *folder.glob(f"{name}/**/*.py")]:
+        return beside
     spec = getattr(sys.modules[name], "__spec__", None) if name in sys.modules else util.find_spec(name)
-    origin = str(spec and spec.origin)
-    return origin in ("built-in", "frozen") or any(Path(origin).is_relative_to(str(at)) for at in _INSTALLED)
+    file = Path(str(spec and spec.origin))
+    if file.suffix != ".py" or _is_installed(file) or not file.is_file():
+        return []
+    return list(file.parent.rglob("*.py")) if file.name == "__init__.py" else [file]
 
 
-@cache
-def _module(path: Path, source: bytes, *helpers: bytes) -> ModuleType:
-    """The file is run again once it or one of its `helpers` has changed."""
-    name = "wgi_solver_" + hashlib.sha256(source).hexdigest()[:12]
-    module = sys.modules[name] = util.module_from_spec(machinery.ModuleSpec(name, None))
-    module.__file__ = str(path)
-    sys.path.append(str(path.parent))
-    exec(compile(source, path, "exec"), vars(module))
-    return module
+def _is_installed(file: str | Path | None) -> bool:
+    """Whether it belongs to Python, wgi or a library, and so is not the user's to edit."""
+    return any(Path(file or "").is_relative_to(str(root)) for root in _INSTALLED)

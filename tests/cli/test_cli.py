@@ -102,10 +102,12 @@ def test_plus_one_is_the_positive_class_though_it_sorts_first(cli):
 
 def test_a_test_file_has_its_own_labels_and_kind(cli):
     data = wgi.read("data.csv")
-    wgi.write(replace(data, labels=None), "bare.csv")
-    wgi.write(data, "data.npz")
+    test = replace(data, bags=[bag + 1e-3 for bag in data.bags])
+    wgi.write(replace(data, labels=None), "train.csv")
+    wgi.write(replace(test, labels=None), "bare.csv")
+    wgi.write(test, "data.npz")
     pd.DataFrame({"bag": data.ids, "label": data.labels}).to_csv("labels.csv", index=False)
-    base = "evaluate bare.csv --labels labels.csv -m mean --json --test"
+    base = "evaluate train.csv --labels labels.csv -m mean --json --test"
     assert "has no labels" in cli(f"{base} bare.csv").err
     first, second = (
         json.loads(cli(f"{base} {test}").out) for test in ("data.npz", "bare.csv --test-labels labels.csv")
@@ -172,7 +174,7 @@ def test_verify_fails_with_status_one(cli, monkeypatch):
     ],
 )
 def test_a_mistake_is_one_line_and_changes_nothing(cli, tmp_path, line, message):
-    (tmp_path / "old").write_text("old")
+    (tmp_path / "old").touch()
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     outcome = cli(line)
     assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1) and message in outcome.err
@@ -185,7 +187,7 @@ def test_ctrl_c_while_writing_leaves_the_old_file(cli, tmp_path, monkeypatch):
 
     (tmp_path / "model").write_text("old")
     monkeypatch.setattr(np.lib.format, "write_array", interrupt)
-    assert cli("fit data.csv --method mean -o model").status == 130
+    assert cli("fit data.csv --method mean -o model --force").status == 130
     assert (tmp_path / "model").read_text() == "old" and len(list(tmp_path.iterdir())) == 2
 
 
@@ -255,7 +257,9 @@ def test_measurements_are_not_taken_for_classes_unless_the_task_says_so(cli):
     evaluated = cli("evaluate potency.csv")
     assert fitted == evaluated and fitted.status == 2 and "task" in fitted.err
     assert cli("fit potency.csv -m mean --task classification -o model").status == 0
-    assert cli("evaluate potency.csv -m mean --task classification --test potency.csv").status == 0
+    data = wgi.read("potency.csv")
+    wgi.write(replace(data, bags=[-bag for bag in data.bags]), "test.csv")
+    assert cli("evaluate potency.csv -m mean --task classification --test test.csv").status == 0
     assert "unknown task" in cli("evaluate data.csv --task ranking").err
 
 
@@ -279,7 +283,6 @@ def test_each_task_has_a_report_that_can_be_redrawn(cli, tmp_path, task, plot, w
     wgi.write(with_task(task), "task.npz")
     outcome = cli("evaluate task.npz --folds 2 --set joint.tol=0.01 --out o")
     assert outcome.status == 0 and ("\nlda" in outcome.out) == (task == "multilabel")
-    assert json.loads((tmp_path / "o/comparison.json").read_text())["format"] == 2
     drawn = {path: path.read_bytes() for path in (tmp_path / "o").iterdir() if "json" not in path.suffix}
     assert {path.stem for path in drawn if path.suffix == ".png"} == {plot, "differences"}
     for path in drawn:

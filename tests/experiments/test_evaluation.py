@@ -1,4 +1,3 @@
-import json
 import shutil
 import subprocess
 import sys
@@ -23,11 +22,12 @@ from wgi.core._engine import compiled
 from wgi.datasets import make_bags
 from wgi.experiments.evaluate.folds import make_folds
 from wgi.experiments.evaluate.intervals import paired_interval
+from wgi.experiments.evaluate.metrics import scored
 from wgi.experiments.identity import fingerprint, own_code
 from wgi.experiments.report import write_comparison
 from wgi.experiments.report_parts import Look
 from wgi.experiments.tables import csv_table, markdown_table
-from wgi.methods.metrics import class_metrics
+from wgi.methods.metrics import class_metrics, one_against_rest
 from wgi.methods.named import METHODS
 
 
@@ -60,9 +60,41 @@ def test_two_folds_that_agree_by_chance_prove_nothing():
 def test_many_class_metrics_equal_scikit_learns(rng):
     labels = rng.choice(3, 80, p=[0.6, 0.3, 0.1])
     scores = rng.dirichlet(np.ones(3), 80)
-    found = class_metrics(labels, scores.argmax(axis=1), scores, np.arange(3))
+    found = class_metrics(labels, scores.argmax(axis=1), np.log(scores), np.arange(3), probabilities=scores)
     assert found["auc"] == pytest.approx(roc_auc_score(labels, scores, multi_class="ovr"))
     assert found["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(labels, scores.argmax(axis=1)))
+
+
+def three_in_a_row(gap):
+    """The middle class's own score is flat, so it ranks nothing."""
+    y = np.arange(60) % 3
+    return wgi.Dataset(np.random.default_rng(0).normal(size=(60, 8, 2)) + gap * y[:, None, None], y)
+
+
+def test_the_auc_of_three_classes_is_that_of_the_probabilities():
+    data = three_in_a_row(0.6)
+    folds = [(fold.train, fold.test) for fold in make_folds(data, folds=3)]
+    expected = cross_validate(
+        wgi.make_method("mean"), data.bags, data.labels, cv=folds, scoring="roc_auc_ovr"
+    )
+    assert wgi.compare(data, "mean", folds=3).folds["auc"].tolist() == pytest.approx(expected["test_score"])
+
+
+def test_classes_that_are_all_predicted_right_have_an_auc_of_one_and_so_have_their_curves():
+    found = wgi.compare(
+        three_in_a_row(5), ["mean", "mean[classifier=fisher]", "mean-var[classifier=svm]"], folds=2
+    )
+    assert (found.summary[["accuracy", "auc"]] == 1).all(axis=None)
+    for _, own in found.predictions.groupby("method"):
+        assert roc_auc_score(*(part.ravel() for part in scored("classification", own))) == 1
+
+
+def test_margins_ignore_what_all_of_a_bags_scores_share(rng):
+    scores = rng.normal(size=(20, 4))
+    literal = [[row[k] - np.delete(row, k).max() for k in range(4)] for row in scores]
+    np.testing.assert_allclose(one_against_rest(scores + rng.normal(size=(20, 1))), literal)
+    extreme = np.array([[np.inf, np.inf, 0], [0, -np.inf, -np.inf]])
+    assert one_against_rest(extreme).tolist() == [[0, 0, -np.inf], [np.inf, -np.inf, -np.inf]]
 
 
 def test_nothing_is_learned_from_noise():
@@ -175,7 +207,6 @@ def test_brackets_prevail_over_a_methods_own_settings_and_those_over_the_shared(
 
 
 def test_methods_are_paired_with_a_baseline_or_their_controls(tmp_path, monkeypatch, without_pictures):
-    monkeypatch.setattr("wgi.experiments.evaluate.report._draw_curves", lambda *what: None)
     methods = ["lda", "lda[statistic=mean,n_heads=2,classifier=svm]", "vote"]
     summary = wgi.evaluate(make_bags(40), methods, folds=2, baseline="controls", out=tmp_path).set_index(
         "method"
@@ -185,7 +216,6 @@ def test_methods_are_paired_with_a_baseline_or_their_controls(tmp_path, monkeypa
         assert summary["difference"][method] == pytest.approx(
             summary["accuracy"][method] - summary["accuracy"][control]
         )
-    assert json.loads((tmp_path / "comparison.json").read_text())["format"] == 3
     table = (tmp_path / "summary.tex").read_text()
     wgi.report(tmp_path)
     assert (tmp_path / "summary.tex").read_text() == table and "vs control" in table

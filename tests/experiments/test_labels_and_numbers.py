@@ -17,9 +17,8 @@ from helpers import with_task
 from wgi.experiments.bench.table import bench_table
 from wgi.experiments.evaluate.folds import make_folds
 from wgi.experiments.evaluate.intervals import terms_by_bag
-from wgi.experiments.evaluate.metrics import columns_of
 from wgi.experiments.evaluate.report import verdict
-from wgi.methods.metrics import METRICS, class_metrics, matrix_metrics
+from wgi.methods.metrics import METRICS, class_metrics, columns_of, matrix_metrics
 
 SCORERS = {
     "multilabel": {"auc": "roc_auc", "average_precision": "average_precision"},
@@ -121,7 +120,7 @@ def test_a_label_absent_from_a_fold_counts_in_the_hamming_loss_alone():
 @pytest.mark.parametrize("seed", range(5))
 def test_folds_spread_rare_labels_and_ranks(seed):
     rng = np.random.default_rng(seed)
-    bags = np.zeros((200, 1, 1))
+    bags = np.arange(200.0).reshape(200, 1, 1)
     labels = np.column_stack([rng.permutation(200) < count for count in (2, 5, 5, 10, 100, 0)])
     tests = [fold.test for fold in make_folds(wgi.Dataset(bags, labels), folds=5, seed=seed)]
     assert np.ptp([labels[test].sum(axis=0) for test in tests], axis=0)[:4].max() <= 1
@@ -142,9 +141,10 @@ def test_groups_stay_whole_and_repeats_differ(task):
 
 def test_test_labels_are_matched_by_name():
     data = with_task("multilabel")
+    test_bags = replace(data, bags=[-bag for bag in data.bags])
 
     def tested(labels, names):
-        test = replace(data, labels=labels, label_names=names)
+        test = replace(test_bags, labels=labels, label_names=names)
         return wgi.evaluate(data, "mean-var", test=test).drop(columns="fit_seconds")
 
     expected = tested(data.labels, data.label_names)
@@ -155,7 +155,10 @@ def test_test_labels_are_matched_by_name():
         pytest.warns(UserWarning, match="learned 'cat'"),
     ):
         renamed = tested(data.labels, ["cat", data.label_names[1]])
-    pd.testing.assert_frame_equal(renamed, tested(data.labels * [0, 1], data.label_names))
+    by_label = wgi.compare(data, "mean-var", test=test_bags).predictions.filter(like=data.label_names[1])
+    errors = by_label.iloc[:, 0] != by_label.iloc[:, 1]
+    assert renamed["hamming_loss"][0] == errors.mean()
+    pd.testing.assert_frame_equal(tested(data.labels, [name.upper() for name in data.label_names]), expected)
     with pytest.raises(ValueError, match="lacks the model's label 'owl'"):
         tested(data.labels, ["cat", "dog"])
 

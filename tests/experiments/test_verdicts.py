@@ -1,7 +1,5 @@
-"""Intervals that count groups, the metric that they are in, and leaks between training and testing."""
+"""Intervals that count groups, and the metric that they are in."""
 
-import json
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +10,8 @@ from scipy import stats
 import wgi
 from benchmarks import intervals
 from wgi.cli import run
-from wgi.datasets import make_bags
 from wgi.experiments.evaluate.intervals import paired_interval, split_interval
 from wgi.experiments.evaluate.report import verdict
-
-DATA = replace(make_bags(40, n_features=2), groups=np.arange(40) // 4)
-HALVES = np.repeat(["train", "test"], 20)
 
 
 def test_false_verdicts_are_rare_and_real_differences_are_found():
@@ -65,28 +59,25 @@ def test_the_command_names_its_groups_and_metric_and_a_report_keeps_them(
     written = (tmp_path / "out/summary.md").read_text(encoding="utf-8")
     wgi.report("out")
     assert (tmp_path / "out/summary.md").read_text(encoding="utf-8") == written and grouped in written
-    assert json.loads((tmp_path / "out/comparison.json").read_text())["format"] == 4
     by_bag = wgi.evaluate(replace(data, groups=None), ["mean", "mean-var"], metric="auc")
     by_group = pd.read_csv("out/summary.csv")
     widths = [(one["difference_high"] - one["difference_low"])[0] for one in (by_group, by_bag)]
     assert widths[0] > 2 * widths[1]
 
 
-def test_a_rare_class_gets_a_note_and_the_metric_decides_the_verdict_and_the_tuning(rng):
+def test_with_a_rare_class_balanced_accuracy_decides_the_verdict_and_the_tuning(rng, caplog):
     y = np.arange(540) < 20
     data = wgi.Dataset(rng.normal(size=(540, 1, 1)) + 1.5 * y[:, None, None], y)
     options = {"methods": ["mean[class_weight=balanced]"], "baseline": "mean", "folds": 5}
-    with pytest.warns(UserWarning, match=r"True has 3\.7% of the bags.*--metric"):
-        assert "worse" in verdict(wgi.evaluate(data, **options), "classification")
-    options["metric"] = "balanced_accuracy"
-    with warnings.catch_warnings(action="error"):
-        summary = wgi.evaluate(data, **options)
+    assert "mean, worse" in verdict(wgi.evaluate(data, metric="accuracy", **options), "classification")
+    assert not caplog.text
+    summary = wgi.evaluate(data, **options)
+    assert "True has only 3.7% of the bags, so the metric is balanced accuracy" in caplog.text
     assert "by balanced accuracy, better" in verdict(summary, "classification")
     assert wgi.plots.differences(summary).get_xlabel() == "Balanced accuracy minus mean's (points)"
-    tuned = options | {"methods": "mean", "folds": 2, "inner_folds": 2}
-    assert wgi.evaluate(data, **tuned, tune={"class_weight": [None, "balanced"]})["chosen"][0].endswith(
-        "balanced"
-    )
+    tuned = {"folds": 2, "inner_folds": 2, "tune": {"class_weight": [None, "balanced"]}}
+    assert wgi.evaluate(data, "mean", **tuned)["chosen"][0] == "class_weight=balanced"
+    assert wgi.evaluate(data, "mean", metric="accuracy", **tuned)["chosen"][0] == "class_weight=None"
 
 
 def test_a_metric_that_no_fold_can_measure_is_told():
@@ -94,56 +85,3 @@ def test_a_metric_that_no_fold_can_measure_is_told():
     with pytest.warns(UserWarning, match="4 of 4 test folds.*use fewer folds"):
         summary = wgi.evaluate(data, intervals.CHEAP, baseline="mean", folds=4, metric="balanced_accuracy")
     assert summary["difference"].isna().all()
-
-
-def halves(data, **changes):
-    return {"data": data.subset(HALVES == "train"), "test": replace(data.subset(HALVES == "test"), **changes)}
-
-
-CROSSING = replace(DATA, groups=np.arange(40) % 3)
-PATIENTS = replace(DATA, groups=None, ids=np.arange(40) % 20)
-TWICE = replace(DATA, groups=None).subset(np.arange(40) % 38)
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"data": replace(CROSSING, split=HALVES)}, "3 groups in both train and test"),
-        (halves(CROSSING), "3 groups in both train and test"),
-        (
-            halves(DATA, groups=np.array(["004"] * 10 + ["other"] * 10)),
-            "1 group in both train and test: '004'",
-        ),
-        *(
-            (halves(replace(PATIENTS, roles={"bag": f"column {name!r}"})), "20 groups in both train and test")
-            for name in ("patient_id", "case_id", "Speaker")
-        ),
-        (halves(DATA, groups=None), "has none, so they may share some"),
-        ({"data": TWICE, "test": replace(TWICE)}, "identical bags in both train and test.* 40 test bags"),
-        ({"data": replace(TWICE, split=HALVES)}, "identical bags.* 2 test bags"),
-        ({"data": TWICE, "folds": 5}, "identical bags.* 4 test bags"),
-    ],
-)
-def test_every_way_to_test_on_training_data_is_warned_of(options, message):
-    with pytest.warns(UserWarning, match=message):
-        wgi.compare(methods="mean", **options)
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_clean_split_is_not_warned_of():
-    for options in (halves(DATA), halves(PATIENTS), {"data": DATA, "folds": 2}):
-        wgi.compare(methods="mean", **options)
-
-
-def test_a_race_warns_of_a_leak_into_its_held_out_bags(without_children):
-    with pytest.warns(UserWarning, match="3 groups in both train and test"):
-        wgi.benchmark(replace(CROSSING, split=HALVES), lambda problem, run: run.init, repeats=1)
-
-
-def test_the_command_warns_once_of_a_split_and_of_the_same_file_twice(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    wgi.write(replace(CROSSING, split=HALVES), "split.csv")
-    wgi.write(CROSSING, "whole.csv")
-    for data in ("split.csv", "whole.csv --test whole.csv"):
-        assert run(f"evaluate {data} -m mean".split()) == 0
-        assert capsys.readouterr().err.count("3 groups in both train and test") == 1

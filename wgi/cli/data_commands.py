@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import wgi
-from wgi.cli.options import Data, Json, ReadOptions
+from wgi.cli.options import Data, Force, Json, ReadOptions
 from wgi.cli.output import note, print_json, show
 
 _MOST_LISTED = 20
@@ -78,11 +78,15 @@ def convert(
         str, typer.Argument(metavar="OUT", help="A .npz, .csv, .tsv or .parquet file, or a shard folder.")
     ],
     dtype: Annotated[str | None, typer.Option(help="float64 or float32; by default the data's own.")] = None,
+    force: Force = False,
     *,
     reading: ReadOptions,
 ) -> None:
     """Write the data in another format. A shard folder is written by streaming."""
-    wgi.convert(data, out, dtype=dtype, **reading)
+    from wgi.io.options import Options
+    from wgi.io.writing import guarded_convert
+
+    guarded_convert(data, out, Options(**reading), dtype, force=force)
     note(f"wrote {out}")
 
 

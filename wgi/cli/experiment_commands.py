@@ -1,5 +1,6 @@
 """`wgi evaluate` and `wgi report`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,13 +18,26 @@ from wgi.cli.experiment_support import (
     Rename,
     Rerun,
     Width,
-    check_folder,
     draw,
     look_of,
     run_experiment,
 )
-from wgi.cli.model_commands import InnerFolds, MetricName, Tune, tuning_grid
-from wgi.cli.options import Classifier, Data, Json, Ordered, ReadOptions, Scheduler, Seed, Settings
+from wgi.cli.options import (
+    Classifier,
+    Data,
+    Force,
+    IgnoreProvenance,
+    InnerFolds,
+    Json,
+    MetricName,
+    Ordered,
+    ReadOptions,
+    Scheduler,
+    Seed,
+    Settings,
+    SharedGroups,
+    Tune,
+)
 from wgi.cli.output import note, print_json, print_table, show
 from wgi.core.errors import InputError
 
@@ -38,6 +52,8 @@ def evaluate(
         str | None, typer.Option(metavar="DATA", help="Test on this instead of on folds.")
     ] = None,
     test_labels: Annotated[str | None, typer.Option(help="A table of labels for --test.")] = None,
+    shared_groups: SharedGroups = False,
+    ignore_provenance: IgnoreProvenance = False,
     folds: int = 10,
     repeats: int = 1,
     seed: Seed = 0,
@@ -57,6 +73,7 @@ def evaluate(
     metric: MetricName = None,
     out: Out = None,
     rerun: Rerun = False,
+    force: Force = False,
     width: Width = None,
     font: Font = None,
     font_size: FontSize = None,
@@ -68,25 +85,32 @@ def evaluate(
     reading: ReadOptions,
 ) -> None:
     """Compare methods on the same folds, or on the data's own split."""
-    from wgi.experiments.report import COMPARISON_FILES, write_comparison
+    from wgi.experiments.report import check_comparison_folder, write_comparison
+    from wgi.methods.alignment import read_to_score
 
     given = dict(locals())
-    params = options.method_params(settings, classifier)
     look = look_of(given, out)
-    check_folder(out, COMPARISON_FILES, options.input_files(reading, data, test, test_labels))
+    given["params"] = options.method_params(settings, classifier)
+    given["tune"] = options.tuning_grid(tune)
+    if test is None and test_labels is not None:
+        raise InputError("--test-labels needs --test")
+    if out is not None:
+        check_comparison_folder(out, options.input_files(reading, data, test, test_labels), force=force)
     dataset = wgi.read(data, **reading)
     tested = None
     if test is not None:
         alike = options.for_second_source(reading | {"task": dataset.task}, data, test, test_labels)
-        tested = wgi.read(test, **alike)
-    elif test_labels is not None:
-        raise InputError("--test-labels needs --test")
-    given |= {"data": dataset, "methods": method, "test": tested, "params": params, "tune": tuning_grid(tune)}
+        tested = read_to_score(test, dataset.feature_names, **alike)
+        if ignore_provenance:
+            tested = replace(tested, provenance=None)
+    given |= {"data": dataset, "methods": method, "test": tested}
     given["jobs"] = _default_jobs(dataset, tested is None) if jobs is None else jobs
     comparison = run_experiment(wgi.compare, f"Evaluating {dataset.name}", given)
     try:
         if as_json:
             print_json(comparison.summary.to_dict("records"))
+            for sentence in comparison.notes:
+                note(sentence)
         else:
             _print_comparison(comparison, dataset)
     finally:
@@ -97,7 +121,7 @@ def evaluate(
 
 
 def _print_comparison(comparison: Any, dataset: Any) -> None:
-    from wgi.experiments.evaluate.report import grouping, summary_table, verdict
+    from wgi.experiments.evaluate.report import remarks, summary_table, verdict
 
     summary = comparison.summary
     first = comparison.folds.iloc[0]
@@ -105,7 +129,7 @@ def _print_comparison(comparison: Any, dataset: Any) -> None:
     size = f"{len(dataset.bags):,} bags, {dataset.bags.n_features:,} features"
     split = f"{first.n_train:,} to train and {first.n_test:,} to test"
     show(f"{dataset.name}: {size}; {f'{n_folds} folds' if n_folds > 1 else split}")
-    if sentence := grouping(comparison):
+    for sentence in remarks(comparison):
         show(sentence)
     print_table(summary_table(summary, comparison.task))
     if sentence := verdict(summary, comparison.task):
@@ -125,9 +149,10 @@ def report(
     rename: Rename = None,
     x: X = None,
     y: Y = None,
+    force: Force = False,
 ) -> None:
     """Draw a folder's tables and plots again from its stored rows."""
-    draw(folder, look_of(locals(), folder), threshold=threshold, baseline=baseline)
+    draw(folder, look_of(locals(), folder), threshold=threshold, baseline=baseline, force=force)
 
 
 def _default_jobs(dataset: Any, without_test: bool) -> int:

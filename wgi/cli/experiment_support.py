@@ -10,7 +10,6 @@ import typer
 import wgi
 from wgi.cli.output import note, progress_bar
 from wgi.core.errors import InputError
-from wgi.io.files import require_writable
 
 BRACKETS = "Options go in brackets, where a list sweeps: NAME[key=1,other=[1,2]]."
 
@@ -50,7 +49,7 @@ def look_of(given: dict[str, Any], out: Path | None) -> Any:
 
     names = {}
     for text in given["rename"] or []:
-        old, _, new = (part.strip() for part in text.partition("->"))
+        old, _, new = map(str.strip, text.partition("->"))
         if not (old and new):
             raise InputError(f"--rename takes 'OLD -> NEW', not {text!r}")
         names[old] = new
@@ -64,11 +63,8 @@ def look_of(given: dict[str, Any], out: Path | None) -> Any:
     return look
 
 
-def check_folder(out: Path | None, names: tuple[str, ...], inputs: list[Path]) -> None:
-    from wgi.experiments.report import protect_inputs
+def check_folder(out: Path | None, patterns: tuple[str, ...], inputs: list[Any]) -> None:
+    from wgi.io.outputs import check_report_folder
 
     if out is not None:
-        if any(path.is_file() for path in (out, *out.parents)):
-            raise InputError(f"--out must be a folder, but {out} is a file or lies in one")
-        protect_inputs(out, names, inputs)
-        require_writable(out, out)
+        check_report_folder(out, patterns, "runs.jsonl", inputs, force=False)

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -9,16 +10,15 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from wgi.core.errors import InputError
-from wgi.io.files import refuse_overwriting, require_place, require_writable
-from wgi.methods.brackets import value_of
+from wgi.methods.brackets import listed_values, value_of
 from wgi.methods.catalogue import METHODS
 
 Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A file, a folder, the built-in digits or synthetic, or the public musk1, elephant, birds, "
-        "japanese_vowels or cardano, which is fetched once.",
+        help="A file, a folder, the built-in digits or synthetic, or a public set such as musk1, "
+        "which is fetched once.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON alone.")]
@@ -31,9 +31,30 @@ Classifier = Annotated[
     str | None, Option(help="least-squares, fisher, perceptron, svm or logistic (the default).")
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")]
+Force = Annotated[bool, Option("--force", help="Replace a file that is not this command's own output.")]
+SharedGroups = Annotated[
+    bool, Option("--shared-groups", help="Go on where a given split has a group on both sides.")
+]
+IgnoreProvenance = Annotated[
+    bool, Option("--ignore-provenance", help="Go on where the data name another encoder or other markers.")
+]
+Tune = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=VALUES", help="Choose among values, such as C=0.1,1,10, inside the training data."),
+]
+InnerFolds = Annotated[int, Option(min=2, help="The folds on which --tune chooses.")]
+MetricName = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="What --tune and a comparison go by: accuracy, balanced_accuracy or auc; for several labels "
+        "auc, average_precision or hamming_loss; for numbers rmse, mae or r2. By default the first, "
+        "but balanced_accuracy if a class is rare.",
+    ),
+]
 ReadOptions = dict[str, Any]
 
-METHOD_HELP = f"One of {', '.join(METHODS)}."
+METHOD_HELP = f"One of {', '.join(METHODS)}; or file.py:function, which returns an estimator."
 
 _READ_OPTIONS: dict[str, tuple[Any, str]] = {
     "bag_column": (
@@ -47,6 +68,8 @@ _READ_OPTIONS: dict[str, tuple[Any, str]] = {
     "drop_columns": (list[str], "A column to leave out; may be repeated."),
     "instance_label_column": (str, "The column of each instance's own label, which is no feature."),
     "carry_columns": (list[str], "A column, such as a time, to keep beside the features; may be repeated."),
+    "feature_columns": (list[str], "A column that is a feature, whatever it looks like; may be repeated."),
+    "missing_labels": (list[str], "A label, such as NA, that stands for no label; may be repeated."),
     "labels": (list[str], "A second table, with a label for each bag."),
     "header": (bool, "Whether the table has a header, if that is not clear."),
     "separator": (str, "The character between cells."),
@@ -61,8 +84,10 @@ _READ_OPTIONS: dict[str, tuple[Any, str]] = {
 }
 # Typer makes the others' flags from their names.
 _FLAGS = {
-    "drop_columns": ["--drop-column", "--drop"],
-    "carry_columns": ["--carry-column", "--carry"],
+    "drop_columns": ["--drop-column"],
+    "carry_columns": ["--carry-column"],
+    "feature_columns": ["--feature-column"],
+    "missing_labels": ["--missing-label"],
     "features_first": ["--features-first"],
 }
 
@@ -91,40 +116,48 @@ def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
 def method_params(settings: list[str] | None, classifier: str | None) -> dict[str, Any]:
     params: dict[str, Any] = {} if classifier is None else {"classifier": classifier}
     for setting in settings or []:
-        key, equals, text = (part.strip() for part in setting.partition("="))
-        if not (key and equals):
+        key, equals, text = setting.partition("=")
+        if not (key.strip() and equals):
             raise InputError(f"--set takes KEY=VALUE, not {setting!r}")
-        params[key] = value_of(text)
+        params[key.strip()] = value_of(text.strip())
     return params
+
+
+def tuning_grid(given: list[str] | None) -> dict[str, list[Any]]:
+    grid = {}
+    for text in given or []:
+        key, _, values = map(str.strip, text.partition("="))
+        if not (key and values) or re.search(r",\s*\w+\s*=", values):
+            raise InputError(f"--tune takes one KEY=VALUE,VALUE and may be repeated, not {text!r}")
+        if key in grid:
+            raise InputError(f"--tune names {key} twice: give all of its values at once")
+        grid[key] = listed_values(key, values)
+    return grid
 
 
 def for_second_source(
     reading: ReadOptions, first: str, second: str, labels: str | None = None
 ) -> ReadOptions:
-    """The options that describe `first`, for `second` if it is of the same kind. A labels file is its own."""
+    """The options that describe `first`, for `second`, whose file of `labels` is its own.
+
+    A source of another format gets only the names of columns, and passes over those that it lacks.
+    """
     from wgi.io.faults import format_suffix
+    from wgi.io.options import COLUMN_OPTIONS
+    from wgi.io.tables.columns import is_position
 
-    is_alike = format_suffix(first) == format_suffix(second)
-    shared = reading if is_alike else {"task": reading.get("task")}
-    return {name: value for name, value in (shared | {"labels": labels}).items() if value is not None}
-
-
-def check_table_output(output: Path | None, reading: ReadOptions, *inputs: str | Path | None) -> None:
-    if output is not None and output.suffix.lower() in (".parquet", ".xlsx", ".npz", ".tsv"):
-        raise InputError(f"cannot write {output}: this command writes CSV, or JSON with --json")
-    check_output(output, reading, *inputs)
-
-
-def check_output(output: Path | None, reading: ReadOptions, *inputs: str | Path | None) -> None:
-    """Refuse, before any work, an output file that would overwrite an input or cannot be written."""
-    if output is not None:
-        refuse_overwriting(output, *input_files(reading, *inputs))
-        require_place(output, is_folder=False)
-        require_writable(output, output.resolve().parent)
+    carried_over = reading | {"labels": labels}
+    if format_suffix(first) == format_suffix(second) and Path(first).is_dir() == Path(second).is_dir():
+        return carried_over
+    options = {
+        name: carried_over[name] for name in ("labels", "task", "missing_labels") if name in carried_over
+    }
+    for name in set(COLUMN_OPTIONS) & set(reading):
+        columns = reading[name] if isinstance(reading[name], list) else [reading[name]]
+        if not any(map(is_position, columns)):
+            options[name] = reading[name]
+    return options | {"optional": True}
 
 
-def input_files(reading: ReadOptions, *inputs: str | Path | None) -> list[Path]:
-    from wgi.io.formats.c45 import source_files
-
-    given = [path for path in (*inputs, reading.get("labels")) if path is not None]
-    return [file for path in given for file in source_files(path)]
+def input_files(reading: ReadOptions, *inputs: str | Path | None) -> list[str | Path | None]:
+    return [*inputs, reading.get("labels")]

@@ -1,5 +1,6 @@
 """Tables and plots in a folder, drawn from its stored rows alone."""
 
+import glob
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
@@ -15,14 +16,26 @@ from wgi.experiments.evaluate.rows import Comparison
 from wgi.experiments.report_parts import Look
 from wgi.experiments.row_store import BENCH_ROWS, FOLD_ROWS, checked_version, plain, read_rows
 from wgi.io.files import AnyPath, refuse_overwriting, staged_files
+from wgi.io.outputs import check_report_folder
 from wgi.methods.metrics import METRICS
 
-# The files of each report that could be mistaken for data, and so must not replace an input.
-COMPARISON_FILES = ("summary.csv", "folds.csv", "predictions.csv")
 BENCH_FILES = ("runs.csv",)
 COMPARISON_ROWS = "comparison.json"
-# As `FORMAT_VERSION`, and 4: groups that the intervals count, and any metric but the task's first.
-COMPARISON_VERSION = 4
+_COMPARISON_FILES = (
+    COMPARISON_ROWS,
+    FOLD_ROWS,
+    *(f"summary.{suffix}" for suffix in ("csv", "md", "tex")),
+    "folds.csv",
+    "predictions.csv",
+    *(
+        f"{plot}.{suffix}"
+        for plot in ("differences", "roc", "confusion", "predicted")
+        for suffix in ("png", "pdf")
+    ),
+)
+# Each version is for what the releases before it would misread. 2: any task but classes. 3: any baseline but
+# mean-var. 4: groups, and any metric but the task's first. 5: notes, and an AUC ranked by probabilities.
+COMPARISON_VERSION = 5
 
 
 def report(
@@ -37,6 +50,7 @@ def report(
     rename: Mapping[str, str] | None = None,
     x: str | Sequence[str] = (),
     y: str | Sequence[str] = (),
+    force: bool = False,
 ) -> list[Path]:
     """Draw again the tables and plots of a comparison or a race, from its stored rows.
 
@@ -66,6 +80,8 @@ def report(
     y : str or list of str, optional
         What they show: `suboptimality`, the default, `gap`, `holdout`, or a metric that a solver recorded.
         Each pair of an `x` and a `y` gets a figure.
+    force : bool, default=False
+        Replace files that have a report's names, but are not an earlier report's.
 
     Returns
     -------
@@ -85,7 +101,8 @@ def report(
 
     They are drawn from `comparison.json`. Its formats before 4 hold no groups, so their intervals count bags.
     """
-    x, y = ((given,) if isinstance(given, str) else tuple(given) for given in (x, y))
+    x = (x,) if isinstance(x, str) else tuple(x)
+    y = (y,) if isinstance(y, str) else tuple(y)
     folder = Path(folder)
     look = Look(width, font, font_size, math, rename or {}, x, y)
     look.check()
@@ -109,7 +126,13 @@ def report(
                     raise InputError(f"{path} holds no rows")
             except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError) as error:
                 raise InputError(f"{path} is damaged: {type(error).__name__} {error}") from None
-        return sorted(folder / path.name for path in scratch.iterdir())
+        names = sorted(path.name for path in scratch.iterdir())
+        check_report_folder(folder, map(glob.escape, names), stored[0].name, [], force=force)
+        return [folder / name for name in names]
+
+
+def check_comparison_folder(folder: AnyPath, inputs: Iterable[object], *, force: bool) -> None:
+    check_report_folder(folder, _COMPARISON_FILES, COMPARISON_ROWS, inputs, force=force)
 
 
 def protect_inputs(folder: AnyPath, names: Iterable[str], sources: Sequence[object]) -> None:
@@ -121,13 +144,7 @@ def protect_inputs(folder: AnyPath, names: Iterable[str], sources: Sequence[obje
 def write_comparison(comparison: Comparison, folder: AnyPath, look: Look | None = None) -> None:
     """Store `comparison` in `folder`, with its tables and plots."""
     tables = {name: getattr(comparison, name).to_dict("list") for name in ("folds", "predictions")}
-    task = comparison.task
-    kind: dict[str, object] = {"format": 1} if task == "classification" else {"format": 2, "task": task}
-    if comparison.baselines is not None:
-        kind |= {"format": 3, "baselines": comparison.baselines}
-    if comparison.metric or comparison.grouped_by:
-        kind |= {"format": 4, "metric": comparison.metric, "grouped_by": comparison.grouped_by}
-    stored = kind | {"refused": comparison.refused} | plain(tables)
+    stored = {"format": COMPARISON_VERSION} | vars(comparison) | plain(tables)
     with staged_files(Path(folder)) as scratch:
         (scratch / COMPARISON_ROWS).write_text(json.dumps(stored), encoding="utf-8")
         draw_comparison(comparison, scratch, look or Look())
@@ -141,5 +158,7 @@ def _stored_comparison(path: Path, baseline: str | None) -> Comparison:
         stored["baselines"] = methods = dict.fromkeys(folds["method"], baseline)
         if baseline not in methods:
             raise InputError(f"the baseline must be one of the methods in {path}: {', '.join(methods)}")
-    optional = map(stored.get, ("baselines", "metric", "grouped_by"))
-    return Comparison(folds, pd.DataFrame(stored["predictions"]), stored["refused"], task, *optional)
+    optional = {name: stored.get(name) for name in ("baselines", "metric", "grouped_by")}
+    predictions = pd.DataFrame(stored["predictions"])
+    notes = tuple(stored.get("notes", ()))
+    return Comparison(folds, predictions, stored["refused"], task, notes=notes, **optional)

@@ -41,7 +41,7 @@ def append_row(path: Path, row: dict[str, Any]) -> None:
         file.write(start + json.dumps({"format": 1} | plain(row)).encode() + b"\n")
 
 
-def read_rows(path: Path, *, quiet: bool = False) -> list[dict[str, Any]]:
+def read_rows(path: Path, newest: int = FORMAT_VERSION, *, quiet: bool = False) -> list[dict[str, Any]]:
     rows = []
     for number, line in enumerate(path.read_bytes().splitlines(), start=1):
         try:
@@ -50,13 +50,13 @@ def read_rows(path: Path, *, quiet: bool = False) -> list[dict[str, Any]]:
             if line.strip() and not quiet:
                 warn(f"Line {number} of {path} is cut short or damaged, and is left out.")
         else:
-            rows.append(checked_version(row, f"{path}, line {number},"))
+            rows.append(checked_version(row, f"{path}, line {number},", newest))
     return rows
 
 
-def finished_rows(path: Path) -> list[dict[str, Any]]:
+def finished_rows(path: Path, newest: int = FORMAT_VERSION) -> list[dict[str, Any]]:
     """What a run can resume from. The work of a line that was cut short is simply done again."""
-    return read_rows(path, quiet=True) if path.exists() else []
+    return read_rows(path, newest, quiet=True) if path.exists() else []
 
 
 def note_resuming(n_done: int, total: int, what: str, path: Path) -> None:

@@ -1,7 +1,11 @@
 """`Dataset` to files, whole or not at all."""
 
+import filecmp
 import os
+import shutil
+import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,14 +17,14 @@ from wgi.core.errors import InputError
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import flag, naming
 from wgi.io.fields import checked_fields
-from wgi.io.files import AnyPath, atomic_path, refuse_overwriting, require_place, require_writable
+from wgi.io.files import AnyPath, atomic_path, require_place, require_writable
 from wgi.io.formats.archive import bag_arrays
 from wgi.io.formats.arrays import write_npz
-from wgi.io.formats.c45 import source_files
 from wgi.io.formats.delimited import write_delimited
 from wgi.io.formats.frames import write_parquet
-from wgi.io.formats.shards import DTYPES, refuse_other_folder, stream_shards, write_shards
+from wgi.io.formats.shards import DTYPES, is_shard_folder, other_entries, stream_shards, write_shards
 from wgi.io.options import Options
+from wgi.io.outputs import FORCE_HINT, OutputKind, head_of, protect_inputs, require_replaceable
 from wgi.io.reading import Source, open_source
 from wgi.io.stream import own_type
 
@@ -32,6 +36,8 @@ _FILE_WRITERS: dict[str, Writer] = {
     ".tsv": lambda data, path, _: write_delimited(data, path, "\t"),
     ".parquet": write_parquet,
 }
+# The comment of the zip archive, by which `convert` knows an .npz file as its own.
+_NPZ_MARK = b"wgi convert"
 
 
 def write(data: Dataset, path: AnyPath, *, dtype: DTypeLike | None = None) -> None:
@@ -51,7 +57,8 @@ def write(data: Dataset, path: AnyPath, *, dtype: DTypeLike | None = None) -> No
     Notes
     -----
     **Tables** have the columns `bag`, `label`, `split`, `group`, any `carry:NAME` and `instance_label`, and
-    then the features. Several labels or numbers get a column each, `label:NAME` or `target:NAME`. Bags
+    then the features, of which one with a name such as `time` is headed `feature:time`.
+    Several labels or numbers get a column each, `label:NAME` or `target:NAME`. Bags
     without ids are numbered, and the task of classes reads back as None. In text, ids and classes read back
     as text, and a cell that a spreadsheet would run, such as `=1+1`, gets a leading `'` that `read` removes.
     A table is refused if a feature would read back as another kind of column, if only some bags have a label,
@@ -74,11 +81,17 @@ def write(data: Dataset, path: AnyPath, *, dtype: DTypeLike | None = None) -> No
     """
     writer, type_name = _plan(path, dtype)
     with atomic_path(path) as scratch, naming(_cannot_write(path)):
+        _write_checked(data, scratch, writer, type_name)
+
+
+def _write_checked(data: Dataset, path: Path, writer: Writer, type_name: str | None) -> None:
+    fields: dict[str, Any] = dict(bag_arrays(data))
+    if data.label_names:
         # Several labels or numbers were checked when `data` was made.
-        fields = bag_arrays(data) | ({"labels": None} if data.label_names else {})
-        has_gaps = data.labels is not None and not data.labelled.all()
-        data = replace(data, **checked_fields(fields, len(data.bags), has_gaps))
-        writer(data, scratch, type_name or own_type(data.bags))
+        fields["labels"] = None
+    has_gaps = data.labels is not None and not data.labelled.all()
+    data = replace(data, **checked_fields(fields, len(data.bags), has_gaps))
+    writer(data, path, type_name or own_type(data.bags))
 
 
 def convert(source: Source, target: AnyPath, *, dtype: DTypeLike | None = None, **read_options: Any) -> None:
@@ -100,21 +113,76 @@ def convert(source: Source, target: AnyPath, *, dtype: DTypeLike | None = None, 
     **read_options
         The options of `read`.
     """
-    options = Options(**read_options)
-    writer, type_name = _plan(target, dtype)
-    for given in (source, options.labels):
-        if isinstance(given, str | os.PathLike):
-            refuse_overwriting(target, *source_files(given))
-    require_writable(target, Path(target).resolve().parent)
+    _convert(source, target, Options(**read_options), dtype, only_own_file=False, amid_other_files=False)
+
+
+def guarded_convert(
+    source: Source, target: AnyPath, options: Options, dtype: str | None, *, force: bool
+) -> None:
+    """`convert` for a command line, where a slip of the hand must cost no file.
+
+    Without `force` it replaces only a plain shard folder, or an .npz file that it wrote. Nothing tells its
+    tables from a user's own, so a table is replaced only by the same content.
+    """
+    _convert(source, target, options, dtype, only_own_file=not force, amid_other_files=force)
+
+
+def _convert(
+    source: Source,
+    target: AnyPath,
+    options: Options,
+    dtype: DTypeLike | None,
+    *,
+    only_own_file: bool,
+    amid_other_files: bool,
+) -> None:
+    writer, type_name = _plan(target, dtype, amid_other_files=amid_other_files)
+    protect_inputs(target, [source, options.labels])
+    path = Path(target)
+    if only_own_file:
+        require_replaceable(path, OutputKind("the output of wgi convert", _may_be_converted))
+    require_writable(target, path.resolve().parent)
     opened = open_source(source, options)
-    if isinstance(opened, Dataset) or writer is not write_shards:
-        write(opened if isinstance(opened, Dataset) else opened.gather(), target, dtype=dtype)
-    else:
-        with atomic_path(target) as scratch, naming(_cannot_write(target)):
+    if writer is not write_shards and not isinstance(opened, Dataset):
+        opened = opened.gather()
+    with atomic_path(target) as scratch, naming(_cannot_write(target)):
+        if isinstance(opened, Dataset):
+            _write_checked(opened, scratch, writer, type_name)
+        else:
             stream_shards(opened, scratch, type_name)
+        if writer is write_npz:
+            with zipfile.ZipFile(scratch, "a") as archive:
+                archive.comment = _NPZ_MARK
+        elif path.is_dir():
+            _copy_into(scratch, other_entries(path))
+        elif only_own_file and _differs(path, scratch):
+            raise InputError(f"it holds another table: {FORCE_HINT}")
 
 
-def _plan(path: AnyPath, dtype: DTypeLike | None) -> tuple[Writer, str | None]:
+def _may_be_converted(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    if suffix == ".npz":
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            return archive.comment == _NPZ_MARK
+        return False
+    return head_of(path).startswith(b"PAR1" if suffix == ".parquet" else (b"bag", b'"bag'))
+
+
+def _differs(old: Path, new: Path) -> bool:
+    return old.is_file() and old.stat().st_size > 0 and not filecmp.cmp(old, new, shallow=False)
+
+
+def _copy_into(folder: Path, entries: list[Path]) -> None:
+    for entry in entries:
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.copytree(entry, folder / entry.name, symlinks=True)
+        else:
+            shutil.copy2(entry, folder, follow_symlinks=False)
+
+
+def _plan(
+    path: AnyPath, dtype: DTypeLike | None, *, amid_other_files: bool = False
+) -> tuple[Writer, str | None]:
     """The writer for `path`, and the name of `dtype`. What would fail at the end fails here."""
     suffix = Path(path).suffix.lower()
     is_folder = suffix in ("", ".shards") or os.fspath(path).endswith(("/", os.sep))
@@ -125,12 +193,25 @@ def _plan(path: AnyPath, dtype: DTypeLike | None) -> tuple[Writer, str | None]:
         if dtype is not None and not names:
             raise InputError(f"{flag('dtype')} must be {' or '.join(DTYPES)}, not {dtype!r}")
         if is_folder:
-            refuse_other_folder(Path(path))
+            _check_folder(Path(path), amid_other_files)
         elif suffix not in _FILE_WRITERS:
             raise InputError(f"its suffix must be {', '.join(_FILE_WRITERS)}, or .shards for a shard folder")
         elif names and suffix in (".csv", ".tsv"):
             raise InputError(f"{flag('dtype')} does not apply to text")
     return write_shards if is_folder else _FILE_WRITERS[suffix], next(iter(names), None)
+
+
+def _check_folder(folder: Path, amid_other_files: bool) -> None:
+    """Only an empty folder or a shard folder may be replaced."""
+    if not folder.is_dir() or not any(folder.iterdir()):
+        return
+    if not is_shard_folder(folder):
+        raise InputError("it is a folder with other files in it: choose a new or an empty one")
+    if not amid_other_files and (others := other_entries(folder)):
+        raise InputError(
+            f"replacing this shard folder would delete {others[0].name}: move that out first, "
+            "or replace only the shards with wgi convert --force"
+        )
 
 
 def _cannot_write(path: AnyPath) -> str:

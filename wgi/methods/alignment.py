@@ -1,8 +1,10 @@
 """Making new data agree with the data that a model was trained on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +12,18 @@ import pandas as pd
 from wgi.core._engine.lazy import map_instances
 from wgi.core.bags import Bags
 from wgi.core.errors import InputError, warn
-from wgi.core.labels import check_task
+from wgi.core.labels import check_task, class_key, folded
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
 from wgi.datasets import Dataset
-from wgi.io.faults import listed
-from wgi.io.tables.columns import plain
+from wgi.io.faults import flag, listed
+from wgi.io.options import Options
+from wgi.io.reading import read_with
+from wgi.io.roles import plain
+from wgi.io.tables.cells import NOT_RECORDED, means_unknown
+
+# What a file or a `Dataset` calls its only target for want of a name.
+_GENERIC_NAMES = {"target", "label", "y"}
 
 
 def targets_of(data: Dataset, task: str | None = None) -> Targets:
@@ -32,30 +40,44 @@ def as_y(targets: Targets) -> Array | pd.DataFrame:
     return targets.labels
 
 
+def read_to_score(source: Any, feature_names: Sequence[str] | None, **options: Any) -> Dataset:
+    """`read` for bags that a model will score. Its features stay features, whatever their names suggest."""
+    return read_with(source, Options(**options, model_features=frozenset(feature_names or ())))
+
+
 def with_features(
     data: Dataset, names: Sequence[str] | None, n_features: int, provenance: Mapping[str, str] | None = None
 ) -> Dataset:
     """`data` with the training features in their order: by name where both sides have names."""
     for key, trained in (provenance or {}).items():
         if plain(found := (data.provenance or {}).get(key, trained)) != plain(trained):
-            warn(f"{data.name}: the {key} is {found!r}, but {trained!r} in training.")
+            raise InputError(
+                f"{data.name}: the {key} is {found!r}, but {trained!r} in training, so its features mean "
+                "something else. If the two are the same, give --ignore-provenance (provenance=None)"
+            )
     own = data.feature_names
     if names is None or own is None:
         if data.bags.n_features != n_features:
-            raise InputError(
-                f"{data.name} has {data.bags.n_features} features, but the model expects {n_features}"
-            )
+            cause = f"{data.name} has {data.bags.n_features} features, but the model expects {n_features}"
+            raise InputError(cause + _carried_hint(list(data.carried or ())))
         return data
     if list(names) == own:
         return data
     if missing := [name for name in names if name not in own]:
-        raise InputError(f"{data.name} lacks the model's feature {listed(missing)}; it has {listed(own)}")
+        cause = f"{data.name} lacks the model's feature {listed(missing)}; it has {listed(own)}"
+        raise InputError(cause + _carried_hint([name for name in missing if name in (data.carried or ())]))
     if len(set(own)) < len(own) or len(set(names)) < len(names):
         raise InputError(f"the features of {data.name} cannot be matched by name, since some names repeat")
     if extra := [name for name in own if name not in names]:
         warn(f"The model does not use the column {listed(extra)} of {data.name}.")
     choose = partial(_columns, [own.index(name) for name in names])
     return replace(data, bags=map_instances(data.bags, choose, len(names)), feature_names=list(names))
+
+
+def _carried_hint(names: list[str]) -> str:
+    if not names:
+        return ""
+    return f". It carries {listed(names)}: read its table with {flag('feature_columns')}"
 
 
 def _columns(positions: list[int], block: Bags) -> Floats:
@@ -65,9 +87,8 @@ def _columns(positions: list[int], block: Bags) -> Floats:
 def columns_like(data: Dataset, task: str, names: Sequence[str] | None, width: int) -> Array:
     """The labels or numbers of `data` as the `width` training columns, by name where both have names.
 
-    A training label that `data` never names counts as absent, a column that the model never learned is not
-    scored, and the only target may have another name: each with a warning. To lack one of several targets,
-    or to share no label, is an error. `wgi evaluate` then stops, and `wgi predict` predicts without scoring.
+    A label that only one side has cannot be scored, and gets a warning. Where `data` is the side that lacks
+    it, its column is NaN. To lack a target, or to share no label, is an error.
     """
     found = targets_of(data, task).values.reshape(len(data.bags), -1)
     own = data.label_names
@@ -75,54 +96,68 @@ def columns_like(data: Dataset, task: str, names: Sequence[str] | None, width: i
         if found.shape[1] != width:
             raise InputError(f"{data.name} has {found.shape[1]} label columns, but the model has {width}")
         return found
+    own = _respelled(own, names)
     missing = [name for name in names if name not in own]
-    if task == "regression" and width == len(own) == 1:
-        warn(f"The target {own[0]!r} of {data.name} is taken for {names[0]!r}.")
-        return found
     if len(missing) == width or (missing and task == "regression"):
         raise InputError(f"{data.name} lacks the model's label {listed(missing)}; it has {listed(own)}")
     if len(set(own)) < len(own) or len(set(names)) < len(names):
         raise InputError(f"the labels of {data.name} cannot be matched by name, since some names repeat")
     if missing:
-        warn(f"{data.name} never names {listed(missing)}, so that counts as absent.")
+        warn(f"{data.name} never names {listed(missing)}: not scored.")
     if extra := [name for name in own if name not in names]:
         warn(f"The model has not learned {listed(extra)} of {data.name}: not scored.")
-    return pd.DataFrame(found, columns=own).reindex(columns=names, fill_value=0).to_numpy()
+    return pd.DataFrame(found, columns=own).reindex(columns=names).to_numpy()
 
 
 def _one_is_unnamed(first: Sequence[str], second: Sequence[str]) -> bool:
     """A `Dataset` makes up names where it has none. Numbers may be real names too, if both sides use them."""
-    is_made_up = any(list(side) in (["target"], list(map(str, range(len(side))))) for side in (first, second))
-    return is_made_up and not set(first) & set(second)
+    if set(first) & set(second):
+        return False
+    for names in (first, second):
+        is_numbered = list(names) == [str(position) for position in range(len(names))]
+        if is_numbered or (len(names) == 1 and folded(names[0]) in _GENERIC_NAMES):
+            return True
+    return False
 
 
 def spelled_like(labels: Array, classes: Array, source: str) -> Array:
-    """`labels` as text, in the spelling of `classes`: one file may hold the number 1 and another `1.0`."""
+    """`labels` as text, in the spelling of `classes`: one file may hold `1.0` or `Cat` for `1` or `cat`.
+
+    Another label is taken for a new class, unless it is a mark such as `NA`, or a training class is missing
+    that it may stand for.
+    """
     known = classes.astype(str).tolist()
-    by_number = {_number(name): name for name in known}
-    is_numeric = None not in by_number and len(by_number) == len(known)
     distinct, positions = np.unique(labels.astype(str), return_inverse=True)
-    spelled = [
-        by_number.get(_number(label), label) if is_numeric and label not in known else label
-        for label in distinct.tolist()
-    ]
+    spelled = _respelled(distinct.tolist(), known)
     if unknown := [label for label in spelled if label not in known]:
-        warn(
-            f"The label {listed(unknown)} of {source} is not among the training classes ({listed(known)}), "
-            "so those bags count as wrong."
-        )
+        cause = f"label {listed(unknown)} of {source} is not among the training classes ({listed(known)})"
+        is_a_mark = any(means_unknown(label) or NOT_RECORDED.fullmatch(label) for label in unknown)
+        if is_a_mark or not set(known) <= set(spelled):
+            raise InputError(
+                f"the {cause}: spell it as in training, or leave its bags out with {flag('missing_labels')}"
+            )
+        warn(f"The {cause}, so those bags count as wrong.")
     return np.array(spelled)[positions]
+
+
+def _respelled(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Each of `names` as the one `known` name that differs only in case, spaces or a number's notation."""
+    spellings: dict[Hashable, list[str]] = {}
+    for name in known:
+        spellings.setdefault(_meaning(name), []).append(name)
+    respelled = []
+    for name in names:
+        matches = spellings.get(_meaning(name), [])
+        respelled.append(matches[0] if len(matches) == 1 else name)
+    return respelled
+
+
+def _meaning(name: str) -> Hashable:
+    return class_key(" ".join(folded(name).split()))
 
 
 def usual_positive(labels: Array) -> str:
     """The later label, except that numbers go by value: as text, `+1` would sort before `-1`."""
     names = np.unique(labels).astype(str).tolist()
-    values = [value for name in names if (value := _number(name)) is not None]
-    return names[int(np.argmax(values))] if len(set(values)) == len(names) else names[-1]
-
-
-def _number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
+    values = {key: name for name in names if isinstance(key := class_key(name), Decimal)}
+    return values[max(values)] if len(values) == len(names) else names[-1]

@@ -15,8 +15,8 @@ from wgi.estimators.base import class_scores, task_of
 from wgi.io.faults import counted, listed
 from wgi.methods.alignment import usual_positive
 from wgi.methods.explanation import Explanation, explain
-from wgi.methods.metrics import auc
-from wgi.methods.prediction import named_columns, parts_of, score_names
+from wgi.methods.metrics import auc, one_against_rest
+from wgi.methods.prediction import held_out_caveat, named_columns, parts_of, score_names
 
 _INSTANCES_A_TABLE = 200_000
 
@@ -90,17 +90,22 @@ class Explainer:
     def _directions(self, scores: Floats) -> tuple[Array, Ints, float]:
         """For each bag the name to rank toward, and the column of its score; and that score's sign."""
         if self.toward is None:
-            return self.names[best := scores.argmax(axis=1)], best, 1.0
+            best = scores.argmax(axis=1)
+            return self.names[best], best, 1.0
         positions = np.full(len(scores), self.names.tolist().index(self.toward))
-        sign = -1.0 if self._is_binary and self.toward == self.names[0] else 1.0
-        return self.names[positions], positions * (not self._is_binary), sign
+        if not self._is_binary:
+            return self.names[positions], positions, 1.0
+        sign = -1.0 if self.toward == self.names[0] else 1.0
+        return self.names[positions], np.zeros_like(positions), sign
 
     def strongest_bags(self, count: int) -> Ints:
         scores = class_scores(self.model, self.data.bags)
         _, columns, sign = self._directions(scores)
+        if task_of(self.model) == "classification":
+            scores = one_against_rest(scores)
         return np.argsort(-sign * scores[np.arange(len(scores)), columns], kind="stable")[:count]
 
-    def runs(self) -> Iterator[Explained]:
+    def _runs(self) -> Iterator[Explained]:
         n = len(self.data.bags)
         step = max(1, _INSTANCES_A_TABLE * n // self.data.bags.n_instances)
         for start in range(0, n, step):
@@ -139,7 +144,19 @@ class Explainer:
             columns[name] = values
         return pd.DataFrame(columns)
 
-    def auc_notes(self, evidence: Floats, toward: Array) -> Iterator[str]:
+    def tables(self, top: int | None, notes: list[str], *, shared_groups: bool) -> Iterator[pd.DataFrame]:
+        """All rows, or each bag's `top` ones. After the last, `notes` gets those on the instance AUC."""
+        evidence = []
+        toward = []
+        for run in self._runs():
+            yield run.table if top is None else run.top(top)
+            if run.data.instance_labels is not None and run.evidence is not None:
+                evidence.append(run.evidence)
+                toward.append(run.toward)
+        if sum(map(len, toward)) == len(self.data.bags):
+            notes.extend(self._auc_notes(np.concatenate(evidence), np.concatenate(toward), shared_groups))
+
+    def _auc_notes(self, evidence: Floats, toward: Array, shared_groups: bool) -> Iterator[str]:
         """How well `evidence` for all instances, ranked `toward` a name a bag, finds the marked ones."""
         if self._marks is None:
             yield "no instance AUC: the instance labels are neither two values nor the model's classes"
@@ -148,9 +165,15 @@ class Explainer:
         owners = _owners(self.data)
         truth = marks == (toward[owners] if positive is None else positive)
         aim = "each bag's highest score" if self.toward is None else repr(self.toward)
-        for part, chosen in parts_of(self.data).items():
+        parts = parts_of(self.data)
+        for part, chosen in parts.items():
             rows = np.flatnonzero(chosen[owners] & (marks != ""))
             place = part and f" on the {part} part"
+            try:
+                caveat = held_out_caveat(self.data, parts, part, shared_groups=shared_groups)
+            except InputError as error:
+                yield f"no instance AUC{place}, since {error}"
+                continue
             if not 0 < truth[rows].sum() < len(rows):
                 yield f"no instance AUC{place}: that needs instances of both kinds"
                 continue
@@ -159,6 +182,8 @@ class Explainer:
             overall = f"{auc(truth[rows], evidence[rows]):.3f} over {counted(len(rows), 'instance')}"
             mean = within and f", and a mean of {np.mean(within):.3f} within {counted(len(within), 'bag')}"
             yield f"instance AUC{place}, toward {aim}: {overall}{mean or ''}"
+            if caveat:
+                yield caveat
 
 
 def _owners(data: Dataset) -> Ints:

@@ -1,13 +1,14 @@
 """The metrics of held-out predictions, by which methods are tuned and compared."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 from sklearn import metrics
 
-from wgi.core.errors import InputError, warn
+from wgi.core.errors import InputError
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
 
@@ -54,25 +55,37 @@ def metric_of(task: str, name: str | None = None) -> Metric:
     return known[spelled]
 
 
-def warn_of_imbalance(targets: Targets) -> None:
-    """For where accuracy is about to decide something only because it is the default."""
-    if targets.task != "classification":
-        return
-    counts = np.bincount(targets.values)
-    if counts.max() >= _STRONG_IMBALANCE * counts.min():
-        warn(
-            f"The classes are imbalanced: {targets.names.tolist()[counts.argmin()]!r} has "
-            f"{counts.min() / len(targets):.1%} of the bags, so accuracy says little about it. "
-            "Use --metric (metric=) balanced_accuracy or auc."
-        )
+def default_metric(targets: Targets) -> str:
+    """The task's first metric, unless a class is so rare that never predicting it would win by accuracy."""
+    if targets.task == "classification":
+        counts = np.unique_counts(targets.values).counts
+        if counts.max() >= _STRONG_IMBALANCE * counts.min():
+            return "balanced_accuracy"
+    return METRICS[targets.task][0].name
+
+
+def default_metric_note(targets: Targets) -> str | None:
+    """Why the default is not the task's first metric, or None if it is."""
+    if default_metric(targets) == METRICS[targets.task][0].name:
+        return None
+    codes, counts = np.unique_counts(targets.values)
+    rarest = targets.names.tolist()[codes[counts.argmin()]]
+    share = counts.min() / len(targets)
+    return f"The class {rarest!r} has only {share:.1%} of the bags, so the metric is balanced accuracy."
 
 
 def class_metrics(
-    labels: Array, predicted: Array, scores: Floats, classes: Array, weights: Floats | None = None
+    labels: Array,
+    predicted: Array,
+    scores: Floats,
+    classes: Array,
+    weights: Floats | None = None,
+    probabilities: Floats | None = None,
 ) -> dict[str, float]:
     """Accuracy, balanced accuracy, and AUC (for many classes, the mean of each against the rest).
 
     The last two are NaN for bags of one class, where there is nothing to balance or to rank.
+    The AUC ranks the bags by `one_against_rest(scores, probabilities)`.
     """
     weights = np.ones(len(labels)) if weights is None else weights
     is_right = labels == predicted
@@ -83,8 +96,34 @@ def class_metrics(
     return {
         "accuracy": float(np.average(is_right, weights=weights)),
         "balanced_accuracy": float(recalls.mean()) if len(recalls) > 1 else np.nan,
-        "auc": _macro(auc, is_of_class, scores, weights),
+        "auc": _macro(auc, is_of_class, one_against_rest(scores, probabilities), weights),
     }
+
+
+def one_against_rest(scores: Floats, probabilities: Floats | None = None) -> Floats:
+    """For each bag and class, a value that can be compared with the other bags' values for that class.
+
+    With three or more classes a raw score is not one, since only its lead over the same bag's other scores
+    decides. So this gives the `probabilities` or, without them, each score's margin over its best rival.
+    A class that a fold's model never saw may have NaN for its score.
+    """
+    if scores.shape[1] == 1:
+        return scores
+    if probabilities is not None:
+        return probabilities
+    ordered = np.sort(np.where(np.isnan(scores), -np.inf, scores), axis=1)
+    best = ordered[:, -1:]
+    second = ordered[:, -2:-1]
+    rivals = np.where(scores == best, second, best)
+    # Two infinite scores tie, and have no difference.
+    return np.subtract(scores, rivals, out=np.zeros(scores.shape), where=scores != rivals)
+
+
+def class_probabilities(model: Any, X: Any) -> Floats | None:
+    """What `class_metrics` ranks three or more classes by, or None if the model has no probabilities."""
+    if len(model.classes_) > 2 and hasattr(model, "predict_proba"):
+        return np.asarray(model.predict_proba(X), dtype=np.float64)
+    return None
 
 
 def matrix_metrics(
@@ -106,11 +145,17 @@ def matrix_metrics(
     }
 
 
+def columns_of(table: pd.DataFrame) -> list[Floats]:
+    """The labels, predictions and scores in a table of several labels or of numbers, each (n, columns)."""
+    return [table.filter(regex=f"^{kind}").to_numpy(dtype=float) for kind in ("label", "prediction", "score")]
+
+
 def auc(truth: Array, scores: Floats, sample_weight: Floats | None = None) -> float:
     """scikit-learn's, without its checks, which take longer than a small fold's fit."""
     levels = np.unique(scores, return_inverse=True)[1]
     weights = 1 if sample_weight is None else sample_weight
-    positive, negative = (np.bincount(levels, weights * (truth == side)) for side in (1, 0))
+    positive = np.bincount(levels, weights * (truth == 1))
+    negative = np.bincount(levels, weights * (truth == 0))
     return positive @ (negative.cumsum() - negative / 2) / (positive.sum() * negative.sum())
 
 

@@ -1,6 +1,5 @@
-"""The train and test parts that every method in a comparison shares, and what leaks between them."""
+"""The train and test parts that every method in a comparison shares."""
 
-import re
 from functools import partial
 from typing import NamedTuple
 
@@ -10,14 +9,12 @@ from scipy.stats import rankdata
 from wgi.core.errors import InputError, warn
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Ints
-from wgi.datasets.dataset import Dataset, ids_of, is_usable
+from wgi.datasets.dataset import Dataset, is_usable
+from wgi.estimators.copies import join_copies
 from wgi.estimators.validation import most_folds, stratified_folds
-from wgi.io.faults import counted, listed
-from wgi.io.notes import loosely, warn_of_shared_groups
-from wgi.io.tables.columns import PEOPLE
+from wgi.methods.leaks import check_groups, copies_note, without_copies
 
 _MOST_RANK_BINS = 10
-_PERSON = re.compile(f"{PEOPLE}|case.?id", re.IGNORECASE)
 
 
 class Fold(NamedTuple):
@@ -30,7 +27,7 @@ class Fold(NamedTuple):
 def make_folds(data: Dataset, *, folds: int = 10, repeats: int = 1, seed: int = 0) -> list[Fold]:
     """The data's own split if it has a test part, else repeated stratified folds that keep groups whole.
 
-    Bags without a label, and a `val` part, are in no fold.
+    Those folds keep the copies of a bag together too. Bags without a label, and a `val` part, are in no fold.
     """
     used = np.flatnonzero(is_usable(data))
     if data.has_split:
@@ -38,39 +35,33 @@ def make_folds(data: Dataset, *, folds: int = 10, repeats: int = 1, seed: int = 
         return [Fold(0, 0, used[parts == "train"], used[parts == "test"])]
     data = data if len(used) == len(data.bags) else data.subset(used)
     targets = Targets.of(data.require_labels(), len(data.bags), data.task)
-    found = cross_validation_folds(targets, data.groups, folds=folds, repeats=repeats, seed=seed)
+    groups = join_copies(data.bags, data.groups)
+    found = cross_validation_folds(targets, groups, folds=folds, repeats=repeats, seed=seed)
     return [fold._replace(train=used[fold.train], test=used[fold.test]) for fold in found]
 
 
+def checked_folds(
+    train: Dataset, tested: Dataset, folds: list[Fold], *, shared_groups: bool
+) -> tuple[list[Fold], list[str]]:
+    """Folds that the user chose, made safe to test on; and what a report must say of them.
+
+    They index `train` and `tested`. Each test part stays whole, and its copies leave the training part.
+    A group on both sides is an error, unless `shared_groups`.
+    """
+    notes = []
+    checked = []
+    for fold in folds:
+        notes.append(check_groups(train, fold.train, tested, fold.test, shared_groups=shared_groups))
+        kept = without_copies(train, fold.train, tested, fold.test)
+        if len(kept) < len(fold.train):
+            notes.append(copies_note(len(fold.train) - len(kept)))
+        checked.append(fold._replace(train=kept))
+    return checked, [note for note in dict.fromkeys(notes) if note]
+
+
 def warn_of_leaks(train: Dataset, tested: Dataset, folds: list[Fold]) -> None:
-    """Of groups and of identical bags on both sides of `folds`, which index `train` and `tested`."""
-    if train.groups is not None and tested.groups is None:
-        warn(
-            f"{train.name} has groups but {tested.name} has none, so they may share some unseen, and the "
-            "interval counts the test bags as independent."
-        )
-    ours = _owners(train)
-    theirs = _owners(tested)
-    # Folds of our own making keep groups whole.
-    if len(folds) == 1 and ours is not None and theirs is not None:
-        # Two files may write one id as 7 and as 007.
-        spell = str if tested is train else loosely
-        warn_of_shared_groups(ours[folds[0].train], theirs[folds[0].test], spell)
-    hashes = {
-        part: np.array([hash(bag.tobytes()) for _, block in part.bags._blocks() for bag in block.load()])
-        for part in {train, tested}
-    }
-    seen = [fold.test[np.isin(hashes[tested][fold.test], hashes[train][fold.train])] for fold in folds]
-    if copies := ids_of(tested)[np.unique(np.concatenate(seen))].tolist():
-        warn(
-            f"There are identical bags in both train and test, which flatters every score: "
-            f"{counted(len(copies), 'test bag')}, {listed(copies)}. Remove the copies, or group them."
-        )
-
-
-def _owners(data: Dataset) -> Array | None:
-    """The groups; or the ids, where a bag is a person. Other ids often start again in each file."""
-    return data.ids if data.groups is None and _PERSON.search(data.roles.get("bag", "")) else data.groups
+    for note in checked_folds(train, tested, folds, shared_groups=True)[1]:
+        warn(note)
 
 
 def cross_validation_folds(
@@ -94,7 +85,7 @@ def cross_validation_folds(
         most = int(units.max()) + 1
         split = partial(_spread_folds, _marks(targets, folds), units)
     if most < 2:
-        raise InputError("all bags are in one group, so none can be held out")
+        raise InputError("all bags are in one group or are copies of each other, so none can be held out")
     if most < folds:
         warn(f"There are too few bags or groups for {folds} folds: using {most}.")
     return [

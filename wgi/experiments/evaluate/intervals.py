@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import stats
 
 from wgi.core.types import Array, Floats
-from wgi.experiments.evaluate.metrics import columns_of, scored
+from wgi.experiments.evaluate.metrics import scored
+from wgi.methods.metrics import columns_of
 
 Interval = tuple[float, float, float]
 
@@ -37,7 +38,9 @@ def paired_interval(
     mean = float(np.mean(differences)) if n else np.nan
     if n < 2:
         return mean, np.nan, np.nan
-    spread = max(float(np.std(differences, ddof=1)), resolution * bool(differences.any()))
+    spread = float(np.std(differences, ddof=1))
+    if differences.any():
+        spread = max(spread, resolution)
     degrees = min(n - 1, n_groups / _GROUPS_A_DEGREE)
     return _around(mean, np.sqrt(repeats / n + overlap) * spread, degrees, n_groups, largest)
 
@@ -115,7 +118,8 @@ def _precision_terms(y: Array, scores: Floats) -> Floats:
     passed = np.bincount(levels).cumsum()
     precision = hits.cumsum() / passed
     average = hits @ precision / y.sum()
-    gain, loss = (np.cumsum((hits * part / passed)[::-1])[::-1][levels] for part in (1, precision))
+    gain = np.cumsum((hits / passed)[::-1])[::-1][levels]
+    loss = np.cumsum((hits * precision / passed)[::-1])[::-1][levels]
     return average + (y * (precision[levels] - average + gain) - loss) / y.mean()
 
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from wgi.core.roc import sweep_columns
 from wgi.core.types import Array, Floats
+from wgi.methods.metrics import class_metrics, columns_of, matrix_metrics, one_against_rest
 
 
 def bias_sweep(
@@ -41,15 +42,31 @@ def bias_sweep(
     return pd.DataFrame(sweep_columns(y, scores, biases, positive))
 
 
-def columns_of(table: pd.DataFrame) -> list[Floats]:
-    """The labels, predictions and scores in a table of several labels or of numbers, each (n, columns)."""
-    return [table.filter(regex=f"^{kind}").to_numpy(dtype=float) for kind in ("label", "prediction", "score")]
-
-
 def scored(task: str, table: pd.DataFrame) -> list[Array]:
-    """For each bag and each class or label that has a score: whether the bag has it, and that score."""
+    """For each bag and each class or label that has a score: whether the bag has it, and what ranks it."""
     if task == "multilabel":
-        return columns_of(table)[::2]
-    scores = table.filter(regex="^score_").dropna(axis=1, how="all")
-    classes = np.array([name.removeprefix("score_") for name in scores.columns], str)
-    return [table["label"].to_numpy(str)[:, None] == classes, scores.to_numpy(float)]
+        truth, _, scores = columns_of(table)
+        return [truth, scores]
+    classes, scores, probabilities = _class_columns(table)
+    return [table["label"].to_numpy(str)[:, None] == classes, one_against_rest(scores, probabilities)]
+
+
+def fold_metrics(task: str, table: pd.DataFrame) -> dict[str, float]:
+    """The task's metrics, from one method's predictions on one fold."""
+    if task != "classification":
+        return matrix_metrics(task, *columns_of(table))
+    classes, scores, probabilities = _class_columns(table)
+    labels = table["label"].to_numpy(str)
+    predicted = table["prediction"].to_numpy(str)
+    return class_metrics(labels, predicted, scores, classes, probabilities=probabilities)
+
+
+def _class_columns(table: pd.DataFrame) -> tuple[Array, Floats, Floats | None]:
+    """The classes that have a score, those scores, and the probabilities if there are any."""
+    # Methods share a table, so one may have columns that are empty for another.
+    filled = table.dropna(axis=1, how="all")
+    scores = filled.filter(regex="^score_")
+    classes = [name.removeprefix("score_") for name in scores.columns]
+    names = [f"probability_{name}" for name in classes]
+    probabilities = filled[names].to_numpy(float) if set(names) <= set(filled.columns) else None
+    return np.array(classes, str), scores.to_numpy(float), probabilities

@@ -38,12 +38,12 @@ def _main(summary: pd.DataFrame, task: str) -> Metric:
     return metric_of(task, summary["metric"].iloc[0] if "metric" in summary else None)
 
 
-def grouping(comparison: Comparison) -> str:
-    """A sentence on the groups that the intervals count, if there are any."""
+def remarks(comparison: Comparison) -> list[str]:
+    """Sentences on the groups that the intervals count, if there are any, and the comparison's notes."""
     if "group" not in comparison.predictions:
-        return ""
+        return list(comparison.notes)
     tested = counted(comparison.predictions["group"].nunique(), "group")
-    return f"Grouped by {comparison.grouped_by}: {tested} tested."
+    return [f"Grouped by {comparison.grouped_by}: {tested} tested.", *comparison.notes]
 
 
 def _only_baseline(summary: pd.DataFrame) -> str | None:
@@ -58,29 +58,39 @@ def verdict(summary: pd.DataFrame, task: str) -> str:
     if others.empty:
         return ""
     main = _main(summary, task)
-    better, worse = (others["difference_low"] > 0, others["difference_high"] < 0)[:: main.sign]
+    is_higher = others["difference_low"] > 0
+    is_lower = others["difference_high"] < 0
+    better = is_higher if main.sign > 0 else is_lower
+    worse = is_lower if main.sign > 0 else is_higher
     groups = {"better": better, "worse": worse, "no clear difference": ~(better | worse)}
     parts = [f"{title}: {', '.join(others['method'][own])}" for title, own in groups.items() if own.any()]
     by = "" if main.name == "accuracy" else f" by {main.title.replace('%', 'accuracy')}"
     baseline = _only_baseline(summary) or "their unweighted controls"
-    return f"Against {'unweighted ' * (baseline == BASELINE)}{baseline}{by}, {'; '.join(parts)}."
+    if baseline == BASELINE:
+        baseline = f"unweighted {BASELINE}"
+    return f"Against {baseline}{by}, {'; '.join(parts)}."
 
 
 def _with_count(row: dict[Any, Any]) -> str:
     if pd.isna(row["chosen"]):
         return MISSING
-    return row["chosen"] + f" ({row['chosen_folds']:.0f}/{row['folds']})" * (row["folds"] > 1)
+    if row["folds"] == 1:
+        return row["chosen"]
+    return f"{row['chosen']} ({row['chosen_folds']:.0f}/{row['folds']})"
 
 
 def _with_spread(row: dict[Any, Any], metric: Metric) -> str:
-    mean, spread = (number(row[metric.name + end], metric.form, metric.scale) for end in ("", "_std"))
+    mean = number(row[metric.name], metric.form, metric.scale)
+    spread = number(row[f"{metric.name}_std"], metric.form, metric.scale)
     return mean if spread == MISSING else f"{mean} ± {spread}"
 
 
 def _with_interval(row: dict[Any, Any], metric: Metric) -> str:
     if row["method"] == row.get("baseline", BASELINE) or pd.isna(row["difference_low"]):
         return MISSING
-    middle, low, high = (metric.scale * row[f"difference{end}"] for end in ("", "_low", "_high"))
+    middle = metric.scale * row["difference"]
+    low = metric.scale * row["difference_low"]
+    high = metric.scale * row["difference_high"]
     return f"{middle:+z{metric.form}} ({low:+{metric.form}}, {high:+{metric.form}})"
 
 
@@ -98,8 +108,8 @@ def draw_comparison(comparison: Comparison, folder: Path, look: Look) -> None:
         summary["baseline"] = [name and look.name(name) for name in baselines]
         summary["method"] = look.renamed(summary["method"])
         predictions = predictions.assign(method=look.renamed(predictions["method"]))
-    remarks = f"{grouping(comparison)} {verdict(summary, task)}".strip()
-    write_tables(summary_table(summary, task), folder / "summary", look, for_markdown(remarks))
+    caption = " ".join([*remarks(comparison), verdict(summary, task)]).strip()
+    write_tables(summary_table(summary, task), folder / "summary", look, for_markdown(caption))
 
     by_method = dict(iter(predictions.groupby("method", sort=False)))
     if task == "regression":

@@ -8,13 +8,14 @@ import pandas as pd
 
 from wgi.experiments.evaluate.intervals import Interval, paired_interval, split_interval, terms_by_bag
 from wgi.methods.metrics import METRICS, metric_of
+from wgi.migrations import Versioned
 
 BASELINE = "mean-var"
 _INTERVAL = ("difference", "difference_low", "difference_high")
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class Comparison(Versioned):
     """What `compare` found. Each parameter is also an attribute.
 
     Parameters
@@ -24,8 +25,9 @@ class Comparison:
         `fit_seconds` and, for a tuned method, what was `chosen`.
     predictions : DataFrame
         A row for each method, fold and test `bag`, with its `label`, `prediction` and any `group`. Each
-        `score_<class>` is the score for that class, and two classes have the later one's alone. Several
-        labels or targets have a `label_<name>` and a `prediction_<name>` each.
+        `score_<class>` is the score for that class, and two classes have the later one's alone. More classes
+        also have any `probability_<class>`. Several labels or targets have a `label_<name>` and a
+        `prediction_<name>` each.
     refused : dict of str to str
         Why each method that is too large to run was left out.
     task : str, default="classification"
@@ -36,6 +38,9 @@ class Comparison:
         What the differences are in. None is the task's first.
     grouped_by : str, optional
         Where the test bags' groups came from.
+    notes : tuple of str, default=()
+        What a reader of the scores must know: why the metric is not accuracy, how many groups the two sides
+        of a split share, and how many copies of test bags were left out of training.
     """
 
     folds: pd.DataFrame
@@ -45,6 +50,7 @@ class Comparison:
     baselines: dict[str, str] | None = None
     metric: str | None = None
     grouped_by: str | None = None
+    notes: tuple[str, ...] = ()
 
     def baseline_of(self, method: str) -> str | None:
         """The method that another is paired with.
@@ -76,21 +82,27 @@ class Comparison:
         for method, own in self.folds.groupby("method", sort=False):
             row = {"method": method, main: own[main].mean(), f"{main}_std": own[main].std()}
             row |= {name: own[name].mean() for name in (*others, "fit_seconds")}
-            row |= dict(zip(_INTERVAL, self._difference(str(method), main), strict=True), folds=len(own))
+            row |= dict(zip(_INTERVAL, self._difference(str(method), main), strict=True))
+            row["folds"] = len(own)
             if self.baselines is not None:
                 row["baseline"] = self.baselines.get(str(method))
             if choices := Counter(own["chosen"].dropna() if "chosen" in own else []):
                 row["chosen"], row["chosen_folds"] = choices.most_common(1)[0]
             rows.append(row)
         rows += [{"method": method, "folds": 0} for method in self.refused]
-        return pd.DataFrame(rows).assign(**{} if self.metric is None else {"metric": main})
+        summary = pd.DataFrame(rows)
+        if self.metric is not None:
+            summary["metric"] = main
+        return summary
 
     def _difference(self, method: str, metric: str) -> Interval:
-        pair = method, self.baseline_of(method)
-        ours, theirs = (self.folds[self.folds["method"] == name] for name in pair)
+        baseline = self.baseline_of(method)
+        ours = self.folds[self.folds["method"] == method]
+        theirs = self.folds[self.folds["method"] == baseline]
         if len(theirs) != len(ours) or ours[metric].isna().all():
             return np.nan, np.nan, np.nan
-        own, base = (self.predictions[self.predictions["method"] == name] for name in pair)
+        own = self.predictions[self.predictions["method"] == method]
+        base = self.predictions[self.predictions["method"] == baseline]
         first = own[own["repeat"] == 0]
         groups = first["group"].to_numpy() if "group" in first else np.arange(len(first))
         largest = np.inf if self.task == "regression" else 1.0

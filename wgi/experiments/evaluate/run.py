@@ -1,46 +1,29 @@
 """Comparing methods on the same folds."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from contextlib import closing
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
-from wgi.core._engine.compiled import working_seconds
 from wgi.core._engine.lazy import map_checksum, on_same_maps
 from wgi.core._engine.limits import TooLargeError
-from wgi.core._engine.process_state import recording_warnings
-from wgi.core.bags import Bags
-from wgi.core.errors import InputError, placed, warn
-from wgi.core.targets import Targets
-from wgi.core.types import Array
-from wgi.datasets.dataset import Dataset, ids_of, usable_part
-from wgi.estimators.base import ScoringClassifier, class_scores, decide, final_step, unwrap
-from wgi.estimators.validation import fit_with_groups
+from wgi.core.errors import warn
 from wgi.experiments.children import Progress, results
-from wgi.experiments.evaluate.folds import Fold, make_folds, warn_of_leaks
+from wgi.experiments.evaluate.design import Design, as_dataset  # noqa: F401
 from wgi.experiments.evaluate.methods import Lineup, Methods
-from wgi.experiments.evaluate.metrics import columns_of
-from wgi.experiments.evaluate.outcomes import Outcome, store_outcome, stored_outcomes
+from wgi.experiments.evaluate.outcomes import Outcome, outcome_of, store_outcome, stored_outcomes
 from wgi.experiments.evaluate.rows import BASELINE, Comparison
-from wgi.experiments.identity import fingerprint, own_code
-from wgi.experiments.report import COMPARISON_FILES, protect_inputs, write_comparison
+from wgi.experiments.identity import fingerprint
+from wgi.experiments.report import check_comparison_folder, write_comparison
 from wgi.experiments.row_store import FOLD_ROWS, note_resuming
 from wgi.io.files import AnyPath
-from wgi.io.reading import read
-from wgi.methods.alignment import as_y, columns_like, spelled_like, targets_of, with_features
-from wgi.methods.brackets import spelled
-from wgi.methods.metrics import class_metrics, matrix_metrics, metric_of, warn_of_imbalance
-from wgi.methods.prediction import named_columns
+from wgi.methods.metrics import default_metric, default_metric_note, metric_of
 from wgi.methods.tuning import INNER_FOLDS
-
-_Tested = tuple[dict[str, float], dict[str, Array]]
 
 
 def evaluate(data: Any, methods: Methods = None, **options: Any) -> pd.DataFrame:
@@ -62,8 +45,13 @@ def evaluate(data: Any, methods: Methods = None, **options: Any) -> pd.DataFrame
     DataFrame
         A row a method, with its metrics, `fit_seconds`, and its `difference` from the baseline between
         `difference_low` and `difference_high`. It is `compare(data, methods, **options).summary`.
+        The comparison's notes go to the logger `wgi`.
     """
-    return compare(data, methods, **options).summary
+    comparison = compare(data, methods, **options)
+    for note in comparison.notes:
+        # At this level it shows in a program that has not set up logging.
+        logging.getLogger("wgi").warning(note)
+    return comparison.summary
 
 
 def compare(
@@ -71,6 +59,7 @@ def compare(
     methods: Methods = None,
     *,
     test: Any = None,
+    shared_groups: bool = False,
     folds: int = 10,
     repeats: int = 1,
     seed: int = 0,
@@ -84,6 +73,7 @@ def compare(
     out: AnyPath | None = None,
     rerun: bool = False,
     draw: bool = True,
+    force: bool = False,
     jobs: int = 1,
     client: Any = None,
     progress: Progress | None = None,
@@ -100,6 +90,9 @@ def compare(
         By default, the usual methods that can serve the task.
     test : like `data`, optional
         Test on this instead of on folds. Its features and labels are matched to those of `data` by name.
+    shared_groups : bool, default=False
+        Go on where the data's split, or `test`, has a group on both sides, as a within-subject design or a
+        published split may. The notes then say how many. Otherwise that is an error.
     folds : int, default=10
         The number of folds. They share out evenly each class, each label (the rarest first), or each
         target's ranks (in up to ten bins).
@@ -130,8 +123,8 @@ def compare(
     metric : str, optional
         What the differences, their intervals and `tune` go by; by default the task's first. Classes have
         `accuracy`, `balanced_accuracy` and `auc`; several labels `auc`, `average_precision` and
-        `hamming_loss`; and numbers `rmse`, `mae` and `r2`. Without it, a class with at most a fifth of the
-        bags of another gets a warning.
+        `hamming_loss`; and numbers `rmse`, `mae` and `r2`. Where a class has at most a fifth of the
+        training bags of another, the default is `balanced_accuracy`.
     out : path, optional
         A folder whose `folds.jsonl` gets each fit as it finishes. A fit is not repeated if that file holds it
         for the same data, fold, settings, wgi code and versions of NumPy, SciPy and scikit-learn. A model
@@ -140,6 +133,8 @@ def compare(
         Repeat the fits that `out` holds.
     draw : bool, default=True
         Write the tables and plots of `report` to `out` too.
+    force : bool, default=False
+        Replace files in `out` that have a report's names, but are not an earlier comparison's.
     jobs : int, default=1
         The number of processes for the folds, or -1 for all cores.
     client : distributed.Client or str, optional
@@ -161,20 +156,22 @@ def compare(
     and a fold of one class has no balanced accuracy or AUC. A fold with no value is left out of the mean.
     `fit_seconds` includes any search, but not the time in which numba compiles.
 
+    The AUC of three or more classes ranks the bags by each class's probability or, for a model that has none,
+    by the margin of its score over the best other class's.
+
     **Intervals** over folds are t intervals with Nadeau and Bengio's correction. They have at most one degree
     of freedom for every four groups, a ratio set by simulation. Repeats test the same bags again, so they add
     degrees of freedom but do not divide the variance. On one split, the interval is the jackknife over whole
     test groups on the metric's linear approximation (DeLong's, for AUC), where unequal groups and rare
     classes count for fewer degrees of freedom.
 
-    **Leaks** get a warning: a group in both the training and the test part, a test bag that is identical to a
-    training bag, and `test` without groups where `data` has them. Bag ids count as groups if their column
-    names a person or an animal, as `patient_id`, `case_id`, `speaker` and `mouse` do.
+    **Leaks.** Folds keep a group whole, and the copies of a bag together. A given test part stays whole, and
+    its copies are left out of training. Its groups are matched to the training part's whatever their case,
+    punctuation and leading zeros; if only one side has groups, that needs `shared_groups` too. Bag ids count
+    as groups if their column names a person or an animal, as `patient_id`, `speaker` and `mouse` do.
 
     **A scikit-learn search** may be a method, a step of one, or its `classifier`. The data's groups reach its
-    splitter and any wgi method inside it, so give it a splitter such as `GroupKFold`: a plain `cv=5` ignores
-    them. When you call its `fit` yourself, they reach the methods only with scikit-learn's metadata routing
-    on.
+    splitter and any wgi method inside it, and a plain `cv=5` becomes five folds that keep them whole.
 
     References
     ----------
@@ -183,151 +180,79 @@ def compare(
       characteristic curves: a nonparametric approach (1988).
     """
     if out is not None and draw:
-        protect_inputs(out, COMPARISON_FILES, [data, test])
+        check_comparison_folder(out, [data, test], force=force)
     task = (params or {}).get("task", task)
-    train = as_dataset(data, task) if test is None else _part_of(as_dataset(data, task), "train")
-    # The labels are judged once, as a whole: a fold's share of them could look otherwise.
-    targets = targets_of(train, task)
-    main = metric_of(targets.task, metric)
-    if metric is None:
-        warn_of_imbalance(targets)
-    # Asking for the default changes no stored row.
-    metric = None if main == metric_of(targets.task) else main.name
+    design = Design.of(data, test, task, folds=folds, repeats=repeats, seed=seed, shared_groups=shared_groups)
+    task = design.targets.task
+    notes = list(design.notes)
+    if metric is None and (note := default_metric_note(design.training_targets)):
+        notes.append(note)
+    main = metric_of(task, metric or default_metric(design.training_targets))
     lineup = Lineup(
         methods,
         # A report shows each method's difference from a baseline, so it needs one.
         BASELINE if baseline is None and out is not None else baseline,
-        shared={"ordered": ordered, "random_state": seed, "task": targets.task},
+        shared={"ordered": ordered, "random_state": seed, "task": task},
         params=params or {},
         tune=tune or {},
         inner_folds=inner_folds,
-        metric=metric,
+        metric=main.name,
     )
-    if test is None:
-        tested = train
-        parts = make_folds(replace(train, task=targets.task), folds=folds, repeats=repeats, seed=seed)
-    else:
-        tested = _part_of(as_dataset(test, targets.task), "test")
-        tested = with_features(tested, train.feature_names, train.bags.n_features, train.provenance)
-        parts = [Fold(0, 0, np.arange(len(train.bags)), np.arange(len(tested.bags)))]
-    labels = _truth(train, targets, tested)
-    warn_of_leaks(train, tested, parts)
-    pairs = [(name, part) for part in parts for name in lineup.models]
-    work = [
-        partial(_run_fold, name, lineup.models[name], train, targets, tested, labels, part)
-        for name, part in pairs
-    ]
-    if jobs != 1 and client is None:
-        checksums = [(part.bags, map_checksum(part.bags)) for part in {train, tested}]
-        work = [partial(on_same_maps, checksums, job) for job in work]
-
-    done: dict[int, Outcome | TooLargeError] = {}
-    if out is not None:
-        path = Path(out, FOLD_ROWS)
-        test_bags = None if tested is train else tested.bags
-        code = own_code(), [version(name) for name in ("numpy", "scipy", "scikit-learn")]
-        test_side = test_bags, labels, ids_of(tested), tested.groups
-        data_id = fingerprint(code, train.bags, targets, train.groups, test_side)
-        model_ids = {name: fingerprint(name, model) for name, model in lineup.models.items()}
-        runs = [fingerprint(data_id, model_ids[name], part) for name, part in pairs]
-        done |= {} if rerun else stored_outcomes(path, runs)
-        note_resuming(len(done), len(work), "fits", path)
-    waiting = [position for position in range(len(work)) if position not in done]
-    for place, outcome in results([work[position] for position in waiting], jobs, client):
-        done[waiting[place]] = outcome
-        if out is not None and isinstance(outcome, Outcome):
-            store_outcome(path, runs[waiting[place]], outcome)
-        if progress:
-            progress(len(done), len(work))
-    outcomes = [(name, done[position]) for position, (name, _) in enumerate(pairs)]
-    grouped_by = None if tested.groups is None else tested.roles.get("group", "the data's groups")
+    path = None if out is None else Path(out, FOLD_ROWS)
+    outcomes = _outcomes(design, lineup, path, rerun=rerun, jobs=jobs, client=client, progress=progress)
     comparison = Comparison(
-        *_gather(outcomes, len(parts)), targets.task, lineup.baselines, metric, grouped_by
+        *_gather(outcomes, len(design.folds)),
+        task=task,
+        baselines=lineup.baselines,
+        metric=None if main == metric_of(task) else main.name,
+        grouped_by=design.grouped_by,
+        notes=tuple(notes),
     )
     if lacking := comparison.folds[main.name].isna().groupby(comparison.folds["method"]).sum().min():
         warn(
-            f"The labels do not vary in {lacking} of {len(parts)} test folds, so those have no {main.name} "
-            "and are left out of it: use fewer folds."
+            f"The labels do not vary in {lacking} of {len(design.folds)} test folds, so those have no "
+            f"{main.name} and are left out of it: use fewer folds."
         )
     if out is not None and draw:
         write_comparison(comparison, out)
     return comparison
 
 
-def as_dataset(data: Any, task: str | None = None) -> Dataset:
-    if isinstance(data, tuple) and len(data) == 2:
-        data = Dataset(*data)
-    return usable_part(data if isinstance(data, Dataset) else read(data, task=task))
+def _outcomes(
+    design: Design,
+    lineup: Lineup,
+    path: Path | None,
+    *,
+    rerun: bool,
+    jobs: int,
+    client: Any,
+    progress: Progress | None,
+) -> list[tuple[str, Outcome | TooLargeError]]:
+    """Each method's title and outcome on each fold. The file `path` gets the new ones, and has the old."""
+    pairs = [(title, fold) for fold in design.folds for title in lineup.models]
+    work = [partial(outcome_of, title, lineup.models[title], design, fold) for title, fold in pairs]
+    if jobs != 1 and client is None:
+        checksums = [(part.bags, map_checksum(part.bags)) for part in {design.train, design.tested}]
+        work = [partial(on_same_maps, checksums, job) for job in work]
 
-
-def _part_of(data: Dataset, part: str) -> Dataset:
-    if not data.has_split:
-        return data
-    warn(f"{data.name} has a split of its own, so only its {part} part is used.")
-    return data.subset(np.asarray(data.split) == part)
-
-
-def _truth(train: Dataset, targets: Targets, test: Dataset) -> Array:
-    """What the predictions are held against: classes as text, or else (n, columns) in the training order."""
-    if targets.task != "classification":
-        return columns_like(test, targets.task, train.label_names, targets.n_scores)
-    if test is train:
-        return targets.labels.astype(str)
-    if test.require_labels().shape[1:] > (1,):
-        raise InputError(f"{test.name} has several labels a bag, but {train.name} has one class")
-    return spelled_like(test.require_labels(), targets.names, test.name)
-
-
-def _run_fold(
-    name: str, template: Any, train: Dataset, targets: Targets, tested: Dataset, labels: Array, fold: Fold
-) -> Outcome | TooLargeError:
-    inside = train.subset(fold.train)
-    outside = tested.bags[fold.test]
-    truth = labels[fold.test]
-    with recording_warnings() as warned:
-        try:
-            started = working_seconds()
-            model = fit_with_groups(clone(template), inside.bags, as_y(targets[fold.train]), inside.groups)
-            seconds = working_seconds() - started
-            if targets.task == "classification":
-                measured, columns = _test_classes(model, outside, truth, warn_of_absent=tested is train)
-            else:
-                measured, columns = _test_columns(model, outside, truth, targets)
-        except TooLargeError as error:
-            return error
-        except ValueError as error:
-            raise placed(error, f"{name}, in fold {fold.fold}") from error
-    place = {"method": name, "repeat": fold.repeat, "fold": fold.fold}
-    row = place | {"n_train": len(fold.train), "n_test": len(fold.test)} | measured | {"fit_seconds": seconds}
-    if chosen := getattr(unwrap(model).search, "best_params_", None):
-        row["chosen"] = spelled(chosen)
-    keys = {"bag": ids_of(tested), "group": tested.groups}
-    known = {name: values[fold.test].astype(str) for name, values in keys.items() if values is not None}
-    return Outcome(row, pd.DataFrame(place | known | columns), warned)
-
-
-def _test_classes(model: Any, bags: Bags, truth: Array, *, warn_of_absent: bool) -> _Tested:
-    scores = class_scores(model, bags)
-    classes = np.asarray(model.classes_).astype(str)
-    if warn_of_absent and (absent := sorted(set(truth.tolist()) - set(classes.tolist()))):
-        warn(f"No bag of class {absent[0]!r} was left to train on.")
-    is_ours = isinstance(final_step(model), ScoringClassifier)
-    predicted = classes[decide(scores)] if is_ours else np.asarray(model.predict(bags)).astype(str)
-    by_class = zip(classes[-scores.shape[1] :], scores.T, strict=True)
-    columns = {"label": truth, "prediction": predicted} | {f"score_{c}": column for c, column in by_class}
-    return class_metrics(truth, predicted, scores, classes), columns
-
-
-def _test_columns(model: Any, bags: Bags, truth: Array, targets: Targets) -> _Tested:
-    found = {"label": truth, "prediction": np.asarray(model.predict(bags)).reshape(len(bags), -1)}
-    if targets.task == "multilabel":
-        found["score"] = class_scores(model, bags)
-    columns: dict[str, Array] = {}
-    for kind, values in found.items():
-        if values.shape != truth.shape or (kind == "prediction" and not np.isfinite(values).all()):
-            raise InputError(f"the model must give {truth.shape[1]} finite {kind}s for each bag")
-        columns |= named_columns(kind, values, targets.names)
-    return matrix_metrics(targets.task, *columns_of(pd.DataFrame(columns))), columns
+    done: dict[int, Outcome | TooLargeError] = {}
+    if path is not None:
+        data_id = design.fingerprint()
+        model_ids = {title: fingerprint(title, model) for title, model in lineup.models.items()}
+        runs = [fingerprint(data_id, model_ids[title], fold) for title, fold in pairs]
+        if not rerun:
+            done.update(stored_outcomes(path, runs))
+        note_resuming(len(done), len(work), "fits", path)
+    waiting = [position for position in range(len(work)) if position not in done]
+    with closing(results([work[position] for position in waiting], jobs, client)) as finished:
+        for place, outcome in finished:
+            position = waiting[place]
+            done[position] = outcome
+            if path is not None and isinstance(outcome, Outcome):
+                store_outcome(path, runs[position], outcome)
+            if progress:
+                progress(len(done), len(work))
+    return [(title, done[position]) for position, (title, _) in enumerate(pairs)]
 
 
 def _gather(

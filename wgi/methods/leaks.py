@@ -1,0 +1,107 @@
+"""What a training part shares with a test part that the user chose: groups, and copies of bags."""
+
+import re
+from collections.abc import Hashable
+from decimal import Decimal
+from functools import partial
+
+import numpy as np
+
+from wgi.core._engine.passes import accumulate
+from wgi.core.bags import Bags
+from wgi.core.errors import InputError
+from wgi.core.labels import folded
+from wgi.core.types import Array, Ints
+from wgi.datasets.dataset import Dataset
+from wgi.estimators.copies import _hashes, first_copies
+from wgi.io.faults import counted, flag, listed
+from wgi.io.roles import Kind, kind_of
+
+_SHARED_GROUPS = "--shared-groups (shared_groups=True)"
+
+
+def held_out_parts(data: Dataset, is_trained: Array) -> dict[str, Ints]:
+    """The bags of the `val` and the `test` part of the data's split, unless they are trained on."""
+    if data.split is None:
+        return {}
+    parts = {part: np.flatnonzero((data.split == part) & ~is_trained) for part in ("val", "test")}
+    return {part: bags for part, bags in parts.items() if len(bags)}
+
+
+def check_groups(train: Dataset, trained: Ints, test: Dataset, tested: Ints, *, shared_groups: bool) -> str:
+    """Raise unless the `trained` bags of `train` and the `tested` bags of `test` are of different groups.
+
+    With `shared_groups`, return instead a sentence for the report. It is empty if no group is shared.
+    """
+    ours = _owners(train, test)
+    theirs = _owners(test, train)
+    if ours is None or theirs is None:
+        if train.groups is None and test.groups is None:
+            return ""
+        grouped, other = (test, train) if train.groups is None else (train, test)
+        cause = f"{grouped.name} has groups but {other.name} has none, so the two may share some"
+        if shared_groups:
+            return f"The data set {cause}."
+        raise InputError(
+            f"{cause}. Give both their groups, as with {flag('group_column')}, "
+            f"or go on unchecked with {_SHARED_GROUPS}"
+        )
+    seen = {_identity(name) for name in set(ours[trained].tolist())}
+    names = list(dict.fromkeys(theirs[tested].tolist()))
+    shared = [name for name in names if _identity(name) in seen]
+    if not shared:
+        return ""
+    count = f"{counted(len(shared), 'group')} in both train and test, of {len(names):,} tested"
+    if shared_groups:
+        return f"The split has {count}, so its scores may not hold for new groups."
+    raise InputError(
+        f"the split has {count}: {listed(shared)}. A model can score well just by recognising them. "
+        f"Split by group or, for a within-subject design or a published split, give {_SHARED_GROUPS}"
+    )
+
+
+def _owners(data: Dataset, other: Dataset) -> Array | None:
+    """The groups; or the ids, where a bag is a person. Other ids often start again in each file."""
+    if data.groups is not None:
+        return data.groups
+    if _bags_are_people(data) or (other.groups is None and _bags_are_people(other)):
+        return data.ids
+    return None
+
+
+def _bags_are_people(data: Dataset) -> bool:
+    columns = re.findall(r"'([^']+)'", data.roles.get("bag", ""))
+    return any(kind_of(column) is Kind.PERSON for column in columns)
+
+
+def _identity(name: object) -> Hashable:
+    """What is left of an id whatever its case, leading zeros and punctuation: `P-01` is `p1`, `7.0` is 7."""
+    text = folded(str(name)).strip()
+    if re.fullmatch(r"[+-]?\d+(\.\d*)?", text):
+        return Decimal(text)
+    parts = re.findall(r"\d+|[^\W\d_]+", text)
+    return tuple(int(part) if part.isdecimal() else part for part in parts) or text
+
+
+def without_copies(train: Dataset, trained: Ints, test: Dataset, tested: Ints) -> Ints:
+    """Those of the `trained` bags of `train` that are no copy of one of the `tested` bags of `test`."""
+    if test is train:
+        originals = first_copies(train.bags)
+        is_copy = np.isin(originals[trained], originals[tested])
+    else:
+        is_copy = np.isin(bag_hashes(train.bags)[trained], bag_hashes(test.bags)[tested])
+    if is_copy.all():
+        raise InputError(
+            f"every training bag of {train.name} is a copy of a test bag, so none is left to train on: "
+            "test on other bags, or on folds"
+        )
+    return trained[~is_copy]
+
+
+def bag_hashes(bags: Bags) -> Array:
+    hashes = accumulate(partial(_hashes, bags.n_features), np.append, bags, block_scale=4, as_stored=True)
+    return bags.sizes.astype(np.uint64) + hashes
+
+
+def copies_note(n_copies: int) -> str:
+    return f"Left out of training: {counted(n_copies, 'bag')} identical to a held-out bag."

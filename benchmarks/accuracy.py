@@ -1,12 +1,11 @@
 """Accuracy of wgi's methods and of other packages, on the same folds of ten public data sets.
 
-    python -m benchmarks.accuracy DATA_FOLDER --out DIR [--method NAME]... [--data NAME]...
+    python -m benchmarks.accuracy --out DIR [--method NAME]... [--data NAME]...
 
 Each fold's row is appended to DIR/<method>.jsonl, and finished folds are skipped: a run can be resumed,
 and runs of different methods can share DIR. The peers need `pip install ".[peers]"`.
 """
 
-import json
 import sys
 import time
 from itertools import product
@@ -19,14 +18,12 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import wgi
-from benchmarks.measure import parser_for
-from wgi.datasets import Dataset, load_digits, make_bags
+from benchmarks.measure import Row, parser_for, store_row, stored_rows
+from wgi.datasets import Dataset, make_bags
 from wgi.estimators.base import final_step
 from wgi.estimators.validation import fit_with_groups
 from wgi.experiments.evaluate.folds import Fold, make_folds
 from wgi.experiments.tables import markdown_table
-
-Row = dict[str, Any]
 
 
 class Protocol(NamedTuple):
@@ -44,10 +41,6 @@ PROTOCOLS = {
     "digits": Protocol(10, 1),
 }
 PEERS = {"attention": "Attention", "set-kernel": "SetKernel", "riemann": "Riemann", "rbf-mean": "RbfMean"}
-
-
-def load(folder: Path, name: str) -> Dataset:
-    return load_digits() if name == "digits" else wgi.read(folder / f"{name}.npz")
 
 
 def make_model(method: str, *, ordered: bool = False) -> Any:
@@ -70,7 +63,7 @@ def warm_up(method: str) -> None:
 
 def run_fold(method: str, name: str, data: Dataset, fold: Fold) -> Row:
     """One fold's accuracy and times, or the `limit` that keeps the method from data of this size."""
-    row = {"data": name, "method": method, "repeat": fold.repeat, "fold": fold.fold}
+    row: Row = {"data": name, "method": method, "repeat": fold.repeat, "fold": fold.fold}
     train = data.subset(fold.train)
     test = data.subset(fold.test)
     model = make_model(method, ordered=PROTOCOLS[name].ordered)
@@ -81,21 +74,23 @@ def run_fold(method: str, name: str, data: Dataset, fold: Fold) -> Row:
             fit_with_groups(model, train.bags, train.require_labels(), train.groups)
         except wgi.TooLargeError as error:
             return row | {"limit": str(error)}
-        times = {"fit_seconds": time.perf_counter() - clock, "fit_cpu_seconds": time.process_time() - cpu}
-        accuracy = float(np.mean(model.predict(test.bags) == test.labels))
+        row["fit_seconds"] = time.perf_counter() - clock
+        row["fit_cpu_seconds"] = time.process_time() - cpu
+        row["accuracy"] = float(np.mean(model.predict(test.bags) == test.labels))
     if (result := getattr(final_step(model), "result_", None)) is not None:
         row |= {"gap": result.gap, "heads": result.n_heads}
-    return row | {"accuracy": accuracy} | times | ({"chosen": model.chosen_} if method in PEERS else {})
+    if method in PEERS:
+        row["chosen"] = model.chosen_
+    return row
 
 
 def read_rows(out: Path) -> dict[tuple[str, str, int, int], Row]:
     """The stored rows by method, data, repeat and fold, so that a fold run twice counts once."""
-    lines = [line for path in sorted(out.glob("*.jsonl")) for line in path.read_text("utf-8").splitlines()]
-    return {(row["method"], row["data"], row["repeat"], row["fold"]): row for row in map(json.loads, lines)}
+    rows = [row for path in sorted(out.glob("*.jsonl")) for row in stored_rows(path)]
+    return {(row["method"], row["data"], row["repeat"], row["fold"]): row for row in rows}
 
 
 def run(datasets: dict[str, Dataset], methods: list[str], repeats: int, out: Path) -> None:
-    out.mkdir(parents=True, exist_ok=True)
     finished = read_rows(out)
     folds = {
         name: make_folds(data, folds=10, repeats=min(repeats, PROTOCOLS[name].repeats), seed=0)
@@ -105,10 +100,9 @@ def run(datasets: dict[str, Dataset], methods: list[str], repeats: int, out: Pat
     for repeat, name, method in product(range(repeats), datasets, methods):
         for fold in folds[name]:
             if fold.repeat == repeat and (method, name, repeat, fold.fold) not in finished:
-                line = json.dumps(run_fold(method, name, datasets[name], fold))
-                with (out / f"{method}.jsonl").open("a", encoding="utf-8") as file:
-                    file.write(line + "\n")
-                print(line, file=sys.stderr)
+                row = run_fold(method, name, datasets[name], fold)
+                store_row(out / f"{method}.jsonl", row)
+                print(row, file=sys.stderr)
 
 
 def accuracy_table(rows: list[Row]) -> str:
@@ -133,9 +127,9 @@ def accuracy_table(rows: list[Row]) -> str:
                 cells[name] = f"{means[name]:.1f}" + ("†" if name in short else "")
         classic = "–"
         if all(name in means for name in CLASSIC):
-            classic = f"{fmean(means[name] for name in CLASSIC):.1f}" + (
-                "†" if short.keys() & CLASSIC else ""
-            )
+            classic = f"{fmean(means[name] for name in CLASSIC):.1f}"
+            if short.keys() & CLASSIC:
+                classic += "†"
         if method == "lifted":
             gap = max(row.get("gap", 0) for row in rows if row["method"] == method)
             notes.append(f"- The largest gap that `lifted` proved is {gap:.3g}.")
@@ -165,7 +159,6 @@ def timing_table(datasets: dict[str, Dataset], methods: list[str]) -> str:
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("folder", type=Path, help="the folder of the nine .npz files")
     parser.add_argument("--out", type=Path, help="the folder of per-fold rows")
     parser.add_argument("--method", action="append", help=f"a wgi method or one of {', '.join(PEERS)}")
     parser.add_argument(
@@ -181,10 +174,11 @@ def main() -> None:
     if args.out is None and not args.timing:
         parser.error("--out is required, except with --timing")
     if not args.table:
-        methods = args.method or ["auto", "lifted", *([] if args.timing else ["mean-var", *PEERS])]
+        usual = ["auto", "lifted"] if args.timing else ["auto", "lifted", "mean-var", *PEERS]
+        methods = args.method or usual
         try:
-            datasets = {name: load(args.folder, name) for name in args.data or PROTOCOLS}
-            for method in methods + ["attention"] * args.timing:
+            datasets = {name: wgi.read(name) for name in args.data or PROTOCOLS}
+            for method in [*methods, "attention"] if args.timing else methods:
                 warm_up(method)
         except (ValueError, OSError) as error:
             parser.error(str(error))

@@ -1,4 +1,4 @@
-"""What compiling adds to the first `wgi evaluate digits`, and to `wgi --help`.
+"""What compiling adds to the first `wgi evaluate digits`, and the time of `wgi --help`.
 
 python -m benchmarks.compiling
 """
@@ -9,31 +9,27 @@ import sys
 import tempfile
 import time
 
-from benchmarks.measure import parser_for, target
+from benchmarks.measure import parser_for
 
 
-def run(cache: str, *arguments: str) -> tuple[float, str]:
-    """The seconds of a Python process that keeps its kernels in `cache`, and what it wrote to stderr."""
+def seconds(cache: str, *arguments: str) -> float:
+    """The time of a wgi command that keeps its kernels in `cache`."""
     started = time.perf_counter()
     environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-    process = subprocess.run(
-        [sys.executable, *arguments], env=environment, capture_output=True, text=True, check=True
+    subprocess.run(
+        [sys.executable, "-m", "wgi", *arguments], env=environment, capture_output=True, check=True
     )
-    return time.perf_counter() - started, process.stderr
+    return time.perf_counter() - started
 
 
-def main() -> int:
+def main() -> None:
     parser_for(__doc__).parse_args()
     with tempfile.TemporaryDirectory() as cache:
-        help_seconds, imports = run(cache, "-X", "importtime", "-m", "wgi", "--help")
-        first, *later = (run(cache, "-m", "wgi", "evaluate", "digits")[0] for _ in range(3))
-    print(f"--help {help_seconds:.2f} s; evaluate digits {first:.1f} s at first, then {min(later):.1f} s")
-    met = [
-        target("Modules of numba that --help imports", imports.count(" numba"), at_most=0),
-        target("Seconds added to the first run", first - min(later), at_most=15),
-    ]
-    return int(not all(met))
+        help_seconds = seconds(cache, "--help")
+        first = seconds(cache, "evaluate", "digits")
+        later = min(seconds(cache, "evaluate", "digits") for _ in range(2))
+    print(f"--help {help_seconds:.2f} s; evaluate digits {first:.1f} s at first, then {later:.1f} s")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,6 +1,6 @@
 """How well weights and shares rank held-out instances whose own labels are known.
 
-    python -m benchmarks.explanations [DATA_FOLDER] --out DIR
+    python -m benchmarks.explanations --out DIR
 
 Each fold's row is appended to DIR/explanations.jsonl, and finished folds are skipped.
 """
@@ -15,11 +15,9 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 
 import wgi
-from benchmarks.accuracy import Row
-from benchmarks.measure import parser_for, show
+from benchmarks.measure import Row, parser_for, show, store_row, stored_rows
 from wgi.datasets import Dataset
 from wgi.experiments.evaluate.folds import Fold, make_folds
-from wgi.experiments.row_store import append_row, read_rows
 
 METHODS = ["weighted", "lda", "joint", "convex", "softmax", "lifted", "auto"]
 WITNESSES = (3, 8, 9)
@@ -29,9 +27,9 @@ BAG_SIZE = 10
 Parts = list[tuple[Dataset, Fold]]
 
 
-def hockey(folder: Path) -> Parts:
-    with np.load(path := folder / "hockey.npz") as arrays:
-        data = replace(wgi.read(path), informative=arrays["instance_labels"] == 1)
+def hockey() -> Parts:
+    data = wgi.read("hockey")
+    data = replace(data, informative=data.instance_labels == 1)
     return [(data, fold) for fold in make_folds(data, folds=10)]
 
 
@@ -45,8 +43,8 @@ def digit_bags(witness: int) -> Parts:
         witnesses = pool[digits[pool] == witness]
         others = pool[digits[pool] != witness]
         for count in labels[:N_BAGS] * rng.integers(1, 3, N_BAGS):
-            drawn = rng.choice(witnesses, count, False), rng.choice(others, BAG_SIZE - count, False)
-            chosen.append(np.concatenate(drawn))
+            drawn = rng.choice(witnesses, count, replace=False)
+            chosen.append(np.append(drawn, rng.choice(others, BAG_SIZE - count, replace=False)))
     data = Dataset(
         wgi.Bags(list(images[chosen])),
         labels,
@@ -89,13 +87,13 @@ def aucs(rows: list[Row], kind: str) -> str:
 
 
 def lines(path: Path, name: str, parts: Parts) -> Iterator[Row]:
-    stored = {(row["data"], row["method"], row["fold"]): row for row in read_rows(path)}
+    stored = {(row["data"], row["method"], row["fold"]): row for row in stored_rows(path)}
     for method in METHODS:
         rows: list[Row] = []
         for data, fold in parts:
             if (row := stored.get((name, method, fold.fold))) is None:
                 row = {"data": name, "method": method, "fold": fold.fold} | explained(method, data, fold)
-                append_row(path, row)
+                store_row(path, row)
             rows.append(row)
         yield {
             "Data": name,
@@ -107,12 +105,11 @@ def lines(path: Path, name: str, parts: Parts) -> Iterator[Row]:
 
 
 def main() -> None:
-    parser = parser_for(__doc__, folder=True)
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=Path, required=True, help="the folder of per-fold rows")
     args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
-    (path := args.out / "explanations.jsonl").touch()
-    sets = {"hockey": hockey(args.folder)} if args.folder else {}
+    path = args.out / "explanations.jsonl"
+    sets = {"hockey": hockey()}
     sets |= {f"witness {witness}": digit_bags(witness) for witness in WITNESSES}
     show([line for name, parts in sets.items() for line in lines(path, name, parts)])
 

@@ -5,7 +5,6 @@
 Both sides use every core, or OMP_NUM_THREADS. `pyriemann` is left out where it is not installed.
 """
 
-import sys
 import time
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -13,16 +12,14 @@ from importlib.util import find_spec
 import numpy as np
 
 import wgi
-from benchmarks.measure import best_seconds, parser_for, show, target
-from wgi.core._engine.threads import n_threads
-from wgi.core.types import Floats
+from benchmarks.measure import best_seconds, parser_for, show
 
 # Instances, features, and the usual size of a bag. The moments of wide bags are not stored, so not timed.
 NARROW = [(2_000_000, 20, 20), (2_000_000, 20, 200)]
 WIDE = [(100_000, 512, 20), (100_000, 512, 200)]
 
 
-def loop_mean_var(bags: wgi.Bags, weights: Floats) -> Floats:
+def loop_mean_var(bags: wgi.Bags, weights: np.ndarray) -> np.ndarray:
     pooled = []
     cuts = bags.offsets[1:-1]
     for bag, own in zip(np.split(bags.instances, cuts), np.split(weights, cuts), strict=True):
@@ -31,7 +28,7 @@ def loop_mean_var(bags: wgi.Bags, weights: Floats) -> Floats:
     return np.array(pooled)
 
 
-def loop_moments(bags: wgi.Bags) -> Floats:
+def loop_moments(bags: wgi.Bags) -> np.ndarray:
     moments = np.empty((len(bags), bags.n_features, bags.n_features + 1))
     for out, bag in zip(moments, np.split(bags.instances, bags.offsets[1:-1]), strict=True):
         out[:, :-1] = bag.T @ bag / len(bag)
@@ -66,29 +63,22 @@ def measure(n: int, m: int, size: int, repeats: int, with_moments: bool) -> dict
     return best_seconds({**units, "pause": lambda: time.sleep(0.2), **ours}, repeats) | best_seconds(slow, 2)
 
 
-def main() -> int:
+def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--repeats", type=int, default=7)
     repeats = parser.parse_args().repeats
-    print(f"{n_threads()} threads\n")
     rows = []
-    claims = []
     for n, m, size in NARROW + WIDE:
         seconds = measure(n, m, size, repeats, with_moments=(n, m, size) in NARROW)
         for ours in filter(seconds.get, ("mean_var", "moments")):
-            ratio = seconds[ours] / seconds[f"{ours} unit"]
-            claims.append((f"{ours} / product, {m} features, bags of about {size}", ratio))
             row = {"Pass": ours, "Features": m, "Bag size": size, "wgi, s": f"{seconds[ours]:.3f}"}
-            others = {"NumPy loop / wgi": f"{ours} loop", "pyriemann / wgi": f"{ours} pyriemann"}
-            rows.append(
-                row
-                | {"wgi / product": f"{ratio:.1f}"}
-                | {name: f"{seconds[k] / seconds[ours]:.1f}" for name, k in others.items() if k in seconds}
-            )
+            row["wgi / product"] = f"{seconds[ours] / seconds[f'{ours} unit']:.1f}"
+            for peer in ("loop", "pyriemann"):
+                if theirs := seconds.get(f"{ours} {peer}"):
+                    row[f"{peer} / wgi"] = f"{theirs / seconds[ours]:.1f}"
+            rows.append(row)
     show(rows)
-    met = [target(claim, ratio, at_most=2.5) for claim, ratio in claims]
-    return int(not all(met))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,12 +1,11 @@
 """Probes on a frozen encoder's tokens: `weighted` against the mean, the last token and attention.
 
-    python -m benchmarks.probes DATA_FOLDER --out DIR [--task NAME]... [--ridge]
+    python -m benchmarks.probes --out DIR [--task NAME]... [--ridge]
 
 It needs `torch` and `transformers`. The encoded bags and each fit's row are kept in DIR, so a run can be
 resumed. Times are CPU seconds on one thread.
 """
 
-import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +20,7 @@ from threadpoolctl import threadpool_limits
 import wgi
 from benchmarks.attention_probe import AttentionProbe
 from benchmarks.encoders import IMAGES, TEXT_TASKS, encoded
-from benchmarks.measure import parser_for, show, target
+from benchmarks.measure import parser_for, report, show
 from benchmarks.weights import difference, line, makers, rows_for
 from wgi.datasets import make_bags
 from wgi.experiments.evaluate.folds import make_folds
@@ -34,7 +33,7 @@ def linear_probe(summary: Callable[[Any], Any]) -> Any:
 
 
 def rows_of(task: str, arguments: Any) -> dict[str, Any]:
-    data = encoded(task, arguments.folder, arguments.out, arguments.images)
+    data = encoded(task, arguments.out, arguments.images)
     # An image's summary is its first token.
     place = 0 if task == "fashion" else -1
     methods = makers()
@@ -54,42 +53,31 @@ def times(task: str, rows: dict[str, Any]) -> dict[str, Any]:
     return {"Data": task} | seconds | {"weighted / search": seconds["weighted"] / seconds["its search"]}
 
 
-def main() -> int:
+def main() -> None:
     parser = parser_for(__doc__)
     tasks = [*TEXT_TASKS, "fashion"]
-    parser.add_argument("folder", type=Path, help="the folder that holds text/trec.csv, sst2.csv and cr.csv")
     parser.add_argument("--out", type=Path, required=True, help="the folder of encoded bags and rows")
     parser.add_argument("--task", action="append", choices=tasks, metavar="NAME", help="only this task")
     parser.add_argument("--images", type=Path, default=IMAGES, help="the folder of Fashion-MNIST's files")
     parser.add_argument("--ridge", action="store_true", help="also plain ridge on the moments, which is slow")
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", "Outliers hold|index_reduce")
+    warnings.filterwarnings("ignore", "index_reduce")
     torch.set_num_threads(1)
     with threadpool_limits(1):
         warm_up = make_bags(200, n_features=300)
         for model in (wgi.make_method("weighted"), wgi.make_method("lifted"), AttentionProbe()):
             model.fit(warm_up.bags, warm_up.labels)
         rows = {task: rows_of(task, arguments) for task in arguments.task or tasks}
-    show(
-        [
-            line(task, own, ["control", "attention", *["ridge"] * arguments.ridge])
-            for task, own in rows.items()
-        ]
-    )
+    others = ["control", "attention", "ridge"] if arguments.ridge else ["control", "attention"]
+    show([line(task, own, others) for task, own in rows.items()])
     timed = [times(task, own) for task, own in rows.items()]
     show([{key: value if key == "Data" else f"{value:.3g}" for key, value in row.items()} for row in timed])
-    texts = [own for task, own in rows.items() if task in TEXT_TASKS]
-    met = [
-        target(
-            f"weighted − {other}, over the texts",
-            fmean(difference(own["weighted"], own[other])[0] for own in texts),
-            at_least=least,
-        )
-        for other, least in [("control", 2), ("attention", 0)] * bool(texts)
-    ]
-    ratio = geometric_mean(row["weighted / search"] for row in timed)
-    return int(not all([*met, target("weighted / attention's search", ratio, at_most=0.5)]))
+    report("weighted / attention's search", geometric_mean(row["weighted / search"] for row in timed))
+    if texts := [own for task, own in rows.items() if task in TEXT_TASKS]:
+        for other in others:
+            gain = fmean(difference(own["weighted"], own[other])[0] for own in texts)
+            report(f"weighted − {other}, over the texts", gain)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

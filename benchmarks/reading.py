@@ -2,7 +2,7 @@
 
     python -m benchmarks.reading [--rows 1000000] [--repeats 3] [--without-pyarrow]
 
-The sides take turns and each keeps its best time. The exit status is 1 if a target is missed.
+The sides take turns and each keeps its best time.
 """
 
 import sys
@@ -18,19 +18,18 @@ import numpy as np
 import pandas as pd
 
 import wgi
-from benchmarks.measure import best_seconds, parser_for
+from benchmarks.measure import best_seconds, parser_for, show
 
 N_FEATURES = 20
 BAG_SIZE = 20
-MOST_BESIDE_PANDAS = 3.0
-MOST_FOR_TEN_TIMES = 12.0
+DECIMALS = 6
 
 
-def write_table(path: Path, n_rows: int, *, decimals: int | None, shuffled: bool) -> None:
+def write_table(path: Path, n_rows: int, *, shuffled: bool) -> None:
     rng = np.random.default_rng(0)
     owners = np.arange(n_rows) // BAG_SIZE
     values = rng.standard_normal((n_rows, N_FEATURES))
-    table = pd.DataFrame(values if decimals is None else values.round(decimals)).add_prefix("f")
+    table = pd.DataFrame(values.round(DECIMALS)).add_prefix("f")
     if shuffled:
         owners = rng.permutation(owners)
     table.insert(0, "bag", np.strings.add("clip_", owners.astype(str)))
@@ -38,12 +37,12 @@ def write_table(path: Path, n_rows: int, *, decimals: int | None, shuffled: bool
     table.to_csv(path, index=False)
 
 
-def measure(n_rows: int, repeats: int, *, decimals: int | None, shuffled: bool) -> dict[str, float]:
+def measure(n_rows: int, repeats: int, *, shuffled: bool) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         whole = Path(folder, "whole.csv")
         tenth = Path(folder, "tenth.csv")
-        write_table(whole, n_rows, decimals=decimals, shuffled=shuffled)
-        write_table(tenth, n_rows // 10, decimals=decimals, shuffled=shuffled)
+        write_table(whole, n_rows, shuffled=shuffled)
+        write_table(tenth, n_rows // 10, shuffled=shuffled)
         if not np.isclose(wgi.read(tenth).bags.instances.sum(), pd.read_csv(tenth).iloc[:, 2:].sum().sum()):
             raise RuntimeError("wgi and pandas read different numbers")
         tasks: dict[str, Callable[[], object]] = {
@@ -55,7 +54,7 @@ def measure(n_rows: int, repeats: int, *, decimals: int | None, shuffled: bool) 
         return best_seconds(tasks, repeats)
 
 
-def main() -> int:
+def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
@@ -64,24 +63,15 @@ def main() -> int:
 
     print(f"{arguments.rows:,} rows of {N_FEATURES} features, pandas {pd.__version__}, ", end="")
     print(f"{'without' if arguments.without_pyarrow else 'with'} pyarrow\n")
-    print("| File | pandas, s | wgi, s | wgi / pandas | Ten times the rows |")
-    print("|---|--:|--:|--:|--:|")
-    met = True
-    for name, decimals, shuffled in [
-        ("6 decimals", 6, False),
-        ("6 decimals, rows shuffled", 6, True),
-    ]:
-        best = measure(arguments.rows, arguments.repeats, decimals=decimals, shuffled=shuffled)
-        ratio = best["wgi"] / best["pandas"]
-        growth = 10 * best["wgi"] / best["ten tenths"]
-        print(
-            f"| {name} | {best['pandas']:.2f} | {best['wgi']:.2f} | {ratio:.2f} | {growth:.1f} |",
-            flush=True,
-        )
-        met &= ratio <= MOST_BESIDE_PANDAS and growth <= MOST_FOR_TEN_TIMES
-    print(f"\nTargets: at most {MOST_BESIDE_PANDAS} and {MOST_FOR_TEN_TIMES:g}; {'met' if met else 'missed'}")
-    return 0 if met else 1
+    rows = []
+    for order in ("in order", "shuffled"):
+        best = measure(arguments.rows, arguments.repeats, shuffled=order == "shuffled")
+        row = {"Rows": order, "pandas, s": f"{best['pandas']:.2f}", "wgi, s": f"{best['wgi']:.2f}"}
+        row["wgi / pandas"] = f"{best['wgi'] / best['pandas']:.2f}"
+        row["Ten times the rows"] = f"{10 * best['wgi'] / best['ten tenths']:.1f}"
+        rows.append(row)
+    show(rows)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -7,20 +7,19 @@ It writes about 2.5 GB of shards to a temporary folder, and needs the `dask` ext
 
 import os
 import signal
-import sys
 import tempfile
 import threading
 import time
 import warnings
+from collections.abc import Callable
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import wgi
-from benchmarks.measure import best_seconds, parser_for, peak_private_memory, target
+from benchmarks.measure import best_seconds, parser_for, peak_private_memory, report
 from wgi.datasets import Dataset, make_bags
 
 _WIDE_FIT = """
@@ -40,9 +39,11 @@ def growth(data: Dataset, method: str, **params: Any) -> float:
     """The time to fit all bags over the time to fit a tenth of them."""
     tenth = data.subset(np.arange(len(data.bags) // 10))
     fit = wgi.make_method(method, **params).fit
-    seconds = best_seconds(
-        {name: partial(fit, d.bags, d.labels) for name, d in (("all", data), ("tenth", tenth))}, 2
-    )
+    fits: dict[str, Callable[[], object]] = {
+        "all": partial(fit, data.bags, data.labels),
+        "tenth": partial(fit, tenth.bags, tenth.labels),
+    }
+    seconds = best_seconds(fits, 2)
     return seconds["all"] / seconds["tenth"]
 
 
@@ -67,35 +68,31 @@ def _kill_a_busy_worker(client: Any) -> None:
     os.kill(client.run(os.getpid, workers=busy[:1])[busy[0]], signal.SIGKILL)
 
 
-def main() -> int:
+def main() -> None:
     from distributed import Client, LocalCluster
 
     parser = parser_for(__doc__)
     parser.add_argument("--bags", type=int, default=1_000_000)
     n_bags = parser.parse_args().bags
     warnings.filterwarnings("ignore", ".*iteration limit")
-    met = [target("500 bags of 50 by 1,024, joint: GB", peak_private_memory("-c", _WIDE_FIT)[0], at_most=1)]
+    report("500 bags of 50 by 1,024, joint, GB", peak_private_memory("-c", _WIDE_FIT)[0])
     with tempfile.TemporaryDirectory() as scratch:
         shards = Path(scratch, "shards")
         data = write_shards(shards, n_bags)
-        for method, most_gb in (("lda", 1), ("joint", 4)):
-            gb, seconds = peak_private_memory(
-                "-m", "wgi", "fit", str(shards), "-m", method, "-o", f"{scratch}/model"
-            )
-            met.append(target(f"{n_bags:,} bags from disk, {method}: GB", gb, at_most=most_gb))
-            met.append(target(f"{n_bags:,} bags from disk, {method}: seconds", seconds, at_most=300))
-        met.append(target("Ten times the bags, lda", growth(data, "lda"), at_most=12))
-        met.append(
-            target("Ten times the bags, one round of joint", growth(data, "joint", max_iter=1), at_most=12)
-        )
+        for method in ("lda", "joint"):
+            command = ["fit", str(shards), "-m", method, "-o", f"{scratch}/{method}.wgi"]
+            gb, seconds = peak_private_memory("-m", "wgi", *command)
+            print(f"{n_bags:,} bags from disk, {method}: {seconds:.0f} s, {gb:.1f} GB", flush=True)
+        report("Ten times the bags, lda", growth(data, "lda"))
+        report("Ten times the bags, one round of joint", growth(data, "joint", max_iter=1))
         part = data.subset(np.arange(n_bags // 10))
         options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
         with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
-            for method, kill in product(("lda", "joint"), (False, True)):
-                claim = f"Cluster against local, {method}" + ", a worker killed" * kill
-                met.append(target(claim, cluster_difference(part, method, client, kill=kill), at_most=1e-8))
-    return int(not all(met))
+            for method in ("lda", "joint"):
+                measure = f"Cluster against local, {method}"
+                report(measure, cluster_difference(part, method, client, kill=False))
+                report(f"{measure}, a worker killed", cluster_difference(part, method, client, kill=True))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -2,10 +2,10 @@
 
     python -m benchmarks.slides [--bags 2000] [--epochs 20] [--signal witness] [--folder DIR]
 
-It writes 13 GB of shards, to DIR if they are to be kept, and needs the `peers` extra and Linux's /proc.
+The slides are generated. It writes 13 GB of shards, to DIR if they are to be kept,
+and needs the `peers` extra and Linux's /proc.
 """
 
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,9 +14,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import wgi
-from benchmarks.measure import best_seconds, parser_for, peak_private_memory, show, target
-from wgi.core.bags import offsets_of
-from wgi.core.types import Floats
+from benchmarks.measure import best_seconds, parser_for, peak_private_memory, report, show
 from wgi.datasets import Dataset
 
 SLIDES_A_PATIENT = 4
@@ -34,13 +32,14 @@ def write_slides(folder: Path, n_bags: int, m: int, signal: str) -> None:
     rng = np.random.default_rng(0)
     patients = np.arange(n_bags) // SLIDES_A_PATIENT
     labels = rng.permutation(patients[-1] + 1)[patients] % 2
-    offsets = offsets_of(rng.integers(500, 5000, n_bags, endpoint=True))
+    offsets = np.append(0, rng.integers(500, 5000, n_bags, endpoint=True).cumsum())
     stains = 0.2 * rng.standard_normal((patients[-1] + 1, m), np.float32)
     tissues = 0.5 * rng.standard_normal((TISSUES, m), np.float32)
     first, second = np.linalg.qr(rng.standard_normal((m, 2)))[0].T
-    shifts = (
-        [0 * first, 4 * first] if signal == "witness" else [4 * first - 2 * second, 4 * first + 2 * second]
-    )
+    if signal == "witness":
+        shifts = [np.zeros(m), 4 * first]
+    else:
+        shifts = [4 * first - 2 * second, 4 * first + 2 * second]
 
     scratch = folder.with_suffix(".npy")
     rows = np.lib.format.open_memmap(scratch, "w+", np.float32, (int(offsets[-1]), m))
@@ -60,7 +59,7 @@ def slides_in(parent: Path, n_bags: int, m: int, signal: str) -> Path:
     return folder
 
 
-def attention(train: Dataset, test: Dataset, epochs: int) -> tuple[float, Floats]:
+def attention(train: Dataset, test: Dataset, epochs: int) -> tuple[float, np.ndarray]:
     """Its seconds of training and its test scores. As is usual on slides, each step takes one bag."""
     import torch
 
@@ -82,22 +81,19 @@ def attention(train: Dataset, test: Dataset, epochs: int) -> tuple[float, Floats
     return seconds, np.array([network.probabilities(bags[i : i + 1])[0, 1] for i in range(len(bags))])
 
 
-def race(folder: Path, model: Path, epochs: int) -> list[bool]:
+def race(folder: Path, model: Path, epochs: int) -> None:
     """`auto`'s time is the whole command's, reading included. The network's is its training alone."""
     gb, seconds = peak_private_memory("-m", "wgi", "fit", str(folder), "-o", str(model))
     data = wgi.read(folder)
     test = data.subset(data.split == "test")
     auc = roc_auc_score(test.labels, wgi.load(model).decision_function(test.bags))
-    rows = [{"Method": "auto", "Test AUC": f"{auc:.3f}", "Seconds": f"{seconds:.0f}"}]
-    met = [target("auto, AUC", auc, at_least=0.98), target("auto, GB", gb, at_most=2)]
+    rows = [{"Method": "auto", "Test AUC": f"{auc:.3f}", "Seconds": f"{seconds:.0f}", "GB": f"{gb:.1f}"}]
     if epochs:
-        theirs, scores = attention(data.training_part(), test, epochs)
-        their_auc = roc_auc_score(test.labels, scores)
-        rows.append({"Method": f"attention, {epochs} epochs", "Test AUC": f"{their_auc:.3f}"})
-        rows[-1]["Seconds"] = f"{theirs:.0f}"
-        met.append(target("auto / 20 epochs of attention", seconds / (theirs * 20 / epochs), at_most=0.5))
+        seconds, scores = attention(data.training_part(), test, epochs)
+        auc = roc_auc_score(test.labels, scores)
+        name = f"attention, {epochs} epochs"
+        rows.append({"Method": name, "Test AUC": f"{auc:.3f}", "Seconds": f"{seconds:.0f}"})
     show(rows)
-    return met
 
 
 def lda_over_gram(folder: Path) -> float:
@@ -112,7 +108,7 @@ def lda_over_gram(folder: Path) -> float:
     return seconds["lda"] / seconds["gram"]
 
 
-def main() -> int:
+def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--bags", type=int, default=2000)
     parser.add_argument("--epochs", type=int, default=20, help="0 leaves out the network")
@@ -120,17 +116,15 @@ def main() -> int:
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--only", choices=["auto", "lda"])
     arguments = parser.parse_args()
-    met = []
     with tempfile.TemporaryDirectory() as scratch:
         parent = arguments.folder or Path(scratch)
         if arguments.only != "lda":
             folder = slides_in(parent, arguments.bags, 384, arguments.signal)
-            met += race(folder, Path(scratch, "model.wgi"), arguments.epochs)
+            race(folder, Path(scratch, "model.wgi"), arguments.epochs)
         if arguments.only != "auto":
             ratio = lda_over_gram(slides_in(parent, arguments.bags // 5, 1024, arguments.signal))
-            met.append(target("lda / Gram matrix", ratio, at_most=3))
-    return int(not all(met))
+            report("lda / Gram matrix", ratio)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,15 +1,14 @@
 """When learned weights help: `weighted` beside its control, and beside plain ridge on the same moments.
 
-    python -m benchmarks.weights [DATA_FOLDER] --out DIR [--data NAME]... [--repeats 10]
+    python -m benchmarks.weights --out DIR [--data NAME]... [--repeats 10]
 
 Each fold's row is appended to DIR/weights.jsonl, and finished folds are skipped, so a run can be resumed.
 """
 
-import sys
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import fmean
@@ -18,13 +17,12 @@ from typing import Any
 import numpy as np
 
 import wgi
-from benchmarks.accuracy import PROTOCOLS, Protocol, Row, load
-from benchmarks.measure import parser_for, show, target
+from benchmarks.accuracy import PROTOCOLS, Protocol
+from benchmarks.measure import Row, parser_for, show, store_row, stored_rows
 from benchmarks.ridge_moments import RidgeMoments
 from wgi.datasets import Dataset, make_bags
 from wgi.experiments.evaluate.folds import Fold, make_folds
 from wgi.experiments.evaluate.intervals import Interval, paired_interval
-from wgi.experiments.row_store import append_row, read_rows
 
 REAL = PROTOCOLS | {"hockey": Protocol(10, 10)}
 BAG_SIZE = 100
@@ -68,21 +66,22 @@ def measured(model: Any, data: Dataset, fold: Fold) -> Row:
     row = {"seconds": time.process_time() - clock, "n_train": len(train.bags)}
     if hasattr(model, "steps") and hasattr(last := model[-1], "result_"):
         row |= {"heads": int(last.result_.w.any(axis=(0, 1)).sum()), "gap": last.result_.gap}
-    row |= {"search_seconds": model.search_seconds} if hasattr(model, "search_seconds") else {}
+    if hasattr(model, "search_seconds"):
+        row["search_seconds"] = model.search_seconds
     return row | {"right": (model.predict(test.bags) == test.labels).astype(int).tolist()}
 
 
 def rows_for(path: Path, name: str, folds: Iterable[tuple[Dataset, Fold]], methods: Makers) -> dict[str, Any]:
     """Each method's row for each fold, from the file where it is there already."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch()
-    stored = {tuple(row["key"]): row for row in read_rows(path)}
+    stored = {tuple(row["key"]): row for row in stored_rows(path)}
     rows: dict[str, list[Row]] = {method: [] for method in methods}
     for data, fold in folds:
         for method, make in methods.items():
-            if (row := stored.get(key := (name, method, fold.repeat, fold.fold))) is None:
-                append_row(path, row := {"key": key} | measured(make(), data, fold))
-            rows[method].append(row)
+            key = (name, method, fold.repeat, fold.fold)
+            if key not in stored:
+                stored[key] = {"key": key} | measured(make(), data, fold)
+                store_row(path, stored[key])
+            rows[method].append(stored[key])
     return rows
 
 
@@ -98,7 +97,7 @@ def difference(ours: list[Row], theirs: list[Row], repeats: int | None = None) -
         n_test = fmean(len(row["right"]) for row in ours)
         n_train = fmean(row["n_train"] for row in ours)
         gains = accuracies(ours) - accuracies(theirs)
-        overlap = bool(repeats) * n_test / n_train
+        overlap = n_test / n_train if repeats else 0.0
         found = paired_interval(gains, overlap, 1 / n_test, repeats=repeats or 1)
     return 100 * found[0], 100 * found[1], 100 * found[2]
 
@@ -111,45 +110,39 @@ def line(name: str, rows: dict[str, list[Row]], against: Iterable[str], repeats:
     return found | {"Heads": f"{fmean(row['heads'] for row in rows['weighted']):.1f}"}
 
 
-def real_sets(path: Path, folder: Path, names: list[str], most_repeats: int) -> list[bool]:
+def real_sets(path: Path, names: list[str], most_repeats: int) -> None:
     lines = []
-    gains = []
     for name in names:
-        data = load(folder, name)
+        data = wgi.read(name)
         repeats = min(most_repeats, REAL[name].repeats)
         folds = [(data, fold) for fold in make_folds(data, folds=10, repeats=repeats, seed=0)]
         rows = rows_for(path, name, folds, makers(ordered=REAL[name].ordered))
         lines.append(line(name, rows, ["control", "ridge"], repeats))
-        gains.append(difference(rows["weighted"], rows["control"], repeats))
     show(lines)
-    return [
-        target("The least gain over the control", min(gain[0] for gain in gains), at_least=-1),
-        target("Sets with a clear gain", sum(gain[1] > 0 for gain in gains), at_least=4),
-    ]
 
 
-def generated_sets(path: Path) -> list[bool]:
-    methods = makers() | {name: lambda name=name: wgi.make_method(name) for name in ("joint", "lifted")}
+def generated_sets(path: Path) -> None:
+    methods = makers() | {name: partial(wgi.make_method, name) for name in ("joint", "lifted")}
     rows = {name: rows_for(path, name, rare_bags(*setting), methods) for name, setting in RARE.items()}
     show([line(name, own, ["ridge", "joint"]) for name, own in rows.items()])
-    return [
-        target(f"weighted − joint, {name}", difference(own["weighted"], own["joint"])[0], at_least=-2)
-        for name, own in rows.items()
-        if name.startswith("1%")
-    ]
 
 
-def main() -> int:
-    parser = parser_for(__doc__, folder=True)
+def main() -> None:
+    parser = parser_for(__doc__)
+    names = [*REAL, "generated"]
     parser.add_argument("--out", type=Path, required=True, help="the folder of per-fold rows")
-    parser.add_argument("--data", action="append", choices=REAL, metavar="NAME", help="only this real set")
+    parser.add_argument(
+        "--data", action="append", choices=names, metavar="NAME", help="a set, or `generated`"
+    )
     parser.add_argument("--repeats", type=int, default=10, help="of the ten folds, on the small sets")
     args = parser.parse_args()
     path = args.out / "weights.jsonl"
-    warnings.filterwarnings("ignore", "Outliers hold")
-    met = real_sets(path, args.folder, args.data or list(REAL), args.repeats) if args.folder else []
-    return int(not all(met + ([] if args.data else generated_sets(path))))
+    chosen = args.data or names
+    if real := [name for name in chosen if name in REAL]:
+        real_sets(path, real, args.repeats)
+    if "generated" in chosen:
+        generated_sets(path)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

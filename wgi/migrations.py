@@ -126,6 +126,13 @@ _RELEASED_DEFAULTS: dict[str, State] = {
     "WeightedRegressor": _WEIGHTED,
     "Dataset": dict.fromkeys(["task", "label_names", "instance_labels", "carried", "provenance"]),
     "MappedBags": {"as_stored": False},
+    "JointProblem": {
+        "ridge": 0.0,
+        "covariate_ridge": 1.0,
+        "matrix_penalty": None,
+        "matrix_constraints": None,
+        "_covariates": None,
+    },
 }
 
 # Fitted attributes that came after a class's first release, with the values that leave its scores alone.
@@ -157,8 +164,21 @@ def _sharded_array(state: State) -> None:
     state.setdefault("_fingerprints", {})
 
 
+def _joint_problem(state: State) -> None:
+    """The first release had only the hinge loss on classes, and the first two had only bags."""
+    if "loss" not in state:
+        targets = _named("wgi.core.targets:Targets")
+        state["targets"] = targets("classification", state.pop("codes"), state.pop("classes"))
+        state["y"] = state.pop("signs")
+        state["loss"] = _named("wgi.solvers.losses:Hinge")()
+    if "bags" in state:
+        state["_source"] = _named("wgi.solvers._products.sources:BagSource")(state.pop("bags"))
+        state.pop("products", None)
+
+
 _MIGRATIONS: dict[str, Callable[[State], None]] = {
     "Dataset": _dataset,
+    "JointProblem": _joint_problem,
     "ShardedArray": _sharded_array,
 }
 

@@ -12,12 +12,7 @@ from helpers import (
     never_rises,
     spread_only,
 )
-from wgi.solvers import JointProblem, SolverWarning, Status, UnsupportedProblemError, solve, solve_path
-from wgi.solvers._smooth.bfgs import minimize
-from wgi.solvers._smooth.landscape import Landscape
-from wgi.solvers._smooth.phase import Schedule, SmoothPhase
-from wgi.solvers._smooth.preconditioner import gauss_newton
-from wgi.solvers.result import Point, never_late
+from wgi.solvers import JointProblem, SolverWarning, Status, UnsupportedProblemError, solve
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -82,33 +77,11 @@ def test_the_gap_closes_on_awkward_data(case):
     assert solve(JointProblem(bags, y, n_heads=None)).gap <= 1e-3
 
 
-def test_a_convex_path_stays_certified():
-    assert all(r.gap <= 1e-3 for r in solve_path(JointProblem(*generated(), n_heads=None), [0.1, 1, 10]))
-
-
 @pytest.mark.parametrize("n_classes", [2, 6])
 def test_the_lagrangian_with_one_head_is_no_worse_than_the_alternation(n_classes):
     problem = JointProblem(*generated(120, n_classes=n_classes))
     result = solve(problem, "lagrangian")
     assert result.converged and result.n_heads == 1 and result.objective <= 1.01 * solve(problem).objective
-
-
-@pytest.mark.parametrize("share", [0.1, 0.9])
-def test_the_preconditioner_inverts_the_gauss_newton_matrix(share, rng):
-    bags, y = generated(20, n_classes=3)
-    moments = literal_moments(bags)
-    rho = rng.uniform(1, 2, (20, 3))
-    w = rng.standard_normal((3, 4, 2))
-    r = rng.standard_normal((5, 2))
-    in_play = rng.random((20, 3)) < share
-    matrix = np.diag(np.r_[np.ones(34), np.full(3, 0.3 * rho.mean())])
-    for i, score in np.argwhere(in_play):
-        one = np.eye(3)[score]
-        row = np.r_[np.outer(one, moments[i] @ r).ravel(), (moments[i].T @ w[score]).ravel(), -one]
-        matrix += rho[i, score] * np.outer(row, row)
-    apply = gauss_newton(JointProblem(bags, y).products, Point(w, r, np.zeros(3)), in_play, rho)
-    vector = rng.random(37)
-    np.testing.assert_allclose(matrix @ apply(vector), vector, atol=1e-3)
 
 
 @pytest.mark.parametrize(("seed", "n_classes", "heads"), [(0, 2, 1), (1, 2, 1), (2, 3, 2)])
@@ -179,26 +152,3 @@ def test_a_time_limit_is_reported(solver, heads):
 def test_bad_parameters_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         JointProblem(*generated(20), **options)
-
-
-def test_the_line_search_goes_by_the_slope_where_noise_hides_the_gain(rng):
-    curvatures = np.geomspace(1, 30, 8)
-
-    def noisy(x):
-        return 1 + x @ (curvatures * x) / 2 + 1e-6 * rng.random(), curvatures * x
-
-    assert np.abs(minimize(noisy, np.ones(8), 40, 1e-9, noise=1e-5)).max() < 1e-8
-    assert np.abs(minimize(noisy, np.ones(8), 40, 1e-9)).max() > 1e-7
-
-
-def test_rounds_on_wide_bags_reach_an_accuracy_that_float32_cannot(rng):
-    y = np.arange(40) % 2
-    bags = rng.standard_normal((40, 20, 90)) + 0.3 * y[:, None, None]
-    problem = JointProblem(bags, y, C=0.1, loss="squared_hinge")
-    landscape = Landscape(problem, never_late)
-    phase = SmoothPhase(landscape, landscape.start_at(problem.initial_point().r), Schedule())
-    assert landscape.float32_error < 1e-7
-    for _ in range(8):
-        phase.round(2e-7)
-    w, r, _ = phase.point
-    assert np.linalg.norm(w[0] - problem.dual_matrix(phase.alpha) @ r) < 1e-6 * np.linalg.norm(w)

@@ -1,8 +1,7 @@
 """`solve`: run any solver on a problem, and judge its answer independently."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -111,48 +110,6 @@ def solve(
 
 def _or_default(given: Any, solver: Solver, name: str) -> Any:
     return getattr(solver, name, getattr(Algorithm, name)) if given is None else given
-
-
-def solve_path(
-    problem: JointProblem,
-    Cs: Iterable[float] | None = None,
-    solver: str | Solver | None = None,
-    *,
-    strengths: Iterable[float] | None = None,
-    **options: Any,
-) -> list[Result]:
-    """Solve along a regularisation path. The solves share the data, and each starts from the one before.
-
-    Parameters
-    ----------
-    problem : JointProblem
-        What to solve, but for the setting that varies.
-    Cs : iterable of float, optional
-        The values of C, in the order in which to solve them. Rising is quickest.
-    solver : str or callable, optional
-        As for `solve`.
-    strengths : iterable of float, optional
-        Instead of `Cs`: strengths for the problem's penalty, such as `L1` or `GroupL1`.
-    **options
-        For `solve`. An `init` is the first solve's.
-
-    Returns
-    -------
-    list of Result
-        `[result.decision_function(X) for result in path]` gives held-out scores along the path.
-    """
-    penalty: Any = problem.penalty
-    if (Cs is None) == (strengths is None):
-        raise InputError("solve_path needs either Cs or strengths")
-    if Cs is None and not hasattr(penalty, "strength"):
-        raise InputError("a path over strengths needs a problem whose penalty has one, as L1 or GroupL1 do")
-    results: list[Result] = []
-    for value in list(cast("Iterable[float]", strengths if Cs is None else Cs)):
-        change = {"penalty": replace(penalty, strength=value)} if Cs is None else {"C": value}
-        results.append(solve(problem.replace(**change), solver, **options))
-        if results[-1].w.any() and np.isfinite(results[-1].w).all():
-            options["init"] = results[-1]
-    return results
 
 
 def named_solver(solver: str | Solver) -> Solver:

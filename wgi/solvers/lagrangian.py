@@ -1,67 +1,91 @@
-"""The Burer–Monteiro method: L-BFGS on W's low-rank factors, in an augmented Lagrangian if need be.
+"""The Burer–Monteiro method: the outer loops around `Rounds`, which minimise over W's low-rank factors.
 
 Over W = w rᵀ, the least ½‖w‖² + ½‖r‖² is the nuclear norm, so at a free rank the factored problem is the
-convex one. After each round of `SmoothPhase`, the rank grows by the dual matrix's singular vectors whose
-values exceed 1. It stops at a relative duality gap of `tol`. At a fixed rank it stops when neither block's
-duality gap exceeds `tol`², except that the hinge is finished by block coordinate descent.
-
-Burer and Monteiro, A nonlinear programming algorithm for solving semidefinite programs via low-rank
-factorization (2003). Journée, Bach, Absil and Sepulchre, Low-rank optimization on the cone of positive
-semidefinite matrices (2010).
+convex one, once the rank is large enough. The dual matrix's singular values above 1 show what it lacks.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from wgi.core._engine.limits import require_memory
+from wgi.core.checks import check_count, check_number
+from wgi.core.errors import InputError
 from wgi.core.types import Array
 from wgi.solvers._common.algorithm import Algorithm, Rank, Support, register
 from wgi.solvers._common.blocks import STEP_ACCURACY, block_errors
 from wgi.solvers._common.factors import grown, refactored
-from wgi.solvers._smooth.landscape import FIRST_HEADS, Landscape
-from wgi.solvers._smooth.phase import Schedule, SmoothPhase, spare_values
+from wgi.solvers._smooth.preconditioners import no_preconditioner, round_values
+from wgi.solvers._smooth.rank_zero import EXACT, Origin, multipliers_at_zero, rank_zero_optimum
+from wgi.solvers._smooth.rounds import FIXED_RANK_SMOOTHING, SCREENING, Iterate, Rounds
+from wgi.solvers._smooth.smoothing import AugmentedLagrangian
+from wgi.solvers._smooth.spectra import bound_near
 from wgi.solvers.alternating import Alternating
-from wgi.solvers.duality import Spectrum
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, Status, relative_gap
-from wgi.solvers.run import Run
+from wgi.solvers.run import Proof, Run
+from wgi.solvers.user_code import UserCode, loaded
 
-_FIXED_HEAD_ROUNDS = 20
-# Rounds in a row that move neither the objective nor its bound, after which float64 has no more to give.
-_IDLE_ROUNDS = 30
-# A round's gradient tolerance, as a share of the gap. A gap that barely moves may need the smaller one.
-_LOOSEST = 0.1
-_TIGHTEST = 1e-3
-# An estimated gap is too small, so the dual matrix is formed only once it is within this share of `tol`.
-_PROVING_SHARE = 0.8
-_SETTLED_SHARE = 1e-3
 _SUPPORT = Support(("covariates", "ridge"), ("gradient or prox", "conjugate"))
-# At a free rank, a soft first round finds the heads sooner, and ρ soon grows.
-_FREE_RANK = Schedule(first=1 / 3)
-_FIXED_RANK = Schedule()
-# Exact steps finish the hinge, and a gentle rise leads them to better partial optima.
-_BEFORE_ALTERNATION = Schedule(increase=1.5)
+# A round that leaves this share of the gap has stalled. The forcing term then falls, to a share of its own.
+_STALLED_SHARE = 0.8
+_LEAST_FORCING_SHARE = 0.01
+# The objective has settled once a round gains less than this share of the gap.
+_SETTLED_SHARE = 1e-3
+_MOST_ROUNDS_BEFORE_ALTERNATION = 20
 
 
 @dataclass(frozen=True)
 class Lagrangian(Algorithm):
     """The Burer–Monteiro method, which moves all factors at once: the solver `lagrangian`.
 
-    Each round is a run of preconditioned L-BFGS, inside an augmented Lagrangian if the loss is nonsmooth. It
-    leaves out the bags that cannot reach their margin, and may search wide bags in float32. The objective
-    and the bound are taken on all the bags, in float64.
+    In each round an inner method minimises a smooth `Subproblem`: the objective itself, or its augmented
+    Lagrangian if the loss is nonsmooth. A round may leave out the bags that cannot reach their margin, and
+    use rough products. The objective and the bound are taken on all the bags, exactly.
 
     At a free rank it adds a head for each singular value of the dual matrix above 1, stops at a relative
     duality gap of `tol`, and drops the heads that this gap does not need. At a fixed rank it ends at a
     partial optimum, where neither block can gain more than the square of `tol`, relatively. The hinge is
     finished by the alternation.
 
+    Parameters
+    ----------
+    inner : "auto" or callable, default="auto"
+        `inner(subproblem, preconditioner)` returns a better point. By default it is `LBFGS`, or
+        `VariableProjection` for a smooth loss on many wide bags.
+    preconditioner : "auto", None or callable, default="auto"
+        `preconditioner(subproblem)` returns a function that multiplies a vector by a guess at the inverse
+        Hessian, or None. By default it is `GaussNewton`, or `Kronecker` for a smooth loss on many wide bags.
+    smoothing : "auto" or object, default="auto"
+        It makes each round's loss term, if the loss has no gradient, by a `start` and an `update` like those
+        of the default, `AugmentedLagrangian`.
+    initial_rank : int, default=8
+        The heads that a free rank starts with.
+    forcing : float, default=0.1
+        A round's accuracy, as a share of the gap or of the primal error. It falls while the gap stalls.
+    screening : float, default=0.7
+        A round works on a copy of the bags that matter, if they are at most this share. 0 turns that off.
+    patience : int, default=30
+        After this many rounds in a row that gain nothing, it ends as `inexact`.
+
     References
     ----------
     Burer and Monteiro, A nonlinear programming algorithm for solving semidefinite programs via low-rank
     factorization (2003).
+
+    Journée, Bach, Absil and Sepulchre, Low-rank optimization on the cone of positive semidefinite matrices
+    (2010).
     """
+
+    _: KW_ONLY
+    inner: Any = "auto"
+    preconditioner: Any = "auto"
+    smoothing: Any = "auto"
+    initial_rank: int = 8
+    forcing: float = 0.1
+    screening: float = SCREENING
+    patience: int = 30
 
     name: ClassVar[str] = "lagrangian"
     default_tol: ClassVar[float] = 1e-3
@@ -72,167 +96,251 @@ class Lagrangian(Algorithm):
     }
     proves_partial_optimum = True
 
+    def __post_init__(self) -> None:
+        _check_part("inner", self.inner, "__call__", "a function of (subproblem, preconditioner)")
+        if self.preconditioner is not None:
+            _check_part(
+                "preconditioner", self.preconditioner, "__call__", "None or a function of a subproblem"
+            )
+        _check_part("smoothing", self.smoothing, "update", "an object like AugmentedLagrangian()")
+        check_count("initial_rank", self.initial_rank)
+        check_number("forcing", self.forcing)
+        check_number("screening", self.screening, allow_zero=True)
+        check_count("patience", self.patience)
+
     def is_usual_for(self, problem: JointProblem) -> bool:
         return problem.n_heads is None or not problem.is_hinge
 
     def check_size(self, problem: JointProblem) -> None:
-        spare_values(problem, problem.n_heads or min(2 * FIRST_HEADS, problem.n_features + 1))
-
-    def _solve(self, problem: JointProblem, run: Run) -> Point:
-        landscape = Landscape(
-            problem, run.is_late, run.init if run.warm else None, max(1e-5 * run.tol**2, 1e-13)
+        n_heads = problem.n_heads or min(2 * self.initial_rank, problem.n_features + 1)
+        require_memory(
+            round_values(problem, n_heads),
+            f"Solving for {n_heads} heads at once, with {max(problem.matrix_shape) - 1:,} features and "
+            f"{problem.n_scores:,} scores,",
+            "Reduce the features first with PCA, or for the hinge use alternating:native with few heads.",
         )
+
+    def minimize(self, problem: JointProblem, run: Run) -> Point:
+        start = self._start(problem, run)
+        if run.record(*start.best, advance=False, certify=False):
+            return start.best
+        rounds = self._rounds(problem, run)
         if problem.n_heads is None:
-            return _close_gap(landscape, run)
-        best = _better_start(landscape, run)
-        start = _first_point(landscape, run)
-        if run._record(best, None if landscape.is_wide else landscape.at_zero.alpha, advance=False):
-            return best
+            return self._close_gap(rounds, start, run)
         if problem.is_hinge:
-            return _hand_to_alternation(SmoothPhase(landscape, start, _BEFORE_ALTERNATION), best, run)
-        return _settle(SmoothPhase(landscape, start, _FIXED_RANK), best, run)
+            return self._approach_then_alternate(rounds, start, run)
+        return self._reach_partial_optimum(rounds, start, run)
 
+    def _close_gap(self, rounds: Rounds, start: "_Start", run: Run) -> Point:
+        """A free rank: take a round, bound the optimum, and add the heads that the dual matrix asks for."""
+        problem = rounds.problem
+        iterate = rounds.first(self._first_point(problem, start, run))
+        proof = start.proof
+        progress = _Progress(start.best, start.objective, proof.bound)
+        while run.status is None:
+            iterate = rounds.next(iterate, self.forcing * progress.tightening * progress.gap)
+            if progress.has_settled_at(iterate):
+                # An estimate's own error may be all that is left of the gap.
+                proof = run.prove(iterate.alpha)
+            else:
+                objective = min(progress.objective, iterate.objective)
+                proof = bound_near(run, objective, iterate.alpha, iterate.point.r, proof.spectrum)
+            progress = progress.after(iterate, proof.bound, run)
+            if run.record(*progress.best, certify=False):
+                break
+            if rounds.is_smooth and progress.idle_rounds == self.patience:
+                run.status = Status.INEXACT
+            iterate = iterate._replace(point=grown(problem, iterate.point, proof.spectrum, run.tol))
+            gap = relative_gap(iterate.objective, proof.bound)
+            iterate = rounds.updated(iterate, dual_error=gap - iterate.primal_error)
+        if proof.spectrum.basis is not None:
+            # A limit stopped it at an estimate.
+            run.certify(proof.spectrum.alpha)
+        return progress.best
 
-register(Lagrangian(), preference=1)
+    def _approach_then_alternate(self, rounds: Rounds, start: "_Start", run: Run) -> Point:
+        """A fixed rank and the hinge: rounds of growing ρ, then exact steps."""
+        problem = rounds.problem
+        iterate = rounds.first(self._first_point(problem, start, run))
+        best = start.best
+        objective = start.objective
+        while run.n_iter < _MOST_ROUNDS_BEFORE_ALTERNATION and iterate.primal_error > run.tol / 10:
+            iterate = rounds.updated(rounds.next(iterate, self.forcing * iterate.primal_error))
+            if iterate.objective < objective:
+                best = iterate.best
+                objective = iterate.objective
+            run.certify(iterate.alpha)
+            if run.record(*best, certify=False):
+                return best
+        return Alternating().continue_from(best, problem, run)
 
+    def _reach_partial_optimum(self, rounds: Rounds, start: "_Start", run: Run) -> Point:
+        """A fixed rank: rounds until duality proves that neither block could gain more than about tol².
 
-def _close_gap(landscape: Landscape, run: Run) -> Point:
-    """A free rank: bound the optimum, add the heads that the dual matrix asks for, and take a round.
-
-    On wide bags the bound is only estimated, until it seems good enough.
-    """
-    problem = landscape.problem
-    is_smooth = landscape.problem.loss.has("gradient")
-
-    def bounded(found: Spectrum, objective: float) -> tuple[Spectrum, float]:
-        if found.basis is not None:
-            estimate = problem._dual.certificate(found, problem.products.entry_bounds).bound
-            if relative_gap(objective, estimate) > _PROVING_SHARE * run.tol:
-                return found, estimate
-            found = landscape.spectrum(found.alpha)
-        return found, run._tighten(found)
-
-    is_resumed = run.warm and is_smooth and _live_heads(run.init).all()
-    best = run.init if is_resumed else _better_start(landscape, run)
-    objective = problem.objective(*best)
-    idle = 0
-    slack = _LOOSEST
-    found, bound = bounded(landscape.spectrum_at(best) if is_resumed else landscape.at_zero, objective)
-    if run._record(best, advance=False):
+        Stopping at `tol` itself would be too soon, since both blocks together can gain far more than either.
+        """
+        problem = rounds.problem
+        iterate = rounds.first(self._first_point(problem, start, run))
+        best = start.best
+        objective = start.objective
+        goal = max(run.tol**2, 1e-10)
+        idle_rounds = 0
+        while run.status is None:
+            before = iterate.objective
+            iterate = rounds.next(iterate, self.forcing * (np.sqrt(goal) + iterate.primal_error))
+            alpha = iterate.alpha
+            is_best = iterate.objective <= objective
+            if is_best:
+                best = iterate.best
+                objective = iterate.objective
+            elif rounds.is_smooth:
+                alpha = problem.multipliers(problem.scores(*best))
+            error = float(np.max([*block_errors(problem, best, alpha).values()])) / abs(objective)
+            is_idle = abs(before - iterate.objective) <= goal * abs(objective)
+            idle_rounds = idle_rounds + 1 if is_idle else 0
+            # A warm start with a zero head passes both blocks' tests, so it must also outlast the new rounds.
+            if (is_best and error <= goal) or (is_idle and error <= max(run.tol, STEP_ACCURACY)):
+                run.status = Status.CONVERGED
+            elif idle_rounds == self.patience:
+                run.status = Status.INEXACT
+            elif is_idle and not is_best and best.w.any():
+                iterate = iterate._replace(point=best)
+            iterate = rounds.updated(iterate, dual_error=error - iterate.primal_error)
+            run.record(*best, certify=False)
         return best
-    # A round on wide bags costs more than spare heads do, so no singular value is put down to noise.
-    noise = 0.0 if landscape.is_wide else None
-    start = grown(problem, best, found, run.tol, noise) if is_resumed else _first_point(landscape, run)
-    phase = SmoothPhase(landscape, start, _FREE_RANK)
-    while run.status is None:
-        gap = min(relative_gap(objective, bound), 1.0)
-        phase.round(slack * gap)
-        recorded = objective
-        if phase.objective < objective:
-            best = phase.best
-            objective = phase.objective
-        # Once the objective has settled, an estimate's own error may be all that is left of the gap.
-        is_settled = recorded - objective < _SETTLED_SHARE * gap * abs(objective)
-        found, latest = bounded(
-            landscape.spectrum(phase.alpha, None if is_settled else phase.point), objective
+
+    def _rounds(self, problem: JointProblem, run: Run) -> Rounds:
+        if problem.n_heads is None:
+            smoothing = AugmentedLagrangian()
+        elif problem.is_hinge:
+            # Exact steps finish the hinge, and a gentle rise leads them to better partial optima.
+            smoothing = replace(FIXED_RANK_SMOOTHING, increase=1.5)
+        else:
+            smoothing = FIXED_RANK_SMOOTHING
+        preconditioner = no_preconditioner if self.preconditioner is None else _given(self.preconditioner)
+        inner = _given(self.inner)
+        return Rounds(
+            problem, run.is_late, _given(self.smoothing) or smoothing, inner, preconditioner, self.screening
         )
-        idle = 0 if latest > bound or objective < recorded else idle + 1
-        # An estimate may have been too high, so it is not kept.
+
+    def _start(self, problem: JointProblem, run: Run) -> "_Start":
+        init = run.init
+        if run.warm and problem.n_heads is None and problem.loss.has("gradient") and _is_live(init).all():
+            # A smooth loss has multipliers at any point, so there is no need to look at W = 0.
+            objective = problem.objective(*init)
+            alpha = problem.multipliers(problem.scores(*init))
+            return _Start(init, objective, bound_near(run, objective, alpha, init.r, coarse=True), None)
+        # The gap is of the first order in the multipliers' error, and the objective of the second.
+        zero = rank_zero_optimum(problem, init if run.warm else None, max(1e-5 * run.tol**2, EXACT))
+        best = zero
+        objective = problem.objective(*zero)
+        if run.warm and (at_init := problem.objective(*init)) < objective:
+            best = init
+            objective = at_init
+        proof = bound_near(run, objective, multipliers_at_zero(problem, zero), zero.r)
+        return _Start(best, objective, proof, Origin(zero, proof.spectrum))
+
+    def _first_point(self, problem: JointProblem, start: "_Start", run: Run) -> Point:
+        """Where the first round starts: `run.init` as far as its heads can move, and else near W = 0."""
+        init = run.init
+        if start.origin is None:
+            # Where the spectrum is worth estimating, a round costs more than spare heads do.
+            spectrum = start.proof.spectrum
+            return grown(problem, init, spectrum, run.tol, noise=None if spectrum.basis is None else 0.0)
+        if not (run.warm and init.r.any()):
+            return start.origin.start_at(
+                problem, start.origin.steepest_heads(problem.n_heads or self.initial_rank)
+            )
+        is_live = _is_live(init)
+        if is_live.all():
+            return init
+        fresh = start.origin.start_at(problem, init.r[:, init.r.any(axis=0)])
+        if not is_live.any() or problem.n_heads is None:
+            return fresh
+        # The new heads are small, so that they disturb the live ones little.
+        n_live = int(is_live.sum())
+        w = np.concatenate([init.w[:, :, is_live], fresh.w[:, :, n_live:] / 3], axis=2)
+        r = np.hstack([init.r[:, is_live], fresh.r[:, n_live:] / 3])
+        return init._replace(w=w, r=r)
+
+
+class _Start(NamedTuple):
+    """The best point before any round, its objective and a first bound. A resumed solve has no `origin`."""
+
+    best: Point
+    objective: float
+    proof: Proof
+    origin: Origin | None
+
+
+class _Progress(NamedTuple):
+    """At a free rank: the best point so far, its objective, and a bound, which may be an estimate."""
+
+    best: Point
+    objective: float
+    bound: float
+    # The factor on the forcing term.
+    tightening: float = 1.0
+    # The rounds in a row that have moved neither the objective nor the bound.
+    idle_rounds: int = 0
+
+    @property
+    def gap(self) -> float:
+        return min(relative_gap(self.objective, self.bound), 1.0)
+
+    def has_settled_at(self, iterate: Iterate) -> bool:
+        return self.objective - iterate.objective < _SETTLED_SHARE * self.gap * abs(self.objective)
+
+    def after(self, iterate: Iterate, latest_bound: float, run: Run) -> "_Progress":
+        best = self.best
+        objective = self.objective
+        if iterate.objective < objective:
+            best = iterate.best
+            objective = iterate.objective
+        has_moved = latest_bound > self.bound or objective < self.objective
+        # An earlier estimate may have been too high, so it is not kept.
         proved = -np.inf if run.lower_bound is None else run.lower_bound
-        bound = max(proved, latest)
-        is_stalled = relative_gap(objective, bound) > 0.8 * gap
-        slack = float(np.clip(slack / 3 if is_stalled else 2 * slack, _TIGHTEST, _LOOSEST))
+        bound = max(proved, latest_bound)
         if relative_gap(objective, proved) <= run.tol:
-            best = _fewest_heads(problem, best, min(recorded, proved + run.tol * abs(proved) / (1 + run.tol)))
-        if not run._record(best):
-            phase.point = grown(problem, phase.point, found, run.tol)
-            phase.update_rho(relative_gap(phase.objective, latest) - phase.primal_error)
-            run.status = Status.INEXACT if phase.is_smooth and idle == _IDLE_ROUNDS else None
-    if found.basis is not None:
-        run.certify(found.alpha)
-    return best
+            ceiling = min(self.objective, proved + run.tol * abs(proved) / (1 + run.tol))
+            best = _fewest_heads(run.problem, best, ceiling)
+        if relative_gap(objective, bound) > _STALLED_SHARE * self.gap:
+            tightening = max(self.tightening / 3, _LEAST_FORCING_SHARE)
+        else:
+            tightening = min(self.tightening * 2, 1.0)
+        return _Progress(best, objective, bound, tightening, 0 if has_moved else self.idle_rounds + 1)
 
 
-def _better_start(landscape: Landscape, run: Run) -> Point:
-    problem = landscape.problem
-    zero = landscape.zero_point
-    return run.init if run.warm and problem.objective(*run.init) < problem.objective(*zero) else zero
-
-
-def _live_heads(point: Point) -> Array:
+def _is_live(point: Point) -> Array:
     """A head with a zero factor has no gradient, so it would stay at zero."""
     return point.w.any(axis=(0, 1)) & point.r.any(axis=0)
 
 
-def _hand_to_alternation(phase: SmoothPhase, best: Point, run: Run) -> Point:
-    """Fixed heads and the hinge: rounds of growing ρ, then exact steps."""
-    problem = phase.problem
-    objective = phase.problem.objective(*best)
-    while run.n_iter < _FIXED_HEAD_ROUNDS and phase.primal_error > run.tol / 10:
-        phase.round(_LOOSEST * phase.primal_error)
-        phase.update_rho()
-        if phase.objective < objective:
-            best = phase.best
-            objective = phase.objective
-        if run._record(best, phase.alpha):
-            return best
-    return Alternating().continue_from(best, problem, run)
-
-
-def _settle(phase: SmoothPhase, best: Point, run: Run) -> Point:
-    """Fixed heads: rounds until duality proves that neither block could gain more than about tol².
-
-    Stopping at `tol` itself would be too soon, since the two blocks together can gain far more than either.
-    """
-    problem = phase.problem
-    objective = phase.problem.objective(*best)
-    idle = 0
-    goal = max(run.tol**2, 1e-10)
-    while run.status is None:
-        before = phase.objective
-        phase.round(np.sqrt(goal) / 10 + _LOOSEST * phase.primal_error)
-        if phase.objective <= objective:
-            best = phase.best
-            objective = phase.objective
-            alpha = phase.alpha
-        else:
-            alpha = problem._dual.multipliers_at(problem.scores(*best)) if phase.is_smooth else phase.alpha
-        error = float(np.max([*block_errors(problem, best, alpha).values()])) / abs(objective)
-        idle = idle + 1 if abs(before - phase.objective) <= goal * abs(objective) else 0
-        # A warm start with a zero head passes both blocks' tests, so it must also outlast the new rounds.
-        if (error <= goal and best is phase.best) or (idle and error <= max(run.tol, STEP_ACCURACY)):
-            run.status = Status.CONVERGED
-        elif idle == _IDLE_ROUNDS:
-            run.status = Status.INEXACT
-        elif idle and objective < phase.objective and best.w.any():
-            phase.point = best
-        phase.update_rho(error - phase.primal_error)
-        run._record(best)
-    return best
-
-
-def _first_point(landscape: Landscape, run: Run) -> Point:
-    problem = landscape.problem
-    w, r = run.init[:2]
-    if run.warm and r.any():
-        is_live = _live_heads(run.init)
-        if is_live.all():
-            return run.init
-        fresh = landscape.start_at(problem.point_at(r[:, r.any(axis=0)]).r)
-        if not is_live.any() or problem.n_heads is None:
-            return fresh
-        n_live = int(is_live.sum())
-        w = np.concatenate([w[:, :, is_live], fresh.w[:, :, n_live:] / 3], axis=2)
-        return run.init._replace(w=w, r=np.hstack([r[:, is_live], fresh.r[:, n_live:] / 3]))
-    return landscape.start_at(problem.point_at(landscape.steepest_heads(problem.n_heads or FIRST_HEADS)).r)
-
-
 def _fewest_heads(problem: JointProblem, point: Point, ceiling: float) -> Point:
     """The leading heads of `point`, as few as keep the objective within `ceiling`."""
-    w, r = refactored(point, point.r.shape[1])[:2]
-    for k in range(r.shape[1], 0, -1):
-        fewer = point._replace(w=w[:, :, :k], r=r[:, :k])
+    ordered = refactored(point, point.r.shape[1])
+    for k in range(ordered.r.shape[1], 0, -1):
+        fewer = point._replace(w=ordered.w[:, :, :k], r=ordered.r[:, :k])
         if problem.objective(*fewer) > ceiling:
             break
         point = fewer
     return point
+
+
+def _is_auto(part: Any) -> bool:
+    return isinstance(part, str) and part == "auto"
+
+
+def _given(part: Any) -> Any:
+    """The caller's own part, or None for the default."""
+    return None if _is_auto(part) else loaded(part)
+
+
+def _check_part(name: str, part: Any, method: str, form: str) -> None:
+    if isinstance(part, type):
+        raise InputError(f"{name} must be an instance, not a class: write {part.__name__}()")
+    if not (_is_auto(part) or isinstance(part, UserCode) or hasattr(part, method)):
+        raise InputError(f'{name} must be "auto", or {form}, not {part!r}')
+
+
+register(Lagrangian(), preference=1)

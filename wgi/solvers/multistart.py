@@ -11,8 +11,8 @@ Jamieson and Talwalkar, Non-stochastic best arm identification and hyperparamete
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from wgi.core.types import Floats
 from wgi.solvers._common.algorithm import Algorithm, Rank, Support, default_solver, preferred, register
 from wgi.solvers._common.factors import refactored
 from wgi.solvers._common.starts import starting_point
-from wgi.solvers._smooth.landscape import Landscape
-from wgi.solvers._smooth.phase import Schedule, SmoothPhase
+from wgi.solvers._smooth.rank_zero import Origin
+from wgi.solvers._smooth.rounds import FIXED_RANK_SMOOTHING, Iterate, Rounds
 from wgi.solvers.alternating import Alternating
 from wgi.solvers.lagrangian import Lagrangian
 from wgi.solvers.problem import FACTOR_TERMS, FEASIBILITY_TOL, MATRIX_TERMS, TERMS, JointProblem
@@ -38,8 +38,6 @@ _TRIAL_ERROR = 0.15
 _FEWEST_ROUNDS = 3
 _USUAL_ROUNDS = 4
 _MOST_ROUNDS = 12
-# Each later rung of successive halving: how many starts go on, and for how many rounds.
-_RUNGS = ((4, 2), (2, 2), (1, 3))
 # The fresh starts, and the hops, grow with the rounds that `lagrangian` took, within these limits.
 _FEWEST_TRIALS = 6
 _MOST_TRIALS = 20
@@ -47,6 +45,16 @@ _MOST_TRIALS = 20
 _N_LEADERS = 3
 # The LDA start costs m³ a bag. Past this many operations a bag it would outweigh the rest of the search.
 _MOST_LDA_OPERATIONS = 2e7
+
+
+class _Rung(NamedTuple):
+    """A stage of successive halving: how many starts go on, and for how many rounds."""
+
+    n_kept: int
+    n_rounds: int
+
+
+_RUNGS = (_Rung(4, 2), _Rung(2, 2), _Rung(1, 3))
 
 
 @dataclass(frozen=True)
@@ -81,65 +89,52 @@ class Multistart(Algorithm):
     default_tol: ClassVar[float] = Alternating.default_tol
     default_max_iter: ClassVar[int] = Alternating.default_max_iter
     supports: ClassVar[dict[Rank, Support]] = {"fixed": Support(TERMS)}
-    proves_partial_optimum = solves_free_rank = True
+    proves_partial_optimum = True
+    solves_free_rank = True
 
     def __post_init__(self) -> None:
         check_count("n_random", self.n_random, at_least=0)
 
     def objection(self, problem: JointProblem) -> str | None:
-        return super().objection(problem) or (None if preferred(problem) else "needs a local solver for it")
+        if objection := super().objection(problem):
+            return objection
+        return None if preferred(problem) else "needs a local solver for it"
 
     def check_size(self, problem: JointProblem) -> None:
         default_solver(problem).check_size(problem)
         n_values = 4.0 * (problem.y.size + sum(part.size for part in problem.initial_point()))
         require_memory(self.n_random * n_values, f"Keeping {self.n_random:,} starts", "Lower n_random.")
 
-    def _solve(self, problem: JointProblem, run: Run) -> Point:
+    def minimize(self, problem: JointProblem, run: Run) -> Point:
         local = default_solver(problem)
-        best = run.init
-        least = (True, np.inf)
-
-        def descend(solver: Algorithm, start: Point | None, tol: float) -> Run:
-            """Run `solver`, and record the best point so far at the rounds of all the runs together."""
-
-            def offer(point: Point, alpha: Floats | None = None) -> None:
-                nonlocal best, least
-                rank = (problem.violation(*point) > FEASIBILITY_TOL, problem.objective(*point))
-                if rank <= least:
-                    best = point
-                    least = rank
-                run.n_iter = rounds_before + inner.n_iter
-                run._record(best, advance=False)
-
-            rounds_before = run.n_iter
-            inner = run.inner(problem, start, tol=tol, listener=offer)
-            offer(solver(problem, inner))
-            run.certify(inner.dual)
-            return inner
-
-        def is_over() -> bool:
-            return run.status is Status.CONVERGED or run.is_late()
-
-        rough = max(run.tol, local.default_tol)
-        first = descend(local, run.init if run.warm else None, rough)
-        free = None if is_over() else _free_solution(problem, run)
+        incumbent = _Incumbent(problem, run)
+        rough_tol = max(run.tol, local.default_tol)
+        first = incumbent.descend(local, run.init if run.warm else None, rough_tol)
+        free = None if _is_over(run) else _free_solution(problem, run)
         heads = self._heads(problem, run, free)
         if Lagrangian().objection(problem):
             for r in heads:
-                descend(local, problem.point_at(r), rough)
-        elif not is_over():
+                incumbent.descend(local, problem.point_at(r), rough_tol)
+        elif not _is_over(run):
             if run.warm or not isinstance(local, Lagrangian):
-                first = descend(Lagrangian(), None, Lagrangian.default_tol)
+                first = incumbent.descend(Lagrangian(), None, Lagrangian.default_tol)
             n_trials = int(np.clip(1.25 * first.n_iter, _FEWEST_TRIALS, _MOST_TRIALS))
-            descend(local, _search(problem, run, [best.r, *heads], free, n_trials), rough)
-        status = Status.TIME_LIMIT if is_over() else descend(local, best, run.tol).status
-        run.status = Status.CONVERGED if run.status is Status.CONVERGED else status
-        return best
+            winner = _search(problem, run, [incumbent.point.r, *heads], free, n_trials)
+            incumbent.descend(local, winner, rough_tol)
+        status = (
+            Status.TIME_LIMIT if _is_over(run) else incumbent.descend(local, incumbent.point, run.tol).status
+        )
+        if run.status is not Status.CONVERGED:
+            run.status = status
+        return incumbent.point
 
     def _heads(self, problem: JointProblem, run: Run, free: Point | None) -> Iterator[Floats]:
         if free is not None:
             yield refactored(free, problem.n_heads).r
-        for name in ["lda"] * (problem.n_features**3 <= _MOST_LDA_OPERATIONS) + ["random"] * self.n_random:
+        names = ["random"] * self.n_random
+        if problem.n_features**3 <= _MOST_LDA_OPERATIONS:
+            names.insert(0, "lda")
+        for name in names:
             # Data on which the heuristic is undefined just goes without its start.
             with suppress(ValueError):
                 if not run.is_late():
@@ -149,9 +144,50 @@ class Multistart(Algorithm):
 register(Multistart())
 
 
+class _Merit(NamedTuple):
+    """The less the better, and feasibility comes first."""
+
+    is_infeasible: bool
+    objective: float
+
+
+class _Incumbent:
+    """The best `point` of all the local runs, which `run` records at the count of all their rounds."""
+
+    def __init__(self, problem: JointProblem, run: Run) -> None:
+        self.problem = problem
+        self.run = run
+        self.point = run.init
+        self.merit = _Merit(is_infeasible=True, objective=np.inf)
+
+    def descend(self, solver: Algorithm, start: Point | None, tol: float) -> Run:
+        """Run `solver` from `start`, and return its own run."""
+        problem = self.problem
+        run = self.run
+        rounds_before = run.n_iter
+
+        def offer(point: Point, alpha: Floats | None = None) -> None:
+            merit = _Merit(problem.violation(*point) > FEASIBILITY_TOL, problem.objective(*point))
+            if merit <= self.merit:
+                self.point = point
+                self.merit = merit
+            run.n_iter = rounds_before + inner.n_iter
+            run.record(*self.point, advance=False, certify=False)
+
+        inner = run.inner(problem, start, tol=tol, listener=offer)
+        offer(solver(problem, inner))
+        run.certify(inner.dual)
+        return inner
+
+
+def _is_over(run: Run) -> bool:
+    return run.status is Status.CONVERGED or run.is_late()
+
+
 def _free_solution(problem: JointProblem, run: Run) -> Point | None:
     """At a free rank and without penalties or constraints. Its multipliers go to `run`."""
-    free = problem.replace(**dict.fromkeys(["n_heads", *FACTOR_TERMS, *MATRIX_TERMS]) | {"anchor": 0.0})
+    dropped = dict.fromkeys([*FACTOR_TERMS, *MATRIX_TERMS]) | {"anchor": 0.0}
+    free = problem.replace(n_heads=None, **dropped)
     with suppress(TooLargeError):
         if not Lagrangian().objection(free):
             inner = run.inner(free, None, tol=Lagrangian.default_tol, max_iter=Lagrangian.default_max_iter)
@@ -161,41 +197,47 @@ def _free_solution(problem: JointProblem, run: Run) -> Point | None:
     return None
 
 
-def _outlook(phase: SmoothPhase) -> float:
+def _outlook(iterate: Iterate) -> float:
     """The objective less what further rounds would remove, so that starts at different stages compare."""
-    return phase.objective - min(phase.primal_error, _TRIAL_ERROR) * abs(phase.objective)
+    return iterate.objective - min(iterate.primal_error, _TRIAL_ERROR) * abs(iterate.objective)
+
+
+def _advanced(rounds: Rounds, iterate: Iterate, n_rounds: int) -> Iterate:
+    for _ in range(n_rounds):
+        if not rounds.is_late():
+            accuracy = Lagrangian.forcing * (iterate.primal_error + Lagrangian.default_tol)
+            iterate = rounds.updated(rounds.next(iterate, accuracy))
+    return iterate
 
 
 def _search(problem: JointProblem, run: Run, heads: list[Floats], free: Point | None, n_trials: int) -> Point:
-    landscape = Landscape(problem, run.is_late)
-    shape = heads[0].shape
-    schedule = Schedule(0.5, 2.0)
+    """The winner among short trials from `heads`, from random heads, and from hops."""
+    origin = Origin.of(problem)
+    width, n_heads = heads[0].shape
+    smoothing = replace(FIXED_RANK_SMOOTHING, first=0.5, increase=2.0)
 
-    def advanced(phase: SmoothPhase, n_rounds: int) -> SmoothPhase:
-        for _ in range(n_rounds):
-            if not run.is_late():
-                phase.round(0.1 * phase.primal_error + 1e-4)
-                phase.update_rho()
-        return phase
-
-    def trial(r: Floats) -> SmoothPhase:
-        nonlocal schedule
-        start = landscape.start_at(problem.point_at(r[:, r.any(axis=0)]).r)
+    def trial(r: Floats) -> Iterate:
+        nonlocal smoothing
+        rounds = Rounds(problem, run.is_late, smoothing)
+        start = origin.start_at(problem, r[:, r.any(axis=0)])
         n_rounds = _FEWEST_ROUNDS
-        phase = advanced(SmoothPhase(landscape, start, schedule), n_rounds)
-        while phase.primal_error > _TRIAL_ERROR and n_rounds < _MOST_ROUNDS:
-            phase = advanced(phase, 1)
-            n_rounds = n_rounds + 1
-        schedule = schedule._replace(first=schedule.first * 2 ** ((n_rounds - _USUAL_ROUNDS) / 2))
-        return phase
+        iterate = _advanced(rounds, rounds.first(start), n_rounds)
+        while iterate.primal_error > _TRIAL_ERROR and n_rounds < _MOST_ROUNDS:
+            iterate = _advanced(rounds, iterate, 1)
+            n_rounds += 1
+        smoothing = replace(smoothing, first=smoothing.first * 2 ** ((n_rounds - _USUAL_ROUNDS) / 2))
+        return iterate
 
-    while len(heads) < n_trials + 3:
-        basis = free.r if free is not None and len(heads) % 3 else np.eye(shape[0])
-        heads.append(basis @ run.rng.standard_normal((basis.shape[1], shape[1])))
-    phases = [trial(r) for r in heads]
+    # Two starts in three round the free solution, and the third is wholly random.
+    while len(heads) < n_trials + _N_LEADERS:
+        basis = free.r if free is not None and len(heads) % 3 else np.eye(width)
+        heads.append(basis @ run.rng.standard_normal((basis.shape[1], n_heads)))
+    iterates = [trial(r) for r in heads]
     for hop in range(3 * n_trials // 4):
-        r = sorted(phases, key=_outlook)[hop % _N_LEADERS].best.r
-        phases.append(trial(r + np.linalg.norm(r, axis=0) * run.rng.normal(0, shape[0] ** -0.5, shape)))
-    for n_kept, n_rounds in _RUNGS:
-        phases = [advanced(phase, n_rounds) for phase in sorted(phases, key=_outlook)[:n_kept]]
-    return phases[0].best
+        r = sorted(iterates, key=_outlook)[hop % _N_LEADERS].best.r
+        iterates.append(trial(r + np.linalg.norm(r, axis=0) * run.rng.normal(0, width**-0.5, r.shape)))
+    rounds = Rounds(problem, run.is_late, smoothing)
+    for rung in _RUNGS:
+        kept = sorted(iterates, key=_outlook)[: rung.n_kept]
+        iterates = [_advanced(rounds, iterate, rung.n_rounds) for iterate in kept]
+    return iterates[0].best

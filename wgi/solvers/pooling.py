@@ -203,7 +203,7 @@ def _fitted_classifier(
 
     def objective(vector: Floats) -> tuple[float, Floats]:
         beta, intercept = np.hsplit(vector.reshape(y.shape[1], -1), [-1])
-        values, gradients = loss._value_and_gradient(y, features @ beta.T + intercept.T)
+        values, gradients = loss.value_and_gradient(y, features @ beta.T + intercept.T)
         gradients *= costs[:, None]
         gradient = np.column_stack([gradients.T @ features + beta, gradients.sum(axis=0)])
         return float(np.sum(costs @ values) + np.vdot(beta, beta) / 2), gradient.ravel()

@@ -10,7 +10,7 @@ Cai, Candès and Shen, A singular value thresholding algorithm for matrix comple
 
 from dataclasses import dataclass
 from itertools import count
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Proximal(Algorithm):
     def check_size(self, problem: JointProblem) -> None:
         if problem.n_heads is None:
             require_memory(
-                (12 * problem.n_scores + 6) * max(problem._source.shape[1:]) ** 2,
+                (12 * problem.n_scores + 6) * max(problem.matrix_shape) ** 2,
                 f"Holding W for {problem.n_features:,} features",
                 "Use lagrangian.",
             )
@@ -62,7 +62,7 @@ class Proximal(Algorithm):
     def step_solver(self, problem: JointProblem, run: Run) -> ProximalSteps:
         return ProximalSteps(problem, run.tol, run.is_late)
 
-    def _solve(self, problem: JointProblem, run: Run) -> Point:
+    def minimize(self, problem: JointProblem, run: Run) -> Point:
         start = run.init if run.init.w.any() else with_best_bias(problem, run.init)
         if problem.n_heads is None:
             return _threshold_singular_values(problem, run, start)
@@ -72,58 +72,97 @@ class Proximal(Algorithm):
 register(Proximal(), preference=2)
 
 
-def _threshold_singular_values(problem: JointProblem, run: Run, start: Point) -> Point:
-    """FISTA on W, with centred moments, a line search whose step also grows, and adaptive restarts."""
-    y = problem.y
-    costs = problem.costs
-    loss = problem.loss
-    products = problem.products
-    shares = costs[:, :1] / costs[:, 0].sum()
-    mean = products.combine(shares)[0]
-    # The bias steps as a feature of this squared size would.
-    means = problem.pool(problem._source.first_head)[:, :, 0]
-    spread = float(shares[:, 0] @ np.square(means - mean @ problem._source.first_head).sum(axis=1)) or 1.0
+class _Iterate(NamedTuple):
+    """W, the bias that goes with centred matrices, and their scores."""
 
-    W = start.w @ start.r.T
-    now = before = (W, start.b - np.tensordot(W, mean), problem.scores(*start))
-    step = 4 / (spread * costs[:, 0].sum())
+    W: Floats
+    b: Floats
+    scores: Floats
+
+    def extrapolated(self, before: "_Iterate", factor: float) -> "_Iterate":
+        return _Iterate(*(new + factor * (new - old) for new, old in zip(self, before, strict=True)))
+
+
+class _Step(NamedTuple):
+    """Where a step ended, as an iterate and as factors; the objective there; and the next length to try."""
+
+    iterate: _Iterate
+    point: Point
+    objective: float
+    length: float
+
+
+class _CentredProblem:
+    """The problem in W, with the mean matrix subtracted, which parts the bias from W."""
+
+    def __init__(self, problem: JointProblem) -> None:
+        self.problem = problem
+        bag_costs = problem.costs.mean(axis=1)
+        shares = bag_costs / bag_costs.sum()
+        self.mean = problem.products.combine(shares[:, None])[0]
+        # The bias steps as a feature of this squared size would.
+        deviations = problem.pool(problem.first_head)[:, :, 0] - self.mean @ problem.first_head
+        self.spread = float(shares @ np.square(deviations).sum(axis=1)) or 1.0
+        # The inverse of a logistic loss's curvature along that feature.
+        self.first_length = 4 / (self.spread * bag_costs.sum())
+
+    def iterate_of(self, point: Point) -> _Iterate:
+        W = point.w @ point.r.T
+        return _Iterate(W, point.b - np.tensordot(W, self.mean), self.problem.scores(*point))
+
+    def step(self, start: _Iterate, length: float) -> _Step:
+        """A proximal-gradient step, halved until the loss lies under its quadratic model."""
+        problem = self.problem
+        values, gradients = problem.loss.value_and_gradient(problem.y, start.scores)
+        loss = problem.total(values)
+        in_scores = problem.costs * gradients
+        totals = in_scores.sum(axis=0)
+        in_W = problem.products.combine(in_scores) - totals[:, None, None] * self.mean
+        while True:
+            w, r = _shrunk_factors(start.W - length * in_W, length, problem.ridge)
+            W = w @ r.T
+            b = start.b + length * self.spread * totals
+            point = Point(w, r, b + np.tensordot(W, self.mean))
+            scores = problem.scores(*point)
+            new_loss = problem.total(problem.loss.value(problem.y, scores))
+            excess = new_loss - loss - np.vdot(in_scores, scores - start.scores)
+            distance = np.square(W - start.W).sum() + np.square(b - start.b).sum() / self.spread
+            allowed = distance / (2 * length)
+            if not excess > allowed + 1e-14 * abs(loss):
+                break
+            length /= 2
+        # The length also grows, and fast where the model was far too cautious.
+        growth = 2.0 if excess < allowed / 8 else 1.1
+        return _Step(_Iterate(W, b, scores), point, new_loss + problem.regularizer(w, r), growth * length)
+
+
+def _threshold_singular_values(problem: JointProblem, run: Run, start: Point) -> Point:
+    """FISTA on W, with a line search and adaptive restarts."""
+    centred = _CentredProblem(problem)
+    now = centred.iterate_of(start)
+    before = now
+    length = centred.first_length
     momentum = 1.0
-    next_look = 2.0
+    next_record = 2.0
     best = start
     least = problem.objective(*start)
     for iteration in count(1):
-        following = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
-        W, b, f = (
-            new + (momentum - 1) / following * (new - old) for new, old in zip(now, before, strict=True)
-        )
-        values, gradients = loss._value_and_gradient(y, f)
-        value = problem.total(values)
-        gradients = costs * gradients
-        gradient = products.combine(gradients) - gradients.sum(axis=0)[:, None, None] * mean
-        while True:
-            w, r = _shrunk_factors(W - step * gradient, step, problem.ridge)
-            new_W = w @ r.T
-            new_b = b + step * spread * gradients.sum(axis=0)
-            point = Point(w, r, new_b + np.tensordot(new_W, mean))
-            new_f = problem.scores(*point)
-            new_value = problem.total(loss.value(y, new_f))
-            allowed = (np.square(new_W - W).sum() + np.square(new_b - b).sum() / spread) / (2 * step)
-            excess = new_value - value - np.vdot(gradients, new_f - f)
-            if not excess > allowed + 1e-14 * abs(value):
-                break
-            step /= 2
-        step *= 2.0 if excess < allowed / 8 else 1.1
-        momentum = 1.0 if np.vdot(W - new_W, new_W - now[0]) > 0 else following
+        next_momentum = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
+        ahead = now.extrapolated(before, (momentum - 1) / next_momentum)
+        step = centred.step(ahead, length)
+        length = step.length
         before = now
-        now = (new_W, new_b, new_f)
-        if (objective := new_value + problem.regularizer(w, r)) <= least:
-            best = point
-            least = objective
+        now = step.iterate
+        has_turned_back = np.vdot(ahead.W - now.W, now.W - before.W) > 0
+        momentum = 1.0 if has_turned_back else next_momentum
+        if step.objective <= least:
+            best = step.point
+            least = step.objective
         # A certificate costs as much as an iteration, so they come ever more rarely.
-        if iteration >= min(next_look, run.max_iter) or run.is_late():
+        if iteration >= min(next_record, run.max_iter) or run.is_late():
             run.n_iter = iteration - 1
-            next_look = 1.05 * iteration + 1.8
-            if run._record(best, problem._dual.multipliers_at(new_f)):
+            next_record = 1.05 * iteration + 1.8
+            if run.record(*best, alpha=problem.multipliers(now.scores)):
                 break
     return best
 
@@ -132,7 +171,9 @@ def _shrunk_factors(W: Floats, step: float, ridge: float) -> tuple[Floats, Float
     """w and r of the proximal map of step · (‖W‖_* + ½ ridge ‖W‖²), with one zero head if none survives."""
     stacked = W.reshape(-1, W.shape[2])
     squares, vectors = np.linalg.eigh(stacked.T @ stacked)
-    kept = np.flatnonzero(squares >= min(max(step**2, 1e-15 * squares[-1]), squares[-1]))[::-1]
+    largest = squares[-1]
+    threshold = max(step**2, 1e-15 * largest)
+    kept = np.flatnonzero(squares >= min(threshold, largest))[::-1]
     values = np.sqrt(np.maximum(squares[kept], np.finfo(float).tiny))
     r = vectors[:, kept] * np.sqrt(np.maximum(values - step, 0.0) / (1 + step * ridge))
     return (stacked @ r / values).reshape(*W.shape[:2], -1), r

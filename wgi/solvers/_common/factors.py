@@ -13,6 +13,10 @@ from wgi.solvers.result import Point
 _ZERO_SCORE = 1e-5
 # A rough solution has spare heads, whose singular values are below this fraction of the largest.
 SPARE_HEAD = 0.05
+# Below this fraction, a head is rounding.
+_ZERO_HEAD = 1e-7
+# A new head's length, beside that of a typical old one.
+_NEW_HEAD = 0.1
 
 
 def _squared_norms(point: Point) -> tuple[Floats, Floats]:
@@ -50,14 +54,26 @@ def refactored(point: Point, n_heads: int | None = None, cutoff: float = 0.0) ->
     )
     k = n_heads or max(1, int(np.count_nonzero(values > cutoff * values[0])))
     roots = np.sqrt(values[:k])
-    w, r = (np.zeros((len(side), k)) for side in (left, basis))
+    w = np.zeros((len(left), k))
+    r = np.zeros((len(basis), k))
     w[:, : len(roots)] = left[:, :k] * roots
     r[:, : len(roots)] = basis @ right[:k].T * roots
     return point._replace(w=w.reshape(*point.w.shape[:2], k), r=r)
 
 
 def numerical_rank(point: Point) -> int:
-    """How many heads are not spare."""
+    """Count the heads whose singular values exceed 5% of the largest.
+
+    Parameters
+    ----------
+    point : Point
+        A point, such as `result.point`.
+
+    Returns
+    -------
+    int
+        The rank of its W, without the spare heads that a rough solution has.
+    """
     return int(np.count_nonzero(refactored(point, cutoff=SPARE_HEAD).r.any(axis=0)))
 
 
@@ -91,7 +107,9 @@ def grown(
     problem: JointProblem, point: Point, found: Spectrum, tol: float, noise: float | None = None
 ) -> Point:
     """`point` with a small new head for each singular value past the `noise` that its heads leave out."""
-    w, r = (point := refactored(point, cutoff=1e-7))[:2]
+    point = refactored(point, cutoff=_ZERO_HEAD)
+    w = point.w
+    r = point.r
     # At the optimum, the largest singular value is 1 + ridge times that of W. What is above that is noise.
     if noise is None:
         noise = found.values[0] / (1 + problem.ridge * float(r[:, 0] @ r[:, 0])) - 1
@@ -108,6 +126,6 @@ def grown(
     count = np.count_nonzero(values > threshold)
     if count == 0:
         return point
-    new_r = 0.1 * np.linalg.norm(r) / np.sqrt(r.shape[1]) * directions[:, :count]
+    new_r = _NEW_HEAD * np.linalg.norm(r) / np.sqrt(r.shape[1]) * directions[:, :count]
     new_w = (rest @ new_r / values[:count]).reshape(*w.shape[:2], count)
     return point._replace(w=np.concatenate([w, new_w], axis=2), r=np.hstack([r, found.in_full(new_r)]))

@@ -1,10 +1,16 @@
-"""The linear map from W to the scores ⟨Wₗ, Āᵢ⟩, which is all that a solver knows of the data."""
+"""The linear map from W to the scores ⟨Wₗ, Āᵢ⟩, which is all that a solver knows of the data.
 
+Only this package knows how the matrices are stored, when float32 pays, and how a dual matrix is estimated.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Protocol
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from wgi.core.covariance import Covariance
 from wgi.core.errors import InputError
 from wgi.core.types import Floats, Ints
 
@@ -12,38 +18,89 @@ from wgi.core.types import Floats, Ints
 Pullback = Callable[[Floats], tuple[Floats, Floats]]
 Scorer = Callable[[Floats, Floats], tuple[Floats, Pullback]]
 
+# Leverage is measured along this many random heads, against the bag at this quantile.
+_PROBES = 4
+_TYPICAL_QUANTILE = 0.7
 
-class Products(Protocol):
-    """Products with n matrices Āᵢ of a rows and b columns, for L scores and rank k."""
+
+class Sketch(NamedTuple):
+    """A stacked dual matrix M, seen through an orthonormal `basis` V: `matrix` is about M V."""
+
+    matrix: Floats
+    basis: Floats
+
+
+class Products(ABC):
+    """Products with n matrices Āᵢ of a rows and b columns, for L scores and rank k.
+
+    `shape` is (n, a, b), and `n_values` is how many numbers a product reads.
+    """
+
+    shape: tuple[int, ...]
+    n_values: int
 
     @property
-    def n_values(self) -> int:
-        """How many numbers a product reads."""
-
-    @property
+    @abstractmethod
     def entry_bounds(self) -> tuple[Floats, Floats]:
         """s (n, a) and t (n, b) with |Āᵢ| ≤ sᵢ tᵢᵀ, which bound the rounding errors."""
 
+    @abstractmethod
     def working_values(self, n_scores: int, n_heads: int) -> float:
         """How many numbers it stores, and holds while it forms the scores and their gradient."""
 
+    @abstractmethod
     def pool(self, r: Floats) -> Floats:
         """Āᵢ r: (n, a, k)."""
 
+    @abstractmethod
     def adjoint(self, w: Floats) -> Floats:
         """Āᵢᵀ w[l]: (n, L, b, k)."""
 
+    @abstractmethod
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         """Σⱼ w[l,:,j]ᵀ Āᵢ r[:,j], (n, L), and the function from its gradient to those of w and r."""
 
+    @abstractmethod
     def scores_of(self, bags: Ints, rough: bool) -> Scorer:
-        """`scores` for a copy of some of the bags. If `rough`, it may work in float32."""
+        """`scores` for a copy of some of the bags. If `rough`, it may be off by `rough_error`, and faster."""
 
+    @abstractmethod
     def combine(self, coefficients: Floats) -> Floats:
         """Σᵢ coefficients[i, l] Āᵢ: (L, a, b)."""
 
+    @abstractmethod
     def jacobian_rows(self, w: Floats, r: Floats, bags: Ints, scores: Ints) -> tuple[Floats, Floats]:
         """Āᵢ r and Āᵢᵀ w[l] for each pair of a bag and a score: (pairs, a, k) and (pairs, b, k)."""
+
+    @property
+    def rough_error(self) -> float:
+        """The error of a rough score, for heads of unit length. It is infinite where none is on offer."""
+        return np.inf
+
+    def is_wide(self, n_scores: int) -> bool:
+        """Whether `combine` costs many gradients, and `sketch` much less."""
+        return False
+
+    def sketch(self, bags: Ints, theta: Floats, r: Floats, earlier: Sketch | None, coarse: bool) -> Sketch:
+        """An estimate of `combine` for the multipliers `theta` of some `bags`, which proves nothing.
+
+        Its basis spans the heads `r` and the leading right singular vectors. An `earlier` sketch of a similar
+        matrix hints at those. A `coarse` one serves to find new heads, but not to estimate a bound.
+        """
+        raise NotImplementedError
+
+    @property
+    def covariance(self) -> Covariance:
+        """The second moments of all the instances."""
+        raise InputError("a problem of matrices has no instances, and so no covariance of them")
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """(n, 1): the squared distance of each matrix from the others, beside a typical one's."""
+        pooled = self.pool(np.random.default_rng(0).standard_normal((self.shape[2], _PROBES)))
+        distances = np.square(pooled - np.median(pooled, axis=0)).sum(axis=(1, 2))
+        typical = np.quantile(distances, _TYPICAL_QUANTILE) or distances.max() or 1.0
+        return distances[:, None] / typical
 
 
 def checked_factors(w: Floats, r: Floats, height: int, width: int) -> tuple[Floats, Floats]:

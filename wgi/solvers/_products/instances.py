@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator
 from functools import cached_property, partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,32 +11,64 @@ from wgi.core._engine.lazy import view_of
 from wgi.core._engine.limits import memory_budget
 from wgi.core._engine.passes import BLOCK_VALUES
 from wgi.core.bags import Bags, for_kernel
+from wgi.core.covariance import Covariance
 from wgi.core.integration import integrate
 from wgi.core.types import Floats, Ints
-from wgi.solvers._products import Pullback, Scorer, checked_factors, kernels, moment_bounds
+from wgi.solvers._products import Products, Pullback, Scorer, Sketch, checked_factors, kernels, moment_bounds
+from wgi.solvers._products.lanczos import lanczos_sketch
 from wgi.solvers._products.rows import Rows
 
 # From this many features, products run at the speed of BLAS, and the dual matrix costs several of them.
 WIDE_FEATURES = 200
+# A dual matrix of fewer operations is too cheap to be worth estimating.
+_WIDE_OPERATIONS = 2e9
+# With fewer features, the whole matrix in float32 costs no more than Lanczos steps, and misses no direction.
+_LANCZOS_FEATURES = 1200
+# A sketch samples the multipliers that are below these shares of their root mean square.
+_FINE_SHARE = 0.03
+_COARSE_SHARE = 0.5
+# The relative error of a sum in float32, whose roundings mostly cancel.
+_FLOAT32_ERROR = 1e-8
 _COMBINED_VALUES = 32 * BLOCK_VALUES
 # Up to this many numbers are held in float64. More are scaled or widened again on each exact pass.
 _MOST_HELD = 1 << 27
 
 
-class InstanceProducts:
+class _Scored(NamedTuple):
+    w: Floats
+    r: Floats
+    scores: Floats
+
+
+class _Pooled(NamedTuple):
+    r: Floats
+    means: Floats
+
+
+class _Rounded(NamedTuple):
+    bags: Ints
+    rows: Rows
+
+
+class InstanceProducts(Products):
     """O(mη) a bag and head; Ā is never formed."""
 
-    def __init__(self, bags: Bags) -> None:
+    def __init__(self, bags: Bags, most_held: int = _MOST_HELD) -> None:
+        self.shape = (len(bags), bags.n_features, bags.n_features + 1)
         self.n_values = bags.n_instances * bags.n_features
-        self.is_held = self.n_values <= min(_MOST_HELD, memory_budget() / 16)
+        self.is_held = self.n_values <= min(most_held, memory_budget() / 16)
         self.bags = bags.load() if self.is_held else bags
         # A solver, its record and its judge all score the same point.
-        self._latest: tuple[Floats, Floats, Floats] | None = None
-        self._pooled: tuple[Floats, Floats] | None = None
+        self._scored: _Scored | None = None
+        # A point is scored, and then a step pools with the same r.
+        self._pooled: _Pooled | None = None
+        # Round after round, and all along a path, a solver asks for the same bags.
+        self._rounded: _Rounded | None = None
 
     def _blocks(self) -> Iterator[tuple[slice, Bags]]:
         """Runs of bags in float64, and their places."""
-        for start, block in [(0, self.bags)] if self.is_held else self.bags._blocks(_COMBINED_VALUES):
+        blocks = [(0, self.bags)] if self.is_held else self.bags._blocks(_COMBINED_VALUES)
+        for start, block in blocks:
             yield slice(start, start + len(block)), block.load()
 
     @cached_property
@@ -43,11 +76,27 @@ class InstanceProducts:
         means, variances = np.hsplit(integrate(self.bags, "mean_var"), 2)
         return moment_bounds(np.square(means) + variances)
 
+    @cached_property
+    def rough_error(self) -> float:
+        # Instances that fit in the cache gain nothing by float32.
+        if self.n_values <= BLOCK_VALUES:
+            return np.inf
+        large_entry = float(np.quantile(self.entry_bounds[0].max(axis=1), 0.9))
+        return _FLOAT32_ERROR * (1 + large_entry**2)
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        return Covariance.of(self.bags)
+
+    def is_wide(self, n_scores: int) -> bool:
+        m = self.bags.n_features
+        return m >= WIDE_FEATURES and self.n_values * m * n_scores >= _WIDE_OPERATIONS
+
     def working_values(self, n_scores: int, n_heads: int) -> float:
-        products = 3.0 * self.bags.n_instances * (n_scores + 1) * n_heads
-        return (
-            products + 3 * min(self.n_values, _COMBINED_VALUES // 4) + self.n_values * (not self.is_held) / 2
-        )
+        projections = 3.0 * self.bags.n_instances * (n_scores + 1) * n_heads
+        block = 3 * min(self.n_values, _COMBINED_VALUES // 4)
+        rounded_copy = 0.0 if self.is_held else self.n_values / 2
+        return projections + block + rounded_copy
 
     def _times(self, vectors: Floats) -> Floats:
         """[Āᵢ; μᵢᵀ 1] v for each row v: (n, k, m+1)."""
@@ -57,10 +106,11 @@ class InstanceProducts:
         return out
 
     def pool(self, r: Floats) -> Floats:
-        # A point is scored, and then a step pools with the same r.
-        if (latest := self._pooled) is None or not np.array_equal(r, latest[0]):
-            latest = self._pooled = r.copy(), self._times(r.T)[:, :, :-1].mT
-        return latest[1].copy()
+        latest = self._pooled
+        if latest is None or not np.array_equal(r, latest.r):
+            latest = _Pooled(r.copy(), self._times(r.T)[:, :, :-1].mT)
+            self._pooled = latest
+        return latest.means.copy()
 
     def adjoint(self, w: Floats) -> Floats:
         n_scores, m, k = w.shape
@@ -70,9 +120,11 @@ class InstanceProducts:
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         w, r = checked_factors(w, r, self.bags.n_features, self.bags.n_features + 1)
-        latest = self._latest if w.any() else (w, r, np.zeros((len(self.bags), len(w))))
-        if latest is not None and np.array_equal(w, latest[0]) and np.array_equal(r, latest[1]):
-            return latest[2].copy(), partial(self._pullback, w, r)
+        if not w.any():
+            return np.zeros((len(self.bags), len(w))), partial(self._pullback, w, r)
+        latest = self._scored
+        if latest is not None and np.array_equal(w, latest.w) and np.array_equal(r, latest.r):
+            return latest.scores.copy(), partial(self._pullback, w, r)
         if w.shape[0] == w.shape[2] == 1:
             scores, pullback = self._one_score(w, r)
         elif self.is_held:
@@ -80,7 +132,7 @@ class InstanceProducts:
         else:
             scores = np.vstack([Rows(b.instances, b.offsets)(w, r)[0] for _, b in self._blocks()])
             pullback = partial(self._pullback, w, r)
-        self._latest = w, r, scores.copy()
+        self._scored = _Scored(w, r, scores.copy())
         return scores, pullback
 
     def _pullback(self, w: Floats, r: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
@@ -94,8 +146,27 @@ class InstanceProducts:
 
     def scores_of(self, bags: Ints, rough: bool) -> Scorer:
         if rough:
-            return Rows.rounded(self.bags, bags)
+            return self._rounded_rows(bags)
         return InstanceProducts(view_of(self.bags, np.isin(np.arange(len(self.bags)), bags))).scores
+
+    def _rounded_rows(self, bags: Ints) -> Rows:
+        """A float32 copy of `bags`, which is kept until other bags are asked for."""
+        latest = self._rounded
+        if latest is not None and np.array_equal(latest.bags, bags):
+            return latest.rows
+        # The old copy goes before the new one comes.
+        del latest
+        self._rounded = None
+        rows = Rows.rounded(self.bags, bags)
+        self._rounded = _Rounded(bags.copy(), rows)
+        return rows
+
+    def sketch(self, bags: Ints, theta: Floats, r: Floats, earlier: Sketch | None, coarse: bool) -> Sketch:
+        rows = self._rounded_rows(bags)
+        if self.bags.n_features >= _LANCZOS_FEATURES:
+            return lanczos_sketch(rows, theta, r, earlier)
+        sampled = _sparsified(theta, _COARSE_SHARE if coarse else _FINE_SHARE)
+        return Sketch(rows.combine(sampled).reshape(-1, len(r)), np.eye(len(r)))
 
     def _one_score(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         """With so few vectors, one compiled read beats the matrix products."""
@@ -107,13 +178,26 @@ class InstanceProducts:
         return pooled @ w[0], pullback
 
     def combine(self, coefficients: Floats) -> Floats:
+        if self.is_wide(coefficients.shape[1]):
+            # This is the proof that ends a solve, and it may need the memory.
+            self._rounded = None
         parts = (Rows(b.instances, b.offsets).combine(coefficients[place]) for place, b in self._blocks())
         return reduce(operator.iadd, parts)
 
     def jacobian_rows(self, w: Floats, r: Floats, bags: Ints, scores: Ints) -> tuple[Floats, Floats]:
-        found = np.empty((len(bags), *w.shape[1:])), np.empty((len(bags), *r.shape))
-        held, bags = (self.bags, bags) if self.is_held else (self.bags[bags].load(), np.arange(len(bags)))
-        kernels.instance_jacobian(
-            for_kernel(held.instances), held.offsets, w.copy(), r.copy(), bags, scores, *found
-        )
-        return found
+        in_w = np.empty((len(bags), *w.shape[1:]))
+        in_r = np.empty((len(bags), *r.shape))
+        held = self.bags
+        if not self.is_held:
+            held = self.bags[bags].load()
+            bags = np.arange(len(bags))
+        instances = for_kernel(held.instances)
+        kernels.instance_jacobian(instances, held.offsets, w.copy(), r.copy(), bags, scores, in_w, in_r)
+        return in_w, in_r
+
+
+def _sparsified(theta: Floats, share: float) -> Floats:
+    """`theta` with most of its small entries made zero, and the others raised so that each keeps its mean."""
+    least = share * np.sqrt(np.mean(theta**2))
+    is_kept = np.abs(theta) > least * np.random.default_rng(0).random(theta.shape)
+    return np.where(is_kept, np.copysign(np.maximum(np.abs(theta), least), theta), 0.0)

@@ -1,82 +1,132 @@
 """Products with matrices that are held in memory."""
 
-from functools import cached_property, partial
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from wgi.core.bags import for_kernel
+from wgi.core.covariance import Covariance
 from wgi.core.errors import InputError
 from wgi.core.types import Floats, Ints
-from wgi.solvers._products import Pullback, Scorer, checked_factors, kernels, moment_bounds
+from wgi.solvers._products import Products, Pullback, Scorer, checked_factors, moment_bounds
 
 # With fewer features, a second copy of many bags' moments is not worth its memory.
 _LEAST_HALVED = 13
 _ALWAYS_HALVED = 1 << 22
+# Matrices are gathered this many numbers at a time, which stay in the cache.
+_GATHERED_VALUES = 1 << 16
 
 
-class _Packed(NamedTuple):
-    """A row of `values` a bag, in which Ā[a, b] is at `places[a, b]`."""
+@dataclass(frozen=True, eq=False)
+class _Flat:
+    """Matrices of one `shape`, each a row of `values`."""
 
     values: Floats
-    places: Ints
+    shape: tuple[int, ...]
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
-        w, r = checked_factors(w, r, *self.places.shape)
-        return kernels.scores(*self, w, r), partial(self._pullback, w, r)
+        w, r = checked_factors(w, r, *self.shape)
+        stacked = w.reshape(-1, r.shape[1])
 
-    def _pullback(self, w: Floats, r: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
-        found = np.empty(w.shape), np.empty(r.shape)
-        kernels.pull_back(*self, np.ascontiguousarray(coefficients), w, r, *found)
-        return found
+        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
+            combined = self.combine(coefficients).reshape(-1, len(r))
+            return combined.dot(r).reshape(w.shape), combined.T.dot(stacked)
+
+        return self.values.dot(self._folded(stacked.dot(r.T).reshape(len(w), -1)).T), pullback
 
     def combine(self, coefficients: Floats) -> Floats:
         if coefficients.shape[:-1] != (len(self.values),):
             raise InputError(f"multipliers {coefficients.shape} do not fit {len(self.values)} bags")
-        return kernels.combine(*self, np.array(coefficients, np.float64, order="C"))
+        return self._unfolded(coefficients.T.dot(self.values))
+
+    def _folded(self, W: Floats) -> Floats:
+        """From each score's flattened W, its coefficient on each column of `values`."""
+        return W
+
+    def _unfolded(self, rows: Floats) -> Floats:
+        return rows.reshape(-1, *self.shape)
 
 
-class StoredMatrices:
-    """Any matrices, (n, a, b), at O(ab) each. They are kept as `moments`, the name in earlier pickles."""
+@dataclass(frozen=True, eq=False)
+class _Halved(_Flat):
+    """The upper triangles of augmented moments. Ā[a, b] is in the column `places[a, b]` of `values`.
+
+    Each column stands for the flattened entry `upper`, and if it `is_mirrored` for `lower` too.
+    """
+
+    places: Ints
+    upper: Ints
+    lower: Ints
+    is_mirrored: Floats
+
+    @staticmethod
+    def of(moments: Floats) -> "_Halved":
+        n, m, width = moments.shape
+        rows, columns = np.triu_indices(m, m=width)
+        is_mirrored = (rows < columns) & (columns < m)
+        upper = rows * width + columns
+        lower = np.where(is_mirrored, columns * width + rows, upper)
+        places = np.empty(m * width, np.int64)
+        places[upper] = np.arange(len(upper))
+        places[lower] = np.arange(len(upper))
+        values = moments.reshape(n, -1).take(upper, axis=1)
+        return _Halved(values, (m, width), places.reshape(m, width), upper, lower, is_mirrored.astype(float))
+
+    def _folded(self, W: Floats) -> Floats:
+        return W.take(self.upper, axis=1) + self.is_mirrored * W.take(self.lower, axis=1)
+
+    def _unfolded(self, rows: Floats) -> Floats:
+        return rows.take(self.places, axis=1)
+
+
+class StoredMatrices(Products):
+    """Any `matrices`, (n, a, b), at O(ab) each."""
 
     def __init__(self, matrices: Floats) -> None:
-        self.moments = for_kernel(matrices)
+        self.matrices = matrices
+        self.shape = matrices.shape
         self.n_values = matrices.size
 
     @cached_property
     def entry_bounds(self) -> tuple[Floats, Floats]:
         # An entry is no larger than the largest of its row, nor than that of its column.
-        sizes = np.abs(self.moments)
+        sizes = np.abs(self.matrices)
         return np.sqrt(sizes.max(axis=2)), np.sqrt(sizes.max(axis=1))
 
     @cached_property
-    def _packed(self) -> _Packed:
-        n, height, width = self.moments.shape
-        return _Packed(self.moments.reshape(n, -1), np.arange(height * width).reshape(height, width))
+    def _flat(self) -> _Flat:
+        return _Flat(self.matrices.reshape(len(self.matrices), -1), self.shape[1:])
 
     def working_values(self, n_scores: int, n_heads: int) -> float:
-        return 1.5 * self.n_values + 8.0 * len(self.moments) * (n_scores + self.moments.shape[1])
+        n, height, _ = self.shape
+        return 1.5 * self.n_values + 8.0 * n * (n_scores + height)
 
     def pool(self, r: Floats) -> Floats:
-        n, height, width = self.moments.shape
-        return (self.moments.reshape(-1, width) @ r).reshape(n, height, -1)
+        n, height, width = self.shape
+        return (self.matrices.reshape(-1, width) @ r).reshape(n, height, -1)
 
     def adjoint(self, w: Floats) -> Floats:
-        return self.moments.mT[:, None] @ w
+        return self.matrices.mT[:, None] @ w
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
-        return self._packed.scores(w, r)
+        return self._flat.scores(w, r)
 
     def scores_of(self, bags: Ints, rough: bool) -> Scorer:
-        return self._packed._replace(values=for_kernel(self._packed.values[bags])).scores
+        return replace(self._flat, values=self._flat.values[bags]).scores
 
     def combine(self, coefficients: Floats) -> Floats:
-        return self._packed.combine(coefficients)
+        return self._flat.combine(coefficients)
 
     def jacobian_rows(self, w: Floats, r: Floats, bags: Ints, scores: Ints) -> tuple[Floats, Floats]:
-        found = np.empty((len(bags), *w.shape[1:])), np.empty((len(bags), *r.shape))
-        kernels.stored_jacobian(for_kernel(self.moments), w.copy(), r.copy(), bags, scores, *found)
-        return found
+        in_w = np.empty((len(bags), *w.shape[1:]))
+        in_r = np.empty((len(bags), *r.shape))
+        step = 1 + _GATHERED_VALUES // self.matrices[0].size
+        for first in range(0, len(bags), step):
+            pairs = slice(first, first + step)
+            gathered = self.matrices[bags[pairs]]
+            np.dot(gathered.reshape(-1, len(r)), r, out=in_w[pairs].reshape(-1, r.shape[1]))
+            np.matmul(gathered.mT, w[scores[pairs]], out=in_r[pairs])
+        return in_w, in_r
 
 
 class StoredMoments(StoredMatrices):
@@ -84,24 +134,22 @@ class StoredMoments(StoredMatrices):
 
     @cached_property
     def entry_bounds(self) -> tuple[Floats, Floats]:
-        return moment_bounds(np.einsum("iaa->ia", self.moments[:, :, :-1]))
+        return moment_bounds(np.einsum("iaa->ia", self.matrices[:, :, :-1]))
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        variances, axes = np.linalg.eigh(self.matrices[:, :, :-1].mean(axis=0))
+        return Covariance(axes, np.abs(variances), rest=0.0)
 
     @cached_property
     def _means(self) -> Floats:
-        return self.moments[:, :, -1].copy()
+        return self.matrices[:, :, -1].copy()
 
     @cached_property
-    def _packed(self) -> _Packed:
-        """Half of the entries will do."""
-        flat, places = super()._packed
-        m = self.moments.shape[1]
-        if m < _LEAST_HALVED and self.n_values > _ALWAYS_HALVED:
-            return _Packed(flat, places)
-        rows, columns = np.triu_indices(m, m=m + 1)
-        values = flat.take(places[rows, columns], axis=1)
-        places[rows, columns] = np.arange(len(rows))
-        places[:, :m] = np.where(np.tri(m, dtype=bool), places[:, :m].T, places[:, :m])
-        return _Packed(for_kernel(values), places)
+    def _flat(self) -> _Flat:
+        if self.shape[1] < _LEAST_HALVED and self.n_values > _ALWAYS_HALVED:
+            return super()._flat
+        return _Halved.of(self.matrices)
 
     def adjoint(self, w: Floats) -> Floats:
         n_scores, m, k = w.shape

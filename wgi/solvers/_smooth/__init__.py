@@ -1,1 +1,1 @@
-"""Minimising over all the factors at once."""
+"""The parts of the first-order solvers. `wgi.solvers` exports those that a caller can swap."""

@@ -1,4 +1,4 @@
-"""The inner loop of the smooth phase: the L-BFGS recursion and the preconditioners."""
+"""The compiled parts of a round: the L-BFGS recursion, and the Gauss–Newton preconditioner's solves."""
 
 import numpy as np
 
@@ -33,7 +33,8 @@ def bfgs_direction(
     steps = past[0]
     changes = past[1]
     guessed = past[2]
-    shares, curvatures = np.empty((2, count))
+    shares = np.empty(count)
+    curvatures = np.empty(count)
     for j in range(len(out)):
         out[j] = -gradient[j]
     for k in range(count - 1, -1, -1):

@@ -44,13 +44,16 @@ class ProximalSteps:
         for iteration in count(1):
             new, length = smooth.descend(ahead, length)
             # Momentum starts again where it has turned against the step.
-            momentum = 1.0 if np.vdot((ahead - new) / smooth.steps, new - x) > 0 else momentum
-            following = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
-            x, ahead, momentum = new, new + (momentum - 1) / following * (new - x), following
+            if np.vdot((ahead - new) / smooth.steps, new - x) > 0:
+                momentum = 1.0
+            next_momentum = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
+            ahead = new + (momentum - 1) / next_momentum * (new - x)
+            x = new
+            momentum = next_momentum
             if iteration % _STRIDE == 0:
                 found = smooth.point_of(x)
                 length = 1.5 * length
-                alpha = problem._dual.multipliers_at(problem.scores(*found))
+                alpha = problem.multipliers(problem.scores(*found))
                 error = block_errors(problem, found, alpha)[block]
                 gain = before - problem.objective(*found)
                 if error <= max(gain, self.tol * before) / 3 or iteration >= self._limit or self.is_late():
@@ -78,7 +81,7 @@ class _BlockProblem:
         self.penalty = problem.penalty if block == "r" else None
         # In the w step every score has the same features; in the r step they share the unknowns instead.
         features = problem.pool(point.r)[:, None] if block == "w" else problem.adjoint(point.w)
-        costs = problem.costs[:, 0]
+        costs = problem.costs.mean(axis=1)
         self.means = np.tensordot(costs / costs.sum(), features, 1)
         self.features = (features - self.means).reshape(*features.shape[:2], -1)
         squares = (costs @ np.square(self.features).sum(axis=1)).reshape(-1, self.shape[-1])
@@ -96,8 +99,8 @@ class _BlockProblem:
 
     def point_of(self, x: Floats) -> Point:
         unknowns = x[: self.size].reshape(self.shape)
-        w, r = (unknowns, self.point.r) if self.block == "w" else (self.point.w, unknowns)
-        return Point(w, r, x[self.size :] + self._shift(unknowns))
+        b = x[self.size :] + self._shift(unknowns)
+        return Point(unknowns, self.point.r, b) if self.block == "w" else Point(self.point.w, unknowns, b)
 
     def gradient(self, x: Floats) -> Floats:
         """Of all but the penalty."""

@@ -38,7 +38,7 @@ class BlockLoss(NamedTuple):
         for model, own_costs in zip(models, costs.T, strict=True):
             heads = [_Head(self, block, means, q, c) for q, c in zip(model.q.T, model.c, strict=True)]
             pooled = np.hstack([head.pooled() for head in heads])
-            values, gradients = self.loss._value_and_gradient(y, pooled @ model.coef.T + model.intercept)
+            values, gradients = self.loss.value_and_gradient(y, pooled @ model.coef.T + model.intercept)
             gradients *= own_costs[:, None]
             cotangents = (gradients @ model.coef).reshape(len(y), len(heads), -1)
             r_gradient = np.array([head.gradient(cotangents[:, place]) for place, head in enumerate(heads)]).T

@@ -10,28 +10,25 @@ vectors of a matrix (1981).
 
 import numpy as np
 
+from wgi.core.eigen import leading_eigenpairs
 from wgi.core.types import Floats
-from wgi.solvers._products import Scorer
-from wgi.solvers.result import Point
+from wgi.solvers._products import Scorer, Sketch
 
-BLOCK_SIZE = 6
+_BLOCK_SIZE = 6
 _FEWEST_STEPS = 5
 _MOST_STEPS = 10
+# The largest value has settled once a step raises it by less than this fraction.
 _SETTLED = 0.02
 
 
-def projected_dual_matrix(
-    scorer: Scorer, theta: Floats, point: Point, guess: Floats | None
-) -> tuple[Floats, Floats]:
-    """M V and V, for the stacked M = Σᵢ θᵢₗ Āᵢ and an orthonormal V that spans r and M's leading vectors.
-
-    The columns of `guess` are directions to start from, beside r.
-    """
-    n_scores, m, _ = point.w.shape
+def lanczos_sketch(scorer: Scorer, theta: Floats, r: Floats, earlier: Sketch | None) -> Sketch:
+    """`Products.sketch` for the augmented moments that `scorer` multiplies by."""
+    n_scores = theta.shape[1]
+    m = len(r) - 1
     rng = np.random.default_rng(0)
-    is_live = point.r.any(axis=0)
-    further = rng.standard_normal((len(point.r), BLOCK_SIZE)) if guess is None else guess
-    right = np.linalg.qr(np.hstack([point.r[:, is_live], further])).Q
+    heads = r[:, r.any(axis=0)]
+    further = rng.standard_normal((m + 1, _BLOCK_SIZE)) if earlier is None else _next_heads(earlier, heads)
+    right = np.linalg.qr(np.hstack([heads, further])).Q
     left = np.linalg.qr(rng.standard_normal((n_scores * m, right.shape[1]))).Q
     lefts = left
     rights = right
@@ -39,8 +36,10 @@ def projected_dual_matrix(
     largest = 0.0
     for step in range(1, _MOST_STEPS + 1):
         # A vector-Jacobian product gives both M right and Mᵀ left.
-        image, preimage = scorer(left.reshape(n_scores, m, -1), right)[1](theta)
-        images = np.hstack([images, image := image.reshape(len(left), -1)])
+        _, pullback = scorer(left.reshape(n_scores, m, -1), right)
+        image, preimage = pullback(theta)
+        image = image.reshape(len(left), -1)
+        images = np.hstack([images, image])
         before = largest
         largest = np.sqrt(np.linalg.eigvalsh(images.T @ images)[-1])
         if step == _MOST_STEPS or (step >= _FEWEST_STEPS and largest <= (1 + _SETTLED) * before):
@@ -49,10 +48,17 @@ def projected_dual_matrix(
         right = _new_directions(preimage, rights)
         lefts = np.hstack([lefts, left])
         rights = np.hstack([rights, right])
-    return images, rights
+    return Sketch(images, rights)
+
+
+def _next_heads(earlier: Sketch, heads: Floats) -> Floats:
+    """The leading right singular vectors of the `earlier` matrix, outside the span of `heads`."""
+    taken = np.linalg.qr(earlier.basis.T @ heads).Q
+    rest = earlier.matrix - earlier.matrix @ taken @ taken.T
+    return earlier.basis @ leading_eigenpairs(rest.T @ rest, _BLOCK_SIZE)[1]
 
 
 def _new_directions(block: Floats, basis: Floats) -> Floats:
     """The leading orthonormal directions of `block` outside the span of `basis`."""
-    found = np.linalg.svd(block - basis @ (basis.T @ block), full_matrices=False).U[:, :BLOCK_SIZE]
+    found = np.linalg.svd(block - basis @ (basis.T @ block), full_matrices=False).U[:, :_BLOCK_SIZE]
     return np.linalg.qr(np.hstack([basis, found])).Q[:, basis.shape[1] :]

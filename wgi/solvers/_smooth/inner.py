@@ -1,0 +1,123 @@
+"""The inner methods, which minimise a round's `Subproblem`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wgi.core.checks import check_count
+from wgi.core.types import Floats
+from wgi.solvers._smooth.bfgs import minimize
+from wgi.solvers._smooth.rank_zero import best_linear_part
+from wgi.solvers._smooth.spectra import bags_of_some_cost
+from wgi.solvers._smooth.subproblem import Preconditioner, Subproblem
+from wgi.solvers.result import Point, UnsupportedProblemError
+
+# v and b are solved for to within this share of a round's accuracy, since their error spoils the gradient.
+_LINEAR_SHARE = 1 / 300
+
+
+@dataclass(frozen=True)
+class LBFGS:
+    """Preconditioned L-BFGS on all the unknowns at once: the usual inner method of `Lagrangian`.
+
+    Parameters
+    ----------
+    n_steps : int, default=30
+        The most steps in a round. It remembers them all.
+
+    References
+    ----------
+    Nocedal, Updating quasi-Newton matrices with limited storage (1980).
+    """
+
+    n_steps: int = 30
+
+    def __post_init__(self) -> None:
+        check_count("n_steps", self.n_steps)
+
+    def __call__(self, subproblem: Subproblem, preconditioner: Preconditioner) -> Point:
+        x = minimize(
+            subproblem,
+            subproblem.start,
+            self.n_steps,
+            subproblem.gradient_tol,
+            preconditioner(subproblem),
+            is_late=subproblem.is_late,
+            has_changed=subproblem.update_multipliers,
+            noise=subproblem.noise,
+        )
+        return subproblem.point_of(x)
+
+
+@dataclass(frozen=True)
+class VariableProjection:
+    """L-BFGS on w and r alone, with v and b solved for at each point: an inner method for wide bags.
+
+    There a gradient in w and r takes two passes over the instances, and one in v and b costs little. It needs
+    a smooth loss.
+
+    Parameters
+    ----------
+    n_steps : int, default=20
+        The steps in a round.
+
+    References
+    ----------
+    Golub and Pereyra, The differentiation of pseudo-inverses and nonlinear least squares problems whose
+    variables separate (1973).
+    """
+
+    n_steps: int = 20
+
+    def __post_init__(self) -> None:
+        check_count("n_steps", self.n_steps)
+
+    def __call__(self, subproblem: Subproblem, preconditioner: Preconditioner) -> Point:
+        problem = subproblem.problem
+        if not problem.loss.has("gradient"):
+            raise UnsupportedProblemError(f"VariableProjection needs a smooth loss, not {problem.loss.name}")
+        start = subproblem.point
+        bags = bags_of_some_cost(problem)
+        scorer = problem.products.scores_of(bags, subproblem.is_rough)
+        best = start
+        least = np.inf
+
+        def factors_of(x: Floats) -> tuple[Floats, Floats]:
+            return x[: start.w.size].reshape(start.w.shape), x[start.w.size :].reshape(start.r.shape)
+
+        def objective(x: Floats) -> tuple[float, Floats]:
+            nonlocal best, least
+            w, r = factors_of(x)
+            own_scores, pullback = scorer(w, r)
+            scores = np.zeros(problem.y.shape)
+            scores[bags] = own_scores
+            guess = best._replace(w=w, r=r)
+            point = best_linear_part(problem, guess, scores, _LINEAR_SHARE * subproblem.accuracy)
+            if point.v is not None:
+                scores += problem.covariates @ point.v.T
+            value, theta = subproblem.term(scores - point.b)
+            value += problem.regularizer(w, r, point.v)
+            if value < least:
+                best = point
+                least = value
+            in_w, in_r = pullback(theta[bags])
+            if problem.ridge:
+                stacked = w.reshape(-1, r.shape[1])
+                in_w = in_w - problem.ridge * w @ (r.T @ r)
+                in_r = in_r - problem.ridge * r @ (stacked.T @ stacked)
+            return value, x - np.concatenate([in_w, in_r], axis=None)
+
+        whole_inverse = preconditioner(subproblem)
+        zero = Point(*map(np.zeros_like, start))
+
+        def inverse_hessian(gradient: Floats) -> Floats:
+            # With v and b minimised out, the inverse Hessian is that block of the whole one.
+            assert whole_inverse is not None
+            in_w, in_r = factors_of(gradient)
+            step = subproblem.point_of(whole_inverse(subproblem.vector_of(zero._replace(w=in_w, r=in_r))))
+            return np.concatenate([step.w, step.r], axis=None)
+
+        x = np.concatenate([start.w, start.r], axis=None)
+        guess = None if whole_inverse is None else inverse_hessian
+        minimize(objective, x, self.n_steps, 0.0, guess, is_late=subproblem.is_late)
+        return best

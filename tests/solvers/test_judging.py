@@ -30,7 +30,7 @@ from wgi.solvers import (
     solve,
 )
 from wgi.solvers._common import clock
-from wgi.solvers._qp.cvxpy_backend import _solve_interruptibly
+from wgi.solvers._qp.cvxpy_backend import interruptibly
 from wgi.solvers._qp.interior_point import interior_point
 from wgi.solvers._qp.steps import step_qps
 
@@ -153,6 +153,20 @@ def test_a_back_ends_options_are_honoured_or_named(convex):
     for back_end in ("osqp", "scs", "clarabel"):
         with pytest.raises(ValueError, match="option eps_absolute=1"):
             solve(problem.replace(n_heads=1), Alternating(back_end, qp_options={"eps_absolute": 1}))
+
+
+@pytest.mark.parametrize(("scale", "offset", "C"), [(30, 100, 1.0), (1, 0, 1000.0)])
+def test_a_penalty_on_W_is_solved_to_the_optimum_and_not_to_the_back_ends_word(scale, offset, C):
+    y = np.arange(20) % 2
+    bags = np.random.default_rng(0).standard_normal((20, 4, 3)) + 0.4 * y[:, None, None]
+    problem = JointProblem(
+        scale * bags + offset, y, C, None, loss="logistic", matrix_penalty=lambda W: 0.3 * cp.sum(cp.abs(W))
+    )
+    result = solve(problem)
+    assert result.converged
+    assert result.objective == pytest.approx(solve(problem, "nuclear:clarabel").objective, rel=1e-2)
+    with pytest.warns(SolverWarning, match="try the solver nuclear:clarabel"):
+        assert solve(problem, Nuclear("scs", {"eps_abs": 1e-2, "eps_rel": 1e-2})).status == Status.INEXACT
 
 
 def test_multistart_keeps_a_history_of_the_best_so_far():
@@ -278,14 +292,8 @@ def test_every_wait_for_cvxpy_has_a_time_out_as_ctrl_c_on_windows_needs(monkeypa
         waits.append(timeout)
         return wait(condition, timeout)
 
-    class Slow:
-        unpack_results = None
-
-        def solve(self, solver):
-            time.sleep(0.05)
-
     # A thread's own start waits too, for a moment.
     monkeypatch.setattr(threading.Thread, "start", lambda thread: _thread.start_new_thread(thread.run, ()))
     monkeypatch.setattr(threading.Condition, "wait", watched)
-    _solve_interruptibly(Slow(), "CLARABEL", {})
+    interruptibly(lambda: time.sleep(0.05))
     assert waits and None not in waits

@@ -21,7 +21,7 @@ from wgi.solvers._common.blocks import STEP_ACCURACY, Step, StepSolver
 from wgi.solvers._common.factors import best_rescaled, descent_directions, rescaled, without_heads, zero_heads
 from wgi.solvers._common.settings import TERMS
 from wgi.solvers._common.starts import starting_point
-from wgi.solvers._qp.cvxpy_backend import check_size, installed_solver
+from wgi.solvers._qp.cvxpy_backend import check_installed, check_size
 from wgi.solvers._qp.hinge_qp import QPSolver
 from wgi.solvers._qp.steps import DenseSteps
 from wgi.solvers.penalties import has
@@ -137,7 +137,7 @@ class Alternating(Algorithm):
 
     def check_installed(self) -> None:
         if self._uses_cvxpy:
-            installed_solver(str(self.qp))
+            check_installed(str(self.qp))
 
     def check_size(self, problem: JointProblem) -> None:
         if self._uses_cvxpy and (k := problem.n_heads):

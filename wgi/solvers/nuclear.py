@@ -8,20 +8,29 @@ minimization (2010).
 """
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from wgi.core.errors import InputError
+from wgi.core.types import Floats
 from wgi.solvers._common import lazy_cvxpy as cp
 from wgi.solvers._common.algorithm import Algorithm, Rank, Support, register
 from wgi.solvers._common.factors import refactored
 from wgi.solvers._common.settings import MATRIX_TERMS
-from wgi.solvers._qp.cvxpy_backend import check_size, installed_solver, run_cvxpy
+from wgi.solvers._qp.cvxpy_backend import check_installed, check_size, run_cvxpy
 from wgi.solvers.cvxpy_steps import loss_terms, matrix_terms, solved_point
+from wgi.solvers.duality import Spectrum
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Status, relative_gap
 from wgi.solvers.run import Run
+
+# With terms in W, SCS goes on at a tenth of its tolerance while the gap is open, down to this one.
+_FINEST_TOL = 1e-10
+# For the small programs in W alone, which hold no data.
+_ACCURATE = {"eps_abs": 1e-9, "eps_rel": 1e-9}
+# Singular values below this share of the largest are the back end's noise.
+_NOISE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -30,9 +39,10 @@ class Nuclear(Algorithm):
 
     .. math:: \min_{W, b} \ \|W\|_* + \tfrac{\text{ridge}}{2} \|W\|^2 + C \sum_i s_i\, \ell(y_i, f_i)
 
-    Its answer counts as converged only if its multipliers also prove a gap of 1%. No dual formula covers
-    a `matrix_penalty` or `matrix_constraints`. With them, converged means that the solver says so, that the
-    point is feasible, and that its true objective is within 1% of the solver's own figure.
+    Its answer counts as converged only if its multipliers also prove a gap of 1%. For that, a
+    `matrix_penalty` and `matrix_constraints` are replaced by a tangent from below, which a small program
+    finds, and SCS goes on with smaller tolerances until the gap closes. The result does not report that
+    bound, since it rests on the back end's accuracy.
 
     Parameters
     ----------
@@ -70,7 +80,7 @@ class Nuclear(Algorithm):
         return self.back_end == "scs"
 
     def check_installed(self) -> None:
-        installed_solver(self.back_end)
+        check_installed(self.back_end)
 
     def check_size(self, problem: JointProblem) -> None:
         m, width = problem.matrix_shape
@@ -81,46 +91,149 @@ class Nuclear(Algorithm):
         check_size(problem.y.size, n_values, "Use lagrangian.")
 
     def minimize(self, problem: JointProblem, run: Run) -> Point:
-        n_scores = problem.n_scores
-        m, width = problem.matrix_shape
-        moments = problem.matrices.reshape(problem.n_bags, -1)
-        stacked = cp.Variable((n_scores * m, width))
-        b, loss, margins = loss_terms(problem, moments @ cp.reshape(stacked, (n_scores, -1), order="C").T)
-        if problem.ridge:
-            loss += problem.ridge / 2 * cp.sum_squares(stacked)
         # Trying the penalty on numbers first names any fault in it.
         problem.objective(*run.init)
-        penalty, constraints = matrix_terms(problem, stacked)
-        program = cp.Problem(cp.Minimize(cp.normNuc(stacked) + loss + penalty), [margins, *constraints])
+        program = _program(problem)
+        best = run.init
+        least = (True, np.inf)
+        tol = run.tol
+        while run.status is None:
+            if not run_cvxpy(program.whole, self.back_end.upper(), run, self._options(tol, run)):
+                run.status = _failure(problem, program, run)
+                break
+            point = _point(problem, program, run)
+            # Recording counts one iteration itself.
+            run.n_iter += (program.whole.solver_stats.num_iters or 1) - 1
+            run.record(point.w, point.r, point.b, program.margins.dual_value, v=point.v)
+            objective = run.history[-1].objective
+            rank = (problem.violation(*point) > FEASIBILITY_TOL, objective)
+            if rank <= least:
+                best = point
+                least = rank
+            run.status = self._verdict(program, least[1], tol, run)
+            tol /= 10
+        return best
 
-        solver = self.back_end.upper()
-        limits: dict[str, dict[str, Any]] = {
-            "SCS": {"eps_abs": run.tol, "eps_rel": run.tol, "max_iters": run.max_iter},
-            "CLARABEL": {"max_iter": run.max_iter},
-        }
-        if not run_cvxpy(program, solver, run, limits.get(solver, {}) | self.options):
-            if program.status == cp.UNBOUNDED and problem.matrix_penalty is not None:
-                raise InputError("with this matrix_penalty the objective is unbounded below")
-            failure = Status.NO_FEASIBLE_POINT if "infeasible" in str(program.status) else Status.FAILED
-            run.status = Status.TIME_LIMIT if run.is_late() else failure
-            return run.init
-        if constraints and max(np.max(item.violation()) for item in constraints) > FEASIBILITY_TOL / 10:
-            # A first-order solver meets constraints only roughly. The projection has no data, so is quick.
-            rough = stacked.value
-            nearest = cp.Problem(cp.Minimize(cp.sum_squares(stacked - rough)), constraints)
-            if not run_cvxpy(nearest, "SCS", run, {"eps_abs": 1e-9, "eps_rel": 1e-9}):
-                stacked.value = rough
-        W = stacked.value.reshape(n_scores, m, width)
-        point = refactored(solved_point(program, W, np.eye(width), b), cutoff=1e-8)
-        run.n_iter = (program.solver_stats.num_iters or 1) - 1
-        run.record(point.w, point.r, point.b, margins.dual_value, v=point.v)
-        least = run.lower_bound if problem.is_plain else program.value
-        is_near = least is None or abs(relative_gap(problem.objective(*point), least)) <= self.trusted_gap
-        if program.status == cp.OPTIMAL and is_near:
-            run.status = Status.CONVERGED
-        run.status = run.status or Status.INEXACT
-        return point
+    def _verdict(self, program: "_Program", objective: float, tol: float, run: Run) -> Status | None:
+        """How the run ends, or None if SCS should go on from its answer at a smaller tolerance."""
+        problem = run.problem
+        if program.whole.status != cp.OPTIMAL:
+            return run.status or Status.INEXACT
+        if not problem.loss.has("conjugate"):
+            return run.status or Status.FINISHED
+        bound = _bound_by_tangent(problem, program, run) if problem.has_matrix_terms else run.lower_bound
+        if bound is not None and abs(relative_gap(objective, bound)) <= self.trusted_gap:
+            return Status.CONVERGED
+        has_own_limits = bool({"eps_abs", "eps_rel", "max_iters"} & set(self.options))
+        can_sharpen = self.back_end.upper() == "SCS" and not has_own_limits and tol > _FINEST_TOL
+        # Without terms in W, `lagrangian` is the quicker way to an accurate answer.
+        if problem.has_matrix_terms and can_sharpen:
+            return run.status
+        return run.status or Status.INEXACT
+
+    def _options(self, tol: float, run: Run) -> dict[str, Any]:
+        iterations_left = run.max_iter - run.n_iter
+        match self.back_end.upper():
+            case "SCS":
+                return {"eps_abs": tol, "eps_rel": tol, "max_iters": iterations_left} | self.options
+            case "CLARABEL":
+                return {"max_iter": iterations_left} | self.options
+        return self.options
 
 
 register(Nuclear("scs"), preference=4)
 register(Nuclear("clarabel"))
+
+
+class _Program(NamedTuple):
+    """The `whole` program, and its variables.
+
+    The constraint `margins` has the loss's multipliers. Any terms in W act on a copy of it, so that the
+    constraint `link` has their slope.
+    """
+
+    whole: Any
+    stacked: Any
+    b: Any
+    margins: Any
+    link: Any
+
+
+def _program(problem: JointProblem) -> _Program:
+    height, width = problem.matrix_shape
+    stacked = cp.Variable((problem.n_scores * height, width))
+    by_score = cp.reshape(stacked, (problem.n_scores, -1), order="C")
+    b, loss, margins = loss_terms(problem, problem.matrices.reshape(problem.n_bags, -1) @ by_score.T)
+    if problem.ridge:
+        loss += problem.ridge / 2 * cp.sum_squares(stacked)
+    objective = cp.normNuc(stacked) + loss
+    if not problem.has_matrix_terms:
+        return _Program(cp.Problem(cp.Minimize(objective), [margins]), stacked, b, margins, None)
+    copy = cp.Variable(stacked.shape)
+    link = stacked == copy
+    penalty, constraints = matrix_terms(problem, copy)
+    whole = cp.Problem(cp.Minimize(objective + penalty), [margins, link, *constraints])
+    return _Program(whole, stacked, b, margins, link)
+
+
+def _failure(problem: JointProblem, program: _Program, run: Run) -> Status:
+    """Why the back end gave no answer."""
+    if program.whole.status == cp.UNBOUNDED and problem.matrix_penalty is not None:
+        raise InputError("with this matrix_penalty the objective is unbounded below")
+    if run.is_late():
+        return Status.TIME_LIMIT
+    return Status.NO_FEASIBLE_POINT if "infeasible" in str(program.whole.status) else Status.FAILED
+
+
+def _point(problem: JointProblem, program: _Program, run: Run) -> Point:
+    """The solved program's W as factors, within any constraints."""
+    W = program.stacked.value
+    if problem.matrix_constraints is not None:
+        # A first-order solver meets constraints only roughly. The projection has no data, so is quick.
+        nearest = cp.Variable(W.shape, value=W)
+        constraints = matrix_terms(problem, nearest)[1]
+        if any(np.max(item.violation()) > FEASIBILITY_TOL / 10 for item in constraints):
+            projection = cp.Problem(cp.Minimize(cp.sum_squares(nearest - W)), constraints)
+            if run_cvxpy(projection, "SCS", run, _ACCURATE):
+                W = nearest.value
+    w = W.reshape(problem.n_scores, *problem.matrix_shape)
+    return refactored(solved_point(program.whole, w, np.eye(W.shape[1]), program.b), cutoff=_NOISE)
+
+
+def _bound_by_tangent(problem: JointProblem, program: _Program, run: Run) -> float | None:
+    """The lower bound that the solved program's multipliers give, for a problem with terms in W."""
+    tangent = _tangent(problem, program.stacked.value, program.link.dual_value, run)
+    if tangent is None:
+        return None
+    alpha = problem.balanced(program.margins.dual_value)
+    # With the tangent in the terms' place, the dual is the usual one for the dual matrix less the slope.
+    spectrum = Spectrum.of(alpha, problem.dual_matrix(alpha) - tangent.slope)
+    dual, bound = problem.certificate(spectrum)
+    # The certificate may shrink the multipliers, and with them the slope. That mixes the tangent with a
+    # level one: zero, or for a negative penalty its value here, which is only an estimate.
+    share = np.abs(dual).max() / np.abs(alpha).max() if alpha.any() else 1 / max(spectrum.values[0], 1.0)
+    return bound + share * tangent.intercept + (1 - share) * min(tangent.value, 0.0)
+
+
+class _Tangent(NamedTuple):
+    """intercept + ⟨slope, W⟩ is below the penalty within the constraints, and touches it at `value`."""
+
+    intercept: float
+    slope: Floats
+    value: float
+
+
+def _tangent(problem: JointProblem, W: Floats, slope: Floats, run: Run) -> _Tangent | None:
+    """One near `W` and a rough `slope`. By Moreau's identity, a proximal step gives an exact pair of them."""
+    size = float(np.linalg.norm(W)) or 1.0
+    steepness = max(float(np.linalg.norm(slope)), 1.0)
+    scaled = cp.Variable(W.shape)
+    penalty, constraints = matrix_terms(problem, size * scaled)
+    target = W / size + slope / steepness
+    objective = penalty / (size * steepness) + cp.sum_squares(scaled - target) / 2
+    step = cp.Problem(cp.Minimize(objective), constraints)
+    if not run_cvxpy(step, "SCS", run, _ACCURATE) or step.status != cp.OPTIMAL:
+        return None
+    slope = steepness * (target - scaled.value)
+    value = float(np.sum(getattr(penalty, "value", penalty)))
+    return _Tangent(value - size * float(np.vdot(slope, scaled.value)), slope, value)

@@ -84,7 +84,7 @@ class Status(StrEnum):
         The duality gap is within `tol`; or, at a fixed rank, neither block can gain; or, for `nuclear`, the
         solver says so and the gap is within 1%.
     FINISHED
-        Your own solver returned, and neither a proof nor `solve`'s check shows convergence.
+        The solver returned, and neither a proof nor `solve`'s check shows convergence.
     MAX_ITER, TIME_LIMIT
         A limit stopped it.
     STOPPED
@@ -104,10 +104,10 @@ class Status(StrEnum):
     """
 
     CONVERGED = "converged"
-    FINISHED = "finished"  # a user's solver returned without claiming or proving convergence
+    FINISHED = "finished"
     MAX_ITER = "max_iter"
     TIME_LIMIT = "time_limit"
-    STOPPED = "stopped"  # by the caller's callback
+    STOPPED = "stopped"
     INEXACT = "inexact"
     INFEASIBLE = "infeasible"
     NO_FEASIBLE_POINT = "no_feasible_point"
@@ -123,11 +123,11 @@ REMEDIES = {
     "Raise max_iter, loosen tol, or standardise the features.",
     Status.TIME_LIMIT: "stopped at its time limit before converging. Raise time_limit, or loosen tol.",
     Status.INEXACT: "could not solve a subproblem accurately, so it has not converged. "
-    "Standardise the features, lower C, or use another solver such as alternating:native.",
+    "Standardise the features, or lower C.",
     Status.INFEASIBLE: "found the problem infeasible: no weighting separates the classes. Use a finite C.",
     Status.NO_FEASIBLE_POINT: "found no feasible point, though one may exist. "
     "Use a finite C, more heads, another start or looser constraints.",
-    Status.FAILED: "failed. Standardise the features, or use another solver such as alternating:native.",
+    Status.FAILED: "failed. Standardise the features.",
 }
 
 

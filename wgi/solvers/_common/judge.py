@@ -50,7 +50,7 @@ def judge(
         run.certify(problem.multipliers(problem.scores(*point)))
     gap = run.gap(objective)
     status = _status(point, run, objective, violation, tol, solver)
-    warning = _remedy(problem, status)
+    warning = _remedy(problem, status, name)
 
     lost = _lost_precision(problem, point, objective, tol) if certify else None
     if lost:
@@ -102,8 +102,12 @@ def _status(point: Point, run: Run, objective: float, violation: float, tol: flo
     return stopped or Status.FINISHED
 
 
-def _remedy(problem: JointProblem, status: Status) -> str | None:
+def _remedy(problem: JointProblem, status: Status, name: str) -> str | None:
     remedy = REMEDIES.get(status)
+    if status in (Status.INEXACT, Status.FAILED):
+        able = [*preferred(problem), *(item for item in SOLVERS.values() if item.objection(problem) is None)]
+        if others := [item.name for item in able if item.name != name]:
+            remedy = f"{remedy} Or try the solver {others[0]}."
     if remedy and problem.score_unit > _LARGE_SPREAD:
         remedy += f" Standardise the targets too: their spread of {problem.score_unit:.1g} acts as a large C."
     return remedy

@@ -1,7 +1,9 @@
-"""Calling cvxpy's solvers, and checking what they return. cvxpy takes a second to import, so it is late."""
+"""Calling cvxpy's solvers, and checking what they return."""
 
 import re
+from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import cache
 from threading import Thread
 from typing import Any
 
@@ -10,12 +12,15 @@ import numpy as np
 from wgi.core._engine.limits import TooLargeError, require_memory
 from wgi.core._engine.process_state import ignoring_warnings
 from wgi.core.errors import InputError
+from wgi.solvers._common import lazy_cvxpy as cp
 from wgi.solvers.result import UnsupportedProblemError
 from wgi.solvers.run import Run
 
 MOST_ROWS = 250_000
 _VALUES_A_NONZERO = 50
 _WAKING_SECONDS = 0.2
+# The keywords of cvxpy's `solve` that are for compiling, and not for the solver.
+_COMPILING = ("gp", "enforce_dpp", "ignore_dpp", "canon_backend")
 _TIME_OPTION = {
     "OSQP": "time_limit",
     "CLARABEL": "time_limit",
@@ -24,13 +29,16 @@ _TIME_OPTION = {
 }
 
 
-def installed_solver(name: str) -> str:
-    import cvxpy as cp
+@cache
+def _installed() -> list[str]:
+    """Looking for them takes milliseconds, which a solver that checks would pay on its clock."""
+    return cp.installed_solvers()
 
-    if name.upper() not in cp.installed_solvers():
-        installed = ", ".join(solver.lower() for solver in cp.installed_solvers())
+
+def check_installed(name: str) -> None:
+    if name.upper() not in _installed():
+        installed = ", ".join(_installed()).lower()
         raise UnsupportedProblemError(f"cvxpy has no solver {name!r} installed: choose from {installed}")
-    return name.upper()
 
 
 def check_size(n_rows: int, n_values: float, alternative: str) -> None:
@@ -46,8 +54,6 @@ def check_size(n_rows: int, n_values: float, alternative: str) -> None:
 
 def run_cvxpy(program: Any, solver: str, run: Run, options: dict[str, Any]) -> bool:
     """Solve `program`. True if its variables now hold finite values, accurate or not."""
-    import cvxpy as cp
-
     if not program.is_dcp():
         raise UnsupportedProblemError(
             "the penalty and the constraints must be convex, by cvxpy's rules, in W or in each of w and r"
@@ -58,7 +64,7 @@ def run_cvxpy(program: Any, solver: str, run: Run, options: dict[str, Any]) -> b
     # The caller judges accuracy for itself, and warns with a remedy.
     with ignoring_warnings("(?s).*(may be inaccurate|SCIPY backend|infeasible or unbounded)"):
         try:
-            _solve_interruptibly(program, solver, timed)
+            interruptibly(lambda: _solve(program, solver, timed))
         except (cp.SolverError, TypeError, ValueError) as error:
             if re.search("cannot solve|could not be reduced", str(error)):
                 raise UnsupportedProblemError(f"{solver.lower()} cannot solve this kind of problem") from None
@@ -73,25 +79,31 @@ def run_cvxpy(program: Any, solver: str, run: Run, options: dict[str, Any]) -> b
     return all(item.value is not None and np.isfinite(item.value).all() for item in program.variables())
 
 
-def _solve_interruptibly(program: Any, solver: str, options: dict[str, Any]) -> None:
-    """`program.solve`, which Ctrl-C stops. SCS and OSQP trap the signal, and other solvers ignore it."""
-    unpack = program.unpack_results
+def _solve(program: Any, solver: str, options: dict[str, Any]) -> None:
+    """`program.solve` in its three stages. SCS and OSQP trap Ctrl-C, and only their raw answer shows it."""
+    verbose = options.pop("verbose", False)
+    warm_start = options.pop("warm_start", True)
+    compiling = {name: options.pop(name) for name in _COMPILING if name in options}
+    data, chain, inverse = program.get_problem_data(solver, verbose=verbose, solver_opts=options, **compiling)
+    raw = chain.solve_via_data(program, data, warm_start, verbose, options)
+    if solver == "SCS" and "interrupted" in raw["info"]["status"]:
+        raise KeyboardInterrupt
+    if solver == "OSQP" and "interrupted" in raw.info.status:
+        raise KeyboardInterrupt
+    program.unpack_results(raw, chain, inverse)
+
+
+def interruptibly(call: Callable[[], None]) -> None:
+    """Run compiled code that ignores Ctrl-C in a thread, so that this one still hears it."""
     outcome = Future[None]()
 
-    def unpack_unless_interrupted(raw: Any, *context: Any) -> None:
-        if "interrupted" in (raw["info"]["status"] if solver == "SCS" else raw.info.status):
-            raise KeyboardInterrupt
-        unpack(raw, *context)
-
-    def solve() -> None:
+    def work() -> None:
         try:
-            outcome.set_result(program.solve(solver=solver, **options))
+            outcome.set_result(call())
         except BaseException as error:
             outcome.set_exception(error)
 
-    if solver in ("SCS", "OSQP"):
-        program.unpack_results = unpack_unless_interrupted
-    Thread(target=solve, daemon=True).start()
+    Thread(target=work, daemon=True).start()
     # On Windows, Ctrl-C does not interrupt a wait that has no time-out.
     while not wait([outcome], _WAKING_SECONDS).done:
         pass

@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
 
 import wgi
 from wgi.solvers import solve
@@ -144,6 +146,20 @@ def test_comparisons_are_reported_again(folder, tmp_path, without_pictures):
     metric = "rmse" if "rmse" in folds else "accuracy"
     summary = pd.read_csv(copy / "summary.csv")
     assert summary[metric].tolist() == pytest.approx(folds.groupby("method")[metric].mean().tolist())
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_stored_auc_of_three_classes_is_computed_again(release, tmp_path, without_pictures):
+    copy = shutil.copytree(STORED / release / "comparison-three", tmp_path / "copy")
+    predictions = pd.DataFrame(json.loads((copy / "comparison.json").read_text())["predictions"])
+    aucs = [
+        roc_auc_score(own["label"], softmax(own.filter(like="score_").to_numpy(), axis=1), multi_class="ovr")
+        for _, own in predictions.groupby(["method", "fold"])
+    ]
+    wgi.report(copy)
+    assert pd.read_csv(copy / "folds.csv").sort_values(["method", "fold"])["auc"].tolist() == pytest.approx(
+        aucs
+    )
 
 
 @pytest.mark.parametrize("release", RELEASES)

@@ -4,6 +4,7 @@ The rest of wgi knows only today's form. `tests/stored` holds what each release 
 Every layer may use this module, so it imports the others only when old data needs them.
 """
 
+import re
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -126,6 +127,13 @@ _RELEASED_DEFAULTS: dict[str, State] = {
     "WeightedRegressor": _WEIGHTED,
     "Dataset": dict.fromkeys(["task", "label_names", "instance_labels", "carried", "provenance"]),
     "MappedBags": {"as_stored": False},
+    "Comparison": {
+        "task": "classification",
+        "baselines": None,
+        "metric": None,
+        "grouped_by": None,
+        "notes": (),
+    },
     "JointProblem": {
         "ridge": 0.0,
         "covariate_ridge": 1.0,
@@ -171,12 +179,32 @@ def _joint_problem(state: State) -> None:
         state["targets"] = targets("classification", state.pop("codes"), state.pop("classes"))
         state["y"] = state.pop("signs")
         state["loss"] = _named("wgi.solvers.losses:Hinge")()
-    if "bags" in state:
-        state["_source"] = _named("wgi.solvers._products.sources:BagSource")(state.pop("bags"))
-        state.pop("products", None)
+    # A fresh source drops the products that were cached.
+    state.pop("products", None)
+    source = vars(state["_source"]) if "_source" in state else {"bags": state.pop("bags")}
+    if "bags" in source:
+        state["_source"] = _named("wgi.solvers._products.sources:BagSource")(source["bags"])
+    else:
+        state["_source"] = _named("wgi.solvers._products.sources:MatrixSource")(source["matrices"])
+
+
+def _comparison(state: State) -> None:
+    """The AUC of three or more classes was wrong, and `grouped_by` could name a file by its whole path."""
+    if state["grouped_by"]:
+        state["grouped_by"] = re.sub(r" of .*[/\\]", " of ", state["grouped_by"])
+    predictions = state["predictions"]
+    if state["task"] == "classification" and len(predictions.filter(regex="^score_").columns) > 2:
+        fold_metrics = _named("wgi.experiments.evaluate.metrics:fold_metrics")
+        keys = ["method", "repeat", "fold"]
+        aucs = {key: fold_metrics("classification", own)["auc"] for key, own in predictions.groupby(keys)}
+        folds = state["folds"]
+        state["folds"] = folds.assign(
+            auc=[aucs[key] for key in folds[keys].itertuples(index=False, name=None)]
+        )
 
 
 _MIGRATIONS: dict[str, Callable[[State], None]] = {
+    "Comparison": _comparison,
     "Dataset": _dataset,
     "JointProblem": _joint_problem,
     "ShardedArray": _sharded_array,
@@ -185,27 +213,59 @@ _MIGRATIONS: dict[str, Callable[[State], None]] = {
 
 # Names that have moved
 
-_PRODUCTS = ["wgi.core.augmented_moments", "wgi.solvers._products.stored", "wgi.solvers._products.instances"]
-# A pickle names each class by its module. These released modules are gone, and have these successors.
-_MOVED_MODULES = {
-    "wgi.core.identities": ["wgi.solvers.identities"],
-    "wgi.core.lazy": ["wgi.core.bags", "wgi.core._engine.lazy"],
-    "wgi.core.limits": ["wgi.core._engine.limits"],
+
+class _Discarded:
+    """Stands for the products that a pickled problem had cached, which `_joint_problem` drops."""
+
+    def __new__(cls, *fields: Any) -> "_Discarded":
+        return super().__new__(cls)
+
+
+_DISCARDED = "wgi.migrations:_Discarded"
+_PRODUCTS = dict.fromkeys(["StoredMoments", "InstanceProducts", "_Packed"], _DISCARDED)
+
+# A pickle names each class and function by its module. For each released module, these are the names that have
+# left it, and where they are now.
+_MOVED: dict[str, dict[str, str]] = {
+    "wgi.core.identities": dict.fromkeys(["Check", "Verification"], "wgi.solvers.identities"),
+    "wgi.core.lazy": {
+        "MappedBags": "wgi.core._engine.lazy",
+        "ShardedArray": "wgi.core._engine.lazy",
+        "StoredBags": "wgi.core.bags",
+    },
+    "wgi.core.limits": {"TooLargeError": "wgi.core._engine.limits"},
     "wgi.core.moments": _PRODUCTS,
-    "wgi.estimators.weightings": ["wgi.estimators.integrator"],
-    "wgi.experiments.comparison": ["wgi.experiments.evaluate.rows"],
-    "wgi.solvers.hinge_qp": ["wgi.solvers._qp.hinge_qp"],
+    "wgi.core.scaling": {"shift_and_scale": "wgi.core._engine.lazy"},
+    "wgi.estimators.weightings": dict.fromkeys(
+        ["LDAWeighting", "LinearWeighting"], "wgi.estimators.integrator"
+    ),
+    "wgi.experiments.comparison": {"Comparison": "wgi.experiments.evaluate.rows"},
+    "wgi.solvers._products.stored": {"_Packed": _DISCARDED},
+    "wgi.solvers.hinge_qp": {"HingeQP": "wgi.solvers"},
     "wgi.solvers.products": _PRODUCTS,
 }
 
 
-class _MovedModules(MetaPathFinder, Loader):
+def former_names(module: str) -> Callable[[str], Any]:
+    """A `__getattr__` for a `module` that some names have left, by which pickles still find them."""
+
+    def find(name: str) -> Any:
+        if name not in _MOVED[module]:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        place = _MOVED[module][name]
+        return _named(place if ":" in place else f"{place}:{name}")
+
+    return find
+
+
+class _FormerModules(MetaPathFinder, Loader):
+    """Asked last, so only for those modules of `_MOVED` that are gone."""
+
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in _MOVED_MODULES else None
+        return ModuleSpec(name, self) if name in _MOVED else None
 
     def exec_module(self, module: ModuleType) -> None:
-        for successor in _MOVED_MODULES[module.__name__]:
-            vars(module).update(vars(import_module(successor)) | vars(module))
+        vars(module)["__getattr__"] = former_names(module.__name__)
 
 
-sys.meta_path.append(_MovedModules())
+sys.meta_path.append(_FormerModules())

@@ -38,6 +38,7 @@ def rewritten(source, target, change):
                 "tol": 1e-3,
             },
         ),
+        ("convex", {"solver": wgi.solvers.Lagrangian(inner=wgi.solvers.LBFGS(30), preconditioner=None)}),
         ("log-cov", {"max_features": 2}),
     ],
 )

@@ -19,7 +19,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from wgi import __version__, estimators
+from wgi import __version__, estimators, solvers
 from wgi.core.errors import InputError
 from wgi.core.types import Array
 from wgi.estimators.base import BagEstimator, n_outputs
@@ -170,6 +170,8 @@ _KINDS: list[Any] = [
     *(*map(type, [*LOSSES.values(), *SOLVERS.values()]), *PENALTIES.values()),
     *(TunedClassifier, TunedJointRegressor, TunedJointSVM, TunedRegressor),
     *(WeightedClassifier, WeightedRegressor),
+    *(solvers.LBFGS, solvers.VariableProjection, solvers.GaussNewton, solvers.Kronecker),
+    *(solvers.AugmentedLagrangian, solvers.Continuation),
     *(Point, Record, Result, Status),
 ]
 CLASSES = {kind.__name__: kind for kind in _KINDS} | {"Pipeline": MethodPipeline}

@@ -50,13 +50,24 @@ def test_a_pipeline_that_does_not_classify_takes_measurements():
     assert len(set(wgi.make_method("mean", classifier=SVR()).fit(bags, y).predict(bags))) == 30
 
 
-@pytest.mark.parametrize("method", ["vote", "mean", "auto"])
-def test_lookalike_labels_get_one_warning(method):
-    bags, codes = random_bags(n=20, n_classes=5)
-    y = np.array(["SPEECH", "speech", "caf\u00e9", "cafe\u0301", "music"])[codes]
-    with pytest.warns(UserWarning, match=r"'SPEECH' and 'speech'; 'cafe\\u0301' and 'caf\\xe9'\.") as caught:
+@pytest.mark.parametrize("method", ["vote", "mean"])
+@pytest.mark.parametrize("doubtful", ["Speech", "speech ", "NA"])
+def test_a_doubtful_class_stops_unless_the_task_is_given(method, doubtful):
+    bags, codes = random_bags(n_classes=3)
+    y = np.array([doubtful, "speech", "music"])[codes]
+    with pytest.raises(ValueError, match=f"'{doubtful}'.*task=\"classification\""):
         wgi.make_method(method).fit(bags, y)
-    assert len(caught) == 1
+    assert doubtful in wgi.make_method(method, task="classification").fit(bags, y).classes_
+
+
+def test_equal_numbers_and_unicode_forms_are_one_class():
+    targets = Targets.of(["0.0", "cafe\u0301", "0", "caf\u00e9", "1"], 5)
+    assert (targets.names.tolist(), targets.values.tolist()) == (["0", "1", "caf\u00e9"], [0, 2, 0, 2, 1])
+
+
+def test_a_list_of_scalar_tensors_is_labels():
+    labels = list(pytest.importorskip("torch").tensor([1, 0, 1]))
+    assert Targets.of(labels, 3).labels.tolist() == [1, 0, 1]
 
 
 def test_scores_for_pairs_of_classes_are_refused():

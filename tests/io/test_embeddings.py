@@ -159,10 +159,9 @@ NESTED = pd.DataFrame({"id": IDS, "label": Y, "embedding": [bag.tolist() for bag
         NESTED.assign(embedding=CUBE.tolist(), mask=MASK.tolist()),
     ],
 )
-def test_a_column_of_lists_holds_the_features(tmp_path, monkeypatch, frame):
-    monkeypatch.setattr("wgi.io.formats.frames.BATCH_VALUES", 500)
+def test_a_column_of_lists_holds_the_features(tmp_path, frame):
     frame.to_parquet(tmp_path / "a.parquet")
-    for source in [tmp_path / "a.parquet"] + [frame] * ("id" in frame):
+    for source in (tmp_path / "a.parquet", frame):
         data = wgi.read(source)
         assert are_the_bags(data.bags) and (data.labels.tolist(), data.feature_names) == (Y.tolist(), None)
 

@@ -108,7 +108,7 @@ def test_a_table_that_cannot_be_meant_is_refused(read, text, options, message):
 
 @pytest.mark.parametrize("options", [{}, {"bag_column": "case_id"}])
 def test_a_patient_in_two_spellings_stops(read, options):
-    with pytest.raises(ValueError, match="'case_id'.*'p0', 'P0'.*--group-column"):
+    with pytest.raises(ValueError, match=r"'case_id'.*'p0', 'P0'.*--group-column"):
         read(TABLE.replace("p0,s2", "P0,s2"), **options)
 
 
@@ -121,27 +121,40 @@ def test_a_patient_without_a_slide_is_left_out(read, bag, labels):
     assert data.labels.tolist() == labels
 
 
-def test_a_slide_without_a_patient_is_a_group_of_its_own(read):
-    with pytest.warns(UserWarning, match="line 2.*group of its own: 's3', 's2'"):
-        data = read(TABLE.replace("p0,s2", ",s2").replace("p1,s3", ",s3"))
-    assert data.groups.tolist() == ["p0", "p1", "bag s2", "bag s3"]
+def test_files_cannot_be_joined_by_a_blank_patient(read):
+    with pytest.raises(ValueError, match="line 5, column 'case_id': the case_id is missing"):
+        read(TABLE.replace("p0,s2", "NA,s2"), bag_column="case_id")
 
 
-def test_a_registrys_word_for_a_blank_gets_a_note(read):
-    with pytest.warns(UserWarning, match="Not Available.*is read as a class"):
-        read(TABLE.replace("s2,well", "s2,[Not Available]"))
+def test_a_slide_cannot_have_two_patients(read):
+    with pytest.raises(ValueError, match=r"line 6, column 'case_id'.*two people"):
+        read(TABLE + "p0,s1,ill\n")
+
+
+def test_a_lone_word_may_be_the_labels_but_a_lone_persons_id_is_the_group(read):
+    assert read("bag,speaker\ns0,a\ns1,b\ns2,a\ns3,b\n").labels.tolist() == list("abab")
+    data = read("bag,donor_id\ns0,a\ns1,b\ns2,a\ns3,b\n")
+    assert (data.labels, data.groups.tolist()) == (None, list("abab"))
+
+
+@pytest.mark.parametrize("last", [4, 9])
+def test_ids_from_1_are_not_matched_with_files_from_0(read, last):
+    rows = "bag,label\n" + "".join(f"s{number},{number % 2}\n" for number in range(1, last + 1))
+    with pytest.raises(ValueError, match=r"column 'bag' lacks 's0' and has 's4'.*from 0.*from 1"):
+        read(rows)
+    assert read(rows + "s0,\n").labels.tolist() == [None, "1", "0", "1"]
 
 
 NUMBERED = pd.DataFrame({"bag": [1, 2, 3], "x": [10.0, 20.0, 30.0]})
 
 
-def test_numbered_patients_are_not_taken_for_numbered_slides():
-    table = pd.DataFrame({"case_id": [1, 2, 3], "slide_id": [2, 3, 1], "label": ["a", "b", "c"]})
-    with pytest.warns(UserWarning, match="both column 'slide_id' and column 'case_id'"):
-        data = wgi.read(NUMBERED, labels=table, bag_column="case_id")
-    assert (data.ids.tolist(), data.labels.tolist()) == ([3, 1, 2], ["c", "a", "b"])
-    with pytest.warns(UserWarning, match="both column 'id' and column 'slide_id'"):
-        wgi.read(NUMBERED, labels=table.rename(columns={"case_id": "id"}))
+@pytest.mark.parametrize(("rival", "options"), [("id", {}), ("case_id", {"bag_column": "case_id"})])
+def test_rival_columns_of_ids_stop_until_one_is_chosen(rival, options):
+    table = pd.DataFrame({rival: [1, 2, 3], "slide_id": [2, 3, 1], "label": ["a", "b", "c"]})
+    with pytest.raises(ValueError, match=f"both column '{rival}' and column 'slide_id'.*--bag-column"):
+        wgi.read(NUMBERED, labels=table, **options)
+    assert wgi.read(NUMBERED, labels=table, bag_column="slide_id").labels.tolist() == ["c", "a", "b"]
+    assert wgi.read(NUMBERED, labels=table, drop_columns="slide_id", **options).labels.tolist() == list("abc")
 
 
 def test_data_that_have_the_patient_column_are_not_joined_by_another():
@@ -169,14 +182,14 @@ def test_bags_without_ids_need_exactly_their_positions():
 @pytest.mark.parametrize(("third", "tested"), [("test", {8, 9, 10, 11}), ("train", {1, 2, 3, 8, 9, 10, 11})])
 def test_val_and_unlabelled_bags_are_in_no_fold(third, tested):
     labels = np.array([None, *"bab", *"ab" * 4])
-    data = wgi.Dataset(np.ones((12, 2, 1)), labels, split=np.repeat(["train", "val", third], 4))
+    data = wgi.Dataset(np.arange(24).reshape(12, 2, 1), labels, split=np.repeat(["train", "val", third], 4))
     folds = make_folds(data, folds=2)
     assert {bag for fold in folds for bag in fold.test} == tested
     assert {bag for fold in folds for bag in (*fold.train, *fold.test)} == {1, 2, 3, 8, 9, 10, 11}
     assert len(data.training_part().bags) == (3 if third == "test" else 7)
 
 
-def test_a_numbered_slide_goes_to_its_own_patient_when_others_have_no_file():
+def test_numbered_slides_are_joined_by_numbered_patients():
     table = pd.DataFrame({"case_id": [1, 1, 2], "slide_id": [1, 2, 3], "label": ["a", "a", "b"]})
-    data = wgi.read(NUMBERED[:2], labels=table, bag_column="case_id")
-    assert (data.labels.tolist(), data.bags.sizes.tolist()) == (["a"], [2])
+    data = wgi.read(NUMBERED, labels=table, bag_column="case_id")
+    assert (data.labels.tolist(), data.bags.sizes.tolist()) == (["a", "b"], [2, 1])

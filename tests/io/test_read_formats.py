@@ -18,7 +18,7 @@ WEKA = """% two bags
 @attribute id string
 @attribute bag relational
   @attribute 'f 1' numeric
-  @attribute class numeric
+  @attribute size numeric
 @end bag
 @attribute class {no,'é, yes'}
 @data
@@ -116,7 +116,7 @@ def test_each_text_format_gives_the_same_bags(samples, name):
 def test_weka_keeps_ids_labels_and_names_as_spelled(samples):
     data = wgi.read(samples / "weka.arff")
     assert (data.ids.tolist(), data.labels.tolist()) == (["007", "it's"], ["no", "é, yes"])
-    assert data.feature_names == ["f 1", "class"]
+    assert data.feature_names == ["f 1", "size"]
     assert wgi.read(samples / "uea.arff").feature_names is None
 
 
@@ -262,7 +262,6 @@ def test_a_flat_folder_takes_labels_from_a_file_inside_it(tmp_path):
     assert wgi.read(tmp_path, labels=tmp_path / "labels.csv").labels.tolist() == ["no", "yes"]
 
 
-@pytest.mark.filterwarnings("ignore:Every bag has one instance")
 def test_columns_of_bag_files_are_matched_by_name(tmp_path):
     (tmp_path / "a.csv").write_text("f,g\n1,2\n")
     (tmp_path / "b.csv").write_text("g,f\n4,3\n")
@@ -277,7 +276,6 @@ def test_columns_of_bag_files_are_matched_by_name(tmp_path):
         ("yes/c.npy", np.array([[1, np.nan]]), r"c\.npy: row 0, column 1.*missing"),
         ("yes/c.npy", np.array([[1, None]]), r"c\.npy: .*pickled"),
         ("yes/c.csv", "f,g\n1,2\n", r"c\.csv: its header"),
-        ("yes/c.csv", "f,label\n1,2\n", r"c\.csv: column 'label'.*--drop-column"),
         ("c.npy", np.ones((1, 2)), "beside the class folders"),
         ("yes/more/c.npy", np.ones((1, 2)), "yes/more is a folder"),
         ("maybe/c.wav", "", "class folder maybe has no"),
@@ -349,7 +347,6 @@ SCRAPS = [
         st.tuples(st.floats(0, 1), st.integers(0, 6), st.sampled_from(SCRAPS)), min_size=1, max_size=3
     )
 )
-@pytest.mark.filterwarnings("ignore:Every bag has one instance")
 def test_damage_ends_in_sound_bags_or_our_own_error(originals, name, edits):
     content = bytearray((originals / name).read_bytes())
     for share, length, scrap in edits:
@@ -413,7 +410,7 @@ def test_a_numeric_arff_class_goes_by_value(samples):
     ("name", "old", "new", "message"),
     [
         ("weka.arff", "'f 1' numeric", "'f 1' date yyyy", "'f 1' is declared as a date.*--drop-column"),
-        ("weka.arff", "class numeric", "class {2,4,6}", "line 11: '8' is not a declared value of 'class'"),
+        ("weka.arff", "size numeric", "size {2,4,6}", "line 11: '8' is not a declared value of 'size'"),
         ("flat.arff", "f real", "f string", "'f' is declared as a string"),
         ("uea.arff", "t1 numeric", "t1 date", "declared as a date"),
     ],

@@ -1,4 +1,4 @@
-"""Padded arrays, compressed and commented text, columns that are no features, and the notes."""
+"""Padded arrays, compressed and commented text, and columns that are no features."""
 
 import warnings
 
@@ -96,19 +96,6 @@ def test_each_file_of_a_folder_has_its_own_decimal_mark(tmp_path):
     assert wgi.read(tmp_path, carry_columns=["t"]).carried["t"].tolist() == [0.5, 1.5, 2]
 
 
-@pytest.mark.parametrize("n_bags", [12, 3000])
-def test_labels_and_clocks_among_the_features_get_a_note(rng, monkeypatch, n_bags):
-    monkeypatch.setattr("wgi.io.notes._SAMPLE_VALUES", 2000)
-    bag = np.repeat(np.arange(n_bags), 5)
-    honest = {"noise": rng.random(len(bag)), "flag": rng.integers(2, size=len(bag)), "age": bag, "dead": 0}
-    frame = pd.DataFrame({"bag": bag, "label": bag % 3, **honest})
-    assert notes_on(frame)[1] == ""
-    notes = notes_on(frame.assign(other=bag % 2, row=frame.index, when=rng.random(len(bag)).cumsum()))[1]
-    assert "as labels are: 'other'." in notes and "counter does: 'row', 'when'." in notes
-    assert ("of a sample" in notes) == (n_bags > 12)
-    assert "one instance" in notes_on(frame.assign(bag=frame.index))[1]
-
-
 SLIDES = (12, 52, 4, 115.75)
 CELLS = (6, 141, 3, 229.5)
 POSTS = {"bag_column": 0, "label_column": 1, "instance_label_column": 3, "drop_columns": [2]}
@@ -119,7 +106,6 @@ POSTS = {"bag_column": 0, "label_column": 1, "instance_label_column": 3, "drop_c
     [
         ("instance_labels.csv", {}, (12, 52, 8, 211.5), ""),
         ("commented.txt", POSTS, (12, 52, 8, 211.5), ""),
-        ("commented.txt", POSTS | {"drop_columns": []}, (12, 52, 9, 357.5), "counter does: '2'"),
         ("slides_h5", {"labels": "slides.csv"}, SLIDES, ""),
         ("slides_npy", {"labels": "slides_val.csv"}, SLIDES, ""),
         ("slides_h5", {"labels": "slides_extra.csv"}, SLIDES, "'s12', 's13'"),
@@ -130,7 +116,7 @@ POSTS = {"bag_column": 0, "label_column": 1, "instance_label_column": 3, "drop_c
         ("cube.npz", {}, (12, 60, 2, 71.75), ""),
         ("padded.npz", {}, (12, 51, 2, 49), ""),
         ("frames", {"drop_columns": ["name"], "carry_columns": ["frameTime"]}, (8, 34, 2, 35.75), ""),
-        ("frames", {"drop_columns": ["name"]}, (8, 34, 3, 36.35), "'frameTime'"),
+        ("frames", {"drop_columns": ["name"]}, (8, 34, 2, 35.75), ""),
     ],
 )
 def test_the_sample_files_read_as_stated(shared, monkeypatch, name, options, figures, note):

@@ -126,8 +126,7 @@ def test_a_faulty_fcs_file_is_named(tmp_path, channels, markers, cut, message):
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
-def test_anndata_takes_roles_from_obs_and_no_features(tmp_path, monkeypatch, store):
-    monkeypatch.setattr("wgi.io.formats.single_cells.BATCH_VALUES", 4)
+def test_anndata_takes_roles_from_obs_and_no_features(tmp_path, store):
     values = np.array([[1, 0], [0, 2], [3, 4], [5, 0], [0, 6]], np.float32)
     obs = {"sample_id": list("abacb"), "status": ["ill", "well", "ill", None, "well"], "age": [5, 6, 5, 7, 6]}
     cells = anndata.AnnData(
@@ -160,8 +159,7 @@ def test_only_the_features_asked_for_are_read_from_anndata(tmp_path):
     with anndata.settings.override(allow_write_nullable_strings=True):
         cells.write_h5ad(tmp_path / "cells.h5ad")
     # The first reading also imports the readers.
-    with pytest.warns(UserWarning, match="'donor_id' repeats"):
-        wgi.read(tmp_path / "cells.h5ad", features_key="X_pca")
+    assert wgi.read(tmp_path / "cells.h5ad", features_key="X_pca").groups.tolist() == [0, 0, 1, 1, 2, 2, 3, 3]
     tracemalloc.start()
     data = wgi.read(tmp_path / "cells.h5ad", features_key="X_pca", group_column="donor_id")
     peak = tracemalloc.get_traced_memory()[1]

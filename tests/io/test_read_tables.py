@@ -9,27 +9,17 @@ import pytest
 from openpyxl import Workbook
 
 import wgi
-from wgi.io.formats import delimited
+from wgi.io.options import Options
+from wgi.io.reading import read_with
 
-# The tables are tiny, and have a class NA to show that it is not taken for a blank.
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:Every bag has one instance", "ignore:The label 'NA' is read as a class"
-)
-
-CLEAN = "bag,label,pitch,energy\n007,NA,1.5,-2\n7,b,3.25,4\n007,NA,5,6e-1\n"
+CLEAN = "bag,label,pitch,energy\n007,a0,1.5,-2\n7,b,3.25,4\n007,a0,5,6e-1\n"
 
 
-@pytest.fixture(params=["row by row", "pandas", "small blocks"])
-def read_text(request, tmp_path, monkeypatch):
-    """Reads text as a file, by each of the ways in which a block can be parsed."""
-    if request.param != "row by row":
-        monkeypatch.setattr(delimited, "_ROW_BY_ROW_CHARACTERS", 0)
-    if request.param == "small blocks":
-        monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 1)
-
+@pytest.fixture(params=[1 << 23, 1], ids=["one chunk", "a chunk a line"])
+def read_text(request, tmp_path):
     def read(text, name="data.csv", **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return wgi.read(tmp_path / name, **options)
+        return read_with(tmp_path / name, Options(**options, chunk_bytes=request.param))
 
     return read
 
@@ -37,12 +27,12 @@ def read_text(request, tmp_path, monkeypatch):
 def assert_clean(data):
     assert [bag.tolist() for bag in data.bags] == [[[1.5, -2], [5, 0.6]], [[3.25, 4]]]
     assert data.ids.tolist() == ["007", "7"]
-    assert data.labels.tolist() == ["NA", "b"]
+    assert data.labels.tolist() == ["a0", "b"]
     assert data.feature_names == ["pitch", "energy"]
 
 
 def clean_frame():
-    columns = {"bag": ["007", "7", "007"], "label": ["NA", "b", "NA"]}
+    columns = {"bag": ["007", "7", "007"], "label": ["a0", "b", "a0"]}
     return pd.DataFrame(columns | {"pitch": [1.5, 3.25, 5], "energy": [-2, 4, 0.6]})
 
 
@@ -218,14 +208,13 @@ def test_an_option_that_cannot_be_honoured_is_refused(tmp_path, options, message
         wgi.read(tmp_path / "data.csv", **options)
 
 
-def test_shuffled_rows_group_as_pandas_groups_them(tmp_path, rng, monkeypatch):
-    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 5000)
+def test_shuffled_rows_group_as_pandas_groups_them(tmp_path, rng):
     frame = pd.DataFrame(rng.standard_normal((1000, 3)), columns=list("abc"))
     frame["bag"] = rng.integers(70, size=1000)
     frame["label"] = frame["bag"] % 3
     frame.to_csv(tmp_path / "data.csv", index=False)
     for source in (frame, tmp_path / "data.csv"):
-        data = wgi.read(source)
+        data = read_with(source, Options(chunk_bytes=5000))
         expected = list(frame.groupby("bag", sort=False))
         assert data.ids.astype(int).tolist() == [bag for bag, _ in expected]
         assert data.labels.astype(int).tolist() == [bag % 3 for bag, _ in expected]
@@ -324,11 +313,11 @@ def test_a_missing_package_names_its_extra(tmp_path, monkeypatch, name, module, 
 @pytest.mark.parametrize(
     ("text", "options"),
     [
-        ("bag,label\n7,b\n007,NA\n", {}),
-        ("7,b\n007,NA\n", {}),
-        ("Labels\nClass;Note;ID\nb;x;7\nNA;y;007\n", {}),
-        ("bag,kind\n7,b\n007,NA\n", {}),
-        ("bag,age,kind\n7,1,b\n007,2,NA\n", {"label_column": "kind"}),
+        ("bag,label\n7,b\n007,a0\n", {}),
+        ("7,b\n007,a0\n", {}),
+        ("Labels\nClass;Note;ID\nb;x;7\na0;y;007\n", {}),
+        ("bag,kind\n7,b\n007,a0\n", {}),
+        ("bag,age,kind\n7,1,b\n007,2,a0\n", {"label_column": "kind"}),
     ],
 )
 def test_labels_come_from_a_second_file(tmp_path, text, options):
@@ -398,9 +387,8 @@ def test_ids_past_the_signed_integers_are_kept(tmp_path):
     assert wgi.read(mixed).ids.tolist() == [*map(str, ids[:2]), "-5", "0.5"]
 
 
-def test_a_parquet_range_index_may_be_the_bag(tmp_path, monkeypatch):
+def test_a_parquet_range_index_may_be_the_bag(tmp_path):
     pytest.importorskip("pyarrow")
-    monkeypatch.setattr("wgi.io.formats.frames.BATCH_VALUES", 4)
     pd.DataFrame({"f": [1.0, 2, 3]}, pd.RangeIndex(10, 16, 2, name="bag")).to_parquet(tmp_path / "a.parquet")
-    data = wgi.read(tmp_path / "a.parquet")
+    data = read_with(tmp_path / "a.parquet", Options(chunk_bytes=16))
     assert (data.ids.tolist(), data.bags.instances.tolist()) == ([10, 12, 14], [[1], [2], [3]])

@@ -1,5 +1,4 @@
 import json
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -107,7 +106,6 @@ def test_labels_that_are_all_unknown_leave_bags_to_predict(read):
         assert (data.labels, data.feature_names) == (None, ["f", "g"])
 
 
-@pytest.mark.filterwarnings("ignore:Every bag has one instance")
 def test_a_second_file_gives_each_task_in_the_order_of_the_bags(read, tmp_path):
     bare = table("", "", "", "")
     labels = tmp_path / "labels.csv"
@@ -174,17 +172,9 @@ def test_a_bad_label_is_named_with_its_place(read, suffix, text, options, messag
         read(suffix, text, **options)
 
 
-def test_labels_that_may_be_misread_get_a_note(read):
-    tags = table("label", "frog", "owl;frog", "none")
-    with pytest.warns(UserWarning, match="'owl;frog'.*--task"):
-        assert read("csv", tags).labels.tolist() == ["frog", "owl;frog", "none"]
-    with pytest.warns(UserWarning, match="0/1 and constant in every bag.*'frog'"):
-        read("csv", COLUMNS, label_column="owl")
-    with pytest.warns(UserWarning, match="'Frog' and 'frog'"):
-        read("csv", tags.replace("owl;frog", "owl;Frog"), **MULTILABEL)
-    with warnings.catch_warnings(action="error"):
-        read("csv", tags, task="classification")
-        read("csv", COLUMNS.replace("3,4,1,0", "3,4,0,0"), label_column="owl")
+def test_tags_in_two_cases_are_refused(read):
+    with pytest.raises(ValueError, match="'Frog', 'frog' differ only in case"):
+        read("csv", table("label", "frog", "owl;Frog", "none"), **MULTILABEL)
 
 
 def test_a_marked_column_that_is_not_chosen_is_no_feature(read):
@@ -219,13 +209,6 @@ def test_no_reader_of_classes_alone_takes_targets_for_classes(tmp_path, task, ve
     assert json.loads((tmp_path / "a.shards/manifest.json").read_text())["version"] == version
     with np.load(tmp_path / "a.npz") as saved:
         assert {"labels", "targets"} & set(saved) == {array}
-
-
-def test_a_feature_that_would_read_back_as_a_label_is_refused(tmp_path):
-    with pytest.raises(ValueError, match="'target:g' would read back"):
-        wgi.write(
-            wgi.Dataset(BAGS, TARGETS, feature_names=["f", "target:g"], **REGRESSION), tmp_path / "a.csv"
-        )
 
 
 def test_a_dataset_checks_its_labels_and_describes_them():

@@ -17,10 +17,13 @@ from wgi.cli import run
         ("a.npz", lambda path: sparse.save_npz(path, sparse.eye(3, format="csr")), "sparse.*from_offsets"),
         ("a.npy", lambda path: np.save(path, np.zeros((2, 2, 2), "V2")), "bfloat16.*float32"),
         ("a.npz", lambda path: np.savez(path, X=np.zeros((2, 2, 2), "V2")), "'X' seems to be bfloat16"),
-        (
-            "a.csv",
-            lambda path: path.write_bytes("bag,label,f\na,é,1\na,e\u0301,2\n".encode()),
-            "Unicode form",
+        *(
+            (
+                name,
+                lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\nsize 7\n"),
+                "LFS",
+            )
+            for name in ("a.csv", "a.npz", "a.parquet")
         ),
     ],
 )

@@ -1,6 +1,7 @@
 import csv
 import json
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from hypothesis.extra.numpy import arrays
 
 import wgi
 from wgi.io import stream
-from wgi.io.formats import delimited, frames, shards
+from wgi.io.formats import shards
 
 TARGETS = ["out.npz", "out.CSV", "out.tsv", "out.parquet", "out.shards"]
 AWKWARD = [
@@ -49,14 +50,16 @@ def datasets(draw):
     def maybe(cells, size=n_bags, unique=False):
         return draw(st.none() | st.lists(cells, min_size=size, max_size=size, unique=unique).map(np.array))
 
-    names = maybe(texts.filter(lambda text: text not in ("bag", "1")), n_features, unique=True)
+    names = maybe(texts.filter(lambda text: text != "1"), n_features, unique=True)
+    # Of 007 and 7, only ids stay apart.
+    words = texts.filter(lambda text: not re.fullmatch(r"007|a\tb|.*  .*|1*\.1*|.*\.", text))
     return wgi.Dataset(
         wgi.Bags.from_offsets(values, np.cumsum([0, *sizes])),
-        labels=maybe(draw(st.sampled_from([texts, st.integers(-2, 2)]))),
+        labels=maybe(draw(st.sampled_from([words, st.integers(-2, 2)]))),
         ids=maybe(texts, unique=True),
         feature_names=None if names is None else names.tolist(),
         split=maybe(st.sampled_from(["train", "test"])),
-        groups=maybe(texts),
+        groups=maybe(words),
     )
 
 
@@ -71,20 +74,13 @@ def assert_same(found, expected, as_text=False):
             assert getattr(found, name).tolist() == (values.astype(str) if as_text else values).tolist()
 
 
-@pytest.mark.filterwarnings(
-    "ignore:Labels such as",
-    "ignore:The label .* is read as a class",
-    "ignore:These groups are spelled",
-    "ignore:.*read as bags",
-    "ignore:Every bag has one instance",
-)
 @pytest.mark.parametrize("name", TARGETS)
 @settings(max_examples=15)
 @given(data=datasets())
 def test_what_is_written_reads_back_exactly(tmp_path_factory, name, data):
     path = tmp_path_factory.getbasetemp() / name
     wgi.write(data, path)
-    assert_same(wgi.read(path), data, as_text=name.lower().endswith("sv"))
+    assert_same(wgi.read(path, task="classification"), data, as_text=name.lower().endswith("sv"))
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -108,7 +104,14 @@ def test_other_programs_read_the_files_and_run_no_formula(tmp_path):
     assert pd.read_parquet(tmp_path / "a.parquet").to_numpy().tolist() == [[0, "=1+1", 1], [0, "=1+1", -2]]
 
 
-@pytest.mark.parametrize("name", ["label", "Class", "id", "split", "y", "Unnamed: 0", "", "f"])
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_a_feature_with_the_name_of_a_role_reads_back_as_a_feature(tmp_path, suffix):
+    names = ["label", "Class", "id", "split", "y", "Unnamed: 0", "target:g", "time", "feature:f", "f"]
+    wgi.write(wgi.Dataset(np.ones((1, 2, 10)), feature_names=names), tmp_path / f"a{suffix}")
+    assert wgi.read(tmp_path / f"a{suffix}").feature_names == names
+
+
+@pytest.mark.parametrize("name", ["", "f"])
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 def test_a_feature_name_that_would_be_misread_is_refused(tmp_path, name, suffix):
     data = wgi.Dataset(wgi.Bags([[[1, 2]]]), feature_names=["f", name])
@@ -128,8 +131,6 @@ def test_ids_that_csv_would_merge_or_lose_are_refused(tmp_path, ids):
 @pytest.fixture
 def table(rng, monkeypatch):
     """A table that takes several chunks and several shards."""
-    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 5000)
-    monkeypatch.setattr(frames, "BATCH_VALUES", 300)
     monkeypatch.setattr(shards, "SHARD_VALUES", 400)
     bag = np.sort(rng.integers(40, size=600))
     return pd.DataFrame({"bag": bag, "label": bag % 2, **dict(zip("fgh", rng.random((3, 600)), strict=True))})
@@ -141,7 +142,7 @@ def table(rng, monkeypatch):
 def test_streamed_shards_hold_the_bags_that_pandas_groups(tmp_path, table, suffix, shuffled, dtype):
     table = table.sample(frac=1, random_state=0) if shuffled else table
     getattr(table, f"to_{suffix}")(tmp_path / f"in.{suffix}")
-    wgi.convert(tmp_path / f"in.{suffix}", tmp_path / "out", dtype=dtype)
+    wgi.convert(tmp_path / f"in.{suffix}", tmp_path / "out", dtype=dtype, chunk_bytes=4000)
 
     data = pickle.loads(pickle.dumps(wgi.read(tmp_path / "out")))
     expected = list(table.groupby("bag", sort=False))

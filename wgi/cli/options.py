@@ -58,8 +58,9 @@ METHOD_HELP = f"One of {', '.join(METHODS)}; or file.py:function, which returns 
 
 _READ_OPTIONS: dict[str, tuple[Any, str]] = {
     "bag_column": (
-        str,
-        "The column of bag ids: a name, or a position from 0. One of --labels may join files.",
+        list[str],
+        "The column of bag ids: a name, or a position from 0. Repeat it where ids start again for each "
+        "subject. One of --labels may join files.",
     ),
     "label_column": (list[str], "The column of labels; repeat it for several labels or targets."),
     "task": (str, "classification, multilabel or regression, where the data do not say."),

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wgi.core.checks import as_array
-from wgi.core.errors import InputError, warn
+from wgi.core.errors import InputError
 from wgi.core.types import Array, Floats, Ints
 
 TASKS = ("classification", "multilabel", "regression")
@@ -18,12 +18,18 @@ TASKS = ("classification", "multilabel", "regression")
 _FEW_WHOLE_LABELS = 20
 _FEW_FRACTIONAL_LABELS = 10
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+# What programs write for a blank, and then TCGA's and the GDC's clinical tables. `none` may well be a class.
+_UNKNOWN = re.compile(
+    r"|[?.]|#?n/a|nan?|nat|null|<na>|\[?not (available|applicable|evaluated|reported)]?|\[unknown]|'?--"
+)
 
 
 def encode_labels(y: ArrayLike | None, n_bags: int) -> tuple[Array, Ints]:
     """The sorted classes, and each bag's position among them."""
     if y is None:
         raise InputError("labels are needed: y should be a 1d array with a label for each bag")
+    if isinstance(y, list | tuple):
+        y = [as_array(label) for label in y]
     labels = np.asarray(as_array(y))
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
@@ -37,7 +43,7 @@ def encode_labels(y: ArrayLike | None, n_bags: int) -> tuple[Array, Ints]:
     if (missing := is_missing(as_given)).any():
         raise InputError(f"the label of bag {np.argmax(missing)} is missing, NaN or infinite")
     try:
-        classes, codes = np.unique(labels, return_inverse=True)
+        classes, codes = np.unique(with_one_spelling(labels), return_inverse=True)
     except TypeError:
         raise InputError("the labels mix types that cannot be sorted, such as text and numbers") from None
     if len(classes) < 2:
@@ -49,7 +55,7 @@ def encode_labels(y: ArrayLike | None, n_bags: int) -> tuple[Array, Ints]:
 
 
 def check_task(y: ArrayLike | None, task: str | None) -> None:
-    """Refuse labels that look like measurements, unless `task` says what they are."""
+    """Refuse labels that may not be the classes that they seem, unless `task` says what they are."""
     if task is not None and task not in TASKS:
         raise InputError(f"unknown task {task!r}: choose from {', '.join(TASKS)}")
     if task is None and (count := distinct_measurements(y)):
@@ -59,6 +65,42 @@ def check_task(y: ArrayLike | None, task: str | None) -> None:
             'not classes. To predict them give task="regression", or if each is a class, '
             'task="classification" (--task)'
         )
+    if task is None:
+        refuse_doubtful_classes(y)
+
+
+def refuse_doubtful_classes(y: ArrayLike | None) -> None:
+    """A class may be a mark for a blank, or another class in a second spelling."""
+    names = _texts(with_one_spelling(np.asarray(as_array(y))))
+    if marks := list(filter(means_unknown, names)):
+        raise InputError(
+            f"the label {marks[0]!r} may stand for no label. If so, leave those bags out, as reading with "
+            '--missing-label (missing_labels=) does; if it is a class, give task="classification" (--task)'
+        )
+    if alike := lookalikes(names, folded):
+        raise InputError(
+            f"the labels {' and '.join(map(repr, alike[0]))} differ only in case or spacing. If they are one "
+            'class, spell them alike; if not, give task="classification" (--task)'
+        )
+
+
+def means_unknown(label: object) -> bool:
+    return _UNKNOWN.fullmatch(str(label).strip().lower()) is not None
+
+
+def _texts(labels: Array) -> list[str]:
+    """The distinct labels that are text, sorted."""
+    if labels.dtype.kind not in "OUT":
+        return []
+    return sorted({label for label in labels.ravel().tolist() if isinstance(label, str)})
+
+
+def with_one_spelling(labels: Array) -> Array:
+    """`labels`, with the shortest of its spellings for each class."""
+    for spellings in lookalikes(_texts(labels), class_key):
+        labels = labels.copy()
+        labels[np.isin(labels, spellings)] = min(spellings, key=len)
+    return labels
 
 
 def distinct_measurements(y: ArrayLike | None) -> int:
@@ -81,23 +123,20 @@ def class_key(label: object) -> Hashable:
 
 
 def folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold()
+    """`name` without its case and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def lookalikes(names: Iterable[str], spell: Callable[[str], str]) -> list[list[str]]:
+def lookalikes(names: Iterable[str], spell: Callable[[str], Hashable]) -> list[list[str]]:
     """The groups of `names` that `spell` makes equal."""
-    groups: dict[str, list[str]] = {}
+    groups: dict[Hashable, list[str]] = {}
     for name in names:
         groups.setdefault(spell(name), []).append(name)
     return [group for group in groups.values() if len(group) > 1]
 
 
 def warn_of_lookalikes(y: ArrayLike | None) -> None:
-    """One warning for all the labels that differ only in case or Unicode form."""
-    labels = np.asarray(as_array(y)).ravel()
-    names = {x for x in labels.tolist() if isinstance(x, str)} if labels.dtype.kind in "OUT" else set()
-    if alike := [" and ".join(map(ascii, group)) for group in lookalikes(sorted(names), folded)]:
-        warn(f"These labels differ only in case or Unicode form, yet stay separate: {'; '.join(alike)}.")
+    """Superseded by `check_task`."""
 
 
 def is_missing(labels: Array) -> Array:

@@ -19,6 +19,7 @@ from wgi.io.files import AnyPath
 from wgi.io.text import for_terminal
 
 _COMPRESSIONS = (".gz", ".bz2", ".xz", ".zip")
+_LFS_POINTER = b"version https://git-lfs"
 
 
 class SourceError(InputError):
@@ -38,7 +39,16 @@ def naming(source: object) -> Iterator[None]:
         raise
     except (ValueError, OSError) as error:
         cause = getattr(error, "strerror", None) or error
+        if _is_lfs_pointer(source):
+            cause = "it is a Git LFS pointer, not the data: fetch the file with `git lfs pull`"
         raise SourceError(for_terminal(f"{title_of(source)}: {cause}")) from None
+
+
+def _is_lfs_pointer(source: object) -> bool:
+    if not (isinstance(source, str | os.PathLike) and os.path.isfile(source) and os.access(source, os.R_OK)):
+        return False
+    with open(source, "rb") as file:
+        return file.read(len(_LFS_POINTER)) == _LFS_POINTER
 
 
 @contextmanager
@@ -47,7 +57,7 @@ def decoding(kind: str) -> Iterator[None]:
     try:
         with recording_warnings():
             yield
-    except (InputError, PermissionError):
+    except (InputError, PermissionError, MemoryError):
         raise
     except Exception as error:
         if "unable to lock file" in str(error) or "already open for write" in str(error):
@@ -131,7 +141,7 @@ def listed(values: list[Any], limit: int = 6) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def require_count(found: int, noun: str, place: str, wanted: int, model: str) -> None:

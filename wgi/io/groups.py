@@ -37,7 +37,7 @@ def offer_ids(data: Dataset, columns: Mapping[str, Any], title: str = "column {}
     """
     storages = dict(Carried.of(data.carried).storages)
     for name, values in columns.items():
-        if kind_of(name) not in ID_KINDS:
+        if kind_of(name) not in (*ID_KINDS, Kind.GROUP):
             continue
         key = _OFFERED + name + _OFFERED + title.replace("{}", quoted(name), 1)
         if values.shape == (data.bags.n_instances,):
@@ -57,7 +57,7 @@ class _Id:
 
     @property
     def is_person(self) -> bool:
-        return kind_of(self.name) is Kind.PERSON
+        return kind_of(self.name) in (Kind.PERSON, Kind.GROUP)
 
     @property
     def n_values(self) -> int:
@@ -86,6 +86,12 @@ def with_groups(data: Dataset, options: Options) -> Dataset:
         _refuse_merged_bags(data, column, options)
     ids = [column for column in ids if len(column.pairs) and not column.varies_in_a_bag]
     people = [column for column in ids if column.is_person]
+    if data.groups is None and options.group_column is not None:
+        people = [column for column in ids if is_among(column.name, [options.group_column])]
+        if not (people or options.optional):
+            raise InputError(
+                f"{flag('group_column')} names no id with one value a bag: {options.group_column!r}"
+            )
     if data.groups is None and people:
         data = _grouped_by_person(data, people, options)
     if options.group_column is not None:

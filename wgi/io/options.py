@@ -20,8 +20,16 @@ COLUMN_OPTIONS = (*KEY_OPTIONS, "drop_columns", "feature_columns", *INSTANCE_OPT
 # Each role of a column, and the option that gives it.
 ROLES = {option.removesuffix("_column"): option for option in (*KEY_OPTIONS, "instance_label_column")}
 ROLES["carried"] = "carry_columns"
-_REPEATABLE = ("label_column", "drop_columns", "carry_columns", "feature_columns")
-_ALWAYS_ALLOWED = ("feature_columns", "missing_labels", "model_features", "optional")
+_REPEATABLE = ("bag_column", "label_column", "drop_columns", "carry_columns", "feature_columns")
+_ALWAYS_ALLOWED = (
+    "feature_columns",
+    "missing_labels",
+    "padding",
+    "encoder",
+    "model_features",
+    "optional",
+    "chunk_bytes",
+)
 TEXT_OPTIONS = ("header", "separator", "decimal", "encoding")
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 TWO_TABLES_HINT = (
@@ -32,7 +40,7 @@ TWO_TABLES_HINT = (
 
 @dataclass(kw_only=True)
 class Options:
-    bag_column: Column | None = None
+    bag_column: Column | Sequence[Column] | None = None
     label_column: Column | Sequence[Column] | None = None
     split_column: Column | None = None
     group_column: Column | None = None
@@ -50,16 +58,21 @@ class Options:
     features_key: str | None = None
     feature_columns: Sequence[Column] = ()
     missing_labels: Sequence[str] = ()
+    padding: float | str | None = None
+    encoder: str | None = None
     # Given where the data are to be scored by a model. Its features stay features, whatever their names.
     model_features: frozenset[str] | None = None
     # The options describe another source, so one that this source has no use for is passed over.
     optional: bool = False
+    # About how much of a table is parsed at a time.
+    chunk_bytes: int = 1 << 23
 
     def __post_init__(self) -> None:
         self.drop_columns = _several(self.drop_columns)
         self.carry_columns = _several(self.carry_columns)
         self.feature_columns = _several(self.feature_columns)
         self.missing_labels = tuple(map(str, _several(self.missing_labels)))
+        self.bag_column = _several(self.bag_column) or None
         self.label_column = _several(self.label_column) or None
         check_task(None, self.task)
         self.labels = one_table(self.labels)
@@ -91,7 +104,9 @@ class Options:
         """The options that hold for the file of labels too, and so pass whatever the format."""
         if self.labels is None:
             return ["task"]
-        return ["task", "labels", "encoding"] + ["decimal"] * (self.task == "regression")
+        if self.task == "regression":
+            return ["task", "labels", "encoding", "decimal"]
+        return ["task", "labels", "encoding"]
 
     def allow_only(self, kind: str, *accepted: str) -> None:
         """Raise if an option other than `accepted` is set, or unset it if it is `optional`."""
@@ -115,12 +130,20 @@ class Options:
 def one_table(labels: Any) -> AnyPath | pd.DataFrame | None:
     """What `labels` names. The command line gives a list, since its option may have been repeated."""
     tables = labels if isinstance(labels, list | tuple) and labels else [labels]
-    if odd := [table for table in tables if not isinstance(table, str | PathLike | pd.DataFrame | None)]:
-        raise InputError(f"{flag('labels')} takes a path or a DataFrame, not {type(odd[0]).__name__} values")
+    for table in tables:
+        if not (isinstance(table, str | PathLike | pd.DataFrame | None) or is_arrow_frame(table)):
+            raise InputError(
+                f"{flag('labels')} takes a path or a DataFrame, not {type(table).__name__} values"
+            )
     if len(tables) > 1:
         given = " and ".join(map(title_of, tables[:2]))
         raise InputError(f"{flag('labels')} takes one table, not both {given}. {TWO_TABLES_HINT}")
     return tables[0]
+
+
+def is_arrow_frame(source: object) -> bool:
+    """Whether `source` is a table of polars or Arrow."""
+    return hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema")
 
 
 def _several(given: Column | Sequence[Column] | None) -> tuple[Column, ...]:

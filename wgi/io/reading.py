@@ -23,7 +23,7 @@ from wgi.io.formats.c45 import open_c45
 from wgi.io.formats.delimited import open_delimited
 from wgi.io.formats.excel import open_excel
 from wgi.io.formats.folder import open_folder, open_h5, open_tensors
-from wgi.io.formats.frames import open_frame, open_parquet
+from wgi.io.formats.frames import open_arrow, open_frame, open_parquet
 from wgi.io.formats.hdf5 import H5_SUFFIXES, THIN_CHUNKS
 from wgi.io.formats.matlab import open_matlab
 from wgi.io.formats.series import read_series
@@ -31,14 +31,22 @@ from wgi.io.formats.shards import is_shard_folder, read_shards
 from wgi.io.formats.single_cells import open_h5ad
 from wgi.io.formats.tensors import TENSOR_SUFFIXES
 from wgi.io.groups import with_groups
-from wgi.io.notes import warn_of_mistakes, warn_of_spare_ids
-from wgi.io.options import COLUMN_OPTIONS, INSTANCE_OPTIONS, KEY_OPTIONS, TEXT_OPTIONS, Column, Options
+from wgi.io.leaks import refuse_leaks
+from wgi.io.options import (
+    COLUMN_OPTIONS,
+    INSTANCE_OPTIONS,
+    KEY_OPTIONS,
+    TEXT_OPTIONS,
+    Column,
+    Options,
+    is_arrow_frame,
+)
 from wgi.io.stream import Stream, warn_of_zeros_on_disk
 from wgi.io.tables.columns import Heading, is_position
-from wgi.io.tables.keys import stream_table
-from wgi.io.tables.label_file import LabelFile
+from wgi.io.tables.label_file import LabelFile, names_an_id
 from wgi.io.tables.table import Table
-from wgi.io.tables.tasks import with_task
+from wgi.io.tables.tasks import refuse_doubtful_labels, with_settled_labels
+from wgi.io.tables.to_bags import stream_table
 from wgi.io.text import for_terminal
 
 Source: TypeAlias = AnyPath | pd.DataFrame
@@ -60,6 +68,7 @@ class _Format(NamedTuple):
 _ARCHIVE_OPTIONS = ("features_first", "features_key", "group_column", "drop_columns", *INSTANCE_OPTIONS)
 _TABLE_OPTIONS = (*COLUMN_OPTIONS, *TEXT_OPTIONS)
 _FOLDER = _Format("a folder of bags", ("drop_columns", *TEXT_OPTIONS, *_ARCHIVE_OPTIONS), open_folder)
+_NAMED = "a named data set"
 _SHARDS = _Format("a shard folder", (), lambda path, _: read_shards(path))
 _FILES = {
     (".csv", ".tsv", ".tab", ".txt", ".dat"): _Format("a text table", _TABLE_OPTIONS, open_delimited),
@@ -81,7 +90,7 @@ _FILES = {
 def read(
     source: Source | np.ndarray,
     *,
-    bag_column: Column | None = None,
+    bag_column: Column | Sequence[Column] | None = None,
     label_column: Column | Sequence[Column] | None = None,
     split_column: Column | None = None,
     group_column: Column | None = None,
@@ -99,38 +108,37 @@ def read(
     features_key: str | None = None,
     feature_columns: Sequence[Column] = (),
     missing_labels: Sequence[str] = (),
+    padding: float | str | None = None,
+    encoder: str | None = None,
 ) -> Dataset:
     """Read bags from a file, a folder, a DataFrame, a 3-D array or a data set's name.
 
-    The manual's page on data files introduces each format, and the notes here give the details. A column
-    is a name, or a position from 0, where −1 is the last; given as text, a name such as `"0"` prevails over
-    the position. What is probably a mistake, such as a clock among the features, gets a warning.
+    The manual's page on data files describes each format. A column is a name, or a position from 0, where −1
+    is the last; given as text, a name such as `"0"` prevails over the position.
 
     Parameters
     ----------
     source : path, DataFrame, str, or array of shape (n_bags, length, n_features)
-        A file's suffix, in any case, picks its format. The names `digits`, `synthetic`, `musk1`, `elephant`,
-        `birds`, `japanese_vowels` and `cardano` are data sets, unless such a path exists.
-    bag_column : str or int, optional
-        The column of bag ids. If it is a column of `labels` alone, such as `case_id`, and another column
-        there lists the files, each case's files are joined into one bag.
+        A file's suffix, in any case, picks its format. A DataFrame may be of pandas or polars. A name such as
+        `digits` or `musk1` is a data set, unless such a path exists.
+    bag_column : str, int or list of them, optional
+        The column of bag ids, or several where ids start again for each subject. If it is a column of
+        `labels` alone, and another there lists the files, each case's files are joined into one bag.
     label_column : str, int or list of them, optional
         The column of labels, or several for `multilabel` and `regression`. With `labels`, it is in that
         table.
     split_column : str or int, optional
-        The column that says `train`, `val` or `test`, in any case. `training`, `valid`, `validation`, `dev`
-        and `testing` serve too.
+        The column that says `train`, `val` or `test`.
     group_column : str or int, optional
-        The column of groups, such as patients, which folds keep whole.
+        The column or array of groups, which folds keep whole. By default it is `group`, or a person's id.
     drop_columns : list of str or int, optional
-        Columns to leave out. Every other column without a role is a feature.
+        Columns or arrays to leave out. An id that is left out gives no groups.
     labels : path or DataFrame, optional
         A second table with a row a bag, which gives labels, and perhaps a split and groups.
     header : bool, optional
         Whether a text table or a sheet has a header, where that cannot be told from its first rows.
     separator : str, optional
-        One character, `tab` or `space`. By default it is found among commas, semicolons, tabs, bars and
-        spaces.
+        One character, `tab` or `space`. By default it is found.
     decimal : {".", ","}, optional
         The decimal mark of a text table, or of a second table of targets. By default it is found.
     encoding : str, default="utf-8"
@@ -140,17 +148,23 @@ def read(
     features_first : bool, default=False
         Each bag of a folder or of a 3-D array has the shape (n_features, bag_size), as librosa's arrays do.
     task : {"classification", "multilabel", "regression"}, optional
-        How to read the labels. It prevails over what the source says.
+        How to read the labels. It prevails over what the source says, and with `classification`, labels such
+        as `NA`, or `a` beside `A`, are classes.
     instance_label_column : str or int, optional
         The column or array of each instance's own label.
     carry_columns : list of str or int, optional
-        Columns or arrays, such as times, to keep beside the features.
+        Columns or arrays to keep beside the features. Those named as ids, counters or clocks need no option.
     features_key : str, optional
         The array of features in .h5, .npz and tensor files, or the `obsm` key or layer of an .h5ad file.
     feature_columns : list of str or int, optional
         Columns that are real features, although their names or values suggest otherwise.
     missing_labels : list of str, optional
         Labels such as `NA` that stand for no label.
+    padding : float or str, optional
+        What marks the padding: the value of its rows, such as 0 or -1, which are cut from both ends of each
+        bag; the name of a mask or of lengths in a file of arrays; or `none`, if every row is an instance.
+    encoder : str, optional
+        The model that made the features. It prevails over what the files state.
 
     Returns
     -------
@@ -160,103 +174,10 @@ def read(
     Raises
     ------
     ValueError
-        For a fault in the source, or an option that does not apply to it. The message names the place.
+        For a fault in the source, or an option that does not apply to it. The message names the place. Also
+        where the source is ambiguous, and then the message names the option that settles it.
     TooLargeError
         If the source would not fit in memory. `convert` streams it into a shard folder.
-
-    Notes
-    -----
-    **Usual names.** These columns need no option, whatever their case, spaces and punctuation. Two
-    candidates for one role are an error.
-
-    - Bag: `bag`, `bags`, `bag_id`, `bag_ids`, `bag_name`, `bag_index`, `id`, `file`, `filename`,
-      `sequence_id` and `series_id`; and `molecule`, `clip`, `recording` and `utterance`, alone or with `_id`
-      or `_name`. Failing those, the first of `slide_id`, `slide`, `slide_name`, `fcs_filename`, `fcs_file`,
-      `sample_id`, `sample_name`, `sample`, `patient_id`, `patient` and `case_id`.
-    - Label: `label`, `labels`, `bag_label`, `class`, `class_label`, `class_name`, `target` and `category`.
-      Failing those, all that start with `label:` or `target:`; failing those `y`, unless there is an `x`.
-    - Split: `split`.
-    - Group: `group` and `groups`. Failing those, the first of `patient_id`, `patient` and `case_id`.
-    - Instance label: `instance_label`, `instance_labels` and `instance_class`.
-    - Carried: all that start with `carry:`.
-
-    For `wgi predict` and `wgi explain`, a patient, sample, instance label or carried column that the model
-    has as a feature stays one.
-
-    **Tables.** Lines that start with `%` or `#` are comments, except a header as `numpy.savetxt` writes one,
-    and a line with the cells of a row. Title lines and pandas' unnamed index are left out, and listed in
-    `roles`. A named index may take a role, but is never a feature. A Boolean column is a feature of 0 and 1.
-    Features named 0, 1, 2 and so on have no `feature_names`. Ids and labels in text stay as they are spelled,
-    so `NA` is a label, though as a patient's id it is a blank. In Parquet, Excel and DataFrames they keep
-    their types and every digit. A carried column becomes numbers if all its cells are numbers or blank.
-
-    These are errors: a missing or infinite value, text, a date or a thousands separator among the features;
-    a short or long row; a bag with two labels, splits or groups; an Excel error, or a formula with no
-    stored value, in a column that is used; only numbers such as `1.234` between semicolons; and a first row
-    that could be names or data. A table with a whole series in each row, as in the UCR archive, is not bags.
-
-    **A second table.** `dog.wav`, `audio/dog.wav` and `dog.ome.tif` match the bag `dog`. `DOG` for `dog`, or
-    `7` for `007`, match with a warning if nothing else could be meant. Bags without ids are matched by
-    position from 0, and the table must list exactly those. A row with no bag or no id is left out with a
-    warning, and two columns that both match the bags but disagree get one too. Among numbers, `NA`, `n/a` and
-    `NaN` are blank labels. A bag whose patient is blank, `NA` or `[Not Available]` is a group of its own,
-    unless files are joined by patient, when that is an error. So is a labelled bag with a blank split or
-    `group`. A table with no label column still gives groups or a split, or joins files. Joined files must
-    agree on the label, where a blank agrees with any, and their own ids are carried. If those are numbers,
-    their column needs a usual name such as `slide_id`.
-
-    **Several labels and numbers.** Labels are 0 and 1, or true and false. In a second table,
-    `task="multilabel"` alone takes every column without a role. Tags are separated by `;`, `,` or `|`, and
-    named in sorted order. `none` is a tag like any other, and a bag without tags has `;` or `[]`. Where
-    `label_column` picks some of the `label:` or `target:` columns, the rest are dropped. A last row called
-    `Total` or `Sum` among targets is an error.
-
-    **Folders.** The bags are the files of the commonest kind: .npy, .csv and .tsv together; .h5; .fcs; .pt,
-    .pth and .safetensors together; or .txt, which must outnumber the others two to one. They are read in
-    order of name, and named columns are matched by name. Hidden files are ignored, and other files are listed
-    in `roles`. If two classes have a file of one name, the ids are `class/name`.
-
-    **HDF5.** `coords` and `instance_labels` are read if every file has them. Opening a folder reads it
-    through once. Links are followed, but a later change in another file that a link leads to is not noticed.
-
-    **FCS.** The features are the channels (`$PnN`), and floats are linear whatever `$PnE` says. A data offset
-    that is off by one byte is accepted. Files that differ in their channels, or in a channel's marker
-    (`$PnS`), are refused unless that channel is dropped. So is what flowio cannot read: a mixed byte order,
-    channels of different types, 24-bit integers, or several data sets in one file.
-
-    **Named arrays**, in .npz, .h5, .pt and .safetensors files. The features are `instances`, `X`,
-    `last_hidden_state`, `hidden_states`, `embeddings`, `embedding` or `features`. A mask is `attention_mask`,
-    `mask` or `masks`, and lengths are `lengths`, `wav_lens`, `lens` or `seq_lens`, as in `Bags.from_padded`.
-    `X_train`, `X_val` and `X_test` make a split, beside `y_train`, `attention_mask_train` and so on. `labels`
-    or `y`, `ids`, `split` and `groups` have an entry a bag, and `instance_labels`, `coords` and `carry:NAME`
-    a row an instance. `feature_names`, `task` and `label_names` are read too, and with a task, `targets`
-    may stand for `labels`. Pickled objects are refused, and .pt files are loaded with `weights_only=True`.
-
-    **ARFF.** Weka's multi-instance layout has an id, a relational attribute and the class. A file that starts
-    with the relational attribute is UEA's, where each inner row is a feature over time, and final steps that
-    are `?` in every feature are padding. Any other file is a table, whose last attribute is the label if it
-    is nominal or a string and no other has a label's name; with `task`, final `{0,1}` attributes are several
-    labels. Several 0/1 attributes after a bag are several labels, unless `label_column` chooses one. A
-    numeric class is a class unless `task` is `regression`, and if every class is `?` there are no labels.
-    Declared types hold, so `1` and `1.0` are one numeric class. Row weights are left out with a warning, and
-    sparse ARFF is not read.
-
-    **aeon and sktime.** A line of a .ts file is a bag, with `:` between features and `,` between time steps.
-    The last value is a class (`@classLabel`) or a number (`@targetLabel`). Lengths may differ, but time
-    stamps and missing values are refused.
-
-    **C4.5.** A row of the .data file has the bag's name, the instance's name, the features, and the label
-    with a full stop. The .names file beside it gives the classes and the features' names. Columns declared
-    `ignore` are dropped, and `|` starts a comment.
-
-    **MATLAB.** Andrews' layout has `features`, `bag_ids` and `labels`, each with an entry an instance. A
-    MIProblems file holds one PRTools data set with `ident.milbag`. With labels −1 and 1, 0 and 1, or
-    `negative` and `positive`, one positive instance makes a positive bag. SciPy reads neither version 7.3 nor
-    the opaque objects of newer MIProblems files: save those in Andrews' layout with `-v7`.
-
-    **Shard folders** are read through once, to find a missing or truncated shard or a value that is not
-    finite. The bags remember each shard's checksum, also in a pickle, a child process or a cluster, and
-    using them after a shard or an .h5 file has changed is an error. `write` describes the files.
     """
     given = {name: value for name, value in locals().items() if name != "source"}
     return read_with(as_array(source), Options(**given))
@@ -274,31 +195,44 @@ def read_with(source: Source | np.ndarray, options: Options) -> Dataset:
 
 def open_source(source: Source | np.ndarray, options: Options) -> Stream | Dataset:
     """The source as a stream where its format allows, with the file of labels joined to it."""
-    own, for_labels = _share_options(form := _format_of(source), options)
+    form = _format_of(source)
+    own, for_labels = _share_options(form, options)
+    label_table = None if options.labels is None else _open_labels(options.labels, for_labels)
+    if label_table:
+        # An id that is to be left out may be in the file of labels alone.
+        own = own.only(lambda column: not names_an_id(label_table.heading, column), "drop_columns")
+        if "group_column" in form.options and not label_table.heading.matches(options.group_column):
+            own.group_column = options.group_column
+            for_labels.group_column = None
     with naming(source):
         opened = form.open(source, own)
         if isinstance(opened, Table):
-            if options.labels is not None:
-                _share_columns(opened.heading, own, for_labels)
+            if label_table:
+                _share_columns(opened.heading, own, for_labels, options)
+            heading = opened.heading
+            features = [heading.spelling(i) for name in own.feature_columns for i in heading.matches(name)]
+            options = replace(options, feature_columns=features)
             opened = stream_table(opened, own)
-    label_file = None if options.labels is None else _read_labels(options.labels, own, for_labels)
-    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    label_file = None
+    if label_table:
+        with naming(label_table.source):
+            label_file = LabelFile(label_table, for_labels, own.bag_column is not None, options.drop_columns)
 
     def finish(data: Dataset) -> Dataset:
         if isinstance(data.bags, StoredBags) and form is not _SHARDS:
             warn_of_zeros_on_disk(data.bags)
-        if path and path.exists():
-            data = replace(data, name=plain_path(os.path.abspath(path)).stem)
+        if isinstance(source, str | os.PathLike) and os.path.exists(source):
+            data = replace(data, name=plain_path(os.path.abspath(source)).stem)
         with naming(source):
             data = label_file.attach(data) if label_file else data
-            if options.task not in (None, data.task):
-                data = with_task(data, data.labels, options.task)
-            data = with_groups(data, options)
-        # Bags that the file of labels has joined no longer match the table's.
-        if isinstance(opened, Stream) and len(ids := opened.spare_ids()) == len(data.bags):
-            warn_of_spare_ids(data, ids)
-        if path is None or path.exists():
-            warn_of_mistakes(data, opened.columns if isinstance(opened, Stream) else None)
+            data = with_settled_labels(data, options)
+            # Shards were judged when they were written, and what a user has stored must open.
+            is_settled = form.kind in (_SHARDS.kind, _NAMED) and label_file is None
+            if not is_settled:
+                data = with_groups(data, options)
+            if not is_settled and options.is_for_training:
+                refuse_doubtful_labels(data)
+                refuse_leaks(data, options, opened.columns if isinstance(opened, Stream) else None)
         return data
 
     if isinstance(opened, Dataset):
@@ -309,12 +243,13 @@ def open_source(source: Source | np.ndarray, options: Options) -> Stream | Datas
 def _share_options(form: _Format, options: Options) -> tuple[Options, Options]:
     """The options for a source of this format, and those for its file of labels."""
     if options.labels is None:
-        return options, Options()
+        return replace(options), Options()
     own = replace(options, label_column=None, split_column=None, group_column=None)
     for_labels = Options(**{name: getattr(options, name) for name in (*KEY_OPTIONS, *options.shared())})
+    for_labels.optional = options.optional
     if "bag_column" not in form.options:
         own.bag_column = None
-    elif is_position(options.bag_column):
+    elif any(map(is_position, options.columns("bag_column"))):
         for_labels.bag_column = None
     if "sheet" in _format_of(options.labels).options and "sheet" not in form.options:
         own.sheet = None
@@ -322,38 +257,40 @@ def _share_options(form: _Format, options: Options) -> tuple[Options, Options]:
     return own, for_labels
 
 
-def _share_columns(heading: Heading, own: Options, for_labels: Options) -> None:
+def _share_columns(heading: Heading, own: Options, for_labels: Options, given: Options) -> None:
     """A bag, split or group column is in the file of labels alone, unless the table has it."""
-    if for_labels.bag_column is not None and not heading.matches(own.bag_column):
+    if for_labels.bag_column is not None and not all(map(heading.matches, own.columns("bag_column"))):
         own.bag_column = None
     for option in ("split_column", "group_column"):
         if heading.matches(column := getattr(for_labels, option)):
             setattr(own, option, column)
             setattr(for_labels, option, None)
+    own.drop_columns = [*own.drop_columns, *filter(heading.matches, given.drop_columns)]
 
 
-def _read_labels(source: Source, own: Options, options: Options) -> LabelFile:
-    """`own` are the options that the data have taken."""
+def _open_labels(source: Source, options: Options) -> Table:
     with naming(source):
         if not isinstance(table := _format_of(source).open(source, options), Table):
             raise InputError("a file of labels must be a table with a bag column and a label column")
-        if own.bag_column is not None and not table.heading.matches(options.bag_column):
-            options = replace(options, bag_column=None)
-        return LabelFile(table, options, shares_bag_column=own.bag_column is not None)
+    return table
 
 
 def _format_of(source: object) -> _Format:
     if isinstance(source, np.ndarray):
         return _Format("an array", ("features_first",), read_cube)
     if isinstance(source, pd.DataFrame):
-        return _Format("a DataFrame", COLUMN_OPTIONS, lambda frame, _: open_frame(frame))
+        return _Format("a DataFrame", COLUMN_OPTIONS, open_frame)
+    if is_arrow_frame(source):
+        return _Format("a DataFrame", COLUMN_OPTIONS, open_arrow)
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"expected a path or a DataFrame, not a {type(source).__name__}")
+        raise InputError(
+            f"expected a path, or a DataFrame of pandas or polars, not a {type(source).__name__}"
+        )
     path = Path(source)
     name = os.fspath(source)
     if not os.path.exists(name):
         if name in (names := [*BUILT_IN, *PUBLIC]):
-            return _Format("a named data set", (), lambda *_: _read_named(name))
+            return _Format(_NAMED, (), lambda *_: _read_named(name))
         hint = "" if path.suffix else f" (the data sets with names are {', '.join(names)})"
         raise FileNotFoundError(for_terminal(f"{name}: there is no such file or folder{hint}"))
     with naming(name):

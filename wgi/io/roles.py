@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from enum import StrEnum
+from functools import lru_cache
 
 CARRY_MARK = "carry:"
 FEATURE_MARK = "feature:"
@@ -51,7 +52,7 @@ _NAMES = {
     Kind.COUNTER: rf"index|idx|level_0|row|rowname|counter|{_INSTANCES}_{_NUMBER}s?|instance"
     r"|unnamed_\d+(_\d+)?|index_level_\d+|(.*[_])?(type|term)_id",
     Kind.FOLD: rf"(cv_|k_|test_|val_)?fold(_{_NUMBER}|_\d+)?",
-    Kind.CLOCK: rf"(.*[_])?(time_stamp|date_time)(_{_TIME_UNITS})?|(.*[_])?date|(created|recorded)_at|frame"
+    Kind.CLOCK: rf"(.*[_])?(time_stamp|date_time)(_{_TIME_UNITS})?|(.*[_])?date|(created|recorded)_at|frame|t"
     rf"|((frame|start|end|unix|epoch|elapsed|clock|acquisition)_)?time(_{_TIME_UNITS})?|time_(step|point|index)",
     Kind.ID: rf".*[_](id|uid)s?|id[_].*|uu?id|guid|barcode|accession(_{_NUMBER})?|(file_)?path|{_PLACES}_ids?"
     rf"|(session|specimen)(_{_NUMBER})?|(bag|slide|sample|file|recording|clip|molecule|group)_{_NUMBER}s?",
@@ -67,6 +68,7 @@ BAG_FALLBACKS = (
 ID_KINDS = (Kind.PERSON, Kind.BAG, Kind.FILE, Kind.ID)
 
 
+@lru_cache(maxsize=1 << 16)
 def kind_of(name: str) -> Kind | None:
     """What a column or an array of this name is, whatever its case and punctuation. None is a feature."""
     if name.startswith(FEATURE_MARK):

@@ -12,7 +12,7 @@ import pandas as pd
 from wgi.core._engine.lazy import map_instances
 from wgi.core.bags import Bags
 from wgi.core.errors import InputError, warn
-from wgi.core.labels import check_task, class_key, folded
+from wgi.core.labels import check_task, class_key, folded, means_unknown
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
 from wgi.datasets import Dataset
@@ -20,7 +20,6 @@ from wgi.io.faults import flag, listed
 from wgi.io.options import Options
 from wgi.io.reading import read_with
 from wgi.io.roles import plain
-from wgi.io.tables.cells import NOT_RECORDED, means_unknown
 
 # What a file or a `Dataset` calls its only target for want of a name.
 _GENERIC_NAMES = {"target", "label", "y"}
@@ -131,7 +130,7 @@ def spelled_like(labels: Array, classes: Array, source: str) -> Array:
     spelled = _respelled(distinct.tolist(), known)
     if unknown := [label for label in spelled if label not in known]:
         cause = f"label {listed(unknown)} of {source} is not among the training classes ({listed(known)})"
-        is_a_mark = any(means_unknown(label) or NOT_RECORDED.fullmatch(label) for label in unknown)
+        is_a_mark = any(map(means_unknown, unknown))
         if is_a_mark or not set(known) <= set(spelled):
             raise InputError(
                 f"the {cause}: spell it as in training, or leave its bags out with {flag('missing_labels')}"

@@ -12,10 +12,11 @@ import pandas as pd
 from wgi.core.errors import InputError, warn
 from wgi.io.faults import DROP_HINT, content_lines, counted, flag, listed, open_text, quoted
 from wgi.io.options import Options
+from wgi.io.roles import ID_KINDS, Kind, kind_of, plain
 from wgi.io.stream import require_room
 from wgi.io.tables.cells import as_number
-from wgi.io.tables.columns import SYNONYMS, Columns, Heading, find_roles, plain
-from wgi.io.tables.table import Table
+from wgi.io.tables.columns import Columns, Heading, find_roles
+from wgi.io.tables.table import Table, frame_of
 
 _QUOTED = r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*\""""
 # A value, and the comma, tab, comment or end of line after it.
@@ -27,6 +28,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _CHUNK_VALUES = 1 << 18
 _UNKNOWN = "?"
 _CLASS_KINDS = ("nominal", "string")
+_NO_LABELS = (Kind.COUNTER, Kind.FOLD, Kind.CLOCK)
 _WEIGHT = re.compile(r"\{\s*((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*\}")
 
 Lines = Iterable[tuple[int, str]]
@@ -54,8 +56,10 @@ def read_attributes(lines: Lines) -> list[Attribute]:
     for number, line in lines:
         keyword = line.split()[0].partition("%")[0].lower()
         if keyword == "@data":
-            if lacking := "@end" if inside else "" if attributes else "any @attribute":
-                raise InputError(f"line {number}: @data comes before {lacking}")
+            if inside or not attributes:
+                raise InputError(
+                    f"line {number}: @data comes before {'@end' if inside else 'any @attribute'}"
+                )
             return attributes
         if keyword == "@end":
             inside = False
@@ -123,17 +127,19 @@ def _plain_table(
     if options.labels is None and options.label_column is None and may_be_label:
         found = find_roles(Heading(len(names), names), options)
         # A column called `y` is only a guess at the label, and the format's own rule is a better one.
-        if last in found.features and (not found.labels or plain(names[found.labels[0]]) == "y"):
+        is_free = last in found.features or (last in found.by_name and kind_of(names[last]) not in _NO_LABELS)
+        if is_free and (not found.label or plain(names[found.label[0]]) == "y"):
             binary = {i for i in found.features if attributes[i].values == {"0", "1"}}
             labels = [last]
             while options.task == "multilabel" and {last, labels[0] - 1} <= binary:
                 labels.insert(0, labels[0] - 1)
-            fixed = {**found.roles, "label": labels}
-    if (labels or plain(names[last]) in SYNONYMS["label"]) and unknown.issuperset(labels or [last]):
-        names, skipped = names[: min(labels, default=last)], names[min(labels, default=last) :]
-        notes["skipped"] = f"column {listed(skipped)}, which is unknown in every row"
+            fixed = {"bag": found.bag, "split": found.split, "group": found.group, "label": labels}
+    if (labels or kind_of(names[last]) is Kind.LABEL) and unknown.issuperset(labels or [last]):
+        first = min(labels, default=last)
+        notes["skipped"] = f"column {listed(names[first:])}, which is unknown in every row"
+        names = names[:first]
         fixed = fixed and {role: position for role, position in fixed.items() if role != "label"}
-    chunk = _frame(records)
+    chunk = frame_of(records)
     table = Table(str(path), Heading(len(names), names, fixed), lambda _: iter([chunk]), len(chunk), notes)
     return _as_declared(table, attributes)
 
@@ -188,19 +194,16 @@ def _checked_rows(texts: Lines, attributes: list[Attribute], place: str) -> Iter
         yield line, values
 
 
-def _frame(records: list[Record]) -> pd.DataFrame:
-    return pd.DataFrame([values for _, values in records], [line for line, _ in records], dtype=object)
-
-
 class _Relational:
     """A line a bag, unfolded into a row an instance. The bag's attribute gives way to its features."""
 
     def __init__(self, attributes: list[Attribute], records: list[Record]) -> None:
         self.attributes = attributes
         self.records = records
-        self.at, *others = (i for i, declared in enumerate(attributes) if declared.kind == "relational")
-        if others:
+        kinds = [attribute.kind for attribute in attributes]
+        if kinds.count("relational") > 1:
             raise InputError("it has several relational attributes, but a bag is one")
+        self.at = kinds.index("relational")
         self.inner = self.attributes[self.at].inner
         # Weka puts the bag's id first. UEA has none, and each of its inner rows is a feature over time.
         self.transposed = self.at == 0
@@ -219,14 +222,18 @@ class _Relational:
         outer = [attribute.name for attribute in self.attributes]
         names = [attribute.name for attribute in unfolded]
         # Where each outer attribute lands among the columns.
-        positions = {i: i + (self.n_features - 1) * (i > self.at) for i in range(len(outer)) if i != self.at}
+        positions = {i: i for i in range(self.at)}
+        positions |= {i: i + self.n_features - 1 for i in range(self.at + 1, len(outer))}
         fixed: dict[str, int | list[int]] = {"bag": len(names) if self.transposed else 0}
         heading = Heading(len(names), names)
         named = {found for column in options.columns() for found in heading.matches(column)}
         spare = {i: at for i, at in positions.items() if i > 0 and at not in named}
         for i in list(spare):
-            if role := next((r for r in ("split", "group") if plain(outer[i]) in SYNONYMS[r]), None):
+            role = kind_of(outer[i])
+            if role in (Kind.SPLIT, Kind.GROUP):
                 fixed[role] = spare.pop(i)
+            elif role in (*ID_KINDS, *_NO_LABELS) and self._is_no_class(i, list(spare)):
+                del spare[i]
         if options.label_column is None:
             is_binary = all(values[i] in ("0", "1", "") for _, values in self.records for i in spare)
             takes_all = is_binary if options.task is None else options.task != "classification"
@@ -237,16 +244,21 @@ class _Relational:
                 )
             if not unknown.issuperset(spare):
                 fixed["label"] = list(spare.values())
-        names += ["line"] * self.transposed
+        if self.transposed:
+            names.append("line")
         heading = Heading(len(names), names, fixed, extras=list(positions.values()))
         n_rows = sum(values[self.at].count(",") + 1 for _, values in self.records) / max(1, self.n_features)
         table = Table(str(path), heading, self._chunks, n_rows, self.notes, from_text=False)
         return _as_declared(table, unfolded)
 
+    def _is_no_class(self, position: int, others: list[int]) -> bool:
+        """Of an attribute that is named as an id. The format puts the class last, whatever its name."""
+        return position != others[-1] and self.attributes[position].values != {"0", "1"}
+
     def _chunks(self, columns: Columns) -> Iterator[pd.DataFrame]:
         rows: list[Record] = []
         first_lines: dict[str, int] = {}
-        by_first_value = not self.transposed and columns.roles.get("bag") == 0
+        by_first_value = not self.transposed and columns.bag == [0]
         for number, (line, values) in enumerate(self.records):
             if by_first_value and (first := first_lines.setdefault(values[0], line)) != line:
                 raise InputError(f"lines {first} and {line} both hold bag {quoted(values[0])}")
@@ -254,12 +266,14 @@ class _Relational:
             if self.transposed:
                 instances = self._time_steps(instances, line)
             before = values[: self.at]
-            after = values[self.at + 1 :] + [str(number)] * self.transposed
+            after = values[self.at + 1 :]
+            if self.transposed:
+                after.append(str(number))
             rows += [(line, before + instance + after) for instance in instances]
             if len(rows) * self.n_features >= _CHUNK_VALUES:
-                yield _frame(rows)
+                yield frame_of(rows)
                 rows = []
-        yield _frame(rows)
+        yield frame_of(rows)
 
     def _inner_rows(self, line: int, values: list[str]) -> list[list[str]]:
         if not (texts := [(line, text) for text in values[self.at].split("\n") if text.strip()]):

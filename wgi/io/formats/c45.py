@@ -70,7 +70,7 @@ def _table(data: Path, heading: Heading, options: Options, classes: list[str] | 
 
     def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
         for chunk in table.rows(columns):
-            if columns.roles.get("label") == label:
+            if columns.label == [label]:
                 cells = chunk[label].str.strip()
                 chunk[label] = cells.str.removesuffix(".").str.strip()
                 sound = chunk[label].isin(classes) if classes else cells.str.endswith(".")

@@ -1,13 +1,14 @@
 """CSV and its kin, in chunks.
 
-pandas parses each chunk. One with anything irregular in it is parsed again row by row,
-which knows each row's line and each cell's spelling.
+`pandas.read_csv` gives every value. It pads a short row and knows no line numbers, so the standard library
+splits the rows where their shape is in question: the first, and those of a chunk that is not regular.
 """
 
 import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from wgi.core.errors import InputError
+from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import ENCODING_HINT, flag, open_text, quoted
 from wgi.io.options import Options
@@ -24,19 +26,17 @@ from wgi.io.stream import pieces_of
 from wgi.io.tables.cells import as_number, looks_numeric
 from wgi.io.tables.columns import Columns, Heading, names_a_role
 from wgi.io.tables.layout import SAMPLE_ROWS, Comments, find_layout, is_marked, usual
-from wgi.io.tables.table import KEPT_ELSEWHERE, Table, frame_of, written_columns, written_rows
+from wgi.io.tables.table import KEPT_ELSEWHERE, Table, full_rows, written_columns, written_rows
 from wgi.io.text import for_spreadsheet
 
 Uncomment = Callable[[str], str]
 
-CHUNK_CHARACTERS = 1 << 23
 # Until its width is known, every line of a table whose ids start with # passes for a comment.
 _MOST_SKIPPED_CHARACTERS = 1 << 22
 _LINES_A_CELL = 1000
 # Before 3.1, pandas' default parser can be wrong in a float's last bit.
 _PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
 _EXACT_FLOATS = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
-_ROW_BY_ROW_CHARACTERS = 1 << 12
 # The comma comes last, since it also turns up in the numbers of files with another separator.
 _SEPARATORS = "\t;|,"
 _SVMLIGHT_ROW = re.compile(r"[-+.,\d]+(\s+(qid|\d+):[-+.\deE]+){2,}\s*(#.*)?$")
@@ -77,23 +77,22 @@ def open_delimited(
     first_line = sample[0][0]
 
     def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
-        cells = (
-            row[i] for _, row in sample for i in (*columns.features, *columns.numeric_labels) if i < len(row)
-        )
+        numeric = [*columns.features, *columns.numeric_labels]
+        cells = (row[i] for _, row in sample for i in numeric if i < len(row))
         table.decimal = options.decimal or find_decimal(cells, separator)
         if notes["format"] == "CSV":
-            notes["format"] += f", separator {separator!r}" + ", decimal comma" * (table.decimal == ",")
+            notes["format"] += f", separator {separator!r}"
+            if table.decimal == ",":
+                notes["format"] += ", decimal comma"
 
         line = first_line
         with open_text(path, options.encoding) as file:
             for _ in range(first_line - 1):
                 file.readline()
-            while text := file.read(CHUNK_CHARACTERS) + file.readline():
+            while text := file.read(options.chunk_bytes) + file.readline():
                 text = _whole_rows(text, file, line, uncomment)
-                numbers = pd.RangeIndex(line, line + text.count("\n") + (not text.endswith("\n")))
-                chunk = _parse_with_pandas(text, numbers, separator, table, set(columns.features))
-                if chunk is None:
-                    chunk = frame_of(split_rows(io.StringIO(text), separator, line), heading.width, "line")
+                numbers = pd.RangeIndex(line, line + text.removesuffix("\n").count("\n") + 1)
+                chunk = _parse(text, numbers, separator, table, columns)
                 _refuse_second_header(chunk, table, columns)
                 yield chunk
                 line = numbers.stop
@@ -123,9 +122,10 @@ def _first_lines(path: Path, encoding: str, uncomment: Uncomment) -> list[str]:
     with open_text(path, encoding) as file:
         while n_rows < SAMPLE_ROWS and n_skipped < _MOST_SKIPPED_CHARACTERS and (line := file.readline()):
             text += line
-            is_row = bool(uncomment(line).strip('\n\t ,;|"'))
-            n_rows = n_rows + is_row
-            n_skipped = n_skipped + len(line) * (not is_row)
+            if uncomment(line).strip('\n\t ,;|"'):
+                n_rows += 1
+            else:
+                n_skipped += len(line)
         return io.StringIO(_whole_rows(text, file, 1, uncomment)).readlines()
 
 
@@ -143,39 +143,53 @@ def _whole_rows(text: str, file: TextIO, first_line: int, uncomment: Uncomment) 
     return text
 
 
-def _parse_with_pandas(
-    text: str, lines: pd.Index, separator: str, table: Table, features: set[int]
-) -> pd.DataFrame | None:
-    """The rows by line number, if each line is empty or one full row with numbers as its `features`."""
-    if len(text) < _ROW_BY_ROW_CHARACTERS or separator == table.decimal:
-        return None
+def _parse(text: str, lines: pd.RangeIndex, separator: str, table: Table, columns: Columns) -> pd.DataFrame:
+    """The rows of `text`, by the numbers of their `lines`."""
     width = table.heading.width
+    if separator != table.decimal:
+        with suppress(pd.errors.ParserError, pd.errors.EmptyDataError):
+            chunk = _read_csv(text, separator, table, columns)
+            if len(chunk) != len(lines):
+                # pandas has skipped the empty lines.
+                filled = lines[np.fromiter(map(bool, text.split("\n")), dtype=bool, count=len(lines))]
+            else:
+                filled = lines
+            if len(chunk) == len(filled) and _has_full_rows(chunk, width):
+                return chunk.set_axis(filled)
+
+    rows = dict(full_rows(split_rows(io.StringIO(text), separator, lines.start), width, "line"))
+    if not rows:
+        return pd.DataFrame(columns=range(width))
+    tidy = io.StringIO()
+    csv.writer(tidy, delimiter="\t").writerows(rows.values())
+    return _read_csv(tidy.getvalue(), "\t", table, columns).set_axis(list(rows))
+
+
+def _read_csv(text: str, separator: str, table: Table, columns: Columns) -> pd.DataFrame:
+    """Numbers where a column of `Columns.numeric` has nothing else, and otherwise text as it is spelled."""
+    options = {"sep": separator, "decimal": table.decimal, "skipinitialspace": " " in text, **_EXACT_FLOATS}
+
+    def read(texts: set[int]) -> pd.DataFrame:
+        content = io.BytesIO(text.encode())
+        dtype = dict.fromkeys(texts, object)
+        return pd.read_csv(content, header=None, dtype=dtype, na_filter=False, low_memory=False, **options)
+
+    # The others' type is left open: told to expect floats, pandas reads True as 1.
+    texts = set(range(table.heading.width)) - columns.numeric
     try:
-        # The features' type is left open: told to expect floats, pandas reads True as 1.
-        chunk = pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep=separator,
-            decimal=table.decimal,
-            header=None,
-            dtype={i: object for i in range(width) if i not in features},
-            na_filter=False,
-            skipinitialspace=" " in text,
-            low_memory=False,
-            **_EXACT_FLOATS,
-        )
-    except (ValueError, OverflowError):
-        return None
-    kinds = [dtype.kind for dtype in chunk.dtypes]
-    if len(kinds) < width or any(kinds[i] not in "iuf" for i in features):
-        return None
-    # pandas pads a short row with empty cells, and a separator at the end of each line adds a column.
-    is_padded = width - 1 not in features and (chunk[width - 1] == "").any()
-    if is_padded or (chunk.iloc[:, width:] != "").any(axis=None):
-        return None
-    if len(chunk) != len(lines):
-        # pandas has skipped the empty lines.
-        lines = lines[np.fromiter(map(bool, text.split("\n")), dtype=bool, count=len(lines))]
-    return chunk.set_axis(lines) if len(chunk) == len(lines) else None
+        chunk = read(texts)
+    except OverflowError:
+        return read(set(range(table.heading.width)))
+    truths = {i for i, dtype in enumerate(chunk.dtypes) if dtype.kind == "b"}
+    return read(texts | truths) if truths else chunk
+
+
+def _has_full_rows(chunk: pd.DataFrame, width: int) -> bool:
+    """pandas pads a short row with empty cells, and a separator at the end of each line adds a column."""
+    if chunk.shape[1] < width or (chunk.iloc[:, width:] != "").any(axis=None):
+        return False
+    last = chunk[width - 1]
+    return last.dtype.kind in "iuf" or all(str(cell).strip() for cell in last.unique())
 
 
 def _refuse_second_header(chunk: pd.DataFrame, table: Table, columns: Columns) -> None:
@@ -185,9 +199,9 @@ def _refuse_second_header(chunk: pd.DataFrame, table: Table, columns: Columns) -
     numbers = [as_number(names[i]) for i in columns.features]
     if np.isnan(numbers).any():
         return
-    for position in columns.roles.values():
+    for position in columns.keys:
         chunk = chunk[chunk[position].str.strip() == names[position]]
-    for line, row in chunk[columns.features].iterrows() if columns.roles else ():
+    for line, row in chunk[columns.features].iterrows() if columns.keys else ():
         if [as_number(cell, table.decimal) for cell in row] == numbers:
             raise InputError(f"line {line} repeats the header")
 
@@ -246,16 +260,18 @@ def find_decimal(cells: Iterable[str], separator: str) -> str:
 
 def write_delimited(data: Dataset, path: Path, separator: str) -> None:
     keys, aside, header = written_columns(data)
-    by_bag, by_instance = (
-        [np.array([_cell(value) for value in values.tolist()], dtype=object) for values in columns.values()]
-        for columns in (keys, aside)
-    )
+    by_bag = list(map(_cells, keys.values()))
+    by_instance = list(map(_cells, aside.values()))
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=separator, lineterminator="\n")
         writer.writerow(map(_cell, header))
         for columns in written_rows(pieces_of(data.bags), by_bag, by_instance):
             # Python writes the shortest digits that read back as the same float.
             writer.writerows(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def _cells(values: Array) -> Array:
+    return np.array(list(map(_cell, values.tolist())), dtype=object)
 
 
 def _cell(value: object) -> str:

@@ -14,9 +14,9 @@ from wgi.io.faults import decoding, flag, import_extra, listed, quoted
 from wgi.io.options import Options
 from wgi.io.tables.columns import Columns, is_position
 from wgi.io.tables.layout import SAMPLE_ROWS, find_layout
-from wgi.io.tables.table import Table, frame_of
+from wgi.io.tables.table import Row, Table, frame_of, full_rows
 
-Rows = list[tuple[int, list[Any]]]
+Rows = list[Row]
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,12 @@ def open_excel(path: Path, options: Options) -> Table:
     # Above the body, only a lone cell is surely a title.
     above = [row for row in sheets[title][:start] if sum(cell != "" for cell in row[1]) > 1]
     _require_values(above, range(width), lambda row, _: f"row {row}")
-    chunk = frame_of(((number, cells + [""] * width) for number, cells in body), width, "row")
+    chunk = frame_of(
+        list(full_rows(((number, cells + [""] * width) for number, cells in body), width, "row"))
+    )
 
     def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
-        _require_values(body, set(columns.wanted) - set(columns.spare), table.place)
+        _require_values(body, {*columns.keys, *columns.features, *columns.instance_label}, table.place)
         yield chunk
 
     notes = {"format": f"Excel, sheet {quoted(title)}"} | found

@@ -20,9 +20,10 @@ from wgi.io.formats.hdf5 import H5_SUFFIXES, open_h5_of_bags, read_h5_files
 from wgi.io.formats.single_cells import open_fcs
 from wgi.io.formats.tensors import TENSOR_SUFFIXES, features_key, load_bag, load_tensors
 from wgi.io.options import INSTANCE_OPTIONS, TEXT_OPTIONS, Options
+from wgi.io.roles import plain
 from wgi.io.stream import Piece, Stream
 from wgi.io.tables.cells import check_bag, frame_numbers
-from wgi.io.tables.columns import SYNONYMS, Columns, find_roles, plain
+from wgi.io.tables.columns import find_roles
 from wgi.io.tables.instance_columns import InstanceColumns
 from wgi.io.tables.table import Table
 
@@ -81,8 +82,9 @@ def open_folder(path: Path, options: Options) -> Stream | Dataset:
 
     def describe(bags: Bags) -> Dataset:
         markers = {f"marker of {channel}": marker for channel, (marker, _) in reader.markers.items()}
-        known: dict = fields | reader.aside.fields() | {"provenance": markers or None}
-        return Dataset(bags, feature_names=reader.names or None, roles=roles | reader.roles, **known)
+        known: dict = fields | {"provenance": markers or None}
+        data = Dataset(bags, feature_names=reader.names or None, roles=roles | reader.roles, **known)
+        return reader.aside.attach(data)
 
     sampled = files[:: max(1, len(files) // 1000)]
     mean_bytes = np.mean([(folder / file).stat().st_size for file in sampled])
@@ -154,8 +156,6 @@ class _BagReader:
 
     def _from_table(self, table: Table, number: int) -> tuple[Array, list[str]]:
         columns = find_roles(replace(table.heading, fixed={}), self._options)
-        if table.from_text:
-            _refuse_roles(columns)
         names = columns.feature_names()
         parts = []
         if number == 0:
@@ -165,16 +165,6 @@ class _BagReader:
             parts.append(frame_numbers(chunk[columns.features], table.decimal, table.place))
             self.aside.add(table, chunk, columns, np.full(len(chunk), number))
         return np.concatenate(parts), names or []
-
-
-def _refuse_roles(columns: Columns) -> None:
-    """A label that stayed among the features would give the answer away."""
-    heading = columns.heading
-    for position in columns.features:
-        roles = [role for role, names in SYNONYMS.items() if heading.is_called(position, names)]
-        if role := "label" if heading.marked_task(position) else next(iter(roles), None):
-            fault = f"{heading.title(position)} looks like a {role} column"
-            raise InputError(f"{fault}, but a bag's file holds features alone: {DROP_HINT}")
 
 
 def _visible(folder: Path) -> list[Path]:

@@ -1,9 +1,12 @@
-"""Tables with typed columns: a pandas DataFrame, and Parquet."""
+"""Tables with typed columns: a DataFrame of pandas or polars, an Arrow table, and Parquet."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from wgi.core.errors import InputError
@@ -11,20 +14,24 @@ from wgi.datasets.dataset import Dataset
 from wgi.io.faults import decoding, import_extra, require_count
 from wgi.io.options import Options
 from wgi.io.stream import as_type, pieces_of
-from wgi.io.tables.columns import Columns, Heading, candidates
+from wgi.io.tables.cells import is_list
+from wgi.io.tables.columns import Columns, Heading, find_roles
 from wgi.io.tables.table import Table, written_columns, written_rows
 
-BATCH_VALUES = 1 << 20
 ROW_NAME = "row {} (from 0)"
+_PROVENANCE = b"wgi.provenance"
 
 
-def open_frame(frame: pd.DataFrame) -> Table:
+def frame_table(frame: pd.DataFrame) -> Table:
     """The named levels of the index follow the columns, and may take a role."""
     if frame.columns.nlevels > 1:
         raise InputError("its columns have several levels: flatten them first")
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     names = [str(name) for name in [*frame.columns, *levels]]
     chunk = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
+    for position, dtype in chunk.dtypes.items():
+        if _is_tensor(getattr(dtype, "pyarrow_dtype", None)):
+            chunk[position] = _from_arrow(chunk[position].array.__arrow_array__().combine_chunks())
     for level in levels:
         chunk[chunk.shape[1]] = frame.index.get_level_values(level)
     heading = Heading(len(names), names, extras=range(frame.shape[1], len(names)))
@@ -32,48 +39,99 @@ def open_frame(frame: pd.DataFrame) -> Table:
     return Table("DataFrame", heading, lambda _: iter([chunk]), len(frame), notes, ROW_NAME, from_text=False)
 
 
+def open_frame(frame: pd.DataFrame, options: Options) -> Table:
+    return _with_row_numbers(frame_table(frame), options)
+
+
+def open_arrow(frame: Any, options: Options) -> Table:
+    """`frame` is any table that gives an Arrow stream, as polars' does."""
+    whole = import_extra("pyarrow", "parquet", "a DataFrame that is not pandas'").table(frame)
+    return _arrow_table("DataFrame", "DataFrame", whole.schema, len(whole), whole.to_batches, options)
+
+
 def open_parquet(path: Path, options: Options) -> Table:
     parquet = import_extra("pyarrow.parquet", "parquet")
     with decoding("a Parquet file"), parquet.ParquetFile(path) as file:
-        names = file.schema_arrow.names
+        schema = file.schema_arrow
         n_rows = file.metadata.num_rows
-        has_matrices = any(column.max_repetition_level == 2 for column in file.schema)
-        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-    # pandas stores a RangeIndex as its ends, not as a column.
-    ranges = [level for level in index if isinstance(level, dict) and level["name"] not in (None, *names)]
-    # Rows that each hold a whole bag need no id, and `datasets` gives them none.
-    has_ids = options.bag_column is not None or candidates(Heading(len(names), names), "bag", set(), options)
-    if has_matrices and not has_ids and not ranges:
-        ranges = [{"name": "bag", "start": 0, "stop": n_rows, "step": 1}]
-    counters = {len(names): pd.RangeIndex(level["start"], level["stop"], level["step"]) for level in ranges}
+        provenance = json.loads((schema.metadata or {}).get(_PROVENANCE, "null"))
+    # A cell may hold a list, which only the size of the file tells of.
+    row_bytes = max(8 * len(schema), 2 * path.stat().st_size // (n_rows + 1))
+
+    def batches() -> Iterator[Any]:
+        # Without pre-buffering, memory does not grow with the size of the file or of its row groups.
+        with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
+            yield from file.iter_batches(max(1, options.chunk_bytes // row_bytes))
+
+    table = _arrow_table(str(path), "Parquet", schema, n_rows, batches, options)
+    return replace(table, provenance=provenance)
+
+
+def _arrow_table(
+    source: str, kind: str, schema: Any, n_rows: int, batches: Callable[[], Any], options: Options
+) -> Table:
+    with decoding(f"a {kind} file"):
+        names = list(schema.names)
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        # pandas stores a RangeIndex as its ends, not as a column.
+        ranges = [level for level in index if isinstance(level, dict) and level["name"] not in (None, *names)]
+        counters = {len(names): np.arange(level["start"], level["stop"], level["step"]) for level in ranges}
     names += [str(level["name"]) for level in ranges]
     extras = [i for i, name in enumerate(names) if name in index or i in counters]
-    heading = Heading(len(names), names, extras=extras)
-
-    # A cell may hold a list, which only the size of the file tells of.
-    width = max(len(names), path.stat().st_size // (4 * n_rows + 1))
 
     def column(batch: Any, position: int, first_row: int) -> Any:
         if position not in counters:
-            return batch.column(position).to_pandas()
+            return _from_arrow(batch.column(position))
         require_count(len(counters[position]), "row", f"its index {names[position]!r}", n_rows, "the table")
-        return counters[position][first_row : first_row + len(batch)].to_numpy()
+        return counters[position][first_row : first_row + len(batch)]
 
     def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
-        wanted = columns.wanted
+        wanted = [i for i in columns.wanted if i < len(names)]
         start = 0
-        # Without pre-buffering, memory does not grow with the size of the file or of its row groups.
-        with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
-            batches = file.iter_batches(max(1, BATCH_VALUES // width))
-            while True:
-                with decoding("a Parquet file"):
-                    if (batch := next(batches, None)) is None:
-                        return
-                    chunk = pd.DataFrame({i: column(batch, i, start) for i in wanted})
-                yield chunk.set_axis(pd.RangeIndex(start, start + len(chunk)))
-                start += len(chunk)
+        remaining = iter(batches())
+        while True:
+            with decoding(f"a {kind} file"):
+                if (batch := next(remaining, None)) is None:
+                    return
+                chunk = pd.DataFrame({i: column(batch, i, start) for i in wanted})
+            yield chunk.set_axis(pd.RangeIndex(start, start + len(chunk)))
+            start += len(chunk)
 
-    return Table(str(path), heading, chunks, n_rows, {"format": "Parquet"}, ROW_NAME, from_text=False)
+    heading = Heading(len(names), names, extras=extras)
+    table = Table(source, heading, chunks, n_rows, {"format": kind}, ROW_NAME, from_text=False)
+    return _with_row_numbers(table, options)
+
+
+def _is_tensor(arrow_type: Any) -> bool:
+    return getattr(arrow_type, "extension_name", None) == "arrow.fixed_shape_tensor"
+
+
+def _from_arrow(column: Any) -> pd.Series:
+    """pandas would flatten each tensor, and so make one instance of a bag."""
+    if not _is_tensor(column.type) or column.null_count:
+        return column.to_pandas()
+    return pd.Series(list(column.to_numpy_ndarray()), dtype=object)
+
+
+def _with_row_numbers(table: Table, options: Options) -> Table:
+    """Rows that each hold a whole bag need no id, and `datasets` gives them none."""
+    heading = table.heading
+    if options.bag_column is not None:
+        return table
+    columns = find_roles(heading, options.only(heading.matches))
+    if columns.bag:
+        return table
+    first = next(table.rows(columns)).iloc[0][columns.features]
+    if not any(is_list(cell) and len(cell) and is_list(cell[0]) for cell in first):
+        return table
+
+    def chunks(columns: Columns) -> Iterator[pd.DataFrame]:
+        for chunk in table.chunks(columns):
+            yield chunk.join(chunk.index.to_series(name=heading.width))
+
+    names = [*(heading.names or ()), "bag"]
+    numbered = replace(heading, width=len(names), names=names, extras=[*heading.extras, heading.width])
+    return replace(table, heading=numbered, chunks=chunks)
 
 
 def write_parquet(data: Dataset, path: Path, dtype: str) -> None:
@@ -82,6 +140,8 @@ def write_parquet(data: Dataset, path: Path, dtype: str) -> None:
     keys, aside, header = written_columns(data)
     types = [values.dtype for values in (*keys.values(), *aside.values())] + [dtype] * data.bags.n_features
     schema = arrow.schema(zip(header, map(arrow.from_numpy_dtype, types), strict=True))
+    if data.provenance:
+        schema = schema.with_metadata({_PROVENANCE: json.dumps(data.provenance)})
     with parquet.ParquetWriter(path, schema, use_dictionary=list(keys)) as writer:
         for columns in written_rows(as_type(pieces_of(data.bags), dtype), keys.values(), aside.values()):
             writer.write_table(arrow.table(columns, schema=schema))

@@ -16,9 +16,9 @@ from scipy import sparse
 from wgi.core.errors import InputError
 from wgi.datasets.carried import flat_columns
 from wgi.io.faults import decoding, flag, import_extra, listed
-from wgi.io.formats.frames import BATCH_VALUES, ROW_NAME, open_frame
+from wgi.io.formats.frames import ROW_NAME, frame_table
 from wgi.io.options import Options
-from wgi.io.tables.columns import Columns, Heading, find_roles
+from wgi.io.tables.columns import KEY_ROLES, Columns, Heading, find_roles
 from wgi.io.tables.table import Table
 
 
@@ -37,7 +37,7 @@ def open_fcs(path: Path) -> tuple[Table, dict[str, str]]:
         raise InputError(f"it states {file.event_count:,} events, but holds {len(events):,}")
     if file.data_type.upper() == "F" and np.array_equal(events, narrow := events.astype(np.float32)):
         events = narrow
-    table = open_frame(pd.DataFrame(events, columns=file.pnn_labels))
+    table = frame_table(pd.DataFrame(events, columns=file.pnn_labels))
     heading = replace(table.heading, carried=[] if file.time_index is None else [file.time_index])
     markers = {channel: name for channel, name in zip(file.pnn_labels, file.pns_labels, strict=True) if name}
     return replace(table, heading=heading, row_name="event {} (from 0)"), markers
@@ -76,26 +76,23 @@ def open_h5ad(path: Path, options: Options) -> Table:
     obs = obs[[*own_obs.columns, *obs.columns.difference(own_obs.columns)]]
     annotations = Heading(obs.shape[1], [str(name) for name in obs.columns])
     # An option may also name a feature, or a column of the file of labels.
-    own = replace(
-        options,
-        drop_columns=list(filter(annotations.matches, options.drop_columns)),
-        carry_columns=list(filter(annotations.matches, options.carry_columns)),
-    )
-    if options.labels is not None and not annotations.matches(options.bag_column):
-        own.bag_column = None
+    own = options.only(annotations.matches, "drop_columns", "carry_columns", "feature_columns")
+    if options.labels is not None:
+        own = own.only(annotations.matches, "bag_column")
     found = find_roles(annotations, own)
     found.require_bag()
     obs = pd.concat([obs, pd.DataFrame(flat_columns(places), index=obs.index)], axis=1)
     heading = Heading(
         obs.shape[1] + n_features,
         [*map(str, obs.columns), *names],
-        fixed={**found.roles, "label": found.labels},
+        fixed={role: getattr(found, role) for role in KEY_ROLES},
         extras=range(obs.shape[1]),
         carried=range(annotations.width, obs.shape[1]),
+        measured=range(obs.shape[1], obs.shape[1] + n_features),
     )
 
     def chunks(_: Columns) -> Iterator[pd.DataFrame]:
-        step = max(1, BATCH_VALUES // n_features)
+        step = max(1, options.chunk_bytes // (8 * n_features))
         with _opened(path) as file:
             matrix = _features(file, key)[0]
             # Rows of a matrix that is stored by column would each cost a reading of the whole.
@@ -134,8 +131,8 @@ def _features(file: Any, key: str) -> tuple[Any, list[str]]:
     place = "X" if key == "X" and "X" in file else places.get(key)
     if place is None or getattr(file[place], "shape", ())[1:] == (0,):
         raise InputError(
-            f"it has no features under {key!r}; {flag('features_key')} takes X, or a key of obsm or layers"
-            + f": {listed(list(places))}" * bool(places)
+            f"it has no features under {key!r}; {flag('features_key')} takes X, or a key of obsm or layers: "
+            + (listed(list(places)) or "it has none")
         )
     if (matrix := file[place]).attrs.get("encoding-type") == "dataframe":
         frame = elements.read_elem(matrix)

@@ -10,14 +10,10 @@ import numpy as np
 import pandas as pd
 
 from wgi.core.errors import InputError
+from wgi.core.labels import means_unknown
 from wgi.core.types import Array
 from wgi.io.faults import DROP_HINT, flag, quoted
 
-_MISSING_MARKS = {"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "-", "."}
-# As TCGA's and the GDC's clinical tables spell a blank.
-NOT_RECORDED = re.compile(
-    r"\[?not (available|applicable|evaluated|reported)]?|\[unknown]|'?--", re.IGNORECASE
-)
 _ANY_NUMBER = re.compile(r"[+\-−]?[.,]?\d[\d.,' \u00a0\u202f]*([eE][+-]?\d+)?")
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
@@ -28,19 +24,17 @@ def looks_numeric(text: str) -> bool:
 
 
 def looks_missing(text: str) -> bool:
-    return text.lower() in _MISSING_MARKS
+    return means_unknown(text) or text.lower() in ("none", "-")
 
 
-def means_unknown(label: object) -> bool:
-    """As `looks_missing`, but `none` and `-` may well be classes."""
-    text = str(label).strip().lower()
-    return looks_missing(text) and text not in ("none", "-")
+def is_list(cell: object) -> bool:
+    return isinstance(cell, list | tuple) or bool(getattr(cell, "ndim", 0))
 
 
 def names_nobody(cell: object) -> bool:
     """Whether a cell stands for a blank where a patient's id should be."""
     text = str(cell).strip().lower()
-    return looks_missing(text) or text == "unknown" or NOT_RECORDED.fullmatch(text) is not None
+    return looks_missing(text) or text == "unknown"
 
 
 def as_number(cell: object, decimal: str = ".") -> float:

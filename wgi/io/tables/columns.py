@@ -7,33 +7,11 @@ from dataclasses import dataclass, field
 from wgi.core.errors import InputError
 from wgi.io.faults import DROP_HINT, flag, listed, quoted
 from wgi.io.options import ROLES, Column, Options
+from wgi.io.roles import BAG_FALLBACKS, CARRY_MARK, FEATURE_MARK, ID_KINDS, Kind, kind_of, marked_task, plain
 from wgi.io.tables.tasks import require_one_class
 
-# Names are compared in lower case, without spaces and punctuation.
-SYNONYMS = {
-    "bag": {"bag", "bags", "bagid", "bagids", "bagname", "bagindex", "id", "file", "filename"}
-    | {thing + end for thing in ("molecule", "clip", "recording", "utterance") for end in ("", "id", "name")}
-    | {"sequenceid", "seriesid"},
-    "label": {"label", "labels", "baglabel", "class", "classlabel", "classname", "target", "category"},
-    "split": {"split"},
-    "group": {"group", "groups"},
-}
-# Names that count only where none of those above is present, the first of them that is.
-_FILES = ("slideid", "slide", "slidename", "fcsfilename", "fcsfile", "sampleid", "samplename", "sample")
-PATIENTS = ("patientid", "patient", "caseid")
-# A class may have one of these names too.
-UNITS = (*_FILES, *PATIENTS)
-_FALLBACKS = {"bag": UNITS, "group": PATIENTS}
-# Names of a column that lists files. Those such as `id` may as well number the rows.
-SURELY_FILES = ("file", "filename", *_FILES)
-MAYBE_FILES = (*SYNONYMS["bag"], *_FILES)
-PEOPLE = "(patient|subject|donor|participant|speaker|individual|person|animal|mouse)"
-_PERSON = re.compile(rf"({PEOPLE}|.*({PEOPLE}|case)(id|no|number|code|barcode|name))s?")
-_ID = re.compile(r"(\b|_)(?i:id)$|[a-z]I[dD]$")
-_INSTANCE_LABELS = ("instancelabel", "instancelabels", "instanceclass")
-CARRY_MARK = "carry:"
-# A column headed `label:owl` or `target:mass` says its task, and then its name.
-MARKS = {"multilabel": "label:", "regression": "target:"}
+# A bag has one value for each of these roles.
+KEY_ROLES = ("bag", "label", "split", "group")
 _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 
 
@@ -41,9 +19,9 @@ _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 class Heading:
     """A table's columns. `names` is None without a header.
 
-    A format that fixes the roles gives them as `fixed`, and then no role is found by name.
+    A format that fixes the `KEY_ROLES` gives them as `fixed`, and then none of those is found by name.
     `extras`, such as a frame's index, may take a role but are never features.
-    `carried` are those that the format itself knows for a place or a time.
+    `carried` are those that the format itself knows for a place or a time, and `measured` for features.
     """
 
     width: int
@@ -51,20 +29,21 @@ class Heading:
     fixed: Mapping[str, int | list[int]] | None = None
     extras: Collection[int] = ()
     carried: Collection[int] = ()
+    measured: Collection[int] = ()
 
     def name(self, position: int) -> str:
         return self.names[position] if self.names else ""
 
-    def is_called(self, position: int, names: Collection[str]) -> bool:
-        """Whether the column has one of the `plain` names."""
-        return plain(self.name(position)) in names
+    def kind(self, position: int) -> Kind | None:
+        if position in self.carried:
+            return Kind.CARRIED
+        return None if position in self.measured else kind_of(self.name(position))
 
     def title(self, position: int) -> str:
         return f"column {quoted(name)}" if (name := self.name(position)) else f"column {position} (from 0)"
 
     def marked_task(self, position: int) -> str | None:
-        name = self.name(position).lower()
-        return next((task for task, mark in MARKS.items() if name.startswith(mark) and name != mark), None)
+        return marked_task(self.name(position))
 
     def label_name(self, position: int) -> str:
         name = self.name(position)
@@ -73,8 +52,12 @@ class Heading:
     def carried_name(self, position: int) -> str:
         return self.name(position).removeprefix("# ").removeprefix(CARRY_MARK) or f"column_{position}"
 
-    def is_person(self, position: int) -> bool:
-        return names_a_person(self.label_name(position))
+    def feature_name(self, position: int) -> str:
+        return self.name(position).removeprefix(FEATURE_MARK)
+
+    def spelling(self, position: int) -> str:
+        """What the user would call the column in an option."""
+        return self.name(position) if self.names else str(position)
 
     def matches(self, column: Column | None) -> list[int]:
         """The positions that a user's name or position could mean. None means no column."""
@@ -102,52 +85,62 @@ class Heading:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Columns:
-    """Positions in a table. `roles` has the first label column, and `labels` all of them.
+    """The positions in a table of each role's columns.
 
-    `spare` columns have no role, but are wanted as they are.
+    Several `bag` columns make one id together. `by_name` are those that only their names keep from the
+    features: all are `carried` too, but for the heading's extras.
     """
 
     heading: Heading
-    roles: dict[str, int]
-    features: list[int]
-    dropped: list[int] = field(default_factory=list)
-    labels: list[int] = field(default_factory=list)
-    task: str | None = None
-    instance_labels: list[int] = field(default_factory=list)
+    bag: list[int] = field(default_factory=list)
+    label: list[int] = field(default_factory=list)
+    split: list[int] = field(default_factory=list)
+    group: list[int] = field(default_factory=list)
+    instance_label: list[int] = field(default_factory=list)
     carried: list[int] = field(default_factory=list)
-    spare: list[int] = field(default_factory=list)
+    features: list[int] = field(default_factory=list)
+    dropped: list[int] = field(default_factory=list)
+    by_name: list[int] = field(default_factory=list)
+    task: str | None = None
+
+    @property
+    def keys(self) -> list[int]:
+        return sorted({*self.bag, *self.label, *self.split, *self.group})
+
+    @property
+    def ids(self) -> list[int]:
+        """Those that may turn out to be the groups."""
+        ids = [i for i in self.by_name if self.heading.kind(i) in ID_KINDS]
+        if len(self.bag) > 1:
+            ids += [i for i in self.bag if self.heading.kind(i) is Kind.PERSON]
+        if not self.bag:
+            # The table is one bag's file.
+            ids += [*self.group, *(i for i in self.by_name if self.heading.kind(i) is Kind.GROUP)]
+        return ids
 
     @property
     def wanted(self) -> list[int]:
         """All that are read."""
-        return sorted({*self.keys, *self.features, *self.carried, *self.spare, *self.instance_labels})
+        return sorted({*self.keys, *self.features, *self.carried, *self.ids, *self.instance_label})
 
     @property
-    def keys(self) -> list[int]:
-        """All that have a role."""
-        return sorted({*self.roles.values(), *self.labels})
+    def numeric(self) -> set[int]:
+        """Those whose numbers need not be kept as they are spelled."""
+        return {*self.features, *self.by_name} - set(self.ids)
 
     @property
     def numeric_labels(self) -> list[int]:
         """The label columns that surely hold numbers. A lone one of the multilabel task may hold tags."""
-        return self.labels if self.task == "regression" or len(self.labels) > 1 else []
-
-    @property
-    def spare_ids(self) -> list[int]:
-        """Those that are named as ids but have no role, whether they are features or left out."""
-        return [
-            i for i, name in enumerate(self.heading.names or ()) if names_an_id(name) and i not in self.keys
-        ]
+        return self.label if self.task == "regression" or len(self.label) > 1 else []
 
     def notes(self) -> dict[str, str]:
-        found = {role: [self.roles[role]] for role in SYNONYMS if role in self.roles} | {"label": self.labels}
-        found |= {"instance label": self.instance_labels, "carried": self.carried, "dropped": self.dropped}
+        found = {role.replace("_", " "): getattr(self, role) for role in (*ROLES, "dropped")}
         return {role: ", ".join(map(self.heading.title, own)) for role, own in found.items() if own}
 
     def require_bag(self) -> None:
-        if "bag" in self.roles:
+        if self.bag:
             return
         series = (
             ". A table with a whole series in each row is not bags: a row must be one instance or time step"
@@ -159,18 +152,20 @@ class Columns:
             )
         raise InputError(
             f"no column says which bag a row belongs to: name one of {listed(names, 12)} "
-            f"with {flag('bag_column')}" + series * (not self.heading.extras)
+            f"with {flag('bag_column')}{'' if self.heading.extras else series}"
         )
 
     def feature_names(self) -> list[str] | None:
         """None if the features have no names, or are only numbered as pandas numbers them."""
         if not self.features:
-            raise InputError("no column is left to be a feature")
+            aside = listed([self.heading.name(i) for i in self.by_name if i in self.carried])
+            hint = f": if {aside} is one, name it with {flag('feature_columns')}" if aside else ""
+            raise InputError(f"no column is left to be a feature{hint}")
         if self.heading.names is None:
             return None
         seen: dict[str, int] = {}
         for position in self.features:
-            if not (name := self.heading.name(position)):
+            if not (name := self.heading.feature_name(position)):
                 raise InputError(f"{self.heading.title(position)} has no name: name it, or {DROP_HINT}")
             if seen.setdefault(name, position) != position:
                 raise InputError(
@@ -180,74 +175,63 @@ class Columns:
         return None if list(seen) in numberings else list(seen)
 
     def spellings(self) -> list[str]:
-        """What the user would call each feature in an option."""
-        return [self.heading.name(i) if self.heading.names else str(i) for i in self.features]
+        return list(map(self.heading.spelling, self.features))
 
 
 def _without_mark(name: str) -> str:
     """`numpy.savetxt` puts `# ` before a header's first name."""
-    return name.casefold().removeprefix("# ")
+    return name.casefold().removeprefix("# ").removeprefix(FEATURE_MARK)
 
 
 def is_position(column: Column | None) -> bool:
     return re.fullmatch(r"-?[0-9]+", str(column).strip()) is not None
 
 
-def plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
 def names_a_role(cells: Iterable[str], options: Options) -> bool:
     """Whether a cell is a usual name for bags or labels, or a name that the options give."""
     given = {str(column).strip().casefold() for column in options.columns() if not is_position(column)}
-    return any(
-        plain(cell) in SYNONYMS["bag"] or plain(cell) in SYNONYMS["label"] or cell.casefold() in given
-        for cell in cells
-    )
-
-
-def names_a_person(name: str) -> bool:
-    return _PERSON.fullmatch(plain(name)) is not None
-
-
-def names_an_id(name: str) -> bool:
-    """`class_id` numbers the labels, which are meant to repeat."""
-    return names_a_person(name) or bool(_ID.search(name) and plain(name)[:-2] not in SYNONYMS["label"])
+    return any(kind_of(cell) in (Kind.BAG, Kind.LABEL) or cell.casefold() in given for cell in cells)
 
 
 def find_roles(heading: Heading, options: Options) -> Columns:
     """Give roles by the options, then by the format or the usual names; the rest are features."""
-    if options.optional:
-        options = options.only(heading.matches)
-    dropped = {heading.locate(column, "drop_columns") for column in options.drop_columns}
-    given: dict[str, list[int]] = {role: [] for role in ROLES}
-    for role, option in ROLES.items():
+    given = _given_roles(heading, options.only(heading.matches) if options.optional else options)
+    taken = set().union(*given.values())
+    known = options.model_features or ()
+    free = [i for i in range(heading.width) if i not in taken and heading.name(i) not in known]
+    for role in ROLES:
+        if role == "carried" or not given[role]:
+            found = _candidates(heading, role, free, options)
+            given[role] += found
+            free = [i for i in free if i not in found]
+            taken.update(found)
+
+    # Where some marked columns are chosen, the others would give them away.
+    unused = {*index_columns(heading), *filter(heading.marked_task, free)} - taken
+    by_name = [i for i in free if i not in unused and heading.kind(i)]
+    dropped = {*given.pop("dropped"), *unused, *(set(heading.extras) - taken)}
+    given["carried"] += [i for i in by_name if i not in dropped]
+    others = dropped.union(*(given[role] for role in ROLES))
+    given["features"] = [i for i in range(heading.width) if i not in others]
+    task = _task(heading, given["label"], options)
+    return Columns(heading=heading, **given, dropped=sorted(dropped), by_name=by_name, task=task)
+
+
+def _given_roles(heading: Heading, options: Options) -> dict[str, list[int]]:
+    given: dict[str, list[int]] = {}
+    for role, option in ({"dropped": "drop_columns"} | ROLES | {"features": "feature_columns"}).items():
+        given[role] = []
         for column in options.columns(option):
-            if (position := heading.locate(column, option)) in dropped:
-                raise InputError(f"{heading.title(position)} cannot be both the {role} column and dropped")
+            position = heading.locate(column, option)
+            other = next((name for name, positions in given.items() if position in positions), None)
             # Grouping by bag is harmless, but any other shared column is a slip.
-            if (other := next((r for r in given if position in given[r]), None)) and role != "group":
+            if other == "dropped" and role != other:
+                raise InputError(f"{heading.title(position)} cannot be both the {role} column and dropped")
+            if other and role not in ("group", "dropped"):
                 fault = "is named twice" if other == role else f"cannot be both the {other} and {role} column"
                 raise InputError(f"{heading.title(position)} {fault}")
             given[role].append(position)
-    given["carried"] += candidates(heading, "carried", dropped.union(*given.values()), options)
-    for role in [role for role in ROLES if not given[role]]:
-        found = given[role] = candidates(heading, role, dropped.union(*given.values()), options)
-        if len(found) > 1 and not (role in (heading.fixed or ()) or all(map(heading.marked_task, found))):
-            raise InputError(
-                f"{' and '.join(map(heading.title, found))} could each be the {role} column: choose with "
-                f"{flag(ROLES[role])}, and leave out what is no feature with {flag('drop_columns')}"
-            )
-    labels = given["label"]
-    keys = set().union(*given.values())
-    marked = set(filter(heading.marked_task, range(heading.width)))
-    # Where some marked columns are chosen, the others would give them away.
-    dropped |= {*heading.extras, *index_columns(heading), *(marked if marked & set(labels) else ())} - keys
-    features = [i for i in range(heading.width) if i not in dropped and i not in keys]
-    roles = {role: given[role][0] for role in SYNONYMS if given[role]}
-    task = _task(heading, labels, options)
-    aside = given["instance_label"], given["carried"]
-    return Columns(heading, roles, features, sorted(dropped), labels, task, *aside)
+    return given
 
 
 def _task(heading: Heading, labels: list[int], options: Options) -> str | None:
@@ -259,26 +243,26 @@ def _task(heading: Heading, labels: list[int], options: Options) -> str | None:
     return options.task or next(iter(marked), "multilabel" if len(labels) > 1 else None)
 
 
-def candidates(heading: Heading, role: str, taken: set[int], options: Options) -> list[int]:
-    names = {i: name for i, name in enumerate(heading.names or []) if i not in taken}
-    spare = {i: name for i, name in names.items() if name not in (options.model_features or ())}
-    if role == "carried":
-        return [i for i, name in spare.items() if i in heading.carried or name.startswith(CARRY_MARK)]
-    free = {i: plain(name) for i, name in names.items()}
-    if role == "instance_label":
-        return [i for i in spare if free[i] in _INSTANCE_LABELS]
-    if heading.fixed is not None:
+def _candidates(heading: Heading, role: str, free: list[int], options: Options) -> list[int]:
+    """Those of the `free` columns to which the format or their names give the `role`."""
+    if heading.fixed is not None and role in KEY_ROLES:
         fixed = heading.fixed.get(role, [])
-        return [i for i in (fixed if isinstance(fixed, list) else [fixed]) if i not in taken]
-    found = [i for i, name in free.items() if name in SYNONYMS[role] and not heading.marked_task(i)]
-    for fallback in _FALLBACKS.get(role, ()):
-        found = found or [i for i in spare if free[i] == fallback]
-    if role == "label" and not found:
-        found = [i for i in free if heading.marked_task(i)]
+        return [i for i in (fixed if isinstance(fixed, list) else [fixed]) if i in free]
+    found = [i for i in free if heading.kind(i) == role]
+    if len(found) > 1 and role != "carried":
+        raise InputError(
+            f"{' and '.join(map(heading.title, found))} could each be the {role} column: "
+            f"choose with {flag(ROLES[role])}"
+        )
+    if found or role not in ("bag", "label"):
+        return found
+    by_name = {plain(heading.name(i)): i for i in reversed(free)}
+    if role == "bag":
+        return [by_name[name] for name in BAG_FALLBACKS if name in by_name][:1]
     # Beside `x`, or when the labels are elsewhere, `y` is a coordinate.
-    if role == "label" and not found and options.labels is None and "x" not in free.values():
-        return [i for i, name in free.items() if name == "y"]
-    return found
+    has_x = "x" in map(plain, heading.names or ())
+    is_y = "y" in by_name and not has_x and options.labels is None
+    return list(filter(heading.marked_task, free)) or ([by_name["y"]] if is_y else [])
 
 
 def index_columns(heading: Heading) -> list[int]:
@@ -286,3 +270,8 @@ def index_columns(heading: Heading) -> list[int]:
     names = heading.names or []
     n_leading = next((i for i, name in enumerate(names) if not _UNNAMED.fullmatch(name)), 0)
     return [i for i, name in enumerate(names) if i < n_leading or name == "Unnamed: 0"]
+
+
+# Names that other modules still import. These go once they have switched.
+def names_an_id(name: str) -> bool:
+    return kind_of(name) in ID_KINDS

@@ -1,15 +1,18 @@
-"""The columns that say something of each instance but are no features: its label, place or time."""
+"""The columns that say something of each instance but are no features: its label, place, time or ids."""
 
 import re
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from wgi.core.errors import InputError, warn
 from wgi.core.types import Array, Ints
+from wgi.datasets.carried import Carried, Runs, all_rows
+from wgi.datasets.dataset import Dataset
 from wgi.io.faults import listed
-from wgi.io.tables.cells import as_number, looks_missing, looks_numeric
+from wgi.io.groups import offer_ids
+from wgi.io.tables.cells import as_number, is_list, looks_missing, looks_numeric
 from wgi.io.tables.columns import Columns
 from wgi.io.tables.table import Table
 from wgi.io.text import from_spreadsheet
@@ -25,53 +28,85 @@ class InstanceColumns:
     def __init__(self) -> None:
         self._owners: list[Ints] = []
         # The instance labels have the key None.
-        self._parts: dict[str | None, list[Array]] = {}
+        self._parts: dict[str | None, list[Array | pd.Categorical]] = {}
+        self._carried: list[str] = []
+        self._ids: list[str] = []
 
     def add(self, table: Table, chunk: pd.DataFrame, columns: Columns, owners: Ints) -> None:
-        positions: dict[str | None, int] = {table.heading.carried_name(i): i for i in columns.carried}
-        if len(positions) < len(columns.carried):
+        name_of = table.heading.carried_name
+        # A list of token ids beside a whole bag says nothing of one instance.
+        lists = [i for i in columns.by_name if i in chunk and is_list(chunk[i].iloc[0])]
+        wanted = [i for i in dict.fromkeys([*columns.carried, *columns.ids]) if i not in lists]
+        positions: dict[str | None, int] = {name_of(i): i for i in wanted}
+        if len(positions) < len(wanted):
             raise InputError("two carried columns have the same name")
-        positions |= {None: columns.instance_labels[0]} if columns.instance_labels else {}
+        if columns.instance_label:
+            positions[None] = columns.instance_label[0]
         if self._owners and (odd := positions.keys() ^ self._parts.keys()):
             column = odd.pop() or "instance_label"
             raise InputError(f"of this file and those before it, only some have the column {column!r}")
         for name, position in positions.items():
             self._parts.setdefault(name, []).append(_cells(chunk[position], table))
         self._owners.append(owners if positions else owners[:0].copy())
+        self._carried = [name_of(i) for i in wanted if i in columns.carried]
+        self._ids = [name_of(i) for i in wanted if i in columns.ids]
 
-    def fields(self) -> dict[str, Any]:
-        """`Dataset`'s instance labels and carried columns, in order of bag."""
+    def attach(self, data: Dataset) -> Dataset:
+        """`data` with its instance labels and carried columns, and with its ids on offer as groups."""
         if not self._parts:
-            return {}
+            return data
         order = np.argsort(np.concatenate(self._owners), kind="stable")
-        found = {name: _values(np.concatenate(parts), name)[order] for name, parts in self._parts.items()}
-        return {"instance_labels": found.pop(None, None), "carried": found or None}
+        cells = {name: _joined(parts, order) for name, parts in self._parts.items()}
+        carried = Carried({name: _typed(cells[name], name in self._ids, name) for name in self._carried})
+        labels = all_rows(_typed(cells[None], False, None)) if None in cells else None
+        data = replace(data, instance_labels=labels, carried=carried)
+        return offer_ids(data, {name: cells[name] for name in self._ids})
 
 
-def _values(cells: Array, name: str | None) -> Array:
-    """Numbers, with NaN for a blank, if every cell is one; else the text."""
-    if cells.dtype.kind != "U":
-        return cells
-    codes, distinct = pd.factorize(cells)
-    if all(map(_WHOLE.fullmatch, distinct)):
-        return np.array([int(cell) for cell in distinct], dtype=np.int64)[codes]
-    numbers = np.array([as_number(cell) for cell in distinct])
-    is_text = np.isnan(numbers) & ~np.array([looks_missing(cell) for cell in distinct])
-    # Numbers with a decimal mark other than the features' are text too.
-    is_word = is_text & ~np.array([looks_numeric(cell) for cell in distinct])
-    if is_text.any() and is_word[codes].mean() < 0.5:
-        title = "The instance labels are" if name is None else f"The carried {name!r} is"
-        warn(f"{title} kept as text, because of {listed(list(distinct[is_text]))}.")
-    return cells if is_text.any() or any(map(_CODE.fullmatch, distinct)) else numbers[codes]
-
-
-def _cells(column: pd.Series, table: Table) -> Array:
+def _cells(column: pd.Series, table: Table) -> Array | pd.Categorical:
     """Text has its decimal commas made points, since each file of a folder may have its own mark."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return column.to_numpy(copy=True)
-    texts = ["" if cell is None else str(cell) for cell in column.astype(object).where(column.notna(), None)]
+    codes, distinct = pd.factorize(column.astype(str) if is_list(column.iloc[0]) else column)
+    texts = list(map(str, distinct.astype(str)))
     if table.from_text:
         texts = [from_spreadsheet(text.strip()) for text in texts]
     if table.decimal == ",":
         texts = [text.replace(",", ".") if looks_numeric(text) else text for text in texts]
-    return np.array(texts, dtype=str)
+    # pandas gives a missing cell the code -1, which picks the last entry.
+    merged, categories = pd.factorize(np.array([*texts, ""], dtype=object))
+    return pd.Categorical.from_codes(merged[codes], categories)
+
+
+def _joined(parts: list[Array | pd.Categorical], order: Ints) -> Array | Runs:
+    """The cells in `order`. Text is held once for each run of equal cells, since ids seldom change."""
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)[order]
+    texts = [pd.Categorical(part.astype(str)) if isinstance(part, np.ndarray) else part for part in parts]
+    whole = pd.api.types.union_categoricals(texts).remove_unused_categories()
+    codes = whole.codes[order]
+    starts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
+    sizes = np.diff(starts, append=len(codes))
+    return Runs(whole.categories.to_numpy(str), codes[starts].astype(np.int64), sizes, step=0)
+
+
+def _typed(cells: Array | Runs, is_id: bool, name: str | None) -> Array | Runs:
+    """Numbers, with NaN for a blank, if every cell is one; else the text."""
+    if not isinstance(cells, Runs):
+        return cells
+    distinct = cells.storage.tolist()
+    sizes = np.diff(cells.offsets)
+    if all(map(_WHOLE.fullmatch, distinct)):
+        return Runs(np.array(list(map(int, distinct)), dtype=np.int64), cells.starts, sizes, step=0)
+    if is_id:
+        return cells
+    numbers = np.array(list(map(as_number, distinct)))
+    is_text = np.isnan(numbers) & ~np.array(list(map(looks_missing, distinct)))
+    # Numbers with a decimal mark other than the features' are text too.
+    is_word = is_text & ~np.array(list(map(looks_numeric, distinct)))
+    if is_text.any() and np.average(is_word[cells.starts], weights=sizes) < 0.5:
+        title = "The instance labels are" if name is None else f"The carried {name!r} is"
+        warn(f"{title} kept as text, because of {listed(cells.storage[is_text].tolist())}.")
+    if is_text.any() or any(map(_CODE.fullmatch, distinct)):
+        return cells
+    return np.repeat(numbers[cells.starts], sizes)

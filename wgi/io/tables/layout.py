@@ -9,8 +9,9 @@ from itertools import pairwise
 from wgi.core.errors import InputError
 from wgi.io.faults import counted
 from wgi.io.options import Options
+from wgi.io.roles import BAG_FALLBACKS, plain
 from wgi.io.tables.cells import as_number, looks_missing, looks_numeric
-from wgi.io.tables.columns import UNITS, Heading, is_position, names_a_role, plain
+from wgi.io.tables.columns import Heading, is_position, names_a_role
 from wgi.io.text import from_spreadsheet
 
 SAMPLE_ROWS = 50
@@ -106,7 +107,8 @@ def find_layout(sample: list[tuple[int, Cells]], options: Options, unit: str) ->
         has_header = _is_header(first, rest, options, f"{unit} {sample[start][0]}")
     elif has_header and start and _is_all_text(rows[start - 1], options) and not names_a_role(first, options):
         # The header is too short for its rows, which is reported when they are read.
-        start, first = start - 1, rows[start - 1]
+        start -= 1
+        first = rows[start]
     if not has_header:
         # A short row above data may be a damaged row or header. Keep it, so that it is reported.
         while start and (_n_filled(rows[start - 1]) > 1 or any(map(looks_numeric, rows[start - 1]))):
@@ -135,7 +137,7 @@ def _n_filled(cells: Cells) -> int:
 
 
 def _is_all_text(cells: Cells, options: Options) -> bool:
-    is_named = names_a_role(cells, options) or any(plain(cell) in UNITS for cell in cells)
+    is_named = names_a_role(cells, options) or any(plain(cell) in BAG_FALLBACKS for cell in cells)
     return is_named and not any(map(looks_numeric, cells))
 
 
@@ -157,12 +159,12 @@ def _is_header(first: Cells, rest: list[Cells], options: Options, place: str) ->
     words = [cell for cell in over_numbers if not looks_numeric(cell) and not looks_missing(cell)]
     # A label such as "bag" comes again further down; a column's name seldom does.
     unrepeated = [cell for cell, column in zip(first, below, strict=True) if cell not in column]
-    by_position = options.bag_column is not None and is_position(options.bag_column)
+    by_position = any(map(is_position, options.columns("bag_column")))
     if len(words) > len(numbers) or names_a_role(words, options):
         return True
     if names_a_role(unrepeated if by_position else first, options):
         return True
-    if any(plain(cell) in UNITS for cell in unrepeated) and not any(map(looks_numeric, first)):
+    if any(plain(cell) in BAG_FALLBACKS for cell in unrepeated) and not any(map(looks_numeric, first)):
         return True
 
     # What is left may be a row of data, or a header that numbers its columns.

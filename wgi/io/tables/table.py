@@ -15,13 +15,16 @@ from wgi.core.types import Array
 from wgi.datasets.carried import flat_columns
 from wgi.datasets.dataset import Dataset, ids_of
 from wgi.io.faults import counted, flag, listed, quoted, require_count
-from wgi.io.options import ROLES, Options
+from wgi.io.roles import CARRY_MARK, FEATURE_MARK, TASK_MARKS, kind_of, plain
 from wgi.io.stream import Piece
-from wgi.io.tables.cells import check_bag, frame_numbers
-from wgi.io.tables.columns import CARRY_MARK, MARKS, Columns, Heading, candidates, index_columns
+from wgi.io.tables.cells import check_bag, frame_numbers, is_list
+from wgi.io.tables.columns import Columns, Heading
 from wgi.io.tables.layout import extent
 
 KEPT_ELSEWHERE = "an .npz file or a shard folder keeps it"
+
+# A row's number in its file, and its cells.
+Row = tuple[int, list[Any]]
 
 
 @dataclass
@@ -42,6 +45,7 @@ class Table:
     from_text: bool = True
     decimal: str = "."
     has_gaps: bool = False
+    provenance: dict[str, str] | None = None
     # Of the first vector, once the features turn out to be a column of lists.
     vector_length: int = 0
 
@@ -64,7 +68,7 @@ class Table:
         `datasets` and polars save embeddings in one column of lists, with a vector or a whole bag a row.
         """
         first = chunk.iloc[0][columns.features]
-        if not (lists := [i for i, cell in first.items() if isinstance(cell, list | tuple | np.ndarray)]):
+        if not (lists := [i for i, cell in first.items() if is_list(cell)]):
             return frame_numbers(chunk[columns.features], self.decimal, self.place), chunk
         by_name = {self.heading.label_name(position): position for position in columns.features}
         mask = next((by_name.pop(name) for name in MASK_KEYS if name in by_name and len(by_name) > 1), None)
@@ -93,15 +97,17 @@ class Table:
         return bag
 
 
-def frame_of(rows: Iterable[tuple[int, list[Any]]], width: int, unit: str) -> pd.DataFrame:
-    """A chunk of numbered rows, whose cells past `width` must be blank. `unit` is what a row is called."""
-    by_number = {}
+def full_rows(rows: Iterable[Row], width: int, unit: str) -> Iterator[Row]:
+    """Numbered rows of `width` cells, past which all must be blank. `unit` is what a row is called."""
     for number, cells in rows:
         if len(cells) < width or cells[width:].count("") < len(cells) - width:
             found = counted(len(cells) if len(cells) < width else extent(cells), "cell")
             raise InputError(f"{unit} {number} has {found}, but the table has {counted(width, 'column')}")
-        by_number[number] = cells[:width]
-    return pd.DataFrame(list(by_number.values()), list(by_number), range(width), dtype=object)
+        yield number, cells[:width]
+
+
+def frame_of(rows: list[Row]) -> pd.DataFrame:
+    return pd.DataFrame([cells for _, cells in rows], [number for number, _ in rows], dtype=object)
 
 
 def written_rows(
@@ -124,7 +130,7 @@ def written_columns(data: Dataset) -> tuple[dict[str, Array], dict[str, Array], 
     if data.labels is not None and data.label_names and data.task:
         if "" in data.label_names:
             raise InputError(f"a label has an empty name; {KEPT_ELSEWHERE}")
-        marked = [MARKS[data.task] + name for name in data.label_names]
+        marked = [TASK_MARKS[data.task] + name for name in data.label_names]
         labels = dict(zip(marked, data.labels.reshape(len(ids), -1).T, strict=True))
     present = {"bag": ids, **labels, "split": data.split, "group": data.groups}
     keys = {role: values for role, values in present.items() if values is not None}
@@ -134,15 +140,14 @@ def written_columns(data: Dataset) -> tuple[dict[str, Array], dict[str, Array], 
     names = data.feature_names or [str(number) for number in range(data.bags.n_features)]
     aside = {CARRY_MARK + name: values for name, values in flat_columns(data.carried).items()}
     aside |= {} if data.instance_labels is None else {"instance_label": data.instance_labels}
-    header = [*keys, *aside, *names]
-    n_others = len(keys) + len(aside)
+    has_x = "x" in map(plain, names)
 
-    heading = Heading(len(header), header)
-    found = [i for role in ROLES for i in candidates(heading, role, set(), Options())]
-    if lost := [i for i in (*found, *index_columns(heading)) if i >= n_others]:
-        raise InputError(
-            f"the feature {quoted(header[lost[0]])} would read back as another kind of column: "
-            f"rename it; {KEPT_ELSEWHERE}"
-        )
-    Columns(heading, {}, list(range(n_others, len(header)))).feature_names()
+    def headed(name: str) -> str:
+        is_doubtful = kind_of(name) or name.startswith(FEATURE_MARK) or (plain(name) == "y" and not has_x)
+        return FEATURE_MARK + name if is_doubtful else name
+
+    header = [*keys, *aside, *map(headed, names)]
+    features = list(range(len(keys) + len(aside), len(header)))
+    # This refuses names that are blank or repeat.
+    Columns(heading=Heading(len(header), header), features=features).feature_names()
     return keys, aside, header

@@ -1,6 +1,8 @@
 """The cells of label columns as what a task learns: classes, several labels a bag, or numbers."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from wgi.core.errors import InputError
-from wgi.core.labels import warn_of_lookalikes
+from wgi.core.errors import InputError, warn
+from wgi.core.labels import class_key, folded, lookalikes, refuse_doubtful_classes, with_one_spelling
 from wgi.core.types import Array, Floats
-from wgi.datasets.dataset import Dataset, with_gaps
-from wgi.io.faults import counted, flag, quoted
+from wgi.datasets.dataset import Dataset, ids_of, with_gaps
+from wgi.io.faults import counted, flag, listed, quoted
+from wgi.io.options import Options
 from wgi.io.tables.cells import as_number, why_not_a_number
 
 _BETWEEN_TAGS = re.compile(r"[;,|]")
@@ -81,7 +84,7 @@ def _are_tags(cells: list[Any], decimal: str) -> bool:
 
 
 def tags_of(cell: object) -> set[str]:
-    text = str(cell)
+    text = unicodedata.normalize("NFC", str(cell))
     padding = None
     if text.startswith("[") and text.endswith("]"):
         # As pandas writes a column of lists.
@@ -94,7 +97,8 @@ def _tag_fields(cells: list[Any]) -> dict[str, Any]:
     by_bag = list(map(tags_of, cells))
     if not (names := sorted(set().union(*by_bag))):
         raise InputError("no bag has a tag")
-    warn_of_lookalikes(names)
+    if alike := lookalikes(names, folded):
+        raise InputError(f"the tags {listed(alike[0])} differ only in case or spacing: spell them alike")
     labels = np.array([[name in tags for name in names] for tags in by_bag])
     return {"labels": labels, "task": "multilabel", "label_names": names}
 
@@ -112,8 +116,44 @@ def with_task(data: Dataset, labels: Array | None, task: str | None) -> Dataset:
     def place(column: int, bag: int) -> str:
         bag = int(np.flatnonzero(known)[bag])
         which = f"bag {bag} (from 0)" if data.ids is None else f"bag {quoted(data.ids[bag])}"
-        return which + f", label column {column} (from 0)" * (len(columns) > 1)
+        return f"{which}, label column {column} (from 0)" if len(columns) > 1 else which
 
     fields = label_fields(columns, data.label_names, task, place)
     fields["labels"] = with_gaps(fields["labels"], known, fields["task"])
     return replace(data, **fields)
+
+
+def with_settled_labels(data: Dataset, options: Options) -> Dataset:
+    """`data` for the task of `options`, without `missing_labels`, and with one spelling for each class."""
+    if data.labels is None:
+        return replace(data, task=options.task or data.task)
+    if options.missing_labels and data.labels.ndim == 1:
+        marks = set(map(class_key, options.missing_labels))
+        known = data.labelled & np.array([class_key(label) not in marks for label in data.labels.tolist()])
+        data = replace(data, labels=with_gaps(data.labels[known], known, data.task) if known.any() else None)
+    if options.task not in (None, data.task):
+        data = with_task(data, data.labels, options.task)
+    if data.labels is None:
+        return data
+    if unlabelled := ids_of(data)[~data.labelled].tolist():
+        warn(
+            f"There is no label for {counted(len(unlabelled), 'bag')}, left out of training and testing "
+            f"but still predicted: {listed(unlabelled)}."
+        )
+    labels = with_one_spelling(data.labels)
+    return data if labels is data.labels else replace(data, labels=labels)
+
+
+def refuse_doubtful_labels(data: Dataset) -> None:
+    """Without a task, labels are classes: but not if they look like blanks, slips or lists of tags."""
+    if data.task is not None or data.labels is None or data.labels.dtype.kind not in "UO":
+        return
+    refuse_doubtful_classes(data.labels)
+    tags = {label: tags_of(label) for label in set(map(str, data.labels[data.labelled].tolist()))}
+    uses = Counter(tag for own in tags.values() for tag in own)
+    # Classes such as `Carcinoma, NOS` may share a part, but not every part.
+    if lists := sorted(label for label, own in tags.items() if len(own) > 1 and min(map(uses.get, own)) > 1):
+        raise InputError(
+            f"the label {quoted(lists[0])} may be one class or a list of tags: "
+            f"give classification or multilabel as {flag('task')}"
+        )

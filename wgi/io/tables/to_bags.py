@@ -1,0 +1,102 @@
+"""From a table to a stream of bags."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from wgi.core.bags import Bags
+from wgi.core.types import Ints
+from wgi.datasets.dataset import Dataset
+from wgi.io.faults import naming
+from wgi.io.options import Options
+from wgi.io.roles import ID_KINDS, Kind, is_among, kind_of, plain
+from wgi.io.stream import Piece, Stream
+from wgi.io.tables.cells import as_number, is_list
+from wgi.io.tables.columns import Columns, find_roles
+from wgi.io.tables.instance_columns import InstanceColumns
+from wgi.io.tables.keys import BagKeys
+from wgi.io.tables.table import Table
+
+
+def stream_table(table: Table, options: Options) -> Stream:
+    columns = find_roles(table.heading, options)
+    columns.require_bag()
+    columns = _settled_by_values(table, columns, options)
+    names = columns.feature_names()
+    keys = BagKeys(table, columns)
+    aside = InstanceColumns()
+
+    def pieces() -> Iterator[Piece]:
+        with naming(table.source):
+            for chunk in table.rows(columns):
+                values, rows = table.instances(chunk, columns)
+                owners = keys.add(rows)
+                aside.add(table, rows, columns, owners)
+                yield owners, values
+
+    def describe(bags: Bags) -> Dataset:
+        with naming(table.source):
+            data = Dataset(
+                bags,
+                feature_names=None if table.vector_length else names,
+                roles={"format": table.notes["format"]} | columns.notes() | table.notes,
+                provenance=table.provenance,
+                **keys.fields(),
+            )
+            return aside.attach(data)
+
+    n_values = table.n_rows * len(columns.features)
+    return Stream(table.source, pieces(), describe, n_values, columns.spellings())
+
+
+def _settled_by_values(table: Table, columns: Columns, options: Options) -> Columns:
+    """A single word may name a measurement as well: `donor` in a molecule, or `y`. The first rows decide."""
+    heading = table.heading
+    words = [i for i in columns.by_name if i in columns.carried and _is_common_word(heading.name(i))]
+    asked = [*options.feature_columns, *(options.model_features or ())]
+    has_labels = columns.label or options.labels is not None
+    if has_labels and len(columns.features) > 1 and "x" not in map(plain, heading.names or ()):
+        free = [
+            i for i in columns.features if i not in heading.measured and not is_among(heading.name(i), asked)
+        ]
+        words += [i for i in free if plain(heading.name(i)) == "y" and not is_among(str(i), asked)]
+    if not words:
+        return columns
+    chunk = next(table.rows(columns))
+    if any(is_list(chunk[i].iloc[0]) for i in (*words, *columns.bag)):
+        return columns
+    bags = chunk.groupby(columns.bag, observed=True, sort=False).ngroup().to_numpy()
+    measured = {i for i in words if _is_measurement(heading.name(i), chunk[i], bags, table.decimal)}
+    aside = set(words) - measured
+    return replace(
+        columns,
+        features=sorted({*columns.features, *measured} - aside),
+        carried=[i for i in dict.fromkeys([*columns.carried, *sorted(aside)]) if i not in measured],
+        by_name=sorted({*columns.by_name, *aside} - measured),
+    )
+
+
+def _is_common_word(name: str) -> bool:
+    return name.isalpha() and not name.lower().endswith("id")
+
+
+def _is_measurement(name: str, cells: pd.Series, bags: Ints, decimal: str) -> bool:
+    kind = kind_of(name)
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    numbers = [
+        float(cell) if isinstance(cell, bool) else as_number(cell, decimal) for cell in distinct.tolist()
+    ]
+    if not np.isfinite(numbers).all():
+        return False
+    values = pd.Series(np.array(numbers)[codes])
+    steps = values.groupby(bags).diff().dropna()
+    if kind is None:
+        # A `y` with one value a bag is a label.
+        return steps.empty or bool(steps.any())
+    if kind is Kind.CLOCK:
+        return plain(name) == "t" and bool((steps < 0).any())
+    if kind is Kind.PERSON and values.isin([0, 1]).all() and steps.any():
+        return True
+    return kind in (*ID_KINDS, Kind.COUNTER, Kind.FOLD) and bool((values % 1).any())

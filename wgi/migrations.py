@@ -224,8 +224,8 @@ class _Discarded:
 _DISCARDED = "wgi.migrations:_Discarded"
 _PRODUCTS = dict.fromkeys(["StoredMoments", "InstanceProducts", "_Packed"], _DISCARDED)
 
-# A pickle names each class and function by its module. For each released module, these are the names that have
-# left it, and where they are now.
+# A pickle names each class and function by its module. For each released module, these names have
+# left it, and are now in these places.
 _MOVED: dict[str, dict[str, str]] = {
     "wgi.core.identities": dict.fromkeys(["Check", "Verification"], "wgi.solvers.identities"),
     "wgi.core.lazy": {

@@ -5,7 +5,6 @@ import pytest
 
 from helpers import generated
 from wgi.solvers import HingeQP, JointProblem, solve
-from wgi.solvers._qp import active_set as module
 from wgi.solvers._qp import screening
 from wgi.solvers._qp.active_set import active_set
 from wgi.solvers._qp.interior_point import interior_point
@@ -61,12 +60,12 @@ def test_rough_normal_equations_reach_the_same_optimum(shape, rng):
     assert qp.objective(*rough[:2]) == pytest.approx(qp.objective(*exact[:2]), rel=1e-6)
 
 
-def test_it_looks_at_the_clock_between_runs_of_steps(rng, monkeypatch):
+def test_it_looks_at_the_clock_between_runs_of_steps(rng):
     qp = random_qp(rng, 400, 6)
     whole = qp.objective(*active_set(qp, bool)[:2])
-    monkeypatch.setattr(module, "_WORK_A_RUN", 10 * qp.rows.size)
-    assert active_set(qp, lambda: True) is None
-    assert qp.objective(*active_set(qp, bool)[:2]) == pytest.approx(whole, rel=1e-9)
+    work = 10 * qp.rows.size
+    assert active_set(qp, lambda: True, work_a_run=work) is None
+    assert qp.objective(*active_set(qp, bool, work_a_run=work)[:2]) == pytest.approx(whole, rel=1e-9)
 
 
 @pytest.mark.parametrize("fault", ["gives up", "is wrong"])

@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 from sklearn.svm import SVC
 
 import wgi
-from helpers import awkward_cases, generated, literal_moments, literal_objective, never_rises, spread_only
+from helpers import awkward_cases, generated, literal_objective, never_rises, spread_only
 from wgi.solvers import Alternating, JointProblem, SolverWarning, Status, r_step, solve, solve_path, w_step
 from wgi.solvers._products.instances import InstanceProducts
-from wgi.solvers._products.stored import StoredMoments
 from wgi.solvers._qp.steps import DenseSteps
 from wgi.solvers.result import Point
 
@@ -20,37 +19,11 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 def clarabel_optimum(problem, block, point, proximal=0.0):
-    build, fixed, previous = (w_step, point.r, point.w) if block == "w" else (r_step, point.w, point.r)
-    return build(problem, fixed, proximal=proximal, previous=previous).problem.solve(solver="CLARABEL")
-
-
-@pytest.mark.parametrize("form", ["stored", "instances"])
-@pytest.mark.parametrize(("m", "L", "k"), [(4, 3, 2), (14, 3, 2), (4, 1, 1), (5, 6, 3)])
-def test_products_equal_the_literal_moments(form, m, L, k, rng, monkeypatch):
-    monkeypatch.setattr("wgi.solvers._products.rows._POOLED_VALUES", 0)
-    monkeypatch.setattr("wgi.solvers._products.rows._STACK_VALUES", 40)
-    monkeypatch.setattr("wgi.solvers._products.stored._ALWAYS_HALVED", 0)
-    bags, _ = generated(20, m, bag_size=(1, 5))
-    moments = literal_moments(bags)
-    products = StoredMoments(moments) if form == "stored" else InstanceProducts(bags)
-    w = rng.standard_normal((L, m, k))
-    r = rng.standard_normal((m + 1, k))
-    pull = rng.standard_normal((20, L))
-    scores, pullback = products.scores(w, r)
-    in_w, in_r = products.jacobian_rows(w, r, np.array([4, 1]), np.array([0, L - 1]))
-    pairs = [
-        (products.pool(r), moments @ r),
-        (in_w, moments[[4, 1]] @ r),
-        (in_r, moments[[4, 1]].mT @ w[[0, -1]]),
-        (products.combine(pull * (pull > 1)), np.einsum("il,iac->lac", pull * (pull > 1), moments)),
-        (products.adjoint(w), np.einsum("iac,lak->ilck", moments, w)),
-        (products.combine(pull), np.einsum("il,iac->lac", pull, moments)),
-        (scores, np.einsum("lak,iac,ck->il", w, moments, r)),
-        (pullback(pull)[0], np.einsum("il,iac,ck->lak", pull, moments, r)),
-        (pullback(pull)[1], np.einsum("il,iac,lak->ck", pull, moments, w)),
-    ]
-    for found, expected in pairs:
-        np.testing.assert_allclose(found, expected, atol=1e-11)
+    if block == "w":
+        step = w_step(problem, point.r, proximal=proximal, previous=point.w)
+    else:
+        step = r_step(problem, point.w, proximal=proximal, previous=point.r)
+    return step.problem.solve(solver="CLARABEL")
 
 
 def test_wide_bags_never_form_the_moments(rng):

@@ -8,9 +8,17 @@ import pytest
 
 import wgi
 from helpers import generated
-from wgi.solvers import JointProblem, Penalty, UnsupportedProblemError, penalties, solve
+from wgi.solvers import (
+    Algorithm,
+    JointProblem,
+    Penalty,
+    Support,
+    UnsupportedProblemError,
+    penalties,
+    register,
+    solve,
+)
 from wgi.solvers._common import algorithm
-from wgi.solvers._common.algorithm import Algorithm, Support, register
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ class GradientDescent(Algorithm):
     name = "descent"
     supports = {"free": Support(loss=("gradient",))}  # noqa: RUF012
 
-    def _solve(self, problem, run):
+    def minimize(self, problem, run):
         w, r = (run.rng.normal(0, 0.1, (*shape, 5)) for shape in (run.init.w.shape[:2], run.init.r.shape[:1]))
         b = run.init.b
         step = 0.5 / problem.costs.sum()

@@ -1,17 +1,49 @@
 """What a solver's author gets, which is also all that wgi's own solvers get."""
 
+import ast
+import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.special import softmax
 
+import wgi
 from helpers import generated, literal_moments
 from wgi.solvers import JointProblem, Loss, SolverWarning, UnsupportedProblemError, solve
 from wgi.solvers.losses import LOSSES
 
 pytestmark = pytest.mark.filterwarnings("error")
 SMOOTH = ["squared_hinge", "logistic", "multinomial", "squared", "huber"]
+
+
+def private_uses(node):
+    """Each `problem._x`, `run._x` or `loss._x` outside the classes themselves."""
+    if isinstance(node, ast.ClassDef) and node.name in ("JointProblem", "Run", "Loss"):
+        return []
+    found = [use for child in ast.iter_child_nodes(node) for use in private_uses(child)]
+    if isinstance(node, ast.Attribute) and re.search(r"(problem|run|loss)\._(?!replace)[a-z]\w*$", ast.unparse(node)):
+        found.append(ast.unparse(node))
+    return found
+
+
+def test_wgi_uses_nothing_of_a_problem_a_run_or_a_loss_that_a_user_cannot():
+    assert private_uses(ast.parse("self.problem.loss._x(run._y)")) == ["self.problem.loss._x", "run._y"]
+    texts = {path: path.read_text(encoding="utf-8") for path in Path(wgi.__file__).parent.rglob("*.py")}
+    suspects = [path for path, text in texts.items() if re.search(r"(problem|run|loss)\._", text)]
+    assert not [(path.name, use) for path in suspects for use in private_uses(ast.parse(texts[path]))]
+
+
+def test_a_point_with_covariates_is_recorded_whole_with_its_multipliers(rng):
+    problem = JointProblem(*generated(20), covariates=rng.standard_normal((20, 2)))
+
+    def solver(problem, run):
+        run.record(*run.init, alpha=problem.costs)
+        run.record(*run.init[:3], problem.costs, v=run.init.v)
+        return run.init
+
+    assert [row.bound for row in solve(problem, solver).history] == [problem.dual_bound(problem.costs)] * 2
 
 
 @pytest.mark.parametrize("name", SMOOTH)

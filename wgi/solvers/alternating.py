@@ -24,42 +24,19 @@ from wgi.solvers._common.starts import starting_point
 from wgi.solvers._qp.cvxpy_backend import check_installed, check_size
 from wgi.solvers._qp.hinge_qp import QPSolver
 from wgi.solvers._qp.steps import DenseSteps
+from wgi.solvers.cvxpy_steps import CvxpySteps
 from wgi.solvers.penalties import has
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Status
 from wgi.solvers.run import Run
 
-_FAILED_RESTARTS = 8
-# A step's own account of its loss is believed where it shows a gain that rounding could not explain.
-_CLEAR_GAIN = 1e-6
 # The lower bound costs m³, which past this many features would outweigh the solve itself.
 _WIDEST_CERTIFIED = 2048
-
-
-def alternate(
-    problem: JointProblem, run: Run, start: Point, steps: StepSolver, rescale: bool = True
-) -> Point:
-    best = _Best(problem, start, rescale)
-    alpha = None
-    while run.status is None:
-        before = best.objective if best.is_feasible else np.nan
-
-        w_step = steps("w", best.point)
-        _balance_and_keep(best, w_step)
-        alpha = alpha if w_step is None else _restart_zero_heads(best, w_step, steps)
-        if best.is_feasible and run.record(*best.point, advance=False):
-            break
-
-        r_step = steps("r", best.point)
-        _balance_and_keep(best, r_step)
-        if best.is_feasible:
-            run.record(*best.point)
-
-        if not best.is_feasible or before <= best.objective + run.tol * abs(best.objective):
-            run.status = _verdict(best, [w_step, r_step], steps, run) or run.status
-    if len(best.point.r) - 1 <= _WIDEST_CERTIFIED:
-        run.certify(alpha)
-    return best.point
+# A step's own account of its loss is believed where it shows a gain that rounding could not explain.
+_CLEAR_GAIN = 1e-6
+# A zero head is restarted along a singular vector whose value is above this, until so many tries have failed.
+_WORTH_A_HEAD = 1 + 1e-3
+_FAILED_RESTARTS = 8
 
 
 @dataclass(frozen=True)
@@ -140,9 +117,13 @@ class Alternating(Algorithm):
             check_installed(str(self.qp))
 
     def check_size(self, problem: JointProblem) -> None:
-        if self._uses_cvxpy and (k := problem.n_heads):
-            n_rows = problem.y.size + (problem.bags.n_instances * k if problem.nonnegative else 0)
-            check_size(n_rows, n_rows * max(problem.matrix_shape) * k, "Use alternating:native.")
+        if self._uses_cvxpy and problem.n_heads:
+            n_rows = problem.y.size
+            if problem.nonnegative:
+                n_rows += problem.bags.n_instances * problem.n_heads
+            check_size(
+                n_rows, n_rows * max(problem.matrix_shape) * problem.n_heads, "Use alternating:native."
+            )
 
     def minimize(self, problem: JointProblem, run: Run) -> Point:
         start = run.init if run.warm else starting_point(problem, self.init, run.rng)
@@ -169,24 +150,47 @@ class Alternating(Algorithm):
 
     def step_solver(self, problem: JointProblem, run: Run) -> StepSolver:
         if self.name == "alternating:libsvm":
+            # scikit-learn is slow to import, and no other solver needs it.
             from wgi.solvers._qp.libsvm import Libsvm
 
             return DenseSteps(problem, self.proximal, Libsvm(run))
         if not self._uses_cvxpy:
             return DenseSteps(problem, self.proximal, self.qp if callable(self.qp) else None, run.is_late)
-        from wgi.solvers.cvxpy_steps import CvxpySteps
-
         self.check_size(problem)
         return CvxpySteps(problem, self.proximal, str(self.qp).upper(), self.qp_options, run)
 
 
-register(Alternating("native"), preference=0)
-register(Alternating("libsvm"))
-register(Alternating("osqp"))
-register(Alternating("clarabel"), preference=3)
+def alternate(
+    problem: JointProblem, run: Run, start: Point, steps: StepSolver, rescale: bool = True
+) -> Point:
+    """Rounds of a step in w and a step in r, by any solver of `steps`, until neither gains."""
+    best = _Incumbent(problem, start, rescale)
+    alpha = None
+    while run.status is None:
+        before = best.objective if best.is_feasible else np.inf
+
+        w_step = steps("w", best.point)
+        if w_step is not None:
+            best.offer_step(w_step)
+            alpha = _restart_zero_heads(best, w_step, steps)
+        if best.is_feasible and run.record(*best.point, advance=False):
+            break
+
+        r_step = steps("r", best.point)
+        if r_step is not None:
+            best.offer_step(r_step)
+        if best.is_feasible:
+            run.record(*best.point)
+
+        is_stalled = not best.is_feasible or before <= best.objective + run.tol * abs(best.objective)
+        if is_stalled:
+            run.status = _verdict(best, [w_step, r_step], steps, run) or run.status
+    if problem.matrix_shape[1] - 1 <= _WIDEST_CERTIFIED:
+        run.certify(alpha)
+    return best.point
 
 
-class _Best:
+class _Incumbent:
     """The best point so far. A step that an inexact answer made worse never replaces it."""
 
     def __init__(self, problem: JointProblem, start: Point, rescale: bool) -> None:
@@ -204,10 +208,11 @@ class _Best:
 
     def offer(self, point: Point, loss: float | None = None) -> bool:
         """Move to `point` if it is no worse. Until a feasible point is known, feasibility comes first."""
-        objective = np.inf if loss is None else self.problem.regularizer(point.w, point.r, point.v) + loss
+        problem = self.problem
+        objective = np.inf if loss is None else problem.regularizer(point.w, point.r, point.v) + loss
         if not objective < (1 - _CLEAR_GAIN) * self.objective:
-            objective = self.problem.objective(*point)
-        violation = self.problem.violation(*point)
+            objective = problem.objective(*point)
+        violation = problem.violation(*point)
         if self.is_feasible:
             is_better = violation <= FEASIBILITY_TOL and objective <= self.objective
         else:
@@ -218,50 +223,54 @@ class _Best:
             self.violation = violation
         return is_better
 
-
-def _balance_and_keep(best: _Best, step: Step | None) -> bool:
-    """Offer the step's point with equal norms of w and r. With extra terms that may be worse, so try both."""
-    if step is None or not best.rescale:
-        return step is not None and best.offer(step.point)
-    problem = best.problem
-    is_zero = zero_heads(best.problem, step.point)
-    balanced = rescaled(without_heads(problem, step.point, is_zero) if is_zero.any() else step.point)
-    if has(problem.penalty, "value"):
-        balanced = best_rescaled(problem, without_heads(problem, step.point, is_zero))
-    elif problem.is_plain and not is_zero.any():
-        return best.offer(balanced, step.loss)
-    is_taken = best.offer(step.point)
-    return (best.is_feasible and best.offer(balanced)) or is_taken
+    def offer_step(self, step: Step) -> bool:
+        """Offer its point with equal norms of w and r. With extra terms that may be worse, so try both."""
+        if not self.rescale:
+            return self.offer(step.point)
+        problem = self.problem
+        is_zero = zero_heads(problem, step.point)
+        if problem.is_plain and not is_zero.any():
+            return self.offer(rescaled(step.point), step.loss)
+        live = without_heads(problem, step.point, is_zero) if is_zero.any() else step.point
+        balanced = best_rescaled(problem, live) if has(problem.penalty, "value") else rescaled(live)
+        is_taken = self.offer(step.point)
+        return (self.is_feasible and self.offer(balanced)) or is_taken
 
 
-def _restart_zero_heads(best: _Best, step: Step, steps: StepSolver) -> Floats:
+def _restart_zero_heads(best: _Incumbent, step: Step, steps: StepSolver) -> Floats:
     """Point zero heads along the dual matrix's top singular vectors. Returns the latest multipliers."""
     problem = best.problem
-    is_zero = zero_heads(best.problem, step.point)
-    heads = is_zero.nonzero()[0]
-    length = 1.0
-    alpha = step.alpha
+    is_zero = zero_heads(problem, step.point)
+    if not (best.restarts_left and is_zero.any()):
+        return step.alpha
+    heads = np.flatnonzero(is_zero)
 
     def guide(step: Step) -> Floats:
-        return step.central_alpha() if step.central_alpha and len(heads) == len(is_zero) else step.alpha
+        return step.central_alpha() if step.central_alpha and is_zero.all() else step.alpha
 
-    alphas = [guide(step)] if best.restarts_left else []
-    while len(heads) and best.restarts_left:
+    def are_still_zero(trial: Step) -> bool:
+        return bool(zero_heads(problem, trial.point)[heads].all())
+
+    guides = [guide(step)]
+    length = 1.0
+    while best.restarts_left:
         # With w = 0 the multipliers are not unique, and their average is the better guide.
-        alpha = problem.balanced(np.mean(alphas, axis=0))
+        alpha = problem.balanced(np.mean(guides, axis=0))
         values, vectors = descent_directions(problem.dual_matrix(alpha), len(heads))
-        count = np.count_nonzero(values > 1 + 1e-3)
-        r = step.point.r * ~is_zero
+        count = np.count_nonzero(values > _WORTH_A_HEAD)
+        if count == 0:
+            break
+        r = np.where(is_zero, 0.0, step.point.r)
         r[:, heads[:count]] = length * problem.lift(vectors[:, :count])
-        trial = steps("w", step.point._replace(w=step.point.w * ~is_zero, r=r)) if count else None
+        trial = steps("w", step.point._replace(w=np.where(is_zero, 0.0, step.point.w), r=r))
         if trial is None:
             break
-        if problem.constraints is not None and not zero_heads(problem, trial.point)[heads].all():
+        if problem.constraints is not None and not are_still_zero(trial):
             # The new direction knows nothing of the constraints, so an r step brings it within them.
             trial = steps("r", trial.point) or trial
-        if zero_heads(problem, trial.point)[heads].all():
-            alphas.append(guide(trial))
-        elif _balance_and_keep(best, trial):
+        if are_still_zero(trial):
+            guides.append(guide(trial))
+        elif best.offer_step(trial):
             return trial.alpha
         else:
             length /= 4
@@ -269,7 +278,7 @@ def _restart_zero_heads(best: _Best, step: Step, steps: StepSolver) -> Floats:
     return alpha
 
 
-def _verdict(best: _Best, last: list[Step | None], steps: StepSolver, run: Run) -> Status | None:
+def _verdict(best: _Incumbent, last: list[Step | None], steps: StepSolver, run: Run) -> Status | None:
     """Why a round brought no progress, or None if another is worth trying."""
     allowed = max(run.tol, STEP_ACCURACY) * abs(best.objective)
     # An answer that breaks the constraints proves nothing, however low its objective.
@@ -285,3 +294,9 @@ def _verdict(best: _Best, last: list[Step | None], steps: StepSolver, run: Run) 
     if not best.is_feasible:
         return Status.NO_FEASIBLE_POINT
     return Status.INEXACT if all(last) else Status.FAILED
+
+
+register(Alternating("native"), preference=0)
+register(Alternating("libsvm"))
+register(Alternating("osqp"))
+register(Alternating("clarabel"), preference=3)

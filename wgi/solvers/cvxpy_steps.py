@@ -12,6 +12,7 @@ from wgi.core.types import Floats
 from wgi.solvers._common import lazy_cvxpy as cp
 from wgi.solvers._common.blocks import Step, block_errors
 from wgi.solvers._qp.cvxpy_backend import run_cvxpy
+from wgi.solvers.losses import costs_of
 from wgi.solvers.penalties import constraint_list
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Block, Point
@@ -110,8 +111,16 @@ def _on_factor(problem: JointProblem, own: Any, other: Floats, proximal: float, 
     return total / 2
 
 
-def loss_terms(problem: JointProblem, scores: Any) -> tuple[Any, Any, Any]:
-    """For W's `scores`: the bias, the loss with v's penalty, and the constraint that has the multipliers."""
+class LossTerms(NamedTuple):
+    """The bias `b`, the `loss` with v's penalty, and the constraint `margins`, which has the multipliers."""
+
+    b: Any
+    loss: Any
+    margins: Any
+
+
+def loss_terms(problem: JointProblem, scores: Any) -> LossTerms:
+    """For an expression of W's part of the `scores`."""
     b = cp.Variable(problem.n_scores)
     on_v = 0.0
     if problem.covariates is not None:
@@ -121,13 +130,14 @@ def loss_terms(problem: JointProblem, scores: Any) -> tuple[Any, Any, Any]:
     biases = np.ones((problem.n_bags, 1)) @ cp.reshape(b, (1, problem.n_scores), order="C")
     margins = cp.multiply(problem.dual_signs, scores - biases)
     if problem.is_hard_margin:
-        return b, on_v, cp.multiply(problem.costs > 0, margins - 1) >= 0
+        return LossTerms(b, on_v, cp.multiply(problem.costs > 0, margins - 1) >= 0)
     if problem.is_hinge:
         slack = cp.Variable(problem.y.shape, nonneg=True)
-        return b, on_v + cp.sum(cp.multiply(problem.costs, slack)), margins >= 1 - slack
+        return LossTerms(b, on_v + cp.sum(cp.multiply(problem.costs, slack)), margins >= 1 - slack)
     copy = cp.Variable(problem.y.shape)
     losses = problem.loss.cvxpy(problem.y, cp.multiply(problem.dual_signs, copy))
-    return b, on_v + cp.sum(problem.costs[:, 0] @ losses), copy == margins
+    total = cp.sum(cp.multiply(costs_of(problem.costs, losses.shape), losses))
+    return LossTerms(b, on_v + total, copy == margins)
 
 
 def matrix_terms(problem: JointProblem, stacked: Any) -> tuple[Any, list[Any]]:

@@ -15,9 +15,9 @@ from wgi.core.scatter import scatter_matrices
 from wgi.core.targets import Targets
 from wgi.core.types import Floats, Ints
 from wgi.core.weights import linear_weights
+from wgi.solvers.continuation import critical_point
 from wgi.solvers.losses import likelihood_loss
 from wgi.solvers.problem import JointProblem
-from wgi.solvers.strength_path import StrengthPath
 
 _MOST_BAGS = 10_000
 _MOST_MOMENT_VALUES = 1e7
@@ -139,17 +139,17 @@ def _path_start(bags: Bags, targets: Targets) -> dict[str, float]:
     means = np.array([bag.mean(axis=0) for bag in bags])
     targets = targets.to_learn(np.ones(len(bags)))[0]
     problem = JointProblem(bags, targets, _COST, None, loss=likelihood_loss(targets), covariates=means)
-    path = StrengthPath(problem)
-    scores = means @ path.start.v.T - path.start.b
+    critical = critical_point(problem)
+    scores = means @ critical.point.v.T - critical.point.b
     alpha = problem.balanced(-_COST * problem.loss.gradient(problem.y, scores) * problem.dual_signs)
     theta = alpha * problem.dual_signs
     matrix = sum(np.kron(own[:, None], _moments(bag)) for own, bag in zip(theta, bags, strict=True))
-    unweighted = np.square(path.start.v).sum() / 2 + _COST * problem.loss.value(problem.y, scores).sum()
-    bound = path.problem_at(1.0).certificate(path.critical * alpha).bound
-    sigma = max(float(np.linalg.norm(matrix, 2)), path.least_sigma)
+    unweighted = np.square(critical.point.v).sum() / 2 + _COST * problem.loss.value(problem.y, scores).sum()
+    bound = critical.problem_at(1.0).certificate(critical.factor * alpha).bound
+    sigma = max(float(np.linalg.norm(matrix, 2)), critical.least_sigma)
     return {
-        "the path starts at the unweighted model": bound / (path.critical * unweighted),
-        "heads enter at the critical strength": path.critical * sigma,
+        "the path starts at the unweighted model": bound / (critical.factor * unweighted),
+        "heads enter at the critical strength": critical.factor * sigma,
     }
 
 

@@ -16,6 +16,7 @@ from wgi.solvers.user_code import loaded
 
 # The share by which a slope outside the conjugate's domain is shrunk at each try. The last makes it zero.
 _SHRINKINGS = (*np.logspace(-12, -1, 12), 0.3, 0.5, 0.5, 1.0)
+_LARGEST_EXPONENT = 700.0
 
 
 class Loss:
@@ -190,7 +191,7 @@ class Loss:
         """
         if not self.has("gradient"):
             raise InputError(f"the loss {self.name} has no gradient, and so no curvature")
-        curvatures = np.empty(np.shape(f))
+        curvatures = np.empty_like(f, dtype=np.float64)
         for score, direction in enumerate(np.eye(curvatures.shape[1])):
             step = 1e-6 * (1 + np.abs(f[:, [score]]))
             change = self.gradient(y, f + step * direction) - self.gradient(y, f - step * direction)
@@ -285,25 +286,15 @@ class Loss:
         """
         return theta * balancing_factors(theta, np.arange(theta.shape[1]))
 
-    # OLD NAMES
-    def _value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
-        return self.value_and_gradient(y, f)
 
-    def _moreau_envelope(self, *parts: Floats) -> tuple[float, Floats]:
-        return self.envelope(*parts)
-
-    def _curvature(self, y: Floats, f: Floats, reach: float) -> Floats:
-        return mean_curvature(self, y, f, reach)
-
-    def _best_multiple(self, y: Floats, f: Floats, costs: Floats, regularizer: float) -> float:
-        return 1.0
-
-    # END OLD NAMES
+def costs_of(costs: Floats, shape: tuple[int, ...]) -> Floats:
+    """The costs of losses of this shape: one for each entry of y, or one that a bag's scores share."""
+    return costs if shape == costs.shape else costs[:, 0].reshape(shape)
 
 
 def weighted_sum(costs: Floats, losses: Floats) -> float:
-    """Σ costs · losses, for a loss a score or a loss a bag. A bag's scores then share one cost."""
-    return float(np.vdot(costs if np.shape(losses) == costs.shape else costs[:, 0], losses))
+    """Σ costs · losses."""
+    return float(np.vdot(costs_of(costs, np.shape(losses)), losses))
 
 
 def mean_curvature(loss: Loss, y: Floats, f: Floats, reach: float) -> Floats:
@@ -316,7 +307,8 @@ def mean_curvature(loss: Loss, y: Floats, f: Floats, reach: float) -> Floats:
 
 def balancing_factors(signed: Floats, scores: Any) -> Floats:
     """Factors of at most 1 that shrink each score's heavier sign until its `signed` entries sum to zero."""
-    sides = 2 * scores + (signed > 0)
+    # Each score has two bins, for its negative entries and for its positive ones.
+    sides = np.where(signed > 0, 2 * scores + 1, 2 * scores)
     totals = np.bincount(sides.ravel(), np.abs(signed).ravel(), 2 * np.max(scores) + 2).reshape(-1, 2)
     lighter = totals.min(axis=1, keepdims=True)
     return np.divide(lighter, totals, out=np.ones_like(totals), where=totals > lighter).ravel()[sides]
@@ -383,18 +375,8 @@ class Hinge(_MarginLoss):
         self, y: Floats, f: Floats, costs: Floats, theta: Floats, rho: Floats
     ) -> tuple[float, Floats]:
         updated = np.empty(y.shape)
-        return _hinge_envelope(*(part.ravel() for part in (y, f, costs, theta, rho, updated))), updated
-
-    def _best_multiple(self, y: Floats, f: Floats, costs: Floats, regularizer: float) -> float:
-        # When C is large, this removes the loss of margins that are only just violated.
-        margins = (y * f).ravel()
-        near = np.flatnonzero((margins > 0.5) & (margins < 2))
-        if not len(near):
-            return 1.0
-        near = near[np.argsort(-margins[near])]
-        rates = costs.ravel() * margins
-        derivatives = regularizer - rates[margins < 2].sum() + np.cumsum(rates[near])
-        return (1 + 1e-12) / float(margins[near[min(int(np.searchsorted(derivatives, 0.0)), len(near) - 1)]])
+        value = _hinge_envelope(*(part.ravel() for part in (y, f, costs, theta, rho, updated)))
+        return value, updated
 
 
 @dataclass(frozen=True)
@@ -440,9 +422,9 @@ class Logistic(_AtOnce, _MarginLoss):
         return expit(f) * expit(-f)
 
     def value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
-        # One exponential serves both. Past 700 it would overflow, and the loss is linear.
+        # One exponential serves both. Where it would overflow, the loss is linear.
         wrong = -y * f
-        odds = np.exp(np.minimum(wrong, 700.0))
+        odds = np.exp(np.minimum(wrong, _LARGEST_EXPONENT))
         return np.maximum(np.log1p(odds), wrong), odds / (-1.0 - odds) * y
 
 
@@ -474,9 +456,9 @@ class Multinomial(_AtOnce):
 
     def within_domain(self, y: Floats, slope: Floats) -> Floats:
         # The floor links every class to every other, which `balanced` relies on.
-        wrong = np.maximum(slope, 1e-30) * (y < 0)
+        wrong = np.where(y < 0, np.maximum(slope, 1e-30), 0.0)
         wrong /= np.maximum(wrong.sum(axis=1, keepdims=True) * (1 + 1e-15), 1.0)
-        return wrong - (y > 0) * wrong.sum(axis=1, keepdims=True)
+        return np.where(y > 0, -wrong.sum(axis=1, keepdims=True), wrong)
 
     def balanced(self, y: Floats, theta: Floats) -> Floats:
         """Each class's rows shrunk until as much probability flows into the class as out of it.

@@ -83,11 +83,11 @@ class Nuclear(Algorithm):
         check_installed(self.back_end)
 
     def check_size(self, problem: JointProblem) -> None:
-        m, width = problem.matrix_shape
-        n_values = problem.y.size * (m * width + problem.n_covariates)
+        height, width = problem.matrix_shape
+        n_values = problem.y.size * (height * width + problem.n_covariates)
         if self.back_end.upper() != "SCS":
             # An interior-point method factors a dense block with a row for each entry of the cone.
-            n_values += (problem.n_scores * m + width) ** 4 // 40
+            n_values += (problem.n_scores * height + width) ** 4 // 40
         check_size(problem.y.size, n_values, "Use lagrangian.")
 
     def minimize(self, problem: JointProblem, run: Run) -> Point:
@@ -104,7 +104,7 @@ class Nuclear(Algorithm):
             point = _point(problem, program, run)
             # Recording counts one iteration itself.
             run.n_iter += (program.whole.solver_stats.num_iters or 1) - 1
-            run.record(point.w, point.r, point.b, program.margins.dual_value, v=point.v)
+            run.record(*point, alpha=program.margins.dual_value)
             objective = run.history[-1].objective
             rank = (problem.violation(*point) > FEASIBILITY_TOL, objective)
             if rank <= least:
@@ -139,10 +139,6 @@ class Nuclear(Algorithm):
             case "CLARABEL":
                 return {"max_iter": iterations_left} | self.options
         return self.options
-
-
-register(Nuclear("scs"), preference=4)
-register(Nuclear("clarabel"))
 
 
 class _Program(NamedTuple):
@@ -237,3 +233,7 @@ def _tangent(problem: JointProblem, W: Floats, slope: Floats, run: Run) -> _Tang
     slope = steepness * (target - scaled.value)
     value = float(np.sum(getattr(penalty, "value", penalty)))
     return _Tangent(value - size * float(np.vdot(slope, scaled.value)), slope, value)
+
+
+register(Nuclear("scs"), preference=4)
+register(Nuclear("clarabel"))

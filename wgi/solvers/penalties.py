@@ -67,6 +67,7 @@ class Penalty:
 
 
 def has(penalty: Any, method: str) -> bool:
+    """Whether it defines `method`, beyond the placeholder of `Penalty`. It need not be a subclass."""
     found = getattr(type(penalty), method, None) if hasattr(penalty, method) else None
     return found is not None and found is not getattr(Penalty, method)
 
@@ -98,7 +99,8 @@ class Sparsity(Penalty):
         return self.strength * float(self._norms(self._q(r)).sum())
 
     def prox(self, r: Floats, steps: Floats) -> Floats:
-        norms = self._norms(q := self._q(r))
+        q = self._q(r)
+        norms = self._norms(q)
         amount = self.strength * self._q(steps)
         shrunk = np.where(norms > amount, q * (1 - amount / np.where(norms > 0, norms, 1.0)), 0.0)
         return np.vstack([shrunk, r[len(q) :]])
@@ -116,7 +118,8 @@ class Sparsity(Penalty):
         ndarray of shape (n_features + 1, n_heads)
             Zero just where r is optimal.
         """
-        norms = self._norms(q := self._q(r))
+        q = self._q(r)
+        norms = self._norms(q)
         least = self.prox(gradient, np.ones((len(r), 1)))
         moved = self._q(gradient) + self.strength * q / np.where(norms > 0, norms, 1.0)
         return np.vstack([np.where(norms > 0, moved, self._q(least)), gradient[len(q) :]])
@@ -189,7 +192,8 @@ def named_penalty(penalty: Any, n_constants: int = 1) -> Terms | None:
                 f"or a function of (w, r) written in cvxpy, not {penalty!r}"
             ) from None
     if isinstance(penalty, Sparsity) and penalty._n_constants != n_constants:
-        object.__setattr__(penalty := copy(penalty), "_n_constants", n_constants)
+        penalty = copy(penalty)
+        object.__setattr__(penalty, "_n_constants", n_constants)
     return penalty
 
 
@@ -203,7 +207,8 @@ def penalty_value(penalty: Any, *unknowns: Floats) -> float:
     """At w and r, or at W."""
     if has(penalty, "value"):
         return float(penalty.value(unknowns[-1]))
-    if (value := penalty(*map(cp.Constant, unknowns))) is None:
+    value = penalty(*map(cp.Constant, unknowns))
+    if value is None:
         raise InputError("penalty must return a scalar cvxpy expression, not None")
     _require_constant("penalty", [value] if isinstance(value, cp.Expression) else [])
     value = np.asarray(getattr(value, "value", value), dtype=np.float64)

@@ -852,15 +852,7 @@ class JointProblem(Versioned):
         """
         return self.certificate(alpha).bound if self.has_bound else None
 
-    # OLD NAMES
-    is_redefined = False
-    _spectrum = spectrum
-    _n_covariates = n_covariates
-
-    def _regularizer_at(self, point: Point) -> float:
-        return self.regularizer(point.w, point.r, point.v)
-
-    # END OLD NAMES
+    is_redefined = False  # OLD
 
 
 def _is_absent(term: Any) -> bool:

@@ -280,14 +280,18 @@ def scores_of_new(point: Point, X: Any, covariates: ArrayLike | None, of_matrice
     """`Result.decision_function` at any point: (n, scores)."""
     w, r, b = point[:3]
     if of_matrices:
-        if (source := MatrixSource(X)).shape[1:] != (shape := (w.shape[1], len(r))):
+        source = MatrixSource(X)
+        shape = (w.shape[1], len(r))
+        if source.shape[1:] != shape:
             raise InputError(f"the matrices have shape {source.shape[1:]}, but the model expects {shape}")
         scores = source.products(len(w)).scores(w, r)[0] - b
     else:
         bags = as_bags(X, w.shape[1])
-        scores = integrate(bags, "mean", linear_weights(bags, r[:-1], r[-1])) @ w.T.reshape(-1, len(w)) - b
+        pooled = integrate(bags, "mean", linear_weights(bags, r[:-1], r[-1]))
+        scores = pooled @ w.T.reshape(-1, len(w)) - b
     given = np.empty((0, 0)) if covariates is None else Covariates.checked(covariates, len(scores)).values
-    if given.shape[1] != (expected := 0 if point.v is None else point.v.shape[1]):
+    expected = 0 if point.v is None else point.v.shape[1]
+    if given.shape[1] != expected:
         raise InputError(f"the model has {expected} covariates, but {given.shape[1]} were given")
     return scores + given @ point.v.T if expected else scores
 

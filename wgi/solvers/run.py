@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -117,8 +117,8 @@ class Run(Progress):
         w: ArrayLike,
         r: ArrayLike,
         b: ArrayLike,
+        *fourth: ArrayLike | None,
         alpha: ArrayLike | None = None,
-        *,
         v: ArrayLike | None = None,
         advance: bool = True,
         certify: bool = True,
@@ -130,11 +130,14 @@ class Run(Progress):
         ----------
         w, r, b : arrays
             The point, shaped as in `Result`. At a free rank, any number of heads will do.
+        *fourth : array, optional
+            With covariates it is v, so that `record(*point)` always works. Otherwise, or if `v` is named, it
+            is `alpha`.
         alpha : array of shape (n_bags, n_scores), optional
             Any multipliers, as `JointProblem.certificate` takes them. At a free rank, a smooth loss
             supplies its own.
         v : array of shape (n_scores, n_covariates), optional
-            Needed with covariates. Without `alpha` it may come fourth, as in `record(*point)`.
+            Needed with covariates.
         advance : bool, default=True
             Whether this record ends an iteration.
         certify : bool, default=True
@@ -150,10 +153,13 @@ class Run(Progress):
             stopped the run, or the solver has set `status`.
         """
         problem = self._problem
+        if len(fourth) > 1:
+            raise TypeError("record takes (w, r, b) and one more array: name the others, as in alpha=...")
+        if fourth and problem.covariates is not None and v is None:
+            v = fourth[0]
+        elif fourth:
+            alpha = fourth[0]
         with self._clock.stopped() as seconds:
-            if problem.covariates is not None and v is None:
-                v = alpha
-                alpha = None
             point = problem.checked_point((w, r, b) if v is None else (w, r, b, v))
             if certify and alpha is None and problem.n_heads is None and problem.loss.has("gradient"):
                 alpha = problem.multipliers(problem.scores(*point))
@@ -165,19 +171,6 @@ class Run(Progress):
         if self._listener is not None:
             self._listener(point, self.dual)
         return self._should_stop(is_certified, advance)
-
-    # OLD NAMES
-    def _record(self, point: Point, alpha: Any = None, *, advance: bool = True) -> bool:
-        return self.record(*point[:3], alpha, v=point.v, advance=advance, certify=False)
-
-    def _tighten(self, found: Spectrum) -> float:
-        dual, bound = self._problem.certificate(found)
-        if np.isfinite(bound) and (self._bound is None or bound > self._bound):
-            self._bound = bound
-            self._dual = dual
-        return bound
-
-    # END OLD NAMES
 
     def certify(self, alpha: ArrayLike | None) -> None:
         """Keep the lower bound that some multipliers prove, if it is the best so far. The clock stops.

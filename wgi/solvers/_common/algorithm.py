@@ -76,7 +76,7 @@ class Algorithm:
         Point
             The best (w, r, b), with v if there are covariates.
         """
-        return self._solve(problem, run)  # type: ignore[attr-defined]  # OLD NAMES
+        raise NotImplementedError
 
     def with_back_end(self, back_end: str) -> "Algorithm | None":
         """The solver that `family:back_end` names.
@@ -162,9 +162,11 @@ class Algorithm:
                 return f"needs a loss with a {need} method, and {loss.name} has none"
         if extra := [term for term in problem.terms if term not in support.terms]:
             return f"needs a problem without {' or '.join(extra)} at a {rank} number of heads"
-        lacking = [need for need in support.penalty if not has(problem.penalty, need)]
-        is_unsuited = lacking and problem.penalty is not None
-        return f"needs a penalty with a {lacking[0]} method, such as L1" if is_unsuited else None
+        if problem.penalty is not None:
+            for need in support.penalty:
+                if not has(problem.penalty, need):
+                    return f"needs a penalty with a {need} method, such as L1"
+        return None
 
     def check_supported(self, problem: JointProblem) -> None:
         """Raise `UnsupportedProblemError`, with a remedy, for an `objection` or a missing back end.
@@ -175,8 +177,9 @@ class Algorithm:
             Any problem.
         """
         if objection := self.objection(problem):
-            remedy = "".join(f": use {other.name}" for other in preferred(problem)[:1])
-            raise UnsupportedProblemError(f"{self.name} {objection}{remedy or _why_not_free(problem)}")
+            able = preferred(problem)
+            remedy = f": use {able[0].name}" if able else _why_not_free(problem)
+            raise UnsupportedProblemError(f"{self.name} {objection}{remedy}")
         self.check_installed()
 
     def check(self, problem: JointProblem) -> None:

@@ -38,11 +38,15 @@ class StepSolver(Protocol):
         """Solve more accurately from now on, or return False if that is not possible."""
 
 
+def own_curvature(problem: JointProblem, block: Block, proximal: float) -> float:
+    """The weight of a block's own half squared norm."""
+    return 1 + proximal + (problem.anchor if block == "r" else 0.0)
+
+
 def block_curvature(problem: JointProblem, block: Block, point: Point, proximal: float = 0.0) -> Floats:
     """The regulariser's Hessian (k, k) in each row of one block."""
     other = point.r if block == "w" else point.w.reshape(-1, point.r.shape[1])
-    own = 1 + proximal + (problem.anchor if block == "r" else 0.0)
-    return own * np.eye(other.shape[1]) + problem.ridge * other.T @ other
+    return own_curvature(problem, block, proximal) * np.eye(other.shape[1]) + problem.ridge * other.T @ other
 
 
 def block_linear_term(problem: JointProblem, block: Block, previous: Point, proximal: float = 0.0) -> Floats:
@@ -84,7 +88,8 @@ def block_errors(
             gradient += subgradient
         return float(common + slack + np.vdot(gradient, gradient @ np.linalg.inv(curvature)) / 2)
 
-    in_w, in_r = problem.products.scores(point.w, point.r)[1](theta)
+    _, pullback = problem.products.scores(point.w, point.r)
+    in_w, in_r = pullback(theta)
     return {"w": error("w", in_w), "r": error("r", in_r)}
 
 

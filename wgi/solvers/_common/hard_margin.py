@@ -16,6 +16,8 @@ from wgi.solvers.result import Point, Status
 from wgi.solvers.run import Run
 
 _SOFT_COSTS = 10.0 ** np.arange(0, 10)
+# If no point separates the classes after this stage, a proof that none can is worth its cost.
+_PROOF_STAGE = 2
 
 
 def ample_cost(problem: JointProblem, feasible: Point) -> float:
@@ -48,7 +50,7 @@ def approach_hard_margin(
                     best = candidate
                     best_objective = objective
         if best is not None:
-            run.record(best.w, best.r, best.b, alpha, v=best.v, advance=False)
+            run.record(*best, alpha=alpha, advance=False)
 
     point = run.init
     if run.warm:
@@ -68,7 +70,7 @@ def approach_hard_margin(
         if best_objective <= soft.objective(*point) + allowance or inner.status is Status.TIME_LIMIT:
             run.status = inner.status
             break
-        if best is None and stage == 2 and run.proves_infeasible():
+        if best is None and stage == _PROOF_STAGE and run.proves_infeasible():
             run.status = Status.INFEASIBLE
             break
     else:

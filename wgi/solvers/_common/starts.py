@@ -69,7 +69,8 @@ def _named_start(problem: JointProblem, name: str, rng: np.random.Generator) -> 
 def _with_heads_of(problem: JointProblem, point: Point) -> Point:
     """A point of another number of heads keeps its leading ones, or gains zero ones."""
     has_heads = point.r.ndim == 2 and point.w.shape[2] == point.r.shape[1]
-    if has_heads and (k := problem.n_heads) is not None and k != point.r.shape[1]:
+    k = problem.n_heads
+    if has_heads and k is not None and k != point.r.shape[1]:
         # Mixing the heads keeps the scores, but not a constraint or a penalty on each head.
         point = refactored(point, k) if problem.is_plain else _largest_heads(point, k)
     # A start from a problem without covariates has v = 0.

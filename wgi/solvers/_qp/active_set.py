@@ -17,10 +17,17 @@ from wgi.solvers._qp.hinge_qp import HingeQP, QPAnswer
 _JITTER = 1e-11
 # Compiled code sees neither the clock nor Ctrl-C, so it returns after reading this many numbers.
 _WORK_A_RUN = 1 << 29
+# It gives up after this many steps, and two for each row that can be active.
+_SPARE_STEPS = 700
+# Rows whose cost is this many times the largest multiplier leave rounding behind when they cross the margin.
+_HEAVY = 1e4
 
 
 def active_set(
-    qp: HingeQP, is_late: Callable[[], bool], guess: tuple[Floats, Floats] | None = None
+    qp: HingeQP,
+    is_late: Callable[[], bool],
+    guess: tuple[Floats, Floats] | None = None,
+    work_a_run: int = _WORK_A_RUN,
 ) -> QPAnswer | None:
     """The answer, or None once the interior-point method would have been faster. Costs must be finite."""
     n, d = qp.rows.shape
@@ -30,13 +37,13 @@ def active_set(
     unit = with_biases(qp.rows, qp.signs, qp.scores, rows, columns)
     z = np.concatenate([x, b / unit])
     targets = qp.targets + _jitter(n.bit_length())[:n]
-    n_steps = 700 + 2 * min(n, d)
-    n_runs = 1 + n_steps * rows.size // _WORK_A_RUN
+    n_steps = _SPARE_STEPS + 2 * min(n, d)
+    n_runs = 1 + n_steps * rows.size // work_a_run
     run = partial(descend, rows, columns, targets, qp.costs.copy(), d, z, 1 + n_steps // n_runs)
     for _ in range(n_runs):
         alpha = run()
-        if alpha is not None and 0 < 1e4 * alpha.max() < qp.costs.max():
-            # Rows of such cost that were violated on the way leave rounding behind, which a new run lacks.
+        if alpha is not None and 0 < _HEAVY * alpha.max() < qp.costs.max():
+            # A new run sums the rows afresh.
             alpha = run()
         if alpha is not None:
             return QPAnswer(z[:d], unit * z[d:], alpha)

@@ -135,7 +135,8 @@ def _descend(
         for j in range(width):
             gradient[j] = (z[j] if j < d else 0.0) - weighted_rows[j]
         _newton_direction(gradient, Q, count, system, direction, within)
-        slope = curvature = 0.0
+        slope = 0.0
+        curvature = 0.0
         for j in range(width):
             slope += gradient[j] * direction[j]
             curvature += direction[j] * direction[j] * (1.0 if j < d else _BIAS_CURVATURE)
@@ -145,7 +146,12 @@ def _descend(
             if worst < 0:
                 return True
             i = active[worst]
-            sides[i], alpha[i] = (_INACTIVE, 0.0) if alpha[i] < 0 else (_VIOLATED, costs[i])
+            if alpha[i] < 0:
+                sides[i] = _INACTIVE
+                alpha[i] = 0.0
+            else:
+                sides[i] = _VIOLATED
+                alpha[i] = costs[i]
             _add(weighted_rows, alpha[i], rows[i])
             _release(worst, Q, T, count, within, direction)
             active[worst] = active[count - 1]
@@ -228,7 +234,8 @@ def _steepest_edge(T: Floats, within: Floats, active: Ints, count: int, costs: F
     total = 0.0
     breaches = 0.0
     for k in range(count):
-        multiplier = squared_length = 0.0
+        multiplier = 0.0
+        squared_length = 0.0
         for j in range(count):
             multiplier += T[k, j] * within[j]
             squared_length += T[k, j] * T[k, j]
@@ -257,7 +264,8 @@ def _activate(row: Floats, Q: Floats, T: Floats, count: int, parts: Floats) -> b
     _remove_span(new, Q, count, parts)
     for j in range(len(row)):
         after += new[j] * new[j]
-    T[count, count] = shrinking = 1 / math.sqrt(after)
+    shrinking = 1 / math.sqrt(after)
+    T[count, count] = shrinking
     for j in range(len(row)):
         new[j] *= shrinking
     for k in range(count):

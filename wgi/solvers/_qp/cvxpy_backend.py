@@ -99,7 +99,8 @@ def interruptibly(call: Callable[[], None]) -> None:
 
     def work() -> None:
         try:
-            outcome.set_result(call())
+            call()
+            outcome.set_result(None)
         except BaseException as error:
             outcome.set_exception(error)
 

@@ -20,7 +20,10 @@ from wgi.solvers._qp.hinge_qp import HingeQP, QPAnswer
 
 _TOL = 1e-9
 _MAX_ITER = 400
+# Iterations past a small complementarity, after which the residuals will not shrink further.
 _PATIENCE = 6
+# The share of the way to the boundary that a step may take.
+_TO_BOUNDARY = 0.995
 # Rough normal equations omit this fraction of the identity's trace, and are in float32 down to this gap.
 _DROPPED_TRACE = 1e-2
 _FLOAT32_GAP = 1e-4
@@ -74,7 +77,7 @@ def _solve(
     alpha_step, beta_step = dual_step
     soft_costs = np.where(np.isfinite(qp.costs), qp.costs, 0.0)
     best_gap = np.inf
-    best = (point, alpha.copy())
+    best = QPAnswer(point[:d], point[d:], alpha.copy())
     overtime = 0
 
     with np.errstate(all="ignore"):
@@ -85,10 +88,11 @@ def _solve(
             objective = point[:d] @ point[:d] / 2 + soft_costs @ slack
             gap = complementarity + residual[:d] @ residual[:d] / 2 + abs(residual[d:] @ point[d:])
             gap += alpha @ np.abs(violation - slack + surplus)
-            overtime += complementarity <= _TOL * objective
+            if complementarity <= _TOL * objective:
+                overtime += 1
             if gap < best_gap:
                 best_gap = gap
-                best = (point, alpha.copy())
+                best = QPAnswer(point[:d], point[d:], alpha.copy())
             if gap <= _TOL * objective or overtime > _PATIENCE or not np.isfinite(gap) or is_late():
                 break
 
@@ -113,11 +117,11 @@ def _solve(
                     centring = (min(1.0, predicted) ** 3 * complementarity / (2 * n) - second_order) / dual
                     right_side = violation + centring[0] - centring[1]
                     drift = centring - primal
-            length = min(1.0, 0.995 * length)
+            length = min(1.0, _TO_BOUNDARY * length)
             point = point + length * point_step
             step *= length
             state += step
-    return QPAnswer(best[0][:d], best[0][d:], best[1])
+    return best
 
 
 def _influential(traces: Floats, n_unknowns: int) -> Array:
@@ -148,7 +152,7 @@ def _centred_start(qp: HingeQP, violation: Floats, spread: float) -> Floats:
     costs = np.where(is_soft, qp.costs, _CONSTRAINT_COST * typical)
     room = spread * typical / costs
     surplus = np.maximum(-violation, 0.0) + np.where(is_soft, room, spread)
-    slack = np.maximum(violation, 0.0) * is_soft + room
+    slack = np.where(is_soft, np.maximum(violation, 0.0), 0.0) + room
     share = costs / (surplus + slack)
     return np.array([surplus, slack, share * slack, share * surplus])
 

@@ -18,9 +18,14 @@ from wgi.solvers._qp.interior_point import interior_point
 
 _Method = Callable[..., QPAnswer]
 
-_SAMPLE_STRIDE = 8
+# From this many rows on, a step with no good guess first solves on one row in eight, and some of each class.
 _SAMPLED_FROM = 6000
+_SAMPLE_STRIDE = 8
 _LEAST_SAMPLED = 50
+# How far such a sample's margins are from the answer's.
+_SAMPLE_SPREAD = 0.3
+# It puts about √(stride · unknowns · rows) rows on the wrong side. This many times as many are kept.
+_SAFETY = 6
 # On fewer numbers than this, the active-set method is done before the rows could be summed.
 _SCREENED_FROM = 60_000
 # Its steps cost the cube of the number of biases, and it takes some for each row that can be active. Past
@@ -38,7 +43,8 @@ class ScreenedSolver:
     def __init__(self, is_late: Callable[[], bool], trusted: bool = True) -> None:
         self._is_late = is_late
         self.trusted = trusted
-        self._failures = self._rests = 0
+        self._failures = 0
+        self._rests = 0
         self._n_rows: int | None = None
         self._spread = 1.0
 
@@ -46,26 +52,30 @@ class ScreenedSolver:
         n, d = qp.rows.shape
         if self._tries_active_set(qp) and n * (d + 10) < _SCREENED_FROM:
             return self._solve(qp, guess)
-        fewest = 3 * (d + qp.n_biases) + 40
+        fewest = _fewest_rows(qp)
         n_rows = n if guess is None else self._n_rows or n
         start = guess
         spread = self._spread
-        sampling_error = fewest + int(6 * np.sqrt(_SAMPLE_STRIDE * d * n))
+        sampling_error = fewest + int(_SAFETY * np.sqrt(_SAMPLE_STRIDE * d * n))
         if n >= _SAMPLED_FROM and n_rows > sampling_error and 2 * sampling_error < n:
             sample = _sample(qp)
             if 2 * len(sample.rows) < n:
                 start = ScreenedSolver(self._is_late)(sample, None)[:2]
                 n_rows = sampling_error
-                spread = 0.3
+                spread = _SAMPLE_SPREAD
         answer = _screened(self._solve, qp, start, n_rows, spread) if start else self._solve(qp)
         if guess is not None:
-            before = qp.shortfalls(*guess)
-            after = qp.shortfalls(answer.x, answer.b)
-            crossed = before * after < 1e-6 * np.abs(before)
-            reach = np.abs(before[crossed]).max(initial=0.0)
-            self._n_rows = fewest + int(1.5 * np.count_nonzero(np.abs(before) <= reach))
-            self._spread = float(np.clip(reach / 3, 1e-3, 1.0))
+            self._learn_from(qp, guess, answer)
         return answer
+
+    def _learn_from(self, qp: HingeQP, guess: tuple[Floats, Floats], answer: QPAnswer) -> None:
+        """Next time keep half as many rows again as lay within the reach of those that crossed the margin."""
+        before = qp.shortfalls(*guess)
+        after = qp.shortfalls(answer.x, answer.b)
+        crossed = before * after < 1e-6 * np.abs(before)
+        reach = np.abs(before[crossed]).max(initial=0.0)
+        self._n_rows = _fewest_rows(qp) + int(1.5 * np.count_nonzero(np.abs(before) <= reach))
+        self._spread = float(np.clip(reach / 3, 1e-3, 1.0))
 
     def _tries_active_set(self, qp: HingeQP) -> bool:
         is_small = qp.n_biases <= _MOST_BIASES and min(qp.rows.shape) <= _MOST_ACTIVE
@@ -79,11 +89,17 @@ class ScreenedSolver:
                 self._failures = 0
                 return answer
             # Each failure in a row rests it for longer.
-            self._failures = self._rests = self._failures + 1
+            self._failures += 1
+            self._rests = self._failures
         else:
             self._rests = max(0, self._rests - 1)
         is_rough = self.trusted and qp.rows.shape[1] > _MOST_ACTIVE
         return interior_point(qp, self._is_late, guess, spread, is_rough=is_rough)
+
+
+def _fewest_rows(qp: HingeQP) -> int:
+    """Enough for the rows that end on the margin, which are at most one for each unknown."""
+    return 3 * (qp.rows.shape[1] + qp.n_biases) + 40
 
 
 def _sample(qp: HingeQP) -> HingeQP:
@@ -127,7 +143,8 @@ def _solve_summed(
 ) -> QPAnswer:
     """Solve with the rows outside `kept` summed, and with the constraints outside it dropped."""
     n = len(kept)
-    groups = 2 * qp.sides + is_violated
+    # A group is a score, a sign and a side of the margin: 6 · score + 2 · (sign + 1), and 1 if violated.
+    groups = 2 * qp.sides + is_violated.astype(np.int64)
     summed_costs = np.where(kept | np.isinf(qp.costs), 0.0, qp.costs)
     totals = np.bincount(groups, summed_costs)
     used = np.flatnonzero(totals)

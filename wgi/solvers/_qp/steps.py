@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from wgi.core._engine.limits import require_memory
 from wgi.core.types import Floats, Ints
-from wgi.solvers._common.blocks import Step, block_curvature, block_linear_term
+from wgi.solvers._common.blocks import Step, block_curvature, block_linear_term, own_curvature
 from wgi.solvers._qp.active_set_kernels import signed_deviations
 from wgi.solvers._qp.hinge_qp import HingeQP, QPAnswer, QPSolver
 from wgi.solvers._qp.screening import ScreenedSolver
@@ -54,30 +55,37 @@ class StepQP:
         return self.curvature * (self.qp.objective(answer.x, answer.b) - self.qp.lower_bound(answer.alpha))
 
 
+class _Quadratic(NamedTuple):
+    """A block's regulariser: ½ curvature ‖x‖² less a linear term, for unknowns x in any `basis` (k, k)."""
+
+    curvature: float
+    basis: Floats | None
+
+    def rotated(self, factor: Floats) -> Floats:
+        return factor if self.basis is None else factor @ self.basis
+
+
 def step_qps(problem: JointProblem, block: Block, point: Point, proximal: float) -> Iterator[StepQP]:
     """One QP a score for the w step; a single QP for the r step."""
-    curvature = 1 + proximal + (problem.anchor if block == "r" else 0.0)
+    curvature = own_curvature(problem, block, proximal)
     basis = None
-    linear = block_linear_term(problem, block, point, proximal)
-    w = point.w
-    r = point.r
     if problem.ridge:
         values, vectors = np.linalg.eigh(block_curvature(problem, block, point, proximal) / curvature)
         basis = vectors / np.sqrt(values) @ vectors.T
-        linear = linear @ basis
-        w = w @ basis
-        r = r @ basis
+    quadratic = _Quadratic(curvature, basis)
+    linear = quadratic.rotated(block_linear_term(problem, block, point, proximal))
     if block == "w":
-        pooled = problem.pool(r).reshape(problem.n_bags, 1, -1)
+        pooled = problem.pool(quadratic.rotated(point.r)).reshape(problem.n_bags, 1, -1)
         for score, own in enumerate(linear):
-            yield _step_qp(problem, pooled, np.array([score]), own, curvature, basis)
+            yield _step_qp(problem, pooled, np.array([score]), own, quadratic)
     else:
         # A score with w = 0 does not depend on r, and its rows, all tied at the margin, would be slow.
+        w = quadratic.rotated(point.w)
         sizes = np.abs(w).max(axis=(1, 2))
         scores = (sizes >= _ZERO_SHARE * max(sizes)).nonzero()[0]
         features = problem.products.adjoint(w[scores]).reshape(problem.n_bags, len(scores), -1)
-        limits = _nonnegativity_rows(problem, basis, r.shape[1]) if problem.nonnegative else None
-        yield _step_qp(problem, features, scores, linear, curvature, basis, limits)
+        limits = _nonnegativity_rows(problem, basis, w.shape[2]) if problem.nonnegative else None
+        yield _step_qp(problem, features, scores, linear, quadratic, limits)
 
 
 def _step_qp(
@@ -85,12 +93,15 @@ def _step_qp(
     features: Floats,
     scores: Ints,
     linear: Floats,
-    curvature: float,
-    basis: Floats | None,
+    quadratic: _Quadratic,
     limits: Floats | None = None,
 ) -> StepQP:
     """minimise ½ curvature ‖x‖² − linearᵀx + the hinge loss on `features` (n, L, d), with limits x ≥ 0."""
-    bags, signs, costs = _margins(problem, scores)
+    curvature = quadratic.curvature
+    costs = problem.costs.take(scores, axis=1)
+    # Bags that cost nothing are left out.
+    bags = slice(None) if costs.all() else np.flatnonzero(costs.any(axis=1))
+    signs = problem.y.take(scores, axis=1)[bags].ravel()
     v_units = np.full(len(scores) * problem.n_covariates, np.sqrt(curvature / problem.covariate_ridge))
     if problem.covariates is not None:
         require_memory(
@@ -98,7 +109,7 @@ def _step_qp(
         )
         of_own_score = np.kron(np.eye(len(scores))[None], problem.covariates[:, None])
         features = np.dstack([features, of_own_score * v_units])
-        linear = np.append(linear, 0 * v_units)
+        linear = np.append(linear, np.zeros(len(v_units)))
         limits = None if limits is None else np.pad(limits, [(0, 0), (0, len(v_units))])
     features = np.ascontiguousarray(features[bags])
     n, n_scores, d = features.shape
@@ -107,25 +118,22 @@ def _step_qp(
     origin = linear.ravel() / curvature
     signed_deviations(features, signs, means, rows)
     owners = np.arange(n * n_scores) % n_scores if n_scores > 1 else np.zeros(n, np.int64)
-    qp = HingeQP(rows, 1 - rows @ origin, costs / curvature, signs, owners, n_scores)
+    qp = HingeQP(rows, 1 - rows @ origin, costs[bags].ravel() / curvature, signs, owners, n_scores)
     if limits is not None:
-        none = np.zeros(len(limits), np.int64)
-        qp = HingeQP(
-            np.concatenate([qp.rows, limits]),
-            np.append(qp.targets, -limits @ origin),
-            np.append(qp.costs, none + np.inf),
-            np.append(qp.signs, none),
-            np.append(qp.scores, none),
-            n_scores,
-        )
-    return StepQP(qp, bags, scores, origin, means, curvature, basis, v_units)
+        qp = _with_constraints(qp, limits, -limits @ origin)
+    return StepQP(qp, bags, scores, origin, means, curvature, quadratic.basis, v_units)
 
 
-def _margins(problem: JointProblem, scores: Ints) -> tuple[Ints | slice, Floats, Floats]:
-    """The bags that count, and the sign and cost of each one's margin in each of `scores`."""
-    weights = problem.sample_weight
-    bags = slice(None) if np.count_nonzero(weights) == len(weights) else weights.nonzero()[0]
-    return bags, problem.signs[bags].take(scores, 1).ravel(), problem.costs[bags].take(scores, 1).ravel()
+def _with_constraints(qp: HingeQP, rows: Floats, targets: Floats) -> HingeQP:
+    """`qp` subject to rows x ≥ targets: rows of infinite cost, and with no bias."""
+    return HingeQP(
+        rows=np.concatenate([qp.rows, rows]),
+        targets=np.append(qp.targets, targets),
+        costs=np.append(qp.costs, np.full(len(rows), np.inf)),
+        signs=np.append(qp.signs, np.zeros(len(rows))),
+        scores=np.append(qp.scores, np.zeros(len(rows), np.int64)),
+        n_biases=qp.n_biases,
+    )
 
 
 def _nonnegativity_rows(problem: JointProblem, basis: Floats | None, n_heads: int) -> Floats:
@@ -157,14 +165,18 @@ def _step_from_qps(
     bags = np.arange(problem.n_bags)[:, None]
     for part in step_qps(problem, block, point, proximal):
         answer = answer_of(part)
-        x, biases[part.scores], v[part.scores] = part.from_qp(answer.x, answer.b)
+        x, own_b, own_v = part.from_qp(answer.x, answer.b)
         unknowns.append(x)
+        biases[part.scores] = own_b
+        v[part.scores] = own_v
         margin_rows = answer.alpha[part.qp.signs != 0] if problem.nonnegative else answer.alpha
         alpha[bags[part.bags], part.scores] = part.curvature * margin_rows.reshape(-1, len(part.scores))
         answered.append((part, answer))
         loss += part.curvature * part.qp.loss(answer.x, answer.b)
     values = np.concatenate(unknowns).reshape(getattr(point, block).shape)
-    w, r = (values, point.r) if block == "w" else (point.w, problem.lift(values))
+    w = values if block == "w" else point.w
+    r = problem.lift(values) if block == "r" else point.r
+    # The QPs' loss is the point's only if they cover every score, and `lift` has not moved it.
     is_whole = sum(len(part.scores) for part, _ in answered) == problem.n_scores and not problem.nonnegative
     return Step(
         Point(w, r, biases, v if v.size else None),
@@ -214,7 +226,7 @@ class DenseSteps:
 
     def sharpen(self) -> bool:
         if self.qp_solver is not None:
-            return bool(getattr(self.qp_solver, "sharpen", bool)())
+            return hasattr(self.qp_solver, "sharpen") and bool(self.qp_solver.sharpen())
         trusting = [solver for block in self._native.values() for solver in block if solver.trusted]
         for solver in trusting:
             solver.trusted = False

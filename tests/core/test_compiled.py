@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from time import perf_counter
 
 import numba
 import numpy as np
@@ -13,7 +14,7 @@ from numba.core import caching
 from scipy.special import softmax
 
 import wgi
-from wgi.core._engine.compiled import kernel, sums, working_seconds
+from wgi.core._engine.compiled import compiling_seconds, kernel, sums, working_seconds
 from wgi.core._engine.threads import in_lockstep
 from wgi.core.bags import for_kernel
 from wgi.solvers import losses
@@ -102,13 +103,22 @@ def test_a_kernel_runs_with_nowhere_to_cache_it_and_its_compiling_is_not_timed(m
 
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
     doubled = kernel(lambda x: 2 * x)
-    ticks = iter(range(10**6))
-    monkeypatch.setattr("wgi.core._engine.compiled.perf_counter", lambda: next(ticks))
-    monkeypatch.setattr("wgi.core._engine.compiled._compiling.state", (0.0, 0, 0.0))
-    before = working_seconds()
+    before = compiling_seconds()
     assert doubled(2) == 4 and isinstance(doubled._cache, numba.core.caching.NullCache)
-    # Of the ticks, those from each start of compiling to its end are left out.
-    assert working_seconds() - before < next(ticks) - 1
+    compiled = compiling_seconds()
+    assert doubled(3) == 6 and before < compiled == compiling_seconds()
+    assert perf_counter() - compiled <= working_seconds() <= perf_counter() - compiled
+
+
+def test_an_edited_kernel_is_compiled_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    path = tmp_path / "edited.py"
+    for factor in (2, 30):
+        path.write_text(f"def scaled(x):\n    return {factor} * x\n")
+        names = {"__name__": __name__}
+        exec(compile(path.read_text(), path, "exec"), names)
+        assert kernel(names["scaled"])(1) == factor
+    assert list(tmp_path.rglob("*.nbi"))
 
 
 def test_a_damaged_cache_is_rewritten_and_a_full_disk_is_no_error(tmp_path, monkeypatch):

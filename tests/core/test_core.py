@@ -9,7 +9,6 @@ from scipy.linalg import logm
 
 import wgi
 from helpers import awkward_cases, literal_moments, random_bags
-from wgi.core._engine import passes
 from wgi.core.scatter import total_scatter
 from wgi.solvers import identities
 
@@ -129,20 +128,25 @@ def test_small_integers_do_not_overflow():
     np.testing.assert_allclose(wgi.augmented_moments([bag]), literal_moments([bag.astype(float)]))
 
 
-@pytest.mark.parametrize("block_values", [1, 40])
-def test_results_do_not_depend_on_the_block_size(block_values, monkeypatch):
-    bags, y = random_bags(n=200, n_classes=3)
+def test_results_do_not_depend_on_where_the_blocks_end():
+    """Copies of a few bags fill several blocks of every pass, and each meets the ends at another place."""
+    few, y = random_bags(n=30, n_classes=3)
+    few = wgi.Bags([np.repeat(bag, 40, axis=0) for bag in few])
+    copies = 1 + 2_500_000 // few.instances.size
+    many = few[np.tile(np.arange(30), copies)]
 
-    def everything():
+    def by_row(bags):
         weights = wgi.linear_weights(bags, [1, -1, 0.5], 1)
         pooled = [wgi.integrate(bags, statistic, weights) for statistic in STATISTICS]
         scaled = wgi.Standardize(max_features=2).fit_transform(bags).instances
-        return [weights, scaled, *pooled, wgi.augmented_moments(bags), *wgi.scatter_matrices(bags, y)]
+        return [weights, scaled, *pooled, wgi.augmented_moments(bags)]
 
-    whole = everything()
-    monkeypatch.setattr(passes, "BLOCK_VALUES", block_values)
-    for found, expected in zip(everything(), whole, strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-12 * np.abs(expected).max())
+    for found, expected in zip(by_row(many), by_row(few), strict=True):
+        assert (
+            np.abs(found.reshape(copies, *expected.shape) - expected).max() < 1e-10 * np.abs(expected).max()
+        )
+    scatter = np.array(wgi.scatter_matrices(many, np.tile(y, copies)))
+    np.testing.assert_allclose(scatter / copies**2, wgi.scatter_matrices(few, y), rtol=1e-9)
 
 
 def test_every_form_of_bags_gives_the_same_sequence(rng):

@@ -141,7 +141,8 @@ def _integrate_block(
 def spread_factor(block: Bags, as_printed: bool = False) -> Floats:
     """η/(η−1), or 1/(η−1) as printed, as a column; zero for a bag of one instance."""
     sizes = block.sizes
-    return (((sizes > 1) if as_printed else sizes * (sizes > 1)) / np.maximum(sizes - 1, 1))[:, None]
+    numerator = 1 if as_printed else sizes
+    return np.where(sizes > 1, numerator / np.maximum(sizes - 1, 1), 0.0)[:, None]
 
 
 def weighted_means(block: Bags, weights: Floats) -> Floats:

@@ -17,7 +17,6 @@ import numpy as np
 
 from wgi.core._engine.compiled.sums import mean_and_squares
 from wgi.core._engine.lazy import map_instances, scaled, view_of
-from wgi.core._engine.lazy import shift_and_scale as shift_and_scale  # pickled bags name it here
 from wgi.core._engine.passes import accumulate
 from wgi.core._engine.sampling import rows_in_block, spaced_bags
 from wgi.core._engine.segments import cached_spans
@@ -27,6 +26,9 @@ from wgi.core.errors import InputError
 from wgi.core.extremes import Fences, ends_of, fences_of, neutralized
 from wgi.core.labels import without_weightless
 from wgi.core.types import Array, Floats, Ints
+from wgi.migrations import former_names
+
+__getattr__ = former_names(__name__)
 
 SAMPLED_ROWS = 2048
 # The central range leaves out this fraction at each end. It takes some distinct values to tell one.
@@ -55,7 +57,9 @@ class Spread:
         """The `weights` must be positive."""
         count = len(rows) if weights is None else weights.sum()
         masses = np.full(len(rows), 1 / count) if weights is None else weights / count
-        rows, offsets, both = for_kernel(rows), np.array([0, len(rows)]), np.empty((1, 2 * rows.shape[1]))
+        rows = for_kernel(rows)
+        offsets = np.array([0, len(rows)])
+        both = np.empty((1, 2 * rows.shape[1]))
         # Measuring from the first row leaves a constant feature with no deviation at all.
         mean_and_squares(rows, offsets, masses, rows[0].astype(np.float64), np.array([count], float), both)
         return Spread(count, *both.reshape(2, -1))

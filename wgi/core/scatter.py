@@ -68,8 +68,10 @@ def total_scatter(
     weights, targets = without_weightless(weights, targets)
     if not targets.varying.any():
         raise InputError("every bag has the same labels, so there is nothing to learn")
-    between = within = np.zeros(())
-    for codes in targets.values.T[targets.varying] if targets.task == "multilabel" else [targets.values]:
+    between = np.zeros(())
+    within = np.zeros(())
+    partitions = targets.values.T[targets.varying] if targets.task == "multilabel" else [targets.values]
+    for codes in partitions:
         scatter = _class_scatter(bags, codes, weights)
         own_between, own_within = scatter.matrices()
         between = between + own_between

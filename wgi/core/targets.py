@@ -37,8 +37,9 @@ class Targets:
     @staticmethod
     def of(y: Any, n_bags: int, task: str | None = None, names: ArrayLike | None = None) -> Targets:
         """Without a `task`, a matrix of several columns is multilabel, and anything else is classes."""
-        if isinstance(y := as_array(y), Targets):
-            y, task, names = y.labels, task or y.task, y.names
+        if isinstance(y, Targets):
+            return Targets.of(y.labels, n_bags, task or y.task, y.names)
+        y = as_array(y)
         if task is None:
             task = "multilabel" if np.ndim(y) == 2 and np.shape(y)[1] > 1 else "classification"
         if task == "classification":

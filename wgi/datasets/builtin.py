@@ -105,7 +105,7 @@ def make_bags(
     directions /= np.sqrt(np.square(directions).sum(axis=1).mean())
     centres = np.column_stack([np.full(n_classes, salience), directions * separation / 2])
 
-    counts = np.maximum(np.round(informative_share * sizes), informative_share > 0)
+    counts = np.maximum(np.round(informative_share * sizes), 1 if informative_share > 0 else 0)
     place_in_bag = np.argsort(owners + rng.random(len(owners))) - offsets[owners]
     informative = place_in_bag < counts[owners]
     instances = rng.standard_normal((len(owners), n_features))

@@ -267,7 +267,8 @@ def ids_of(data: Dataset) -> Array:
 
 def joined_parts(parts: dict[str, Dataset]) -> Dataset:
     """Data sets with the same columns and no ids, one after another, with their keys as the split."""
-    first, *_ = every = list(parts.values())
+    every = list(parts.values())
+    first = every[0]
     instances = np.concatenate([part.bags.instances for part in every])
     bags = unchecked_bags(instances, offsets_of(np.concatenate([part.bags.sizes for part in every])))
     labels = None if first.labels is None else np.concatenate([part.require_labels() for part in every])
@@ -300,7 +301,8 @@ def joined_bags(data: Dataset, owners: Ints, ids: Array, part_name: str) -> Data
 
 def exact_array(values: Any) -> Array:
     """NumPy would round a list of whole numbers on both sides of 2⁶³ to floats."""
-    array = np.asarray(values := as_array(values))
+    values = as_array(values)
+    array = np.asarray(values)
     is_rounded = array.dtype.kind == "f" and array.size and all(isinstance(v, Integral) for v in values)
     return np.array(values, dtype=np.uint64 if array.min() >= 0 else object) if is_rounded else array
 

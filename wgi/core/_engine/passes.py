@@ -6,9 +6,9 @@ The blocks and the order of merging are the same either way, so the results are 
 """
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
 from typing import NamedTuple, Protocol, TypeVar
@@ -26,8 +26,10 @@ T = TypeVar("T")
 
 # Numbers in a block: with its temporaries it should stay in cache.
 BLOCK_VALUES = 1 << 16
-_SHARD_VALUES = 1 << 24
 _BLOCKS_A_TASK = 8
+# A worker gets several shards, so that a slow one delays little, and none has more numbers than this.
+_SHARDS_A_WORKER = 4
+_SHARD_VALUES = 1 << 24
 
 
 class Cluster(Protocol):
@@ -46,53 +48,75 @@ _cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 running_on = partial(setting, _cluster)
 
 
-class _Plan(NamedTuple):
-    """Block i is `bags[cuts[i]:cuts[i + 1]]`. Each block comes with its `rows` of `aside`."""
+@dataclass(frozen=True)
+class _Plan:
+    """Block i is `bags[cuts[i]:cuts[i + 1]]`. `beside` has a row a bag or a row an instance."""
 
     bags: Bags
-    aside: Array | None
+    beside: Array | None
     cuts: Ints
     blocks_a_task: int
     as_stored: bool
 
     @staticmethod
-    def of(bags: Bags, aside: Array | None, values_a_bag: int, block_scale: int, as_stored: bool) -> "_Plan":
+    def of(bags: Bags, beside: Array | None, values_a_bag: int, block_scale: int, as_stored: bool) -> "_Plan":
+        """Blocks of equal work, where a bag costs its own numbers and `values_a_bag` more."""
         cuts = np.array([0, len(bags)])
         block_values = BLOCK_VALUES * block_scale
         if bags.n_instances * bags.n_features + len(bags) * values_a_bag > block_values:
             work = bags.offsets * bags.n_features + np.arange(len(bags) + 1) * values_a_bag
             cuts = cuts_of(work, block_values)
-        return _Plan(bags, aside, cuts, max(1, _BLOCKS_A_TASK // block_scale), as_stored)
+        return _Plan(bags, beside, cuts, max(1, _BLOCKS_A_TASK // block_scale), as_stored)
 
     def rows(self, values: Array, start: int, stop: int) -> Array:
         """Those of `bags[start:stop]`, where `values` has a row a bag or a row an instance."""
-        offsets = self.bags.offsets
-        return values[start:stop] if len(values) == len(self.bags) else values[offsets[start] : offsets[stop]]
+        if len(values) == len(self.bags):
+            return values[start:stop]
+        return values[self.bags.offsets[start] : self.bags.offsets[stop]]
 
     def map_blocks(self, on_block: Callable[..., T], cuts: Ints, out: Floats | None = None) -> Iterator[T]:
+        """`on_block` of each block between `cuts`, with its rows of `out` and of `beside`."""
         for start, stop in pairwise(cuts.tolist()):
             chosen = self.bags[start:stop]
-            rows = [self.rows(values, start, stop) for values in (out, self.aside) if values is not None]
-            yield on_block(chosen._as_stored() if self.as_stored else chosen.load(), *rows)
+            block = chosen._as_stored() if self.as_stored else chosen.load()
+            rows = [self.rows(values, start, stop) for values in (out, self.beside) if values is not None]
+            yield on_block(block, *rows)
 
-    def runs(self, n_blocks: int) -> list[Ints]:
-        return [self.cuts[first : first + n_blocks + 1] for first in range(0, len(self.cuts) - 1, n_blocks)]
-
-    def map_tasks(self, function: Callable[[Ints], T]) -> Iterator[T]:
-        tasks = self.runs(self.blocks_a_task)
+    def map_tasks(self, on_task: Callable[[Ints], T]) -> Iterator[T]:
+        """`on_task` of each task's cuts, in order, on threads."""
+        tasks = self._runs_of(self.blocks_a_task)
         if len(tasks) == 1:
-            return map(function, tasks)
+            return map(on_task, tasks)
         # Passes inside a task are part of this one, and keep silent.
-        results = threaded_map(stage("", math.inf)(function), tasks, len(tasks))
+        silently = stage("", silence=math.inf)
+        results = threaded_map(silently(on_task), tasks)
         return reported(results, [int(cuts[-1]) for cuts in tasks])
 
-    def shards(self, n_workers: int) -> Iterator[tuple[Ints, "_Plan"]]:
+    def shards(self, n_workers: int) -> list["_Shard"]:
         """Runs of a power of two of tasks, each of which is a whole branch of the merge tree."""
-        n_shards = max(4 * n_workers, self.bags.n_instances * self.bags.n_features / _SHARD_VALUES, 1)
-        n_tasks = max(1, int((len(self.cuts) - 1) / self.blocks_a_task / n_shards))
-        for cuts in self.runs(self.blocks_a_task << (n_tasks.bit_length() - 1)):
-            aside = None if self.aside is None else self.rows(self.aside, cuts[0], cuts[-1])
-            yield cuts, self._replace(bags=self.bags[cuts[0] : cuts[-1]], aside=aside, cuts=cuts - cuts[0])
+        n_values = self.bags.n_instances * self.bags.n_features
+        n_shards = max(_SHARDS_A_WORKER * n_workers, n_values / _SHARD_VALUES, 1)
+        n_tasks = (len(self.cuts) - 1) / self.blocks_a_task
+        tasks_a_shard = 2 ** int(math.log2(max(1, n_tasks / n_shards)))
+        shards = []
+        for cuts in self._runs_of(self.blocks_a_task * tasks_a_shard):
+            start = int(cuts[0])
+            stop = int(cuts[-1])
+            beside = None if self.beside is None else self.rows(self.beside, start, stop)
+            plan = replace(self, bags=self.bags[start:stop], beside=beside, cuts=cuts - start)
+            shards.append(_Shard(start, stop, plan))
+        return shards
+
+    def _runs_of(self, n_blocks: int) -> list[Ints]:
+        return [self.cuts[first : first + n_blocks + 1] for first in range(0, len(self.cuts) - 1, n_blocks)]
+
+
+class _Shard(NamedTuple):
+    """One job for a cluster: the `plan` of the bags from `start` to `stop`."""
+
+    start: int
+    stop: int
+    plan: _Plan
 
 
 def collect(
@@ -114,12 +138,13 @@ def collect(
     require_memory(n_rows * width, f"An array of {n_rows:,} by {width:,}", "Use fewer heads or bags.")
     plan = _Plan.of(bags, by_instance, 0 if row_an_instance else width, block_scale, as_stored)
     on_shard = partial(_collect_shard, on_block, row_shape, row_an_instance)
-    if (cluster := _cluster.get()) is None:
+    cluster = _cluster.get()
+    if cluster is None:
         return on_shard(plan)
-    shards = list(plan.shards(cluster.n_workers()))
+    shards = plan.shards(cluster.n_workers())
     out = np.empty((n_rows, *row_shape))
-    for position, filled in cluster.results([partial(on_shard, shard) for _, shard in shards]):
-        plan.rows(out, *shards[position][0][[0, -1]])[:] = filled
+    for position, filled in cluster.results([partial(on_shard, shard.plan) for shard in shards]):
+        plan.rows(out, shards[position].start, shards[position].stop)[:] = filled
     return out
 
 
@@ -136,9 +161,12 @@ def accumulate(
     """Merge `on_block(block[, by_bag rows])` over the blocks, holding only a few results at a time."""
     plan = _Plan.of(bags, by_bag, values_a_bag, block_scale, as_stored)
     on_shard = partial(_accumulate_shard, on_block, merge)
-    if (cluster := _cluster.get()) is None:
+    cluster = _cluster.get()
+    if cluster is None:
         return on_shard(plan)
-    return cluster.merged([partial(on_shard, shard) for _, shard in plan.shards(cluster.n_workers())], merge)
+    return cluster.merged(
+        [partial(on_shard, shard.plan) for shard in plan.shards(cluster.n_workers())], merge
+    )
 
 
 def tree_merge(merge: Callable[[T, T], T], items: Iterable[T]) -> T:
@@ -154,7 +182,7 @@ def tree_merge(merge: Callable[[T, T], T], items: Iterable[T]) -> T:
 
 def _collect_shard(on_block: Callable[..., None], shape: tuple, row_an_instance: bool, plan: _Plan) -> Floats:
     out = np.empty((plan.bags.n_instances if row_an_instance else len(plan.bags), *shape))
-    deque(plan.map_tasks(lambda cuts: list(plan.map_blocks(on_block, cuts, out))), maxlen=0)
+    list(plan.map_tasks(lambda cuts: list(plan.map_blocks(on_block, cuts, out))))
     return out
 
 

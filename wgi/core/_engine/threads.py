@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from queue import SimpleQueue
@@ -14,6 +14,7 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 _is_pool_thread: ContextVar[bool] = ContextVar("is_pool_thread", default=False)
+_END = object()
 
 
 def n_threads() -> int:
@@ -23,10 +24,10 @@ def n_threads() -> int:
     return max(1, min(cores, int(setting))) if setting.isdigit() else cores
 
 
-def threaded_map(function: Callable[[S], T], items: Iterable[S], most_threads: int) -> Iterator[T]:
+def threaded_map(function: Callable[[S], T], items: Sequence[S]) -> Iterator[T]:
     """`map`, in order, for a function that mostly runs without the interpreter's lock. It does not nest."""
-    threads = 1 if most_threads == 1 or _is_pool_thread.get() else min(most_threads, n_threads())
-    if threads == 1:
+    threads = min(len(items), n_threads())
+    if threads <= 1 or _is_pool_thread.get():
         yield from map(function, items)
         return
     # Few items are queued at a time, which bounds both memory and the wait after Ctrl-C.
@@ -57,31 +58,38 @@ def in_lockstep(
         try:
             results = [pool.submit(line.run, search) for line, search in zip(lines, searches, strict=True)]
             waiting = lines
-            while asked := [(line, sent[0]) for line in waiting if (sent := line.questions.get())]:
-                waiting = [line for line, _ in asked]
-                for line, reply in zip(waiting, answer([question for _, question in asked]), strict=True):
-                    line.replies.put([reply])
+            while asked := _next_questions(waiting):
+                waiting = list(asked)
+                for line, reply in zip(waiting, answer(list(asked.values())), strict=True):
+                    line.replies.put(reply)
         finally:
             for line in lines:
-                line.replies.put([])
+                line.replies.put(_END)
     return [result.result() for result in results]
 
 
 class _Line:
-    """Messages between a search and the thread that answers it. An empty one is the sender's last."""
+    """Messages between a search and the thread that answers it. `_END` is the sender's last."""
 
     def __init__(self) -> None:
-        self.questions: SimpleQueue[list[Any]] = SimpleQueue()
-        self.replies: SimpleQueue[list[Any]] = SimpleQueue()
+        self.questions: SimpleQueue[Any] = SimpleQueue()
+        self.replies: SimpleQueue[Any] = SimpleQueue()
 
     def run(self, search: Callable[[Callable[[Any], Any]], T]) -> T:
         try:
             return search(self._ask)
         finally:
-            self.questions.put([])
+            self.questions.put(_END)
 
     def _ask(self, question: Any) -> Any:
-        self.questions.put([question])
-        if not (reply := self.replies.get()):
+        self.questions.put(question)
+        reply = self.replies.get()
+        if reply is _END:
             raise CancelledError
-        return reply[0]
+        return reply
+
+
+def _next_questions(lines: list[_Line]) -> dict[_Line, Any]:
+    """Wait for each search to ask or to end."""
+    sent = {line: line.questions.get() for line in lines}
+    return {line: question for line, question in sent.items() if question is not _END}

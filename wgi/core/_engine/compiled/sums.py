@@ -36,7 +36,8 @@ def mean_and_squares(
             total = 0.0
             has_cancelled = False
             for j in range(m):
-                plain[j] = squared[j] = 0.0
+                plain[j] = 0.0
+                squared[j] = 0.0
             for t in range(first, last + 1, 4):
                 u = min(t + 1, last)
                 v = min(t + 2, last)

@@ -9,6 +9,7 @@ from wgi.core.errors import InputError
 
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
+_OWN_PAGES = Path("/proc/self/statm")
 
 
 class TooLargeError(InputError, MemoryError):
@@ -16,7 +17,7 @@ class TooLargeError(InputError, MemoryError):
 
 
 def memory_budget() -> float:
-    """Bytes that one piece of work may take: `WGI_MEMORY_GB`, or else half of the machine's memory."""
+    """Bytes that one piece of work may take: `WGI_MEMORY_GB`, or else half of what the process may have."""
     if setting := os.environ.get("WGI_MEMORY_GB"):
         try:
             return float(setting) * 1e9
@@ -26,11 +27,24 @@ def memory_budget() -> float:
         # Windows, the one system on which wgi requires psutil.
         return import_module("psutil").virtual_memory().total / 2
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([total, *_cgroup_limits(_OWN_CGROUPS, _CGROUP_ROOT)]) / 2
+    return min([total, *cgroup_limits(_OWN_CGROUPS, _CGROUP_ROOT), *_room_under_ulimit()]) / 2
+
+
+def _room_under_ulimit() -> list[int]:
+    """What `ulimit -v` and `ulimit -d` leave. Libraries and threads take a good part before any work."""
+    resource = import_module("resource")
+    rooms = []
+    # Each limit, and the place in Linux's `statm` of the pages that count toward it.
+    for kind, place in ((resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5)):
+        limit = resource.getrlimit(kind)[0]
+        if limit != resource.RLIM_INFINITY:
+            pages = int(_OWN_PAGES.read_text().split()[place]) if _OWN_PAGES.exists() else 0
+            rooms.append(max(0, limit - pages * resource.getpagesize()))
+    return rooms
 
 
 @cache
-def _cgroup_limits(own_groups: Path, root: Path) -> list[int]:
+def cgroup_limits(own_groups: Path, root: Path) -> list[int]:
     """The memory limits of this process's control group and of those above it, in versions 2 and 1."""
     limits = []
     for line in own_groups.read_text().splitlines() if own_groups.exists() else []:

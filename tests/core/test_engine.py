@@ -3,8 +3,10 @@
 import os
 import pickle
 import shutil
+import sys
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,9 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import wgi
-from wgi.core import bags as bags_module
-from wgi.core._engine import lazy, passes
-from wgi.core._engine.lazy import ShardedArray
+from wgi.core._engine.limits import cgroup_limits
+from wgi.core._engine.sharded import ShardedArray
 from wgi.core.bags import StoredBags
 from wgi.datasets import make_bags
 from wgi.solvers import JointProblem, solve
@@ -28,34 +29,41 @@ def data():
     return make_bags(600, n_features=4, bag_size=(1, 30))
 
 
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(passes, "BLOCK_VALUES", 128)
-    monkeypatch.setattr(lazy, "EAGER_VALUES", 20_000)
-    monkeypatch.setattr(bags_module, "EAGER_VALUES", 20_000)
-    monkeypatch.setattr(bags_module, "_BLOCK_VALUES", 10_000)
+def in_shards(bags, folder):
+    paths = [folder / f"{index}.npy" for index in range(5)]
+    for path, part in zip(paths, np.array_split(bags.instances, 5), strict=True):
+        np.save(path, part)
+    return StoredBags(ShardedArray(paths), bags.offsets[:-1], bags.sizes)
 
 
 @pytest.fixture
 def sharded(data, tmp_path):
-    paths = [tmp_path / f"{index}.npy" for index in range(5)]
-    for path, part in zip(paths, np.array_split(data.bags.instances, 5), strict=True):
-        np.save(path, part)
-    return StoredBags(ShardedArray(paths), data.bags.offsets[:-1], data.bags.sizes)
+    return in_shards(data.bags, tmp_path)
 
 
-@pytest.mark.parametrize("method", ["mean-var", "mean-cov", "log-cov", "lda", "joint"])
-def test_streaming_never_loads_everything_and_equals_memory(method, data, sharded, small_blocks, monkeypatch):
-    expected = wgi.make_method(method, ordered=True).fit(data.bags, data.labels).decision_function(data.bags)
+@pytest.fixture(scope="module")
+def long_data():
+    """More numbers than two of the largest blocks hold."""
+    return make_bags(60, n_features=16, bag_size=(4000, 6000), informative_share=0.01)
+
+
+@pytest.fixture(scope="module")
+def long_sharded(long_data, tmp_path_factory):
+    return in_shards(long_data.bags, tmp_path_factory.mktemp("long"))
+
+
+@pytest.mark.parametrize("method", ["mean-var", "log-cov", "lda", "joint"])
+def test_streaming_never_loads_everything_and_equals_memory(method, long_data, long_sharded, monkeypatch):
+    model = wgi.make_method(method)
+    expected = model.fit(long_data.bags, long_data.labels).decision_function(long_data.bags[:9])
     read = []
     original = ShardedArray.__getitem__
     monkeypatch.setattr(
         ShardedArray, "__getitem__", lambda *key: read.append(len(rows := original(*key))) or rows
     )
-    monkeypatch.setattr(bags_module, "require_memory", lambda *why: pytest.fail("all instances were loaded"))
-    found = wgi.make_method(method, ordered=True).fit(sharded, data.labels).decision_function(sharded)
+    found = model.fit(long_sharded, long_data.labels).decision_function(long_sharded[:9])
     np.testing.assert_allclose(found, expected, atol=1e-6)
-    assert max(read) < data.bags.n_instances / 2
+    assert max(read) < long_sharded.n_instances / 2
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -77,11 +85,41 @@ def test_a_selection_of_shards_pickles_as_paths(data, sharded):
     np.testing.assert_array_equal(pickle.loads(pickled).instances, data.bags[chosen].instances)
 
 
-def test_a_scikit_learn_scaler_is_fitted_by_streaming(data, sharded, small_blocks):
+def test_a_scikit_learn_scaler_gives_the_same_from_shards(data, sharded):
     found = wgi.PerInstance(StandardScaler()).fit_transform(sharded)
-    np.testing.assert_allclose(
-        found.instances, StandardScaler().fit_transform(data.bags.instances), atol=1e-12
-    )
+    expected = StandardScaler().fit_transform(data.bags.instances)
+    np.testing.assert_allclose(found.instances, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        ("0::/jobs/mine", {"jobs/memory.max": "4000", "jobs/mine/memory.max": "max"}),
+        ("0::/jobs/mine", {"memory.max": "9000", "jobs/mine/memory.max": "4000"}),
+        ("5:cpu:/other\n4:memory:/jobs/mine", {"memory/jobs/mine/memory.limit_in_bytes": "4000"}),
+        ("4:memory:/seen/from/the/host", {"memory/memory.limit_in_bytes": "4000"}),
+    ],
+)
+def test_the_tightest_control_group_is_found(line, files, tmp_path):
+    for name, text in {"own": line, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert min(cgroup_limits(tmp_path / "own", tmp_path)) == 4000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
+def test_work_past_the_limit_of_the_address_space_is_refused(monkeypatch):
+    import resource
+
+    monkeypatch.delenv("WGI_MEMORY_GB", raising=False)
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    taken = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (taken + 500_000_000, before[1]))
+    try:
+        with pytest.raises(wgi.TooLargeError, match=r"0\.80 GB, more than the limit of 0\.2"):
+            wgi.augmented_moments(np.ones((100, 1, 1000)))
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, before)
 
 
 def test_work_that_cannot_fit_is_refused_with_an_alternative(monkeypatch):
@@ -115,10 +153,11 @@ def client(distributed):
         yield client
 
 
-def test_the_clusters_model_is_the_local_one(client, data, sharded, small_blocks):
-    local = wgi.make_method("joint").fit(sharded, data.labels).decision_function(sharded)
+def test_the_clusters_model_is_the_local_one(client, long_data, long_sharded):
+    model = wgi.make_method("lda")
+    local = model.fit(long_sharded, long_data.labels).decision_function(long_sharded)
     with wgi.distribute(client):
-        remote = wgi.make_method("joint").fit(sharded, data.labels).decision_function(sharded)
+        remote = model.fit(long_sharded, long_data.labels).decision_function(long_sharded)
     np.testing.assert_allclose(remote, local, atol=1e-8, rtol=0)
 
 

@@ -47,12 +47,12 @@ def test_tensors_are_bags(torch, dtype):
     ):
         assert are_the_bags(bags)
         assert bags[[2, 0]].instances.dtype == ("float64" if dtype == "float64" else "float32")
-    assert np.array_equal(wgi.read(cube).bags[7], CUBE[7])
+    assert np.array_equal(wgi.read(cube, padding="none").bags[7], CUBE[7])
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_a_model_fits_tensors_as_it_does_arrays(torch, task):
-    arrays = (CUBE.astype(float), Y, np.arange(1.0, 9))
+    arrays = (np.where(MASK[:, :, None], CUBE, CUBE[3]).astype(float), Y, np.arange(1.0, 9))
     tensors = [torch.tensor(values, dtype=torch.bfloat16, requires_grad=True) for values in arrays]
     found, expected = (
         wgi.make_method("mean-var", task=task).fit(X, y, sample_weight=weights).predict(X)
@@ -62,9 +62,9 @@ def test_a_model_fits_tensors_as_it_does_arrays(torch, task):
     assert wgi.Dataset(*tensors[:2], task=task).labels.tolist() == Y.tolist()
 
 
-def test_a_large_float32_array_is_neither_widened_nor_copied(monkeypatch):
-    monkeypatch.setattr("wgi.core.bags.EAGER_VALUES", 1000)
-    cube = np.ones((100, 30, 512), np.float32)
+def test_a_large_float32_array_is_neither_widened_nor_copied():
+    cube = np.ones((600, 30, 512), np.float32)
+    cube[:, :, 0] = np.arange(30)
     tracemalloc.start()
     bags = wgi.Bags(cube)
     peak = tracemalloc.get_traced_memory()[1]
@@ -128,6 +128,40 @@ def test_a_pt_file_holds_a_batch_and_never_runs_code(torch, tmp_path):
     with pytest.raises(ValueError, match="could run code"):
         wgi.read(tmp_path / "b.pt")
     assert not (tmp_path / "ran").exists()
+
+
+def test_an_old_pytorch_loads_nothing(torch, tmp_path, monkeypatch):
+    torch.save(torch.tensor(BAGS[0]), tmp_path / "a.pt")
+    monkeypatch.setattr(torch, "__version__", "2.9.1+cpu")
+    with pytest.raises(ValueError, match=r"2\.9\.1\+cpu can let a file run code.*upgrade to 2\.10"):
+        wgi.read(tmp_path / "a.pt")
+
+
+def test_a_ragged_list_matters_only_if_it_is_used(torch, tmp_path):
+    batch = {"X": torch.tensor(CUBE), "attention_mask": torch.tensor(MASK)[:, :, None]}
+    tokens = [["word"] * len(bag) for bag in BAGS]
+    torch.save(batch | {"tokens": tokens, "labels": list(torch.tensor(Y)), "note": None}, tmp_path / "a.pt")
+    data = wgi.read(tmp_path / "a.pt")
+    assert are_the_bags(data.bags) and data.labels.tolist() == Y.tolist()
+    torch.save(batch | {"labels": tokens}, tmp_path / "a.pt")
+    with pytest.raises(ValueError, match="rows of 'labels' differ in length"):
+        wgi.read(tmp_path / "a.pt")
+
+
+def test_a_huge_sparse_tensor_is_refused_before_it_is_made_dense(torch, tmp_path):
+    huge = torch.sparse_coo_tensor([[0], [0]], [1.0], (10**7, 10**6), check_invariants=True)
+    torch.save(huge, tmp_path / "a.pt")
+    for way, source in ((wgi.Bags, [huge]), (wgi.read, tmp_path / "a.pt")):
+        with pytest.raises(wgi.TooLargeError, match="sparse"):
+            way(source)
+
+
+def test_bags_do_not_follow_a_tensor_that_is_used_again(torch):
+    buffer = torch.rand(4, 5, 3)
+    expected = buffer.reshape(20, 3).tolist()
+    made = [wgi.Bags.from_padded(buffer, torch.ones(4, 5)), wgi.Bags(buffer), wgi.read(buffer).bags]
+    buffer.zero_()
+    assert all(bags.instances.tolist() == expected for bags in made)
 
 
 def test_an_hdf5_file_may_have_an_array_a_bag(tmp_path):

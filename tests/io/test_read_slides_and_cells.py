@@ -225,23 +225,15 @@ def test_chunks_of_one_row_get_one_note_except_in_the_remedy(tmp_path):
     assert len(warned) == 1
 
 
-def test_the_outputs_of_two_encoders_get_a_warning(tmp_path):
-    for encoder in ("uni", "conch"):
-        for name in "ab":
-            save_h5(path := tmp_path / f"{encoder}/{name}.h5", features=BAG, mask=[1, 0])
-            with h5py.File(path, "a") as file:
-                file["features"].attrs["encoder"] = encoder
-                file.attrs["extractor"] = np.bytes_("x")
-    with pytest.warns(UserWarning) as warned:
-        wgi.read(tmp_path)
-        assert wgi.read(tmp_path / "uni").provenance == {"encoder": "uni", "extractor": "x"}
-    notes = " ".join(str(warning.message) for warning in warned)
-    assert "'conch', 'uni' are read as classes, but have the same file names" in notes
-    assert "encoder 'conch' in b.h5" in notes and "encoder 'uni' in b.h5" in notes
-    assert "has 'mask', which may mark padding or bags but is not used" in notes
+def test_the_encoder_is_an_attribute_of_the_features_or_of_the_file(tmp_path):
+    save_h5(path := tmp_path / "a.h5", features=BAG)
+    with h5py.File(path, "a") as file:
+        file["features"].attrs["encoder"] = "uni"
+        file.attrs["extractor"] = np.bytes_("x")
+    assert wgi.read(tmp_path).provenance == {"encoder": "uni", "extractor": "x"}
 
 
-def test_a_model_warns_of_other_markers_than_it_was_trained_on(tmp_path, monkeypatch, capsys, rng):
+def test_a_model_refuses_other_markers_than_it_was_trained_on(tmp_path, monkeypatch, capsys, rng):
     monkeypatch.chdir(tmp_path)
     for number in range(6):
         (folder := tmp_path / f"in/{number % 2}").mkdir(parents=True, exist_ok=True)
@@ -250,7 +242,7 @@ def test_a_model_warns_of_other_markers_than_it_was_trained_on(tmp_path, monkeyp
     wgi.convert("in", "in.shards")
     assert run(["fit", "in.shards", "-m", "mean", "-o", "m.wgi"]) == run(["predict", "m.wgi", "in"]) == 0
     assert "marker" not in capsys.readouterr().err
-    assert run(["predict", "m.wgi", "swapped.fcs"]) == 0
+    assert run(["predict", "m.wgi", "swapped.fcs"]) == 2
     assert "marker of FL1 is 'CD8', but 'CD4' in training" in capsys.readouterr().err
 
 

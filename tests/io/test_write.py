@@ -15,6 +15,8 @@ from hypothesis.extra.numpy import arrays
 import wgi
 from wgi.io import stream
 from wgi.io.formats import shards
+from wgi.io.options import Options
+from wgi.io.reading import open_source
 
 TARGETS = ["out.npz", "out.CSV", "out.tsv", "out.parquet", "out.shards"]
 AWKWARD = [
@@ -84,11 +86,9 @@ def test_what_is_written_reads_back_exactly(tmp_path_factory, name, data):
 
 
 @pytest.mark.parametrize("name", TARGETS)
-def test_many_blocks_keep_every_bit(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(stream, "BLOCK_VALUES", 2000)
-    monkeypatch.setattr(shards, "SHARD_VALUES", 3000)
+def test_many_shards_keep_every_bit(tmp_path, name):
     data = wgi.datasets.make_bags(50)
-    wgi.write(data, tmp_path / "first.shards")
+    shards.write_shards(data, tmp_path / "first.shards", "float64", shard_values=3000)
     wgi.convert(tmp_path / "first.shards", tmp_path / name)
     assert_same(wgi.read(tmp_path / name), data, as_text=name.lower().endswith("sv"))
 
@@ -129,20 +129,20 @@ def test_ids_that_csv_would_merge_or_lose_are_refused(tmp_path, ids):
 
 
 @pytest.fixture
-def table(rng, monkeypatch):
+def table(rng):
     """A table that takes several chunks and several shards."""
-    monkeypatch.setattr(shards, "SHARD_VALUES", 400)
     bag = np.sort(rng.integers(40, size=600))
     return pd.DataFrame({"bag": bag, "label": bag % 2, **dict(zip("fgh", rng.random((3, 600)), strict=True))})
 
 
-@pytest.mark.parametrize("dtype", ["float32", np.float64])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_streamed_shards_hold_the_bags_that_pandas_groups(tmp_path, table, suffix, shuffled, dtype):
     table = table.sample(frac=1, random_state=0) if shuffled else table
     getattr(table, f"to_{suffix}")(tmp_path / f"in.{suffix}")
-    wgi.convert(tmp_path / f"in.{suffix}", tmp_path / "out", dtype=dtype, chunk_bytes=4000)
+    pieces = open_source(tmp_path / f"in.{suffix}", Options(chunk_bytes=4000))
+    shards.stream_shards(pieces, tmp_path / "out", dtype, shard_values=400)
 
     data = pickle.loads(pickle.dumps(wgi.read(tmp_path / "out")))
     expected = list(table.groupby("bag", sort=False))
@@ -156,7 +156,6 @@ def test_streamed_shards_hold_the_bags_that_pandas_groups(tmp_path, table, suffi
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "folder"])
-@pytest.mark.filterwarnings("ignore:These features rise through every bag")
 def test_data_too_large_to_read_are_still_converted(tmp_path, monkeypatch, kind):
     values = np.arange(80_000.0).reshape(2, 10_000, 4)
     source = tmp_path / f"in.{kind}"
@@ -252,10 +251,8 @@ def make_newer(path):
         ("manifest.json", make_newer, "newer wgi"),
     ],
 )
-def test_damage_to_a_shard_folder_is_named(tmp_path, monkeypatch, name, damage, message):
-    monkeypatch.setattr(stream, "BLOCK_VALUES", 1)
-    monkeypatch.setattr(shards, "SHARD_VALUES", 1)
-    wgi.write(wgi.datasets.make_bags(3), tmp_path / "out")
+def test_damage_to_a_shard_folder_is_named(tmp_path, name, damage, message):
+    shards.write_shards(wgi.datasets.make_bags(3), tmp_path / "out", "float64", shard_values=1)
     damage(tmp_path / "out" / name)
     with pytest.raises(ValueError, match=f"{name}: .*{message}"):
         wgi.read(tmp_path / "out")
@@ -281,13 +278,11 @@ def test_the_type_of_the_numbers_is_kept_unless_another_is_given(tmp_path, rng, 
     assert stored_type(tmp_path / name) == other
 
 
-@pytest.mark.filterwarnings("ignore:Every bag has one instance")
-def test_one_float64_file_among_float32_ones_is_not_rounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "SHARD_VALUES", 1)
+def test_one_float64_file_among_float32_ones_is_not_rounded(tmp_path):
     (tmp_path / "in").mkdir()
     np.save(tmp_path / "in/a.npy", np.ones((1, 1), np.float32))
     np.save(tmp_path / "in/b.npy", [[0.1]])
-    wgi.convert(tmp_path / "in", tmp_path / "out")
+    shards.stream_shards(open_source(tmp_path / "in", Options()), tmp_path / "out", None, shard_values=1)
     assert wgi.read(tmp_path / "out").bags.instances.tolist() == [[1], [0.1]]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import mmap
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from numbers import Real
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -13,7 +14,8 @@ from numpy.typing import ArrayLike
 from wgi.core._engine.limits import require_memory
 from wgi.core.checks import TRANSPOSED_HINT, as_array, as_matrices, as_numbers, checked_offsets, is_tensor
 from wgi.core.errors import InputError
-from wgi.core.padding import warn_of_zero_padding, without_padding
+from wgi.core.filler import NO_PADDING, refuse_filler, runs_of
+from wgi.core.padding import instance_mask
 from wgi.core.types import Array, Floats, Ints
 
 _BLOCK_VALUES = 1 << 18
@@ -21,6 +23,7 @@ _BLOCK_VALUES = 1 << 18
 _LONG_BAG_VALUES = 1 << 14
 # A transformed copy of up to this many numbers is made at once; a larger one is never held whole.
 EAGER_VALUES = 1 << 23
+_PADDING_ARGUMENT = "wgi.Bags(X, padding={1})"
 
 
 class Bags:
@@ -34,9 +37,13 @@ class Bags:
     arrays : sequence of array-likes of shape (bag_size, n_features), or a 3-D array
         In an array of shape (n_bags, length, n_features), a shorter bag may end in rows that are all NaN;
         `from_padded` takes a mask instead. PyTorch tensors serve as arrays, in any float type and on any
-        device, and their gradients are not followed. Sparse matrices are made dense.
+        device, and their gradients are not followed. Sparse matrices are made dense. The values are copied,
+        except those of a 3-D NumPy array of more than 2²³ floats.
     features_first : bool, default=False
         Each bag has the shape (n_features, bag_size), as librosa and aeon give them.
+    padding : float or "none", optional
+        Rows that hold only this value, such as 0 or −1, are cut from both ends of each bag. With `"none"`,
+        every row is an instance. Without either, bags that look padded are an error.
 
     Attributes
     ----------
@@ -56,21 +63,33 @@ class Bags:
     provenance: dict[str, str] | None = None
     _instances: Array
 
-    def __init__(self, arrays: BagsLike, features_first: bool = False) -> None:
+    def __init__(
+        self, arrays: BagsLike, features_first: bool = False, *, padding: float | str | None = None
+    ) -> None:
+        if not (padding is None or isinstance(padding, Real) or padding == NO_PADDING):
+            raise InputError(f"padding must be a number or {NO_PADDING!r}, not {padding!r}")
         from_torch = is_tensor(arrays[0] if isinstance(arrays, list | tuple) and arrays else arrays)
         arrays = as_array(arrays)
         if isinstance(arrays, np.ndarray) and arrays.dtype != object and arrays.ndim == 3 and arrays.size:
             cube = as_numbers(arrays, "the bags")
-            instances, sizes = without_padding(cube.swapaxes(1, 2) if features_first else cube)
+            cube = cube.swapaxes(1, 2) if features_first else cube
+            bags = masked_bags(cube, instance_mask(cube), from_torch)
+            if from_torch or cube.size <= EAGER_VALUES:
+                bags = apart_from(cube, bags)
         else:
             matrices, columns = as_matrices(arrays, features_first)
             if columns and all(isinstance(name, str) for name in columns):
                 self.feature_names = columns
             instances = np.concatenate(matrices, dtype=None if matrices[0].dtype.kind == "f" else np.float64)
             sizes = np.fromiter(map(len, matrices), dtype=np.int64)
-            warn_of_zero_padding(instances, sizes)
-        self._set(_held(instances, from_torch), offsets_of(sizes))
-        self.check_finite()
+            bags = unchecked_bags(_held(instances, from_torch), offsets_of(sizes))
+        if isinstance(padding, Real):
+            runs = runs_of(bags, float(padding))
+            bags = trimmed(bags, runs.start, runs.end)
+        bags.check_finite()
+        if padding is None:
+            refuse_filler(bags, _PADDING_ARGUMENT)
+        self._set(bags._rows(), bags.offsets)
 
     @staticmethod
     def from_padded(X: ArrayLike, mask: ArrayLike | None = None, lengths: ArrayLike | None = None) -> Bags:
@@ -82,25 +101,26 @@ class Bags:
             What lies in the padding does not matter.
         mask : array or tensor of shape (n_bags, length), optional
             1 or True for an instance, and 0 or False for padding, which may be on either side.
-            That is the sense of `attention_mask` in transformers. A mask decides over `lengths`.
+            That is the sense of `attention_mask` in transformers. Any `lengths` must agree with it.
         lengths : array or tensor of shape (n_bags,), optional
             Each bag's number of instances or, as floats of at most 1, its fraction of `length`.
-            They count from the start, unless only the rows at the start are zeros or NaN.
+            They count from the start, unless only the rows at the start are all alike, as zeros are.
             Any other padding on the left needs a mask.
 
         Returns
         -------
         Bags
-            The instances in their order, in float32 if `X` is a float of at most that width.
+            A copy of the instances in their order, in float32 if `X` is a float of at most that width.
             Without a mask, rows of NaN at a bag's end are padding too.
-            With neither argument, rows of zeros at the bags' ends stay, and get a warning.
+            With neither argument, bags that look padded in another way are an error.
         """
         cube = as_numbers(X, "X")
         if cube.ndim != 3 or not cube.size:
             raise InputError(f"padded bags have the shape (bags, length, features), not {cube.shape}")
-        instances, sizes = without_padding(cube, mask, lengths)
-        bags = unchecked_bags(_held(instances, keeps_float32=True), offsets_of(sizes))
+        bags = apart_from(cube, masked_bags(cube, instance_mask(cube, mask, lengths), keeps_float32=True))
         bags.check_finite()
+        if mask is None and lengths is None:
+            refuse_filler(bags, _PADDING_ARGUMENT)
         return bags
 
     @staticmethod
@@ -110,7 +130,8 @@ class Bags:
         Parameters
         ----------
         instances : array-like of shape (n_instances, n_features)
-            A float64 array is not copied. Nor is a memory map of any type, which is read block by block.
+            An array of floats may be used without a copy, so leave it alone afterwards. A memory map of any
+            type is read block by block.
         offsets : array-like of shape (n_bags + 1,)
             The row at which each bag starts, and then `n_instances`. They rise strictly from 0.
 
@@ -159,9 +180,7 @@ class Bags:
 
     @property
     def shape(self) -> tuple[int]:
-        """Only for bags that are not in memory. scikit-learn splits what has no shape into lists."""
-        if self.in_memory:
-            raise AttributeError("bags have no one shape: see sizes and n_features")
+        """(n_bags,), so that scikit-learn splits them into `Bags`. What has no shape it splits into lists."""
         return (len(self),)
 
     def load(self) -> Bags:
@@ -344,6 +363,28 @@ def unchecked_bags(instances: Array, offsets: Ints) -> Bags:
     """Wrap arrays that are already known to be valid."""
     bags = object.__new__(Bags)
     bags._set(instances, offsets)
+    return bags
+
+
+def masked_bags(cube: Array, kept: Array, keeps_float32: bool) -> Bags:
+    """The rows of a 3-D array that are `kept`, unchecked. If that is all of them, they may not be copied."""
+    instances = cube.reshape(-1, cube.shape[2]) if kept.all() else cube[kept]
+    return unchecked_bags(_held(instances, keeps_float32), offsets_of(kept.sum(axis=1)))
+
+
+def trimmed(bags: Bags, start: Ints, end: Ints) -> Bags:
+    """`bags` without so many rows at the `start` and at the `end` of each. Bags on disk stay there."""
+    sizes = bags.sizes - start - end
+    if isinstance(bags, StoredBags):
+        return StoredBags(bags.storage, bags.starts + start, sizes)
+    chosen = StoredBags(bags.instances, bags.offsets[:-1] + start, sizes)
+    return unchecked_bags(chosen._rows(), chosen.offsets)
+
+
+def apart_from(cube: Array, bags: Bags) -> Bags:
+    """`bags`, safe from a caller who fills `cube` with the next batch. A memory map stays on disk."""
+    if bags.in_memory and np.may_share_memory(cube, bags.instances):
+        return unchecked_bags(bags.instances.copy(), bags.offsets)
     return bags
 
 

@@ -64,17 +64,22 @@ def checked_offsets(offsets: ArrayLike, n_instances: int) -> Ints:
 
 
 TRANSPOSED_HINT = "; is it transposed? A bag is (instances, features), or use Bags(..., features_first=True)"
+_REDUCE_SPARSE = "Reduce the features first, as with TruncatedSVD."
 
 
 def _require_dense_room(arrays: list[Any]) -> None:
     # The dense arrays and the one that joins them exist together for a moment.
-    n_values = 2 * sum(math.prod(values.shape) for values in arrays if sparse.issparse(values))
-    require_memory(n_values, "Making sparse bags dense", "Reduce their features first, as with TruncatedSVD.")
+    n_values = 2 * sum(math.prod(values.shape) for values in arrays if _is_sparse(values))
+    require_memory(n_values, "Making sparse bags dense", _REDUCE_SPARSE)
 
 
 def is_tensor(values: Any) -> bool:
     """Whoever has a tensor has imported PyTorch, so wgi never needs to."""
     return isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _is_sparse(values: Any) -> bool:
+    return "sparse" in str(values.layout) if is_tensor(values) else sparse.issparse(values)
 
 
 def as_array(values: Any) -> Any:
@@ -83,6 +88,8 @@ def as_array(values: Any) -> Any:
         return values
     if values.is_nested:
         return list(map(as_array, values.unbind()))
+    if _is_sparse(values):
+        require_memory(values.numel(), "Making a sparse tensor dense", _REDUCE_SPARSE)
     # NumPy has no bfloat16, and float32 holds every narrower float exactly.
     is_narrow = values.is_floating_point() and values.element_size() < 4
     return (values.detach().float() if is_narrow else values).to_dense().numpy(force=True)
@@ -109,7 +116,8 @@ def as_numbers(values: Any, name: str) -> Array:
 def as_matrices(arrays: Any, features_first: bool) -> tuple[list[Array], list[Any] | None]:
     if isinstance(arrays, str | bytes | dict) or not isinstance(arrays, Iterable):
         raise InputError(f"bags must be a sequence of 2-D arrays, not a {type(arrays).__name__}")
-    _require_dense_room(arrays := list(arrays))
+    arrays = list(arrays)
+    _require_dense_room(arrays)
     matrices: list[Array] = []
     first_columns = None
     for index, values in enumerate(arrays):

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from wgi.core.bags import StoredBags
 from wgi.core.checks import as_array
 from wgi.core.errors import InputError, warn
 from wgi.datasets.builtin import BUILT_IN
@@ -41,7 +40,9 @@ from wgi.io.options import (
     Options,
     is_arrow_frame,
 )
-from wgi.io.stream import Stream, warn_of_zeros_on_disk
+from wgi.io.padding import unpadded
+from wgi.io.provenance import with_encoder
+from wgi.io.stream import Stream
 from wgi.io.tables.columns import Heading, is_position
 from wgi.io.tables.label_file import LabelFile, names_an_id
 from wgi.io.tables.table import Table
@@ -219,11 +220,11 @@ def open_source(source: Source | np.ndarray, options: Options) -> Stream | Datas
             label_file = LabelFile(label_table, for_labels, own.bag_column is not None, options.drop_columns)
 
     def finish(data: Dataset) -> Dataset:
-        if isinstance(data.bags, StoredBags) and form is not _SHARDS:
-            warn_of_zeros_on_disk(data.bags)
         if isinstance(source, str | os.PathLike) and os.path.exists(source):
             data = replace(data, name=plain_path(os.path.abspath(source)).stem)
         with naming(source):
+            data = unpadded(data, options, is_marked=not isinstance(opened, Stream))
+            data = with_encoder(data, options)
             data = label_file.attach(data) if label_file else data
             data = with_settled_labels(data, options)
             # Shards were judged when they were written, and what a user has stored must open.

@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from numpy.typing import DTypeLike
 
 from wgi.core._engine.limits import require_memory
 from wgi.core.bags import Bags, LazyBags, StoredBags, offsets_of, unchecked_bags
 from wgi.core.errors import InputError
-from wgi.core.padding import warn_of_zero_padding
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import flag
@@ -26,7 +24,6 @@ class Stream:
 
     Once the pieces are used up, `describe` adds the labels and the rest to the bags made of them.
     `n_values` estimates how many numbers the pieces hold. `columns` is what an option calls each feature.
-    `spare_ids` then gives the columns that look like ids but have no role, with a row a bag.
     """
 
     source: str
@@ -34,7 +31,6 @@ class Stream:
     describe: Callable[[Bags], Dataset]
     n_values: float = 0
     columns: list[str] | None = None
-    spare_ids: Callable[[], pd.DataFrame] = pd.DataFrame
 
     def gather(self) -> Dataset:
         """All bags in memory."""
@@ -44,12 +40,12 @@ class Stream:
         n_values = 0
         for piece in self.pieces:
             pieces.append(piece)
+            n_values += piece[1].size
             # The size of a compressed file says too little.
-            if (n_values := n_values + piece[1].size) > self.n_values:
+            if n_values > self.n_values:
                 require_room(2 * n_values, self.source)
         owners, instances = sorted_by_bag(pieces, np.float64)
-        warn_of_zero_padding(instances, sizes := np.bincount(owners))
-        return self.describe(unchecked_bags(instances, offsets_of(sizes)))
+        return self.describe(unchecked_bags(instances, offsets_of(np.bincount(owners))))
 
 
 def sorted_by_bag(pieces: list[Piece], dtype: DTypeLike | None = None) -> tuple[Ints, Array]:
@@ -75,17 +71,10 @@ def require_room(n_values: float, source: object) -> None:
     )
 
 
-def pieces_of(bags: Bags) -> Iterator[Piece]:
+def pieces_of(bags: Bags, n_values: int = BLOCK_VALUES) -> Iterator[Piece]:
     """Blocks of instances, with the number of each one's bag."""
-    for start, block in bags._blocks(BLOCK_VALUES):
+    for start, block in bags._blocks(n_values):
         yield np.repeat(start + np.arange(len(block)), block.sizes), block.load().instances
-
-
-def warn_of_zeros_on_disk(bags: Bags) -> None:
-    """One pass, and only if the bags have one size."""
-    if not np.ptp(bags.sizes):
-        filled = [block._rows().any(axis=1, keepdims=True) for _, block in bags._blocks()]
-        warn_of_zero_padding(np.vstack(filled), bags.sizes)
 
 
 def float_type(dtype: np.dtype) -> str:

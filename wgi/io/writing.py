@@ -25,6 +25,7 @@ from wgi.io.formats.frames import write_parquet
 from wgi.io.formats.shards import DTYPES, is_shard_folder, other_entries, stream_shards, write_shards
 from wgi.io.options import Options
 from wgi.io.outputs import FORCE_HINT, OutputKind, head_of, protect_inputs, require_replaceable
+from wgi.io.provenance import for_text
 from wgi.io.reading import Source, open_source
 from wgi.io.stream import own_type
 
@@ -32,8 +33,8 @@ Writer = Callable[[Dataset, Path, str], None]
 
 _FILE_WRITERS: dict[str, Writer] = {
     ".npz": write_npz,
-    ".csv": lambda data, path, _: write_delimited(data, path, ","),
-    ".tsv": lambda data, path, _: write_delimited(data, path, "\t"),
+    ".csv": lambda data, path, _: write_delimited(for_text(data), path, ","),
+    ".tsv": lambda data, path, _: write_delimited(for_text(data), path, "\t"),
     ".parquet": write_parquet,
 }
 # The comment of the zip archive, by which `convert` knows an .npz file as its own.

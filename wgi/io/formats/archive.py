@@ -1,51 +1,47 @@
 """Bags as named arrays: the layout that .npz, HDF5 and tensor files, and in part shard folders, share."""
 
-from collections.abc import Callable, Mapping
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from wgi.core._engine.lazy import held_if_small
-from wgi.core.bags import Bags, offsets_of
+from wgi.core.bags import Bags, masked_bags, offsets_of
 from wgi.core.checks import whole_numbers
-from wgi.core.errors import InputError
+from wgi.core.errors import InputError, placed
 from wgi.core.labels import TASKS
-from wgi.core.padding import LENGTH_KEYS, MASK_KEYS, PADDING_NAME, warn_of_unused
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset, joined_parts, with_gaps
-from wgi.io.faults import listed, quoted, require_count
+from wgi.io.faults import flag, listed, quoted, require_count
 from wgi.io.fields import checked_fields, plain_array
-from wgi.io.notes import warn_of_spare_ids
+from wgi.io.groups import offer_ids
 from wgi.io.options import INSTANCE_OPTIONS, Options
+from wgi.io.padding import marked_rows, unpadded
+from wgi.io.provenance import ENCODER_KEYS
+from wgi.io.roles import CARRY_MARK, ID_KINDS, Kind, is_among, kind_of
 from wgi.io.stream import require_room
-from wgi.io.tables.columns import CARRY_MARK, names_an_id
 from wgi.io.tables.tasks import with_task
 
 BAG_FIELDS = ("labels", "ids", "split", "groups")
 FEATURE_KEYS = ("instances", "X", "last_hidden_state", "hidden_states", "embeddings", "embedding", "features")
 TRAINING_KEYS = ("X_train", "x_train", "X_TRAIN")
+# Each part of a split, and how an array's name may spell it.
+_PARTS = {"train": "train", "val": "val|valid", "test": "test"}
+
+Members = Mapping[str, Callable[[], Array]]
 
 
-def cube_bags(cube: Array, name: str, options: Options, **padding: Array) -> Bags:
-    if cube.ndim != 3 or cube.dtype.kind not in "biuf":
-        raise InputError(
-            f"{name} must hold real numbers in the shape (bags, instances, features), "
-            f"not {cube.dtype} in {cube.shape}" + ": a row of numbers is not a bag" * (cube.ndim == 2)
-        )
-    cube = cube.swapaxes(1, 2) if options.features_first else cube
-    try:
-        return held_if_small(Bags.from_padded(cube, **padding))
-    except ValueError as error:
-        raise InputError(f"in {name}, {error}") from None
-
-
-class _Archive:
+class Archive:
     """A file's arrays by name, each loaded by its function. It remembers those that were used."""
 
-    def __init__(self, members: Mapping[str, Callable[[], Array]], path: Path) -> None:
+    def __init__(self, members: Members, path: Path) -> None:
         self.members = members
         self.path = path
         self.used = set[str]()
@@ -63,17 +59,6 @@ class _Archive:
         except (KeyError, ValueError):
             return np.empty(0)
 
-    def padded(self, key: str, cube: Array, options: Options, part: str = "") -> tuple[Bags, str]:
-        """The bags of `cube`, cut by its part's mask or lengths; and the key of the array that decided."""
-        found = {}
-        for kind, names in (("mask", MASK_KEYS), ("lengths", LENGTH_KEYS)):
-            keys = [joined.strip("_") for name in names for joined in (f"{name}_{part}", f"{part}_{name}")]
-            # A mask with an entry a bag, or one for each value, marks something else than padding.
-            if keys := [k for k in keys if k in self.members and (kind != "mask" or self.peek(k).ndim == 2)]:
-                found[kind] = keys[0]
-        bags = cube_bags(cube, key, options, **{kind: self.load(k) for kind, k in found.items()})
-        return bags, next(iter(found.values()), key)
-
     def names(self, key: str) -> list[str] | None:
         return [str(name) for name in plain_array(self.load(key).ravel())] if key in self.members else None
 
@@ -84,78 +69,147 @@ class _Archive:
         return found[0] if found else None
 
     def require(self, *spellings: str) -> str:
-        if (key := self.find(*spellings)) is None:
+        key = self.find(*spellings)
+        if key is None:
             wanted = " or ".join(map(repr, spellings[:3]))
-            present = listed(list(self.members)) or "none"
-            raise InputError(f"it needs an array {wanted}, but has {present}")
+            raise InputError(f"it needs an array {wanted}, but has {listed(list(self.members)) or 'none'}")
         return key
 
+    def provenance(self) -> dict[str, str]:
+        """The rows of `provenance`, as `write` stores it, and any text under an encoder's key."""
+        stated = {}
+        for key in ENCODER_KEYS:
+            value = self.peek(key)
+            if value.size == 1 and value.dtype.kind in "US":
+                self.used.add(key)
+                stated[key] = str(plain_array(value.ravel())[0])
+        pairs = self.peek("provenance")
+        if pairs.dtype.kind == "U" and pairs.shape[1:] == (2,):
+            self.used.add("provenance")
+            stated |= dict(pairs.tolist())
+        return stated
 
-def read_archive(
-    members: Mapping[str, Callable[[], Array]], path: Path, options: Options, kind: str
+
+def cube_bags(
+    cube: Array, name: str, options: Options, archive: Archive, others: Mapping[str, str]
 ) -> Dataset:
+    """The bags of a padded batch. `others` has the archive's key for each array that may mark its padding."""
+    if cube.ndim != 3 or cube.dtype.kind not in "biuf" or not cube.size:
+        hint = ": a row of numbers is not a bag" if cube.ndim == 2 else ""
+        raise InputError(
+            f"{name} must hold real numbers in the shape (bags, instances, features), "
+            f"not {cube.dtype} in {cube.shape}{hint}"
+        )
+    cube = cube.swapaxes(1, 2) if options.features_first else cube
+    try:
+        marked = marked_rows(cube, others, lambda key: archive.peek(others[key]), options)
+        keys = [others[key] for key in marked.keys]
+        archive.used.update(keys)
+        roles = {"padding": f"array {quoted(keys[0])}"} if keys else {}
+        data = Dataset(masked_bags(cube, marked.kept, keeps_float32=True), roles=roles)
+        data = unpadded(data, options, is_marked=bool(keys))
+        data.bags.check_finite()
+    except InputError as error:
+        raise placed(error, f"in {name}") from None
+    return replace(data, bags=held_if_small(data.bags))
+
+
+def read_archive(members: Members, path: Path, options: Options, kind: str) -> Dataset:
     """The data in a file of named arrays, whatever its `kind`. `members` has a function that loads each."""
-    archive = _Archive(members, path)
+    names = {*members, *(name for part in _PARTS for name in _names_in(part, members))}
+    if options.optional:
+        options = options.only(names.__contains__)
+    if unknown := [name for name in options.drop_columns if not is_among(str(name), names)]:
+        raise InputError(
+            f"{flag('drop_columns')} names no array: {unknown[0]!r}; it has {listed(list(members))}"
+        )
+    archive = Archive(_without(members, options.drop_columns), path)
     task = options.task
     if (stated := str(archive.peek("task"))) in TASKS:
         archive.used.add("task")
         task = task or stated
     named = options.features_key or archive.find("instances", "X")
     if not named and archive.find(*TRAINING_KEYS):
-        data, labels = _parts(archive, options)
+        data, labels, spare = _parts(archive, options)
     else:
-        data, labels = _whole(archive, archive.require(*[named] if named else FEATURE_KEYS), options, task)
-    data = replace(data, feature_names=archive.names("feature_names"))
-    side = _side_keys(archive, options, data.bags.n_instances)
-    data = with_side_arrays(data, {name: archive.load(key) for name, key in side.items()})
+        key = archive.require(named) if named else archive.require(*FEATURE_KEYS)
+        data, labels, spare = _whole(archive, key, options, task)
+    data = replace(
+        data, feature_names=archive.names("feature_names"), provenance=archive.provenance() or None
+    )
+    data = with_side_arrays(data, _side_arrays_in(archive, spare, options, data.bags))
     labels = data.labels if labels is None else labels
     data = with_task(replace(data, labels=None, task=None), labels, task)
     # Beside classes, `label_names` is the user's own.
-    if data.label_names and "label_names" in members:
+    if data.label_names and "label_names" in archive.members:
         data = replace(data, label_names=archive.names("label_names"))
+    data = _with_groups(data, spare, options)
+    ids = {key: spare.peek(key) for key in spare.members if _is_id(key) and key not in spare.used}
     roles = {"format": kind} | data.roles
-    if unused := [key for key in members if key not in archive.used]:
+    if unused := [key for key in members if key not in archive.used and key not in ids]:
         roles["dropped"] = f"arrays {listed(unused)}"
-    warn_of_unused(path, [key for key in unused if _may_mark_padding(archive, key, data.bags)])
-    ids = {key: archive.peek(key) for key in unused if names_an_id(key.removesuffix("s"))}
-    by_bag = {key: values for key, values in ids.items() if values.shape == (len(data.bags),)}
-    warn_of_spare_ids(data, pd.DataFrame(by_bag), "save it as `groups`")
-    return replace(data, roles=roles)
+    columns = {key: values.ravel() if values.shape[1:] == (1,) else values for key, values in ids.items()}
+    return offer_ids(replace(data, roles=roles), columns, "array {}")
 
 
-def _may_mark_padding(archive: _Archive, key: str, bags: Bags) -> bool:
-    """By its name or, beside bags that all have one length, by its values."""
-    if PADDING_NAME.search(key):
-        return True
-    if np.ptp(bags.sizes) or (values := archive.peek(key)).dtype.kind not in "biuf" or not values.size:
-        return False
-    if values.shape[1:] == (bags.sizes[0],):
-        return np.array_equal(np.unique(values), (0, 1))
-    return values.ndim == 1 and 0 < values.min() < values.max() and values.max() in (1, bags.sizes[0])
+def _is_id(key: str) -> bool:
+    return kind_of(key) in ID_KINDS
 
 
-def _whole(archive: _Archive, key: str, options: Options, task: str | None) -> tuple[Dataset, Array | None]:
-    """The data, and their labels as they are stored."""
-    instances = archive.load(key)
-    if instances.ndim == 3:
-        bags, cuts = archive.padded(key, instances, options)
+def _without(members: Members, dropped: Collection[str | int]) -> Members:
+    """To drop `groups` is to drop `groups_train` and `groups_test`."""
+    keys = {
+        key for part in _PARTS for name, key in _names_in(part, members).items() if is_among(name, dropped)
+    }
+    return {key: load for key, load in members.items() if key not in keys and not is_among(key, dropped)}
+
+
+def _with_groups(data: Dataset, spare: Archive, options: Options) -> Dataset:
+    """`data` with the array that `options` names as its groups, or else one that is named so."""
+    bags = data.bags
+    if options.group_column is not None:
+        key = spare.require(str(options.group_column))
     else:
-        options.allow_only("a 2-D array of instances", "features_key", *INSTANCE_OPTIONS)
+        named = [key for key in spare.members if kind_of(key) is Kind.GROUP]
+        fitting = [key for key in named if spare.peek(key).size in (len(bags), bags.n_instances)]
+        key = "groups" if "groups" in named else spare.find(*fitting) or ""
+    if not key:
+        return data
+    groups = spare.load(key)
+    if groups.shape == (bags.n_instances,):
+        by_bag = groups[bags.offsets[:-1]]
+        groups = by_bag if (np.repeat(by_bag, bags.sizes) == groups).all() else groups
+    checked = checked_fields({"groups": groups}, len(bags))
+    return replace(data, roles=data.roles | {"group": f"array {quoted(key)}"}, **checked)
+
+
+def _whole(
+    archive: Archive, key: str, options: Options, task: str | None
+) -> tuple[Dataset, Array | None, Archive]:
+    """The data, their labels as they are stored, and the arrays among which to look for the rest."""
+    instances = archive.load(key)
+    keys = {name: archive.find(name) for name in ("ids", "split")}
+    keys["labels"] = archive.find("labels", "y") or (archive.find("targets") if task else None)
+    arrays = {name: archive.load(key) for name, key in keys.items() if key}
+    if instances.ndim == 3:
+        others = {name: name for name in archive.members if name not in archive.used}
+        data = cube_bags(instances, key, options, archive, others)
+        cuts = key
+    else:
+        allowed = ("features_key", "group_column", "drop_columns", *INSTANCE_OPTIONS)
+        options.allow_only("a 2-D array of instances", *allowed)
         cuts = archive.require("offsets", "lengths")
         offsets = archive.load(cuts)
         if cuts == "lengths":
             offsets = offsets_of(whole_numbers(offsets, "lengths", "one for each bag"))
             if instances.shape[:1] != (offsets[-1],):
                 raise InputError(f"lengths add up to {offsets[-1]}, but {key} has shape {instances.shape}")
-        bags = Bags.from_offsets(instances, offsets)
-    keys = {name: archive.find(name) for name in BAG_FIELDS}
-    keys["labels"] = archive.find("labels", "y") or (archive.find("targets") if task else None)
-    arrays = {name: archive.load(key) for name, key in keys.items() if key}
-    labels = _checked_labels(arrays.pop("labels", None), len(bags))
-    words = {"bag": cuts, "label": keys["labels"], "split": keys["split"], "group": keys["groups"]}
+        data = Dataset(Bags.from_offsets(instances, offsets))
+    labels = _checked_labels(arrays.pop("labels", None), len(data.bags))
+    words = {"bag": cuts, "label": keys["labels"], "split": keys["split"]}
     roles = {word: f"array {quoted(key)}" for word, key in words.items() if key}
-    fields = checked_fields(arrays, len(bags), "labelled" in archive.members)
-    return Dataset(bags, roles=roles, **fields), labels
+    fields = checked_fields(arrays, len(data.bags), "labelled" in archive.members)
+    return replace(data, roles=roles | data.roles, **fields), labels, archive
 
 
 def _checked_labels(labels: Array | None, n_bags: int) -> Array | None:
@@ -164,40 +218,91 @@ def _checked_labels(labels: Array | None, n_bags: int) -> Array | None:
     return checked_fields({"labels": labels}, n_bags)["labels"]
 
 
-def _parts(archive: _Archive, options: Options) -> tuple[Dataset, Array | None]:
-    """`X_train` and `y_train`, and likewise any `val` and `test` parts."""
+def _names_in(part: str, keys: Collection[str]) -> dict[str, str]:
+    """The keys of a part's arrays by their plain names, as `mask` is of `mask_test` and of `test_mask`."""
+    names: dict[str, str] = {}
+    for key in keys:
+        if found := re.fullmatch(f"(.+)_(?:{_PARTS[part]})|(?:{_PARTS[part]})_(.+)", key, re.IGNORECASE):
+            name = found[1] or found[2]
+            name = {"x": "X", "Y": "y"}.get(name, name)
+            if names.setdefault(name, key) != key:
+                raise InputError(f"it has both {names[name]!r} and {key!r}: keep one")
+    return names
+
+
+def _parts(archive: Archive, options: Options) -> tuple[Dataset, Array | None, Archive]:
+    """As `_whole`, for `X_train` and `y_train`, and likewise any `val` and `test` parts."""
+    names = {part: _names_in(part, archive.members) for part in _PARTS}
+    names = {part: keys for part, keys in names.items() if "X" in keys}
+    of_parts = {key for keys in names.values() for key in keys.values()}
+    common = {key: key for key in archive.members if key not in of_parts}
     parts = {}
     labels = []
-    for part, ends in {"train": ["train"], "val": ["val", "valid"], "test": ["test"]}.items():
-        x, y = (
-            archive.find(*(f"{first}_{e}" for first in letters for end in ends for e in (end, end.upper())))
-            for letters in ("Xx", "yY")
+    for part, keys in names.items():
+        features_key = keys.pop("X")
+        labels_key = keys.pop("y", None)
+        cube = archive.load(features_key)
+        fitting = {key: key for key in common if archive.peek(key).shape[:1] == cube.shape[:1]}
+        parts[part] = cube_bags(cube, features_key, options, archive, fitting | keys)
+        bags = parts[part].bags
+        require_count(
+            bags.n_features, "feature", features_key, parts["train"].bags.n_features, "the training part"
         )
-        if x:
-            bags = archive.padded(x, archive.load(x), options, part=x[2:])[0]
-            parts[part] = Dataset(bags)
-            require_count(bags.n_features, "feature", x, parts["train"].bags.n_features, "the training part")
-            labels.append(_checked_labels(archive.load(y) if y else None, len(bags)))
-    data = replace(joined_parts(parts), roles={"split": f"the arrays' names: {', '.join(parts)}"})
-    if not (given := [part for part in labels if part is not None]):
-        return data, None
-    known = np.repeat([part is not None for part in labels], [len(part.bags) for part in parts.values()])
-    return data, with_gaps(np.concatenate(given), known, None)
+        labels.append(_checked_labels(archive.load(labels_key) if labels_key else None, len(bags)))
+    data = joined_parts(parts)
+    roles = {role: note for part in parts.values() for role, note in part.roles.items()}
+    data = replace(data, roles={"split": f"the arrays' names: {', '.join(parts)}"} | roles)
+    counts = {part: len(parts[part].bags) for part in parts}
+    spare = Archive(_joined_members(archive, names, common, counts), archive.path)
+    given = [values for values in labels if values is not None]
+    if not given:
+        return data, None, spare
+    known = np.repeat([values is not None for values in labels], list(counts.values()))
+    return data, with_gaps(np.concatenate(given), known, None), spare
 
 
-def _side_keys(archive: _Archive, options: Options, n_instances: int) -> dict[str, str]:
-    """The key of each of `side_arrays` in the archive."""
+def _joined_members(
+    archive: Archive, names: dict[str, dict[str, str]], common: Collection[str], counts: dict[str, int]
+) -> Members:
+    """The parts' arrays with an entry a bag, each as one array, and the arrays that belong to no part."""
+
+    def joined(name: str) -> Array:
+        keys = {part: names[part][name] for part in names if name in names[part]}
+        if not keys and archive.peek(name).size != counts["train"]:
+            return archive.load(name)
+        keys = keys or {"train": name}
+        cells: list[Any] = []
+        for part, count in counts.items():
+            if part in keys:
+                values = archive.load(keys[part]).ravel()
+                require_count(len(values), "value", keys[part], count, f"the {part} part")
+                cells += values.tolist()
+            else:
+                # Nothing ties these bags to any other.
+                cells += [f"{part} bag {number}" for number in range(count)]
+        return plain_array(cells)
+
+    return {name: partial(joined, name) for name in chain(*names.values(), common)}
+
+
+def _side_arrays_in(archive: Archive, spare: Archive, options: Options, bags: Bags) -> dict[str, Array]:
+    """What `side_arrays` wrote, and what `options` names."""
     keys = {key: key for key in archive.members if key.startswith(CARRY_MARK)}
     if "labelled" in archive.members and "known_labels" in archive.members:
         keys |= {key: key for key in ("labelled", "known_labels")}
-    for name, key in (("instance_labels", "instance_labels"), (CARRY_MARK + "coords", "coords")):
-        # An array of that name but of another length is the user's own.
-        shape = archive.peek(key).shape
-        keys |= {name: key} if (shape[:1] if key == "coords" else shape) == (n_instances,) else {}
-    keys |= {CARRY_MARK + str(key): archive.require(str(key)) for key in options.carry_columns}
+    # An array of such a name but of another length is the user's own.
+    if archive.peek("instance_labels").shape == (bags.n_instances,):
+        keys["instance_labels"] = "instance_labels"
+    if archive.peek("coords").shape[:1] == (bags.n_instances,):
+        keys[CARRY_MARK + "coords"] = "coords"
     if options.instance_label_column is not None:
         keys["instance_labels"] = archive.require(str(options.instance_label_column))
-    return keys
+    arrays = {name: archive.load(key) for name, key in keys.items()}
+    for key in map(str, options.carry_columns):
+        values = spare.load(spare.require(key))
+        is_by_bag = values.shape[:1] == (len(bags),)
+        arrays[CARRY_MARK + key] = np.repeat(values, bags.sizes, axis=0) if is_by_bag else values
+    return arrays
 
 
 def bag_arrays(data: Dataset) -> dict[str, Array]:

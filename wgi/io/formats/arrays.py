@@ -1,38 +1,44 @@
 """NumPy's files, never unpickled: .npz with `offsets`, `lengths` or 3-D arrays, and single .npy arrays."""
 
 import zipfile
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
 
+from wgi.core.bags import apart_from
 from wgi.core.errors import InputError
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import decoding, quoted
-from wgi.io.formats.archive import bag_arrays, cube_bags, read_archive, side_arrays
+from wgi.io.formats.archive import Archive, bag_arrays, cube_bags, read_archive, side_arrays
 from wgi.io.options import Options
 from wgi.io.stream import as_type, pieces_of, require_room
 
 
 def load_npy(path: Path, mapped: bool = False) -> Array:
+    # `numpy.load` would take a file of any other content for a pickle or an archive.
     with path.open("rb") as file, decoding("an .npy file"):
-        _refuse_unreadable(file, "it")
-        return np.load(path, mmap_mode="r" if mapped else None, allow_pickle=False)
+        return _plain("it", partial(npy.open_memmap, path, "r") if mapped else partial(npy.read_array, file))
 
 
-def _refuse_unreadable(file: IO[bytes], name: str) -> None:
-    first_version = npy.read_magic(file) == (1, 0)
-    *_, dtype = (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(file)
-    if dtype.hasobject:
+def _plain(name: str, read: Callable[[], Array]) -> Array:
+    """`read()`, with a message for what NumPy can save but cannot safely or rightly load."""
+    try:
+        array = read()
+    except ValueError as error:
+        if "object" not in str(error).lower():
+            raise
         raise InputError(
             f"{name} holds pickled Python objects, which could run code when loaded: "
             "save plain numbers or text, as with .astype(float) or .astype(str)"
-        )
-    if dtype == np.dtype("V2"):
+        ) from None
+    if array.dtype == np.dtype("V2"):
         raise InputError(f"{name} seems to be bfloat16, which NumPy saves as bare bytes: save it as float32")
+    return array
 
 
 def read_npy(path: Path, options: Options) -> Dataset:
@@ -41,8 +47,9 @@ def read_npy(path: Path, options: Options) -> Dataset:
 
 
 def read_cube(cube: Array, options: Options) -> Dataset:
-    roles = {"format": "a 3-D array" + ", features by time" * options.features_first}
-    return Dataset(cube_bags(cube, "the array", options), roles=roles)
+    data = cube_bags(cube, "the array", options, Archive({}, Path()), {})
+    layout = "a 3-D array, features by time" if options.features_first else "a 3-D array"
+    return replace(data, bags=apart_from(cube, data.bags), roles={"format": layout} | data.roles)
 
 
 def read_npz(path: Path, options: Options) -> Dataset:
@@ -61,9 +68,7 @@ def read_npz(path: Path, options: Options) -> Dataset:
 def _load_member(archive: zipfile.ZipFile, name: str) -> Array:
     require_room(archive.getinfo(name).file_size / 8, archive.filename)
     with decoding("an .npz file"), archive.open(name) as file:
-        _refuse_unreadable(file, f"the array {quoted(name.removesuffix('.npy'))}")
-        file.seek(0)
-        return npy.read_array(file, allow_pickle=False)
+        return _plain(f"the array {quoted(name.removesuffix('.npy'))}", partial(npy.read_array, file))
 
 
 def write_npz(data: Dataset, path: Path, dtype: str) -> None:
@@ -71,6 +76,8 @@ def write_npz(data: Dataset, path: Path, dtype: str) -> None:
     bags = data.bags
     arrays = {"offsets": bags.offsets} | bag_arrays(data) | side_arrays(data)
     arrays |= {name: getattr(data, name) for name in ("feature_names", "task", "label_names")}
+    if data.provenance:
+        arrays["provenance"] = np.array(list(data.provenance.items()), dtype=str)
     if data.label_names and "labels" in arrays:
         # A wgi that knows only classes would take `labels` for those.
         arrays["targets"] = arrays.pop("labels")

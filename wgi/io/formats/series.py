@@ -1,16 +1,19 @@
 """The .ts files of aeon and sktime: a line a bag, `:` between features, `,` between time steps."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from wgi.core.bags import Bags
 from wgi.core.errors import InputError
+from wgi.core.filler import NO_PADDING
 from wgi.core.types import Floats
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import content_lines, listed, open_text, quoted, require_count
 from wgi.io.options import Options
+from wgi.io.padding import unpadded
 from wgi.io.stream import require_room
 from wgi.io.tables.cells import as_number, why_not_a_number
 from wgi.io.tables.tasks import label_fields
@@ -52,15 +55,16 @@ def read_series(path: Path, options: Options) -> Dataset:
     if not bags:
         raise InputError("there are no rows of data")
     roles = {"format": "aeon/sktime .ts", "bag": "one a line"}
+    data = unpadded(Dataset(Bags(bags, padding=NO_PADDING), roles=roles), options, is_marked=False)
     if not labels:
-        return Dataset(Bags(bags), roles=roles)
+        return data
     fields = label_fields(
         [np.array(list(labels.values()))],
         ["target"],
         options.task or ("regression" if numeric else None),
         lambda _, bag: f"line {list(labels)[bag]}, last value",
     )
-    return Dataset(Bags(bags), roles=roles | {"label": "the last value of each line"}, **fields)
+    return replace(data, roles=data.roles | {"label": "the last value of each line"}, **fields)
 
 
 def _read_tags(lines: Iterator[tuple[int, str]]) -> dict[str, list[str]]:

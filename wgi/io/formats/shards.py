@@ -10,11 +10,11 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wgi.core._engine.lazy import ShardedArray, fingerprint_of, releasing_maps, stamp_of
+from wgi.core._engine.sharded import ShardedArray, fingerprint_of, releasing_maps, stamp_of
 from wgi.core.bags import StoredBags, checked_offsets, offsets_of
 from wgi.core.errors import InputError
 from wgi.core.labels import TASKS
@@ -25,22 +25,26 @@ from wgi.io.faults import counted, decoding, naming
 from wgi.io.fields import checked_fields
 from wgi.io.formats.archive import BAG_FIELDS, bag_arrays, side_arrays, with_side_arrays
 from wgi.io.formats.arrays import load_npy
-from wgi.io.stream import Piece, Stream, as_type, pieces_of, sorted_by_bag
+from wgi.io.stream import BLOCK_VALUES, Piece, Stream, as_type, pieces_of, sorted_by_bag
 from wgi.io.tables.cells import check_bag
 
 MANIFEST = "manifest.json"
 # What the manifest keeps of a `Dataset`.
 _STATED = ("feature_names", "task", "label_names", "provenance")
 FORMAT = "wgi-shards"
-# Version 2 has labels that are not classes. Other folders stay version 1, which every wgi reads.
+# Version 2 has labels that are not classes.
 VERSION = 2
 DTYPES = ("float32", "float64")
 
 _OWN_FILE = re.compile(rf"manifest\.json|((instances|side)-\d+|offsets|{'|'.join(BAG_FIELDS)})\.npy")
-SHARD_VALUES = 1 << 23
+_SHARD_VALUES = 1 << 23
 
-# The files of a run's bag numbers and of its rows.
-Run = tuple[Path, Path]
+
+class _Run(NamedTuple):
+    """The files of some rows' bag numbers, which never fall, and of those rows."""
+
+    owners: Path
+    rows: Path
 
 
 def shard_name(number: int) -> str:
@@ -64,7 +68,8 @@ def read_shards(folder: Path) -> Dataset:
     side = {}
     n_bags = len(offsets) - 1
     for number, name in enumerate(manifest.get("side_arrays", [])):
-        with naming(path := folder / f"side-{number}.npy"):
+        path = folder / f"side-{number}.npy"
+        with naming(path):
             side[name] = load_npy(path)
     for name in manifest["fields"]:
         with naming(folder / f"{name}.npy"):
@@ -134,28 +139,21 @@ def other_entries(folder: Path) -> list[Path]:
     return [entry for entry in entries if not _OWN_FILE.fullmatch(entry.name) and entry.name != ".DS_Store"]
 
 
-def refuse_other_folder(target: Path) -> None:
-    """Only an empty folder, or a shard folder with nothing else in it, may be replaced."""
-    names = sorted(entry.name for entry in target.iterdir()) if target.is_dir() else []
-    if names and not is_shard_folder(target):
-        raise InputError("it is a folder with other files in it: choose a new or an empty one")
-    if others := [name for name in names if not _OWN_FILE.fullmatch(name) and name != ".DS_Store"]:
-        raise InputError(f"replacing this shard folder would delete {others[0]}: move that out first")
-
-
-def write_shards(data: Dataset, folder: Path, dtype: str) -> None:
-    stream = Stream(data.name, pieces_of(data.bags), lambda bags: replace(data, bags=bags))
-    stream_shards(stream, folder, dtype)
+def write_shards(data: Dataset, folder: Path, dtype: str, shard_values: int = _SHARD_VALUES) -> None:
+    pieces = pieces_of(data.bags, min(shard_values, BLOCK_VALUES))
+    stream_shards(
+        Stream(data.name, pieces, lambda bags: replace(data, bags=bags)), folder, dtype, shard_values
+    )
 
 
 @releasing_maps()
-def stream_shards(stream: Stream, folder: Path, dtype: str | None) -> None:
+def stream_shards(stream: Stream, folder: Path, dtype: str | None, shard_values: int = _SHARD_VALUES) -> None:
     """Without a `dtype`, the shards are float32 if every piece is. No shard stays mapped, of any folder."""
     folder.mkdir()
-    runs, sizes, in_order = _spill(as_type(stream.pieces, dtype), folder)
+    runs, sizes, in_order = _spill(_batches(as_type(stream.pieces, dtype), shard_values), folder)
     offsets = offsets_of(sizes)
     if in_order:
-        paths = [rows.rename(folder / shard_name(number)) for number, (_, rows) in enumerate(runs)]
+        paths = [run.rows.rename(folder / shard_name(number)) for number, run in enumerate(runs)]
     else:
         paths = _merge(runs, offsets, folder)
     for file in list(folder.glob("run-*")):
@@ -165,10 +163,11 @@ def stream_shards(stream: Stream, folder: Path, dtype: str | None) -> None:
     data = stream.describe(StoredBags(storage, offsets[:-1], sizes))
     types = {np.load(path, mmap_mode="r").dtype.name for path in paths}
     dtype = np.result_type(*types).name
-    if getattr(data.bags, "storage", None) is not storage or len(types) > 1:
-        # Bags were joined, or the pieces differ in type, so the rows are written again.
+    is_as_written = getattr(data.bags, "storage", None) is storage and data.bags.n_instances == offsets[-1]
+    if not is_as_written or len(types) > 1:
+        # Bags were joined or cut, or the pieces differ in type, so the rows are written again.
         joined = folder.with_name(folder.name + ".joined")
-        write_shards(data, joined, dtype)
+        write_shards(data, joined, dtype, shard_values)
         shutil.rmtree(folder)
         joined.rename(folder)
         return
@@ -189,30 +188,31 @@ def stream_shards(stream: Stream, folder: Path, dtype: str | None) -> None:
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
 
 
-def _spill(pieces: Iterator[Piece], folder: Path) -> tuple[list[Run], Ints, bool]:
+def _spill(batches: Iterator[list[Piece]], folder: Path) -> tuple[list[_Run], Ints, bool]:
     """The runs, the size of each bag, and whether the runs follow one another in order of bag."""
-    runs: list[Run] = []
+    runs: list[_Run] = []
     sizes = np.zeros(0, dtype=np.int64)
     in_order = True
-    for batch in _batches(pieces):
+    for batch in batches:
         owners, rows = sorted_by_bag(batch)
         in_order = in_order and owners[0] >= len(sizes) - 1
         counts = np.bincount(owners, minlength=len(sizes))
         counts[: len(sizes)] += sizes
         sizes = counts
-        runs.append((folder / f"run-{len(runs)}-bags.npy", folder / f"run-{len(runs)}-rows.npy"))
-        np.save(runs[-1][0], owners)
-        np.save(runs[-1][1], rows)
+        run = _Run(folder / f"run-{len(runs)}-bags.npy", folder / f"run-{len(runs)}-rows.npy")
+        np.save(run.owners, owners)
+        np.save(run.rows, rows)
+        runs.append(run)
     return runs, sizes, in_order
 
 
-def _batches(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
+def _batches(pieces: Iterator[Piece], shard_values: int) -> Iterator[list[Piece]]:
     batch = []
     n_values = 0
     for owners, rows in pieces:
         batch.append((owners, rows))
         n_values += rows.size
-        if n_values >= SHARD_VALUES:
+        if n_values >= shard_values:
             yield batch
             batch = []
             n_values = 0
@@ -220,10 +220,10 @@ def _batches(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
         yield batch
 
 
-def _merge(runs: list[Run], offsets: Ints, folder: Path) -> list[Path]:
+def _merge(runs: list[_Run], offsets: Ints, folder: Path) -> list[Path]:
     shares = np.linspace(0, offsets[-1], len(runs) + 1)
     first_bags = np.unique(np.searchsorted(offsets, shares))
-    cuts = [np.searchsorted(np.load(owners, mmap_mode="r"), first_bags) for owners, _ in runs]
+    cuts = [np.searchsorted(np.load(run.owners, mmap_mode="r"), first_bags) for run in runs]
     paths = []
     for number in range(len(first_bags) - 1):
         spans = [(run, slice(*cut[number : number + 2])) for run, cut in zip(runs, cuts, strict=True)]
@@ -233,7 +233,7 @@ def _merge(runs: list[Run], offsets: Ints, folder: Path) -> list[Path]:
     return paths
 
 
-def _part_of(run: Run, span: slice) -> Piece:
+def _part_of(run: _Run, span: slice) -> Piece:
     # A copy lets the file close, however many runs there are.
     owners, rows = (np.array(np.load(path, mmap_mode="r")[span]) for path in run)
     return owners, rows

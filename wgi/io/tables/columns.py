@@ -270,8 +270,3 @@ def index_columns(heading: Heading) -> list[int]:
     names = heading.names or []
     n_leading = next((i for i, name in enumerate(names) if not _UNNAMED.fullmatch(name)), 0)
     return [i for i, name in enumerate(names) if i < n_leading or name == "Unnamed: 0"]
-
-
-# Names that other modules still import. These go once they have switched.
-def names_an_id(name: str) -> bool:
-    return kind_of(name) in ID_KINDS

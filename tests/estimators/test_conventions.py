@@ -1,6 +1,8 @@
 """The estimators keep scikit-learn's conventions, and their limits, also for bags on disk."""
 
 import tracemalloc
+from dataclasses import replace
+from inspect import Parameter, signature
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 import wgi
 from helpers import generated, random_bags
 from wgi.core._engine import limits
+from wgi.methods.model_file import CLASSES
 from wgi.methods.named import METHODS
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -33,14 +36,51 @@ def stored(tmp_path):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_column_names_are_checked(method, tmp_path):
+def test_features_are_matched_by_name_also_after_loading(method, tmp_path):
     bags, y = frames()
     wgi.save(wgi.make_method(method).fit(wgi.Bags(bags)[2:], y[2:]), tmp_path / "model")
     model = wgi.load(tmp_path / "model")
     assert model.feature_names_in_.tolist() == list("abc")
-    np.testing.assert_array_equal(model.predict(bags), model.predict([bag.to_numpy() for bag in bags]))
-    with pytest.raises(ValueError, match="feature 0 is 'c', but was 'a'"):
-        model.predict([bag[list("cba")] for bag in bags])
+    expected = wgi.explain(model, [bag.to_numpy() for bag in bags])
+    swapped = [bag[list("cab")] for bag in bags]
+    np.testing.assert_array_equal(model.decision_function(swapped), expected.scores[:, 0])
+    np.testing.assert_array_equal(wgi.explain(model, swapped).importance, expected.importance)
+    with pytest.raises(ValueError, match="lacks the model's feature 'b'"):
+        model.predict([bag.rename(columns={"b": "d"}) for bag in bags])
+
+
+WRAPPED = {
+    "method": lambda data: wgi.make_method("mean").fit(data.bags, data.labels),
+    "bare": lambda data: wgi.JointSVM(tol=0.1).fit(data.bags, data.labels),
+    "unscaled": lambda data: wgi.make_method("mean")[1:].fit(data.bags, data.labels),
+    "tuned": lambda data: wgi.make_method("mean", tune={"C": [1]}, inner_folds=2).fit(data.bags, data.labels),
+    "biased": lambda data: wgi.BiasedClassifier(WRAPPED["method"](data), bias=1.0).around_fitted(),
+}
+
+
+@pytest.mark.parametrize("kind", WRAPPED)
+def test_a_data_sets_names_and_provenance_are_matched_through_any_wrapper(kind):
+    bags, y = random_bags(sizes=(3, 9))
+    data = wgi.Dataset(bags, y, feature_names=list("abc"), provenance={"encoder": "UNI"})
+    model = WRAPPED[kind](data)
+    expected = wgi.explain(model, bags)
+    wider = wgi.Dataset([bag[:, [2, 0, 0, 1]] for bag in bags], y, feature_names=list("caxb"))
+    with pytest.warns(UserWarning, match="does not use the column 'x'"):
+        np.testing.assert_array_equal(model.decision_function(wider.bags), expected.scores[:, 0])
+    with pytest.warns(UserWarning, match="does not use the column 'x'"):
+        np.testing.assert_array_equal(wgi.explain(model, wider.bags).shares, expected.shares)
+    assert len(model.predict(replace(data, provenance={"encoder": "uni"}).bags)) == 12
+    with pytest.raises(
+        ValueError, match="encoder of the data is 'virchow', but the model was trained on 'UNI'"
+    ):
+        model.predict(replace(data, provenance={"encoder": "virchow"}).bags)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in CLASSES.values() if hasattr(kind, "fit")], ids=str)
+def test_every_fit_takes_weights_third_and_groups_by_keyword(kind):
+    parameters = signature(kind.fit).parameters
+    assert list(parameters)[:5] == ["self", "X", "y", "sample_weight", "groups"]
+    assert parameters["groups"].kind is Parameter.KEYWORD_ONLY
 
 
 def test_pooled_columns_are_named():
@@ -122,11 +162,8 @@ def test_auto_with_many_classes_needs_no_more_memory_than_it_says(monkeypatch, r
         ("4:memory:/seen/from/the/host", {"memory/memory.limit_in_bytes": "4000"}),
     ],
 )
-def test_the_tightest_control_group_sets_the_budget(line, files, tmp_path, monkeypatch):
+def test_the_tightest_control_group_sets_the_budget(line, files, tmp_path):
     for name, text in {"own": line, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.delenv("WGI_MEMORY_GB", raising=False)
-    monkeypatch.setattr(limits, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(limits, "_CGROUP_ROOT", tmp_path)
-    assert limits.memory_budget() == 2000
+    assert min(limits._cgroup_limits(tmp_path / "own", tmp_path)) == 4000

@@ -18,6 +18,7 @@ from helpers import awkward_cases, generated, random_bags, spread_only
 from wgi.core.targets import Targets
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier
 from wgi.estimators.landmarks import KernelMean, NearestInstance
+from wgi.estimators.linear import LinearRegressor
 from wgi.methods.named import METHODS
 from wgi.solvers.pooling import PoolingProblem
 
@@ -25,15 +26,9 @@ CLASSIFIERS = ["least-squares", "fisher", "perceptron", "svm", "logistic"]
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.fixture
-def two_inner_folds(monkeypatch):
-    """Halves the time of `auto`, for tests that do not judge its accuracy."""
-    monkeypatch.setattr("wgi.estimators.validation._TUNING_FOLDS", 2)
-
-
 @pytest.mark.parametrize("case", awkward_cases())
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method_fits_awkward_data(method, case, two_inner_folds):
+def test_every_method_fits_awkward_data(method, case):
     bags, y = awkward_cases()[case]
     predicted = wgi.make_method(method).fit(bags, y).predict(bags)
     assert predicted.dtype == y.dtype and np.mean(predicted == y) > 0.9
@@ -63,7 +58,7 @@ def test_weighting_beats_the_plain_mean_when_few_instances_matter(method):
 
 
 @pytest.mark.parametrize("method", ["mean-cov", "auto"])
-def test_order_is_seen_only_when_asked_for(method, rng, two_inner_folds):
+def test_order_is_seen_only_when_asked_for(method, rng):
     y = np.arange(60) % 2
     bags = [np.sort(rng.standard_normal((12, 1)), axis=0)[:: 1 - 2 * label] for label in y]
     blind, seeing = (wgi.make_method(method, ordered=flag).fit(bags[:30], y[:30]) for flag in (False, True))
@@ -76,7 +71,7 @@ def test_position_terms_follow_the_formula():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_methods_clone_pickle_and_check_new_bags(method, two_inner_folds):
+def test_methods_clone_pickle_and_check_new_bags(method):
     bags, y = generated(30)
     model = clone(wgi.make_method(method)).fit(bags, y)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(list(bags)), model.predict(bags))
@@ -106,6 +101,26 @@ def test_constructors_follow_scikit_learn(name):
         "check_get_params_invariance",
     ):
         getattr(estimator_checks, check)(name, getattr(wgi, name)())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "model", [wgi.LeastSquaresClassifier(), wgi.LinearClassifier(), LinearRegressor()], ids=str
+)
+def test_the_models_of_vectors_pass_scikit_learns_checks(model):
+    # Folds hold out a weighted row whole, and part its repeats. With a given C, the check holds.
+    is_validated = getattr(model, "C", 1) is None
+    expected = {"check_sample_weight_equivalence_on_dense_data": "C is validated"} if is_validated else {}
+    estimator_checks.check_estimator(model, expected_failed_checks=expected)
+    if is_validated:
+        estimator_checks.check_sample_weight_equivalence_on_dense_data("ridge", LinearRegressor(C=1.0))
+
+
+@pytest.mark.parametrize("tune", [None, {"C": [1]}])
+def test_the_score_takes_each_spelling_of_a_class(tune):
+    bags, y = generated(20, informative_share=1.0, separation=8)
+    spelled = np.array([f"{label}.0" if place % 3 else str(label) for place, label in enumerate(y)])
+    assert wgi.make_method("mean", tune=tune, inner_folds=2).fit(bags, spelled).score(bags, spelled) == 1
 
 
 def test_parameters_reach_their_step_and_typos_are_named():
@@ -178,7 +193,7 @@ def test_the_joint_svm_scores_as_its_result_does():
 
 
 @pytest.mark.parametrize("method", ["mean", "joint", "softmax", "auto"])
-def test_a_class_weight_moves_decisions_to_that_class(method, two_inner_folds):
+def test_a_class_weight_moves_decisions_to_that_class(method):
     bags, y = generated(200, separation=1.2)
     plain, tilted = (
         wgi.make_method(method, class_weight=w).fit(bags, y).predict(bags) for w in (None, {1: 3})
@@ -229,7 +244,7 @@ def test_the_pooling_classifier_is_logistic_regression_on_its_own_pooling(link):
 def test_closed_form_held_out_scores_equal_refitting(groups, rng):
     X = rng.standard_normal((24, 3))
     y = np.arange(24) % 2
-    model = KernelRidgeClassifier().fit(X, y, groups)
+    model = KernelRidgeClassifier().fit(X, y, groups=groups)
     kernel = rbf_kernel(X, gamma=model.gamma_)
     parts = np.arange(24) if groups is None else groups
 
@@ -322,7 +337,7 @@ def test_a_target_false_positive_rate_holds_on_new_bags():
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("method", METHODS)
-def test_shares_and_bias_add_up_to_the_score(method, n_classes, two_inner_folds):
+def test_shares_and_bias_add_up_to_the_score(method, n_classes):
     bags, y = generated(45, n_classes=n_classes, bag_size=(1, 12))
     model = wgi.make_method(method, ordered=True, **({"n_heads": 2} if method in ("lda", "softmax") else {}))
     found = wgi.explain(model.fit(bags, y), bags)

@@ -4,29 +4,30 @@ import numpy as np
 import pytest
 from sklearn import config_context
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, ShuffleSplit, StratifiedKFold
+from sklearn.neighbors import KNeighborsClassifier
 
 import wgi
 from helpers import generated
 from wgi.core.kernels import gaussian_kernel, inverse_root
 from wgi.core.targets import Targets
-from wgi.estimators import linear
+from wgi.estimators.inspection import unwrap
 from wgi.estimators.kernel_ridge import KernelRidgeRegressor
+from wgi.estimators.routing import fit_with_groups
 from wgi.estimators.validation import inner_folds
-from wgi.methods.catalogue import METHODS
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.mark.parametrize("n_landmarks", [20, 310])
-def test_the_kernel_parts_hold_out_a_large_group_whole(n_landmarks, rng, monkeypatch):
-    monkeypatch.setattr("wgi.estimators.kernel_ridge._RIDGES", [0.1])
+def test_the_kernel_parts_hold_out_a_large_group_whole(n_landmarks, rng):
     groups = np.repeat(np.arange(3), [301, 20, 20])
     rows = rng.standard_normal((341, 3)) + groups[:, None]
     y = groups % 2 + 0.0
-    model = KernelRidgeRegressor(n_landmarks=n_landmarks).fit(rows, y, groups)
+    model = KernelRidgeRegressor(n_landmarks=n_landmarks).fit(rows, y, groups=groups)
     whitening = inverse_root(gaussian_kernel(model.landmarks_, model.landmarks_, model.gamma_))
     features = gaussian_kernel(rows, model.landmarks_, model.gamma_) @ whitening
-    expected = Ridge(0.1).fit(features[301:], y[301:]).predict(features[:301])
+    expected = Ridge(model.ridge_).fit(features[301:], y[301:]).predict(features[:301])
     np.testing.assert_allclose(model.held_out_scores_[:301, 0], expected, atol=1e-4)
 
 
@@ -39,53 +40,105 @@ def test_a_bag_that_must_stay_in_training_keeps_its_group_there(task):
     assert not any(np.isin(groups[test], groups[train]).any() for train, test in folds)
 
 
+class Watched(wgi.LinearWeighting):
+    def fit(self, X, y=None, sample_weight=None, *, groups=None):
+        self.groups_ = groups
+        return super().fit(X, y)
+
+
 @pytest.mark.parametrize("is_routed", [False, True])
-def test_groups_reach_a_weighting(is_routed, monkeypatch):
+def test_groups_reach_a_weighting(is_routed):
     bags, y = generated(12)
     groups = np.arange(12) // 2
-    seen = []
-    monkeypatch.setattr(
-        wgi.JointSVM, "_validated_start", lambda self, problem, data: seen.append(data.groups)
-    )
-    model = wgi.make_method("lda", weighting=wgi.JointSVM(init="validated", tol=0.1))
+    model = wgi.make_method("lda", weighting=Watched())
     with config_context(enable_metadata_routing=is_routed):
-        model.fit(bags, y, np.arange(12) > 1, groups)
-    assert seen[0].tolist() == groups[2:].tolist()
+        model.fit(bags, y, np.arange(12) > 1, groups=groups)
+    assert model["pool"].weighting_.groups_.tolist() == groups[2:].tolist()
 
 
-@pytest.mark.parametrize(
-    ("method", "groups", "expected"),
-    [
-        ("mean", [0, 0, 1, 1], [0, 0, 1, 1]),
-        ("vote", [0, 0, 1, 1], [0, 0, 0, 0, 1, 1, 1, 1]),
-        ("vote", None, [0, 0, 1, 1, 2, 2, 3, 3]),
-    ],
-)
-def test_a_ridge_is_chosen_on_whole_groups_and_whole_bags(method, groups, expected, rng, monkeypatch):
-    seen = []
-    monkeypatch.setattr(linear, "tuning_folds", lambda targets, groups, seed: seen.append(groups) or [])
-    wgi.make_method(method, task="regression").fit(rng.random((4, 2, 2)), np.arange(4), groups=groups)
-    assert seen[0].tolist() == expected
+def patients(rng, n_patients=16, n_features=30):
+    """Noise, in which a patient's three bags are much alike."""
+    groups = np.repeat(np.arange(n_patients), 3)
+    centres = rng.standard_normal((n_patients, 1, n_features))
+    return centres[groups] + 0.01 * rng.standard_normal((len(groups), 2, n_features)), groups
 
 
-@pytest.mark.parametrize("weights", [np.linspace(0.5, 2, 12), [1, 2, 2] * 4, [0, 2, 3, 4] + [1] * 8])
-def test_weights_in_the_place_of_groups_get_a_warning(weights):
-    for model in (wgi.make_method("auto"), wgi.BiasedClassifier(wgi.make_method("mean"))):
-        with pytest.raises(UserWarning, match="look like weights"):
-            model.fit(*generated(12), weights)
+@pytest.mark.parametrize("method", ["mean", "vote"])
+def test_a_ridge_is_chosen_on_whole_groups_and_whole_bags(method, rng):
+    bags, groups = patients(rng)
+    y = rng.standard_normal(16)[groups]
+
+    def chosen_C(bags, y, groups=None):
+        last = wgi.make_method(method, task="regression").fit(bags, y, groups=groups)[-1]
+        return getattr(last, "classifier_", last).C_
+
+    assert chosen_C(bags, y) > 3
+    assert chosen_C(bags, y, groups) < 1
+    assert chosen_C(bags[::3], y[::3]) < 1
 
 
-def test_groups_that_are_named_or_usual_get_none():
+@pytest.mark.parametrize("method", ["weighted", "lifted", "auto", "mean[task=regression]", "tuned"])
+def test_a_copy_is_never_held_out_beside_its_original(method, rng):
+    once = rng.standard_normal((24, 3, 30))
+    # In another order, so that what is computed from a copy differs by rounding.
+    bags = np.concatenate([once, once[:, ::-1]])
+    y = np.arange(48) % 2
+    if method == "tuned":
+        model = wgi.make_method("mean", tune={"C": [10]}, inner_folds=3).fit(bags, y)
+        assert model.trials_[0]["accuracy"] < 0.75
+    elif method == "auto":
+        model = wgi.make_method(method).fit(bags, y)
+        assert max(choice["held_out_accuracy"] for choice in model.choices_) < 0.75
+    elif method.startswith("mean"):
+        assert wgi.make_method(method).fit(bags, y)[-1].C_ < 1
+    else:
+        assert min(row["held_out_loss"] for row in wgi.make_method(method).fit(bags, y)[-1].path_) > 0.55
+
+
+@pytest.mark.parametrize("method", ["weighted", "lifted", "auto", "mean[task=regression]"])
+def test_groups_that_leave_no_fold_are_named_but_copies_do_not_stop(method):
     bags, y = generated(12)
-    model = wgi.BiasedClassifier(wgi.make_method("mean"))
-    for groups in (np.arange(12.0) // 2, list("aabb") * 3, None):
-        assert model.fit(bags, y, groups).bias_ == 0
-    assert model.fit(bags, y, groups=[1, 2, 2] * 4).bias_ == 0
+    model = wgi.make_method(method)
+    with pytest.raises(ValueError, match=r"no group can be held out.* 2 training groups"):
+        model.fit(bags, y, groups=y)
+    with pytest.raises(ValueError, match="all training bags are in one group"):
+        model.fit(bags, y, groups=["a"] * 12)
+    copies = bags[[np.argmin(y), np.argmax(y)] * 6]
+    assert model.fit(copies, [0, 1] * 6).score(copies, [0, 1] * 6) > 0.9
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_metadata_routing_changes_no_fit(method, monkeypatch):
-    monkeypatch.setattr("wgi.estimators.validation._TUNING_FOLDS", 2)
+@pytest.mark.parametrize("form", [list, lambda groups: np.array(groups, dtype=object)])
+def test_groups_of_mixed_types_are_named(form):
+    with pytest.raises(ValueError, match="mix types: bag 1 has the text '1', but bag 0 has 1"):
+        wgi.make_method("weighted").fit(*generated(12), groups=form([1, "1", 2, "b"] * 3))
+
+
+@pytest.mark.parametrize("cv", [None, 4, StratifiedKFold(4), ShuffleSplit(3, test_size=0.4, random_state=0)])
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_a_users_search_gets_folds_of_whole_groups(cv, is_inside, rng):
+    bags, groups = patients(rng)
+    order = rng.permutation(len(groups))
+    bags = bags[order]
+    groups = groups[order]
+    seen = []
+
+    def whole_groups(model, X, y):
+        seen.append(np.unique_counts(y).counts % 3)
+        return model.score(X, y)
+
+    if is_inside:
+        search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1]}, cv=cv, scoring=whole_groups)
+        model = wgi.make_method("mean", classifier=search)
+    else:
+        nearest = wgi.make_method("mean", classifier=KNeighborsClassifier())
+        model = GridSearchCV(nearest, {"classify__n_neighbors": [1]}, cv=cv, scoring=whole_groups)
+    search = unwrap(fit_with_groups(model, bags, groups % 2, groups)).search
+    assert search.best_score_ < 0.75 and not np.concatenate(seen).any()
+    assert repr(search.cv) == repr(cv)
+
+
+@pytest.mark.parametrize("method", ["mean", "vote", "lda", "weighted"])
+def test_metadata_routing_changes_no_fit(method):
     bags, y = generated(12, m=2, bag_size=3)
     weights = np.arange(12) % 3
     groups = np.arange(12) // 3

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from wgi.core.targets import Targets
-from wgi.estimators.base import Training
 from wgi.estimators.held_out import best_on_path, held_out_scores
+from wgi.estimators.training import Training
 from wgi.estimators.validation import tuning_folds
 
 Y = np.arange(24.0) ** 2
@@ -38,7 +38,9 @@ def test_each_bag_is_scored_without_its_group_and_one_split_scores_only_its_own(
 @pytest.mark.parametrize(
     ("options", "chosen", "n_tried"),
     [
+        ({"patience": np.inf}, 1, 7),
         ({}, 8, 3),
+        ({"is_flat": lambda candidate, best: candidate.place == 2}, 5, 5),
         ({"patience": 2}, 5, 6),
         ({"least_gain": 0.2}, 9, 2),
         ({"is_trivial": lambda candidate: candidate.place == 1}, 5, 5),
@@ -47,6 +49,7 @@ def test_each_bag_is_scored_without_its_group_and_one_split_scores_only_its_own(
 def test_a_path_is_fitted_only_while_its_loss_falls(options, chosen, n_tried):
     shifts = [9, 8, 8.5, 5, 6, 7, 1]
     fitted = []
+    options = {"patience": 1} | options
     best, losses = best_on_path(shifted_means(shifts, FOLDS, fitted), lambda one: one.models[0], **options)
     assert best.models == (chosen,) * 4 and losses == shifts[:n_tried] and len(fitted) == 4 * n_tried
 

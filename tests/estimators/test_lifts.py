@@ -65,6 +65,12 @@ def test_lifts_take_wide_and_constant_bags(lift, rng):
         assert np.isfinite(lifted).all() and (np.ptp(lifted, axis=0).max() > 1e-6) == (np.ptp(bags) > 0)
 
 
+@pytest.mark.parametrize("size", [40, 73, 100])
+def test_the_lift_keeps_all_its_components_where_their_variances_tie(size):
+    lifted = wgi.KernelLift(n_components=30).fit_transform(np.eye(size)[:, None]).instances
+    np.testing.assert_allclose(lifted.T @ lifted / size, np.eye(30) / 30, atol=1e-8)
+
+
 @pytest.mark.parametrize("case", ["one-instance bags", "constant and repeated", "8 to 1"])
 def test_lifted_is_certified_on_awkward_data(case):
     bags, y = awkward_cases()[case]

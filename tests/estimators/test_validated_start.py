@@ -69,7 +69,7 @@ def test_groups_are_held_out_whole(is_routed, monkeypatch):
 def test_a_weight_of_zero_leaves_a_bag_out(n_classes, loss, tmp_path):
     bags, y = rare(27, n_classes=n_classes)
     groups = np.arange(27) // 2
-    found = wgi.make_method("joint", loss=loss).fit(bags, y, np.arange(27) >= 9, groups)
+    found = wgi.make_method("joint", loss=loss).fit(bags, y, np.arange(27) >= 9, groups=groups)
     expected = wgi.make_method("joint", loss=loss).fit(bags[9:], y[9:], groups=groups[9:])
     wgi.save(found, tmp_path / "model")
     assert wgi.load(tmp_path / "model")[-1].start_ == expected[-1].start_ is not None

@@ -1,17 +1,17 @@
 """Bags too many to hold, with few telling instances."""
 
 import logging
+from itertools import count
 
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
 import wgi
-from wgi.cli import run
-from wgi.core._engine import lazy, passes, progress
+from wgi.core._engine import progress
 from wgi.core._engine.sampling import thinned
+from wgi.core.bags import unchecked_bags
 from wgi.estimators.validation import Fold
-from wgi.methods import auto
 
 
 def slides(n=80, m=10, size=300, seed=0):
@@ -29,16 +29,13 @@ def on_disk(bags, path):
     return wgi.Bags.from_offsets(np.load(path, mmap_mode="r"), np.arange(len(bags) + 1) * bags.shape[1])
 
 
-@pytest.fixture
-def small_limits(monkeypatch):
-    for module, name, value in [
-        (auto, "_HELD_VALUES", 10_000),
-        (auto, "_SAMPLED_VALUES", 10_000),
-        (auto, "_STREAMED_FEATURES", 6),
-        (lazy, "EAGER_VALUES", 10_000),
-        (passes, "BLOCK_VALUES", 2000),
-    ]:
-        monkeypatch.setattr(module, name, value)
+@pytest.fixture(scope="module")
+def too_many_to_hold(tmp_path_factory):
+    """Just over 2²³ numbers on disk, and their classes."""
+    y = np.arange(600) % 2
+    bags = np.random.default_rng(0).standard_normal((600, 100, 140), dtype=np.float32)
+    bags[y == 1, :, 0] += 1
+    return on_disk(bags, tmp_path_factory.mktemp("large") / "rows.npy"), y
 
 
 def test_the_spectral_start_finds_instances_that_equal_weights_miss():
@@ -59,13 +56,11 @@ def test_the_spectral_start_does_not_depend_on_the_origin():
 
 
 @pytest.mark.parametrize("link", ["softmax", "linear"])
-def test_softmax_from_disk_is_the_model_from_memory(link, tmp_path, monkeypatch):
+def test_softmax_from_disk_is_the_model_from_memory(link, tmp_path):
     bags, y = slides(20, 4, 60)
     bags[:, :, 0], bags[:, :, 1] = 1e6, 50 + 7 * bags[:, :, 1]
     model = wgi.make_method("softmax", link=link, n_heads=2, tol=1e-13)
     expected = model.fit(bags, y).decision_function(bags)
-    monkeypatch.setattr(lazy, "EAGER_VALUES", 100)
-    monkeypatch.setattr(passes, "BLOCK_VALUES", 100)
     stored = on_disk(bags, tmp_path / "rows.npy")
     np.testing.assert_allclose(model.fit(stored, y).decision_function(stored), expected, atol=1e-3)
 
@@ -75,52 +70,57 @@ def test_folds_that_share_passes_never_see_their_held_out_labels(monkeypatch):
     test = np.arange(8)
     flipped = np.where(np.arange(30) < 8, 1 - y, y)
     monkeypatch.setattr("wgi.estimators.pooling.tuning_folds", lambda *_: [Fold(np.arange(8, 30), test)])
+    model = wgi.PoolingClassifier("mean", init="spectral")
     first, second = (
-        wgi.PoolingClassifier("mean", init="spectral")._fit_held_out(bags, labels) for labels in (y, flipped)
+        model._train_held_out(model._training(wgi.Bags(bags), labels, np.ones(30), None))
+        for labels in (y, flipped)
     )
     np.testing.assert_allclose(first[test], second[test], atol=1e-6)
     assert np.isnan(first[8:]).all() and np.isfinite(first[test]).all()
 
 
-def test_auto_streams_explains_saves_and_reports(small_limits, tmp_path, monkeypatch, caplog):
-    bags, y = slides()
-    new, truth = slides(20, seed=1)
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.0)
-    with caplog.at_level(logging.INFO, "wgi"):
-        model = wgi.make_method("auto").fit(on_disk(bags, tmp_path / "rows.npy"), y, np.arange(80) // 2)
-    assert {"lifted, pass 1: 80 of 80 bags", "kernel views, pass 1: 80 of 80 bags"} <= set(caplog.messages)
-    assert model.reduce_.components_.shape == (6, 10)
+def test_auto_streams_explains_and_saves(tmp_path):
+    bags, y = slides(60, 70, 100)
+    new, truth = slides(20, 70, 100, seed=1)
+    for some, labels in ((bags, y), (new, truth)):
+        some[labels == 1, :2, -10:] += 5
+    model = wgi.make_method("auto", max_held_values=200_000)
+    model.fit(on_disk(bags, tmp_path / "rows.npy"), y, groups=np.arange(60) // 2)
+    assert model.reduce_.components_.shape == (64, 70)
     scores = model.decision_function(on_disk(new, tmp_path / "new.npy"))
     assert roc_auc_score(truth, scores) > 0.98
     wgi.save(model, tmp_path / "model.wgi")
     np.testing.assert_allclose(wgi.load(tmp_path / "model.wgi").decision_function(new), scores, atol=1e-8)
-    assert model.instance_importance(new[1:2])[:, 0].argmax() < 6
+    assert model.instance_importance(new[1:2])[:, 0].argmax() < 2
 
 
-@pytest.mark.parametrize("method", ["softmax", "lda", "lifted", "auto"])
-def test_no_method_holds_the_instances(method, small_limits, tmp_path, monkeypatch):
-    monkeypatch.setattr("wgi.core.scaling._SAMPLED_VALUES", 1000)
-    monkeypatch.setattr("wgi.estimators.lifts._SAMPLED_VALUES", 1000)
-    bags, y = slides(100, 20, 200)
-    stored = on_disk(bags, tmp_path / "rows.npy")
+@pytest.mark.parametrize("method", ["softmax[tol=0.1]", "lda", "lifted[n_landmarks=16,n_components=4]"])
+def test_no_method_holds_the_instances_and_each_says_how_far_it_has_come(
+    method, too_many_to_hold, monkeypatch, caplog
+):
+    stored, y = too_many_to_hold
     read = []
     rows = wgi.Bags._rows
     monkeypatch.setattr(wgi.Bags, "_rows", lambda self: read.append(self.n_instances) or rows(self))
-    options = {"softmax": {"tol": 0.1}, "lifted": {"n_landmarks": 16}}.get(method, {})
-    wgi.make_method(method, **options).fit(stored, y).predict(stored)
-    assert sum(read) >= 2 * stored.n_instances and max(read) <= stored.n_instances / 4
+    # A clock on which every step is slow.
+    monkeypatch.setattr(progress, "monotonic", count(step=10).__next__)
+    with caplog.at_level(logging.INFO, "wgi"):
+        wgi.make_method(method).fit(stored, y).predict(stored)
+    assert sum(read) >= 2 * stored.n_instances and max(read) <= stored.n_instances / 2
+    assert any(message.endswith("pass 2: 600 of 600 bags") for message in caplog.messages)
+
+
+@pytest.mark.parametrize(("dtype", "n_instances"), [(np.float32, 100_000), (np.float64, 50_000)])
+def test_auto_is_not_charged_a_gigabyte_for_a_fifth_of_one(dtype, n_instances, monkeypatch):
+    rows = np.broadcast_to(dtype(0), (n_instances, 512))
+    # Their sizes differ, so nothing is read before the refusal.
+    bags = unchecked_bags(rows, np.append(np.arange(100) ** 2, n_instances))
+    monkeypatch.setenv("WGI_MEMORY_GB", "0.2")
+    with pytest.raises(wgi.TooLargeError, match=r"needs about 0\.[4-7]\d GB.*Lower max_held_values"):
+        wgi.make_method("auto").fit(bags, np.arange(100) % 2)
 
 
 def test_thinning_keeps_evenly_spaced_instances_of_every_bag(rng):
     bags = wgi.Bags([np.arange(size)[:, None] + 1000.0 * size for size in (2, 40, 400)])
     small, middle, large = (bag[:, 0] % 1000 for bag in thinned(bags, 4, rng))
     assert small.tolist() == [0, 1] and set(np.diff(middle)) == {10} and set(np.diff(large)) == {100}
-
-
-def test_a_long_fit_says_how_far_it_has_come(small_limits, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.0)
-    monkeypatch.setattr("wgi.cli.output._SECONDS_A_LINE", 0.0)
-    wgi.write(wgi.Dataset(*slides(20)), tmp_path / "slides")
-    assert run(["fit", str(tmp_path / "slides"), "-m", "softmax", "-o", str(tmp_path / "model.wgi")]) == 0
-    said = [line for line in capsys.readouterr().err.splitlines() if "weights, pass 2: 20 of" in line]
-    assert said == ["Fitting softmax: learning weights, pass 2: 20 of 20 bags"]

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import wgi
 from helpers import literal_moments, random_bags
-from wgi.estimators.base import class_scores, task_of
+from wgi.estimators.inspection import class_scores, task_of
 from wgi.estimators.kernel_ridge import KernelRidgeRegressor
 from wgi.methods.named import METHODS, method_parameters
 from wgi.solvers import L1, GroupL1, Huber, JointProblem, Proximal, solve
@@ -266,7 +266,7 @@ def test_auto_validates_numbers_by_group(rng):
     leaky = [choice["held_out_r2"] for choice in model.fit(bags, y).choices_]
     # Two parts have a fixed, strong regularisation, so they cannot exploit the leak in full.
     assert min(leaky) > 0.6 and np.median(leaky) > 0.8
-    assert max(choice["held_out_r2"] for choice in model.fit(bags, y, groups).choices_) < 0.4
+    assert max(choice["held_out_r2"] for choice in model.fit(bags, y, groups=groups).choices_) < 0.4
 
 
 @pytest.mark.parametrize("y", [[3.0, 5.0], [1.0, 1.0, 4.0], [[0, 1], [1, 0]], [[0, 0], [0, 0], [1, 1]]])

@@ -161,6 +161,42 @@ def test_sixteen_bits_go_in_and_may_be_computed_in(torch, model, dtype):
     np.testing.assert_allclose(narrow.float(), model.decision_function(x), rtol=0.1, atol=0.1)
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("method", ["mean[ordered=true]", "weighted[statistic=mean_var,max_strength=8]"])
+def test_sixteen_bits_add_up_a_long_bag(torch, method, dtype):
+    model = wgi.make_method(method).fit(BAGS, DATA.labels)
+    x = torch.tensor(max(BAGS, key=len)).repeat(6000, 1)[None].to(getattr(torch, dtype))
+    assert x.shape[1] > 65_520
+    expected = model.decision_function(x)
+    assert abs(expected - model[-1].intercept_) > 0.2
+    np.testing.assert_allclose(wgi.to_torch(model).to(x.dtype)(x).float(), expected, rtol=0.03, atol=0.03)
+
+
+def test_autocast_narrows_nothing(torch, model):
+    x, mask = padded(torch, BAGS)
+    module = wgi.to_torch(model).float()
+    with torch.autocast("cpu", torch.bfloat16):
+        found = module(x, mask)
+    assert found.equal(module(x, mask))
+
+
+def test_an_exported_module_takes_other_batches_and_lengths(torch):
+    module = wgi.to_torch(wgi.make_method("weighted", max_strength=8, ordered=True).fit(BAGS, DATA.labels))
+    sizes = {0: torch.export.Dim("n_bags"), 1: torch.export.Dim("length")}
+    exported = torch.export.export(module, padded(torch, BAGS[:4]), dynamic_shapes=[sizes, sizes]).module()
+    x, mask = padded(torch, [bag[:3] for bag in BAGS[:7]])
+    np.testing.assert_allclose(exported(x, mask), module(x, mask), rtol=1e-6)
+
+
+def test_isolated_extremes_get_the_models_own_substitutes(torch):
+    model = wgi.make_method("mean").fit(BAGS, DATA.labels)
+    bags = [bag.copy() for bag in BAGS[:4]]
+    bags[0][0, 0] = -9999
+    bags[1][0, 1] = 1e7
+    with pytest.warns(UserWarning, match="far from its other values"):
+        assert_same_scores(torch, model, bags)
+
+
 @pytest.mark.parametrize("method", ["vote", "mean-var", "mean-cov", "lda", "softmax", "log-cov", "auto"])
 def test_other_methods_are_refused_by_name(torch, method):
     model = wgi.make_method(method).fit(BAGS[:12], DATA.labels[:12])

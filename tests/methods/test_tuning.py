@@ -1,13 +1,12 @@
 """Options in brackets, tuning, and groups in searches."""
 
 import json
-import zipfile
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from sklearn import config_context
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
@@ -15,8 +14,9 @@ import wgi
 from helpers import generated, with_task
 from wgi.cli import run
 from wgi.core.targets import Targets
-from wgi.estimators.base import class_scores
-from wgi.estimators.validation import fit_with_groups, inner_folds
+from wgi.estimators.inspection import class_scores
+from wgi.estimators.routing import fit_with_groups
+from wgi.estimators.validation import inner_folds
 from wgi.methods.brackets import variants
 
 COSTS = [1e-4, 0.03, 10]
@@ -86,26 +86,26 @@ def test_tuning_agrees_with_a_grid_search_on_the_same_folds_and_saves(task, name
     np.testing.assert_allclose(class_scores(loaded, bags), class_scores(plain, bags))
     np.testing.assert_allclose(wgi.explain(loaded, bags).shares, wgi.explain(plain, bags).shares)
     assert loaded.trials_ == tuned.trials_ and hasattr(loaded, "predict_proba") == (task != "regression")
-    wgi.save(plain, tmp_path / "plain")
-    manifests = [
-        json.loads(zipfile.Path(tmp_path / file, "model.json").read_text()) for file in ("tuned", "plain")
-    ]
-    assert [manifest["version"] for manifest in manifests] == [3 if metric is None else 4, 2]
 
 
-def test_with_a_rare_class_the_metric_changes_what_fit_chooses(tmp_path, capsys):
+def test_with_a_rare_class_tuning_goes_by_balanced_accuracy():
     y = np.arange(200) < 16
     bags = np.random.default_rng(0).normal(size=(200, 1, 1)) + y[:, None, None]
-    wgi.write(wgi.Dataset(bags, y), tmp_path / "rare.npz")
-    command = ["fit", str(tmp_path / "rare.npz"), "-o", str(tmp_path / "model"), "-m", "mean", "--json"]
-    command += ["--tune", "class_weight=none,balanced", "--inner-folds", "2"]
-    for more, chosen in (([], None), (["--metric", "balanced-accuracy"], "balanced")):
-        assert run(command + more) == 0
-        printed = capsys.readouterr()
-        assert json.loads(printed.out)["chosen"] == {"class_weight": chosen}
-        assert ("8.0% of the bags" in printed.err and "--metric" in printed.err) == (not more)
-    assert run([*command, "--metric", "rmse"]) != 0
-    assert "choose from accuracy, balanced_accuracy, auc" in capsys.readouterr().err
+    for metric, chosen in ((None, "balanced"), ("accuracy", None)):
+        model = wgi.make_method(
+            "mean", tune={"class_weight": [None, "balanced"]}, inner_folds=2, metric=metric
+        )
+        assert model.fit(bags, y).best_params_ == {"class_weight": chosen}
+    with pytest.raises(ValueError, match="choose from accuracy, balanced_accuracy, auc"):
+        model.set_params(metric="rmse").fit(bags, y)
+
+
+def test_the_auc_of_three_classes_is_that_of_the_probabilities():
+    bags, y = generated(45, n_classes=3)
+    tuned = wgi.make_method("mean", tune={"C": [1]}, inner_folds=3, metric="auc").fit(bags, y)
+    folds = inner_folds(Targets.of(y, 45), None, 3, 0)
+    expected = cross_val_score(wgi.make_method("mean"), bags, y, scoring="roc_auc_ovr", cv=folds)
+    assert tuned.trials_[0]["auc"] == pytest.approx(expected.mean())
 
 
 def test_tuning_sees_neither_the_test_bags_nor_part_of_a_group(monkeypatch):
@@ -183,9 +183,7 @@ def searched(estimator, grid):
 )
 def test_groups_reach_a_search_and_the_method_inside_it(model, monkeypatch):
     seen = []
-    monkeypatch.setattr(
-        wgi.JointSVM, "_validated_start", lambda self, problem, data: seen.append(data.groups)
-    )
+    monkeypatch.setattr(wgi.JointSVM, "_start", lambda self, problem, data: seen.append(data.groups))
     bags, y = generated(24, m=2)
     fit_with_groups(model, bags, y, np.arange(24) // 6)
     assert [np.unique(groups, return_counts=True)[1].tolist() for groups in seen] == [[6, 6], [6, 6], [6] * 4]
@@ -208,5 +206,3 @@ def test_a_comparison_gives_a_search_its_groups_and_reports_its_choice():
     assert voting.fit(data.bags, data.labels, groups=data.groups)[-1].classifier_.n_splits_ == 2
     summary = wgi.evaluate(data, methods, folds=2)
     assert summary["chosen"].tolist() == ["classify__C=2", "C=2"] and summary["auc"].nunique() == 1
-    with pytest.warns(UserWarning, match="groups parameter is ignored"):
-        wgi.evaluate(data, {"plain": methods["outside"].set_params(cv=2)}, folds=2)

@@ -3,31 +3,30 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import clone
 
-from wgi.core.bags import BagsLike
+from wgi.core.bags import Bags, BagsLike
 from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError
 from wgi.core.roc import bias_for_false_positive_rate
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
 from wgi.estimators.base import (
-    BagEstimator,
     ScoringClassifier,
-    Training,
-    checks_labels,
-    class_scores,
-    n_outputs,
-    task_of,
 )
-from wgi.estimators.held_out import refitted
+from wgi.estimators.copies import join_copies
+from wgi.estimators.features import input_description, keep_description
+from wgi.estimators.held_out import (
+    fitted_copy,
+    refitted,
+)
+from wgi.estimators.inspection import class_scores, n_outputs, task_of
 from wgi.estimators.parameters import parameters
-from wgi.estimators.validation import fit_with_groups, inner_folds
+from wgi.estimators.training import Training
+from wgi.estimators.validation import checked_groups, inner_folds
 
 
 @parameters(positional=1)
-class BiasedClassifier(ScoringClassifier, BagEstimator):
+class BiasedClassifier(ScoringClassifier):
     """A two-class model on bags, with a bias B added to its score.
 
     B moves the decision `score + B ≥ 0` along the ROC curve. The model gives no probabilities.
@@ -40,6 +39,7 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
         B, unless `false_positive_rate` is given.
     false_positive_rate : float, optional
         Choose the B that finds the most positives while it keeps to this rate on held-out training bags.
+        A `sample_weight` is for the `estimator`: in the rate, each bag of some weight counts once.
     positive : label, optional
         The class that counts as positive for that rate. By default the one that sorts last.
     folds : int, default=5
@@ -71,31 +71,18 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
     random_state: int | None = 0
     task: str | None = None
 
-    @checks_labels
-    def fit(self, X: BagsLike, y: ArrayLike, groups: Array | None = None) -> Self:
-        """Choose the bias, and fit a copy of `estimator`.
+    @property
+    def _holds_out(self) -> bool:
+        return self.false_positive_rate is not None
 
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The bags.
-        y : array of shape (n_bags,)
-            Two classes.
-        groups : array of shape (n_bags,), optional
-            Bags of one group, such as a patient's, stay on one side of each inner fold.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        bags = self._fit_bags(X)
-        targets = Targets.of(y, len(bags), self.task)
+    def _fit_targets(self, y: Any, n_bags: int) -> Targets:
+        targets = super()._fit_targets(y, n_bags)
         _require_two(targets.task, len(targets.names))
-        self.bias_ = self._choose_bias(bags, y, groups)
-        self.estimator_ = fit_with_groups(clone(self.estimator), bags, y, groups)
-        self.classes_ = self.estimator_.classes_
-        return self
+        return targets
+
+    def _train(self, data: Training) -> None:
+        self.bias_ = self._validated_bias(data) if self._holds_out else self._given_bias()
+        self.estimator_ = fitted_copy(self.estimator, data)
 
     def around_fitted(self, X: BagsLike | None = None, y: Any = None, groups: Array | None = None) -> Self:
         """Choose the bias for an `estimator` that is already fitted, and keep that as it is.
@@ -115,25 +102,31 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
             The fitted estimator.
         """
         _require_two(task_of(self.estimator), n_outputs(self.estimator))
-        self.estimator_, self.classes_ = self.estimator, self.estimator.classes_
         self.n_features_in_ = self.estimator.n_features_in_
-        self.bias_ = self._choose_bias(X, y, groups)
+        keep_description(self, *input_description(self.estimator))
+        if self._holds_out:
+            bags = self._new_input([] if X is None else X)
+            groups = join_copies(bags, checked_groups(groups, len(bags)))
+            self.bias_ = self._validated_bias(self._training(bags, y, np.ones(len(bags)), groups))
+        else:
+            self.bias_ = self._given_bias()
+        self.estimator_ = self.estimator
+        self.classes_ = self.estimator.classes_
+        self.task_ = "classification"
         return self
 
-    def _choose_bias(self, X: BagsLike | None, y: ArrayLike, groups: Array | None) -> float:
-        if self.false_positive_rate is None:
-            if not np.isfinite(self.bias):
-                raise InputError(f"the bias must be a finite number, not {self.bias}")
-            return float(self.bias)
-        bags = self._new_bags([] if X is None else X)
-        targets = Targets.of(y, len(bags), self.task)
-        _require_two(targets.task, len(targets.names))
+    def _given_bias(self) -> float:
+        if not np.isfinite(self.bias):
+            raise InputError(f"the bias must be a finite number, not {self.bias}")
+        return float(self.bias)
+
+    def _validated_bias(self, data: Training) -> float:
+        targets = data.targets
         rate = check_number("the false-positive rate", self.false_positive_rate, allow_zero=True, at_most=1.0)
         names = targets.names.astype(str).tolist()
         if self.positive is not None and str(self.positive) not in names:
             raise InputError(f"the positive class {self.positive!r} is not among the labels {names}")
         sign = -1 if self.positive is not None and str(self.positive) == names[0] else 1
-        data = Training.of(bags, targets, None, groups)
         n_folds = check_count("folds", self.folds, at_least=2)
         folds = inner_folds(targets, data.groups, n_folds, self.random_state)
         if len({code for fold in folds for code in targets.values[fold.test]}) < 2:
@@ -141,8 +134,7 @@ class BiasedClassifier(ScoringClassifier, BagEstimator):
         scores, truth, _ = refitted(self.estimator, data, folds).tested
         return sign * bias_for_false_positive_rate(sign * truth.values, sign * scores[:, 0], rate)
 
-    def _scores(self, X: BagsLike) -> Floats:
-        bags = self._new_bags(X)
+    def _scores(self, bags: Bags) -> Floats:
         return class_scores(self.estimator_, bags) + self.bias_
 
 

@@ -58,10 +58,18 @@ def first_copies(bags: Bags) -> Ints:
             return np.arange(len(bags))
         # Gathering most of the bags would cost more than reading all in place.
         is_read = is_shared if 2 * is_shared.sum() < len(bags) else np.ones(len(bags), dtype=bool)
-        hashes = partial(_hashes, n_features)
-        keys[is_read] += accumulate(hashes, np.append, view_of(bags, is_read), block_scale=4, as_stored=True)
+        keys[is_read] += _leading_hashes(view_of(bags, is_read), n_features)
     _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
     return firsts[codes]
+
+
+def bag_hashes(bags: Bags) -> Array:
+    """64 bits for each bag, which only its copies share, in any data set."""
+    return bags.sizes.astype(np.uint64) + _leading_hashes(bags, bags.n_features)
+
+
+def _leading_hashes(bags: Bags, n_features: int) -> Array:
+    return accumulate(partial(_hashes, n_features), np.append, bags, block_scale=4, as_stored=True)
 
 
 def _hashes(n_features: int, block: Bags) -> Array:

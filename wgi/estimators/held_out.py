@@ -1,17 +1,16 @@
 """Held-out scores: each training bag's scores from a model that was fitted without it.
 
-All that wgi chooses inside the training data, it chooses from these. An estimator says how it fits one
-fold, as a generator with a step for each of its candidates, and `held_out_scores` takes the folds in step:
+All that wgi chooses inside the training data, `best_on_path` chooses from these. An estimator says how it
+fits one fold, as a generator with a step for each candidate, and `held_out_scores` takes the folds in step:
 
     def path(fold):
-        result = None
-        for C in (1, 10, 100):
-            result = solve(problem.replace(C=C, sample_weight=fold.inside(data.costs)), init=result)
+        inside = problem.replace(sample_weight=fold.inside(data.costs))
+        for result in follow_path(inside.replace(C=C) for C in (1, 10, 100)):
             yield result, problem.scores(*result.point)[fold.test]
 
     folds = tuning_folds(data.targets, data.groups, seed)  # folds[:1] is one split
     candidates = held_out_scores(data, folds, map(path, folds))
-    best, losses = best_on_path(candidates, lambda candidate: candidate.loss(problem.loss))
+    best, losses = best_on_path(candidates, lambda candidate: candidate.loss(problem.loss), patience=1)
 
 Nothing is fitted before its scores are asked for, so a search that stops early pays for no more.
 """
@@ -25,8 +24,10 @@ from sklearn.base import clone
 
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import Training, class_scores
-from wgi.estimators.validation import Fold, fit_with_groups
+from wgi.estimators.inspection import class_scores
+from wgi.estimators.routing import fit_with_groups
+from wgi.estimators.training import Training
+from wgi.estimators.validation import Fold
 from wgi.solvers import Loss
 from wgi.solvers.losses import likelihood_loss
 
@@ -37,8 +38,19 @@ Path = Iterable[tuple[Any, Floats]]
 class SelfValidating(Protocol):
     """An estimator that gets held-out scores as it fits, which is all that a part of `auto` must do."""
 
-    def _fit_held_out(self, X: Any, y: Any, *, groups: Array | None, sample_weight: Floats | None) -> Floats:
-        """Fit on all the bags. Returns `HeldOut.scores` in the user's units, for the bags of some weight."""
+    def _fit_input(self, X: Any) -> Any: ...
+
+    def _training(self, X: Any, y: Any, weights: Floats, groups: Array | None) -> Training: ...
+
+    def _train_held_out(self, data: Training) -> Floats:
+        """Train on all the bags. Returns `HeldOut.scores` in the user's units."""
+
+
+class Calibration(NamedTuple):
+    """The least mean negative log-likelihood, and the multiple of the scores at which they have it."""
+
+    loss: float
+    temperature: float
 
 
 class HeldOut(NamedTuple):
@@ -53,9 +65,13 @@ class HeldOut(NamedTuple):
     data: Training
 
     @property
+    def is_tested(self) -> Array:
+        return ~np.isnan(self.scores[:, 0])
+
+    @property
     def tested(self) -> tuple[Floats, Targets, Floats]:
         """The scores, targets and costs of the bags that were held out."""
-        seen = ~np.isnan(self.scores[:, 0])
+        seen = self.is_tested
         return self.scores[seen], self.data.targets[seen], self.data.costs[seen]
 
     def loss(self, loss: Loss) -> float:
@@ -63,28 +79,28 @@ class HeldOut(NamedTuple):
         scores, targets, costs = self.tested
         return float(np.sum(costs @ loss.value(targets.matrix, scores)) / costs.sum())
 
-    def calibrated(self, prior: float) -> tuple[float, float]:
-        """The mean negative log-likelihood, and the scores' multiple, near `prior`, at which it is least."""
-        costs = self.tested[2]
+    def calibrated(self, prior: float) -> Calibration:
+        """With a temperature near `prior`."""
+        costs = self.data.costs[self.is_tested]
         if self.data.targets.task == "regression":
-            return float(self._losses(1.0).sum() / costs.sum()), 1.0
+            return Calibration(float(self._losses(1.0).sum() / costs.sum()), 1.0)
         # A weak prior keeps the multiple finite where every held-out bag is right.
         found = optimize.minimize_scalar(
             lambda log: self._losses(np.exp(log)).sum() + np.square(log - np.log(prior)) / 2,
             bounds=(-3, 4),
             options={"xatol": 1e-3},
         )
-        return float(found.fun / costs.sum()), float(np.exp(found.x))
+        return Calibration(float(found.fun / costs.sum()), float(np.exp(found.x)))
 
     def gain_over(self, other: "HeldOut", prior: float) -> float:
         """How much lower its `calibrated` loss is than `other`'s, in standard errors over bags or groups."""
-        theirs, ours = (one._losses(one.calibrated(prior)[1]) for one in (other, self))
-        gains = theirs - ours
-        costs = self.tested[2]
+        gains = other._losses(other.calibrated(prior).temperature)
+        gains -= self._losses(self.calibrated(prior).temperature)
+        costs = self.data.costs[self.is_tested]
         groups = self.data.groups
         residuals = gains - costs * gains.sum() / costs.sum()
         if groups is not None:
-            residuals = np.bincount(np.unique_inverse(groups[~np.isnan(self.scores[:, 0])])[1], residuals)
+            residuals = np.bincount(np.unique_inverse(groups[self.is_tested]).inverse_indices, residuals)
         return float(gains.sum() / (np.linalg.norm(residuals) or np.finfo(float).eps))
 
     def _losses(self, temperature: float) -> Floats:
@@ -110,20 +126,25 @@ def no_scores(data: Training) -> Floats:
 
 def best_on_path(
     candidates: Iterable[HeldOut],
-    loss: Callable[[HeldOut], float],
+    loss: Callable[[HeldOut], Any],
     *,
+    patience: float = np.inf,
     least_gain: float = 0.0,
-    patience: int = 1,
+    is_flat: Callable[[HeldOut, HeldOut], bool] = lambda candidate, best: False,
     is_trivial: Callable[[HeldOut], bool] = lambda candidate: False,
-) -> tuple[HeldOut | None, list[float]]:
-    """Early stopping: follow the `candidates` while their held-out `loss` falls.
+) -> tuple[HeldOut | None, list[Any]]:
+    """The candidate with the least held-out loss, or the first of them. With `patience`, it may stop early.
 
     Parameters
     ----------
-    least_gain
-        The fraction by which a candidate must lower the best loss so far to take its place.
+    loss
+        A number, or a tuple whose later entries break ties.
     patience
-        How many candidates in a row may fail to do so.
+        How many candidates in a row may fail to take the best one's place.
+    least_gain
+        The fraction by which a candidate must lower the best loss so far to do that.
+    is_flat
+        Marks a candidate that is too much like the best to stop at, since the loss may fall further on.
     is_trivial
         Marks a candidate that gives way to the next whatever their losses.
 
@@ -133,28 +154,34 @@ def best_on_path(
         The chosen candidate, or None if there are none; and the loss of each that was tried.
     """
     best = None
+    loss_to_beat = None
     losses = []
     for candidate in candidates:
         losses.append(loss(candidate))
-        if best is None or is_trivial(best) or losses[-1] < (1 - least_gain) * losses[best.place]:
+        if best is None or is_trivial(best) or losses[-1] < loss_to_beat:
             best = candidate
-        elif candidate.place - best.place >= patience:
+            loss_to_beat = (1 - least_gain) * losses[-1] if least_gain else losses[-1]
+        elif candidate.place - best.place >= patience and not is_flat(candidate, best):
             break
     return best, losses
 
 
 def refitted(
-    template: Any, data: Training, folds: Sequence[Fold], as_y: Any = np.asarray, predict: bool = False
+    template: Any,
+    data: Training,
+    folds: Sequence[Fold],
+    as_y: Any = np.asarray,
+    keep: Callable[[Any, Any], Any] = lambda model, tested: None,
 ) -> HeldOut:
     """The held-out scores of any estimator, from a `fitted_copy` for each of one or more `folds`.
 
-    The copies may be large, so `models` holds only their predictions, and those if asked to `predict`.
+    The copies may be large, so `models` holds only what `keep` takes from each and its held-out bags.
     """
 
     def path(fold: Fold) -> Path:
         model = fitted_copy(template, data.subset(fold.train), as_y)
         tested = data.X[fold.test]
-        return [(model.predict(tested) if predict else None, class_scores(model, tested))]
+        return [(keep(model, tested), class_scores(model, tested))]
 
     return next(held_out_scores(data, folds, map(path, folds)))
 

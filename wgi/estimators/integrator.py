@@ -1,6 +1,6 @@
 """Bags to vectors, and the weightings for that: anything with `fit` and `instance_weights`."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,22 +9,24 @@ from sklearn.base import TransformerMixin, clone
 from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike, as_bags
 from wgi.core.checks import check_number
+from wgi.core.errors import InputError
 from wgi.core.integration import BLOCK_SCALE, column_names, integrate, output_length
-from wgi.core.labels import checked_weights, without_weightless
+from wgi.core.labels import without_weightless
 from wgi.core.scaling import rounding_noise
 from wgi.core.types import Array, Floats
 from wgi.core.weights import checked_head, linear_weights, unweighted_head
-from wgi.estimators.base import BagEstimator, fit_weighted, without_overflow
+from wgi.estimators.base import Estimator, rows_by_block, without_overflow
 from wgi.estimators.parameters import parameters
-from wgi.estimators.validation import checked_groups
-from wgi.solvers.lda import solve_lda
+from wgi.estimators.routing import fit_weighted
+from wgi.solvers import solve_lda
+from wgi.solvers.user_code import loaded
 
 # The pooled vectors, and the copies that a classifier after this step will make.
 _COPIES = 3
 
 
 @parameters(positional=2)
-class GaussianIntegrator(TransformerMixin, BagEstimator):
+class GaussianIntegrator(TransformerMixin, Estimator):
     r"""Pool each bag into one vector: its weighted mean, variance or covariance.
 
     .. math:: \mu = A\omega, \qquad
@@ -64,43 +66,19 @@ class GaussianIntegrator(TransformerMixin, BagEstimator):
     On Weighted Gaussian Integration of Feature Bags (2015).
     """
 
-    noise_: Floats | None = None
-
     statistic: str = "mean_var"
     weighting: Any = None
     as_printed: bool = False
     epsilon: float = 0.1
 
-    def fit(self, X: BagsLike, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Fit the weighting, and find any columns of noise.
-
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The bags.
-        y : array of shape (n_bags,) or (n_bags, n_scores), optional
-            The targets, for a weighting that learns from them.
-        sample_weight : array of shape (n_bags,), optional
-            A weight of k counts a bag k times, so 0 leaves it out.
-        groups : array of shape (n_bags,), optional
-            For a weighting that validates inside its training bags.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        bags = self._fit_bags(X)
+    def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
         output_length(bags, self.statistic, 1, _COPIES)
-        weights = checked_weights(sample_weight, len(bags))
-        groups = checked_groups(groups, len(bags))
         targets = y if y is None or weights.all() else np.asarray(y)
         weights, bags, y, groups = without_weightless(weights, bags, targets, groups)
-        self.weighting_ = None if self.weighting is None else clone(self.weighting, safe=False)
-        if self.weighting_ is not None:
-            fit_weighted(self.weighting_, bags, y, weights, groups)
+        self.weighting_ = None
+        if self.weighting is not None:
+            self.weighting_ = fit_weighted(_unfitted(self.weighting), bags, y, weights, groups)
         self.noise_ = self._noise(bags)
-        return self
 
     def _noise(self, bags: Bags) -> Floats | None:
         """The range (2, d) of each column that is noise, and NaN for the others."""
@@ -127,7 +105,7 @@ class GaussianIntegrator(TransformerMixin, BagEstimator):
         ndarray of shape (n_instances, n_heads)
             A row for each instance, bag after bag.
         """
-        bags = self._new_bags(X)
+        bags = self._new_input(X)
         weights = uniform_weights(bags) if self.weighting_ is None else self.weighting_.instance_weights(bags)
         return np.asarray(weights, dtype=np.float64).reshape(len(weights), -1)
 
@@ -144,7 +122,7 @@ class GaussianIntegrator(TransformerMixin, BagEstimator):
         ndarray of shape (n_bags, n_pooled_features)
             Each head's statistic in turn.
         """
-        pooled = without_overflow(self._pool_all, self._new_bags(X))
+        pooled = without_overflow(self._pool_all, self._new_input(X))
         if self.noise_ is not None:
             low, high = self.noise_
             np.copyto(pooled, (low + high) / 2, where=(low <= pooled) & (pooled <= high))
@@ -173,7 +151,7 @@ class GaussianIntegrator(TransformerMixin, BagEstimator):
             return self._pool(bags)
         # Weigh and pool each block while it is at hand, so that the weights are never held whole.
         length = output_length(bags, self.statistic, self.instance_weights(bags[:1].load()).shape[1])
-        return self._rows(self._pool, bags, length, block_scale=BLOCK_SCALE)
+        return rows_by_block(self._pool, bags, length, block_scale=BLOCK_SCALE)
 
     def _pool(self, bags: Bags) -> Floats:
         return self._integrate(bags, None if self.weighting_ is None else self.instance_weights(bags))
@@ -182,7 +160,17 @@ class GaussianIntegrator(TransformerMixin, BagEstimator):
         return integrate(bags, self.statistic, weights, self.as_printed, epsilon=self.epsilon)
 
 
-class LinearWeighting(BagEstimator):
+def _unfitted(weighting: Any) -> Any:
+    """A copy to fit, or what a user's file defines."""
+    found = clone(loaded(weighting), safe=False)
+    if not (hasattr(found, "fit") and hasattr(found, "instance_weights")):
+        raise InputError(
+            f"the weighting {weighting!r} needs the methods fit(bags, y) and instance_weights(bags)"
+        )
+    return found
+
+
+class LinearWeighting(Estimator):
     r"""Fixed linear weights, used exactly as given.
 
     .. math:: \omega = (A^\top q + c 1) / \eta
@@ -211,23 +199,8 @@ class LinearWeighting(BagEstimator):
         q = q.reshape(n_features, -1)
         return q, np.broadcast_to(c, q.shape[1]).copy()
 
-    def fit(self, X: BagsLike, y: Any = None) -> Self:
-        """Check that `q` and `c` suit the bags.
-
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The bags.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        self.q_, self.c_ = self._head(self._fit_bags(X).n_features)
-        return self
+    def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
+        self.q_, self.c_ = self._head(bags.n_features)
 
     def instance_weights(self, X: BagsLike) -> Floats:
         """Compute each head's weights. This needs no `fit`.
@@ -242,11 +215,11 @@ class LinearWeighting(BagEstimator):
         ndarray of shape (n_instances, n_heads)
             A row for each instance, bag after bag.
         """
-        bags = as_bags(X)
+        bags = self._new_input(X) if hasattr(self, "q_") else as_bags(X)
         return linear_weights(bags, *self._head(bags.n_features))
 
 
-class LDAWeighting(BagEstimator):
+class LDAWeighting(Estimator):
     r"""The linear weights that best separate the classes' weighted means, by Fisher's criterion.
 
     .. math:: r = [q; c] = \arg\max_r \frac{r^\top S_\text{between}\, r}{r^\top S_\text{within}\, r}
@@ -284,32 +257,14 @@ class LDAWeighting(BagEstimator):
         self.shrinkage = shrinkage
         self.anchor = anchor
 
-    def fit(self, X: BagsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Solve the generalized eigenproblem.
-
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The bags.
-        y : array of shape (n_bags,) or (n_bags, n_labels)
-            Classes, or a 0/1 matrix of labels.
-        sample_weight : array of shape (n_bags,), optional
-            A weight of k counts a bag k times, so 0 leaves it out.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
+    def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
         anchor = check_number("anchor", self.anchor, allow_zero=True)
-        bags = self._fit_bags(X)
-        found = solve_lda(bags, y, self.n_heads, self.shrinkage, sample_weight=sample_weight)
+        found = solve_lda(bags, y, self.n_heads, self.shrinkage, sample_weight=weights)
         r = found.r + anchor * unweighted_head(bags.n_features)[:, None]
         r /= np.linalg.norm(r, axis=0)
         self.q_ = r[:-1]
         self.c_ = r[-1]
         self.ratios_ = found.ratios
-        return self
 
     def instance_weights(self, X: BagsLike) -> Floats:
         """Compute each head's weights, (Aᵀq + c)/η.
@@ -324,4 +279,4 @@ class LDAWeighting(BagEstimator):
         ndarray of shape (n_instances, n_heads)
             A row for each instance, bag after bag.
         """
-        return linear_weights(self._new_bags(X), self.q_, self.c_)
+        return linear_weights(self._new_input(X), self.q_, self.c_)

@@ -1,92 +1,38 @@
 """The linear models that learn their weighting: the joint problem as estimators."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from wgi.core._engine.process_state import recording_warnings
 from wgi.core.bags import Bags, BagsLike
-from wgi.core.errors import InputError
-from wgi.core.integration import integrate
 from wgi.core.types import Floats
-from wgi.core.weights import canonical_heads, linear_weights, unweighted_head
 from wgi.estimators.base import (
-    BagModel,
     ScoringClassifier,
     ScoringRegressor,
-    Training,
-    checks_labels,
 )
-from wgi.estimators.held_out import Path, best_on_path, held_out_scores
+from wgi.estimators.held_out import (
+    best_on_path,
+)
+from wgi.estimators.joint_model import JointModel
 from wgi.estimators.parameters import parameters
-from wgi.estimators.validation import Fold, tuning_folds
-from wgi.solvers import JointProblem, Loss, Result, Status, solve
-from wgi.solvers._common.starts import can_hide_instances
+from wgi.estimators.training import Training
+from wgi.estimators.validated import Validation
+from wgi.estimators.validation import tuning_folds
+from wgi.solvers import JointProblem, Loss, Result, solve
 from wgi.solvers.losses import named_loss
 from wgi.solvers.penalties import Terms
 
 # A head has 2m unknowns, which can separate about 4m bags by noise alone.
 _MOST_BAGS_A_FEATURE = 4
-
-
-class JointModel(BagModel):
-    """The scores, weights and shares of a solution of the joint problem."""
-
-    def _keep(self, data: Training, problem: JointProblem, result: Result, point: Any = None) -> None:
-        """`point` is the result's for the bags of `data`, where the problem's are others."""
-        if not all(np.isfinite(part).all() for part in result.point):
-            raise InputError(f"the solver {result.solver} {Status.FAILED}: its point holds NaN or infinity")
-
-        means = problem.pool(unweighted_head(problem.n_features))[:, :, 0]
-        w, r = (point or result.point)[:2]
-        heads = canonical_heads(r, np.average(means, 0, data.weights))
-        self.q_ = heads[:-1]
-        self.c_ = heads[-1]
-        w = w * np.einsum("ij,ij->j", r, heads)
-        self.w_, self.intercept_ = data.units.restored(w, -result.b)
-        self.result_ = result
-        self.n_iter_ = result.n_iter
-
-    def instance_weights(self, X: BagsLike) -> Floats:
-        """Compute each head's weights, (Aᵀq + c)/η.
-
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The bags.
-
-        Returns
-        -------
-        ndarray of shape (n_instances_in_all, n_heads)
-            They may be negative.
-        """
-        return linear_weights(self._new_bags(X), self.q_, self.c_)
-
-    def instance_contributions(self, X: BagsLike) -> Floats:
-        """Compute each instance's exact share of each of its bag's scores.
-
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The bags.
-
-        Returns
-        -------
-        ndarray of shape (n_instances_in_all, n_scores)
-            A bag's shares and `intercept_` add up to its scores.
-        """
-        bags = self._new_bags(X)
-        return self._rows(
-            partial(_shares, self.w_, self.q_, self.c_), bags, len(self.w_), row_an_instance=True
-        )
-
-    def _scores(self, X: BagsLike) -> Floats:
-        bags = self._new_bags(X)
-        return self._rows(partial(_totals, self.w_, self.q_, self.c_), bags, len(self.w_)) + self.intercept_
+# In smaller bags no instance is rare enough to vanish from the mean.
+_LEAST_BAG_SIZE = 50
+# A start from second moments costs m³ a bag.
+_MOST_FEATURES = 1024
+_STARTS = ("unweighted", "lda")
 
 
 @parameters(positional=3)
@@ -107,31 +53,11 @@ class _Joint(JointModel):
     warm_start: bool = False
     random_state: int | None = 0
 
-    start_: str | None = None
+    @property
+    def _holds_out(self) -> bool:
+        return isinstance(self.init, str) and self.init == "validated"
 
-    @checks_labels
-    def fit(
-        self, X: BagsLike, y: Any, sample_weight: ArrayLike | None = None, *, groups: ArrayLike | None = None
-    ) -> Self:
-        """Solve the joint problem on the bags.
-
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The training bags.
-        y : array of shape (n_bags,) or (n_bags, n_scores)
-            Classes, a 0/1 matrix of labels, or for a regressor numbers.
-        sample_weight : array of shape (n_bags,), optional
-            Each bag's weight in the loss. A weight of 0 leaves it out.
-        groups : array of shape (n_bags,), optional
-            Bags of one group, such as a patient's, stay on one side of each inner fold.
-
-        Returns
-        -------
-        self
-            The fitted model.
-        """
-        data = self._training(self._fit_bags(X), y, sample_weight, groups)
+    def _train(self, data: Training) -> None:
         problem = JointProblem(
             data.X,
             data.targets,
@@ -145,38 +71,38 @@ class _Joint(JointModel):
             loss=self.loss,
             ridge=self.ridge,
         )
-        previous = getattr(self, "result_", None) if self.warm_start else None
-        fits = previous is not None and previous.w.shape[:2] == (problem.n_scores, problem.n_features)
-        init = previous if fits else self.init
-        self.start_ = None
-        if isinstance(init, str) and init == "validated":
-            init = self.start_ = self._validated_start(problem, data)
+        init = self._start(problem, data)
         result = solve(
             problem, self.solver, self.tol, self.max_iter, init, self.random_state, self.time_limit
         )
         self._keep(data, problem, result)
-        return self
+
+    def _start(self, problem: JointProblem, data: Training) -> Any:
+        self.start_: str | None = None
+        previous = getattr(self, "result_", None) if self.warm_start else None
+        if previous is not None and previous.w.shape[:2] == (problem.n_scores, problem.n_features):
+            return previous
+        if not self._holds_out:
+            return self.init
+        if self.solver is None and self.time_limit is None and _start_matters(problem):
+            self.start_ = self._validated_start(problem, data)
+        return self.start_
 
     def _validated_start(self, problem: JointProblem, data: Training) -> str | None:
         """The start with the least held-out loss, or None to leave it to the solver.
 
         The objective cannot choose: on wide bags the lower one is often the closer fit to noise.
         """
-        if self.solver is not None or self.time_limit is not None or not _start_matters(problem):
-            return None
 
-        def path(fold: Fold) -> Path:
-            inside = problem.replace(sample_weight=fold.inside(data.costs))
-            for start in ("unweighted", "lda"):
-                result = solve(inside, None, self.tol, self.max_iter, start, self.random_state)
-                yield start, problem.scores(*result.point)[fold.test]
+        def from_each_start(inside: JointProblem) -> Iterator[Result]:
+            for start in _STARTS:
+                yield solve(inside, None, self.tol, self.max_iter, start, self.random_state)
 
-        folds = tuning_folds(data.targets, data.groups, self.random_state)
+        validation = Validation(problem, data, tuning_folds(data.targets, data.groups, self.random_state))
         # The heuristic is undefined on some bags. Any other fault or warning recurs in the final solve.
         with suppress(ValueError), recording_warnings():
-            candidates = held_out_scores(data, folds, map(path, folds))
-            best, _ = best_on_path(candidates, lambda candidate: candidate.loss(problem.loss))
-            return None if best is None else best.models[0]
+            best, _ = best_on_path(validation.candidates(from_each_start), lambda one: one.loss(problem.loss))
+            return None if best is None else _STARTS[best.place]
         return None
 
 
@@ -188,6 +114,11 @@ def _start_matters(problem: JointProblem) -> bool:
         and problem.n_bags / _MOST_BAGS_A_FEATURE <= problem.n_features
         and can_hide_instances(problem.bags)
     )
+
+
+def can_hide_instances(bags: Bags) -> bool:
+    """Whether a start from the second moments is both worth its cost and affordable."""
+    return bags.n_features <= _MOST_FEATURES and bool(np.median(bags.sizes) >= _LEAST_BAG_SIZE)
 
 
 @parameters(positional=3)
@@ -336,14 +267,3 @@ class JointRegressor(ScoringRegressor, _Joint):
 
     loss: str | Loss = "squared"
     standardize_targets: bool = False
-
-
-def _shares(w: Floats, q: Floats, c: Floats, block: Bags) -> Floats:
-    return np.einsum("ltk,tk->tl", block.instances @ w, linear_weights(block, q, c))
-
-
-def _totals(w: Floats, q: Floats, c: Floats, block: Bags) -> Floats:
-    if w.shape[2] > len(w):
-        # With more heads than scores, adding up the shares is less work than pooling each head.
-        return np.add.reduceat(_shares(w, q, c, block), block.offsets[:-1])
-    return integrate(block, "mean", linear_weights(block, q, c)) @ w.transpose(2, 1, 0).reshape(-1, len(w))

@@ -1,13 +1,23 @@
 """Kernel least squares on pooled vectors that tunes itself in closed form."""
 
-from typing import Any, Self
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from wgi.core.kernels import gaussian_kernel, inverse_root, squared_distances
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import ScoringClassifier, ScoringRegressor, VectorModel
+from wgi.estimators.base import (
+    Model,
+    ScoringClassifier,
+    ScoringRegressor,
+)
+from wgi.estimators.held_out import (
+    HeldOut,
+    best_on_path,
+)
+from wgi.estimators.training import Training
 
 # In units of one over the mean squared distance between vectors.
 _GAMMAS = (0.25, 1.0, 4.0)
@@ -15,64 +25,50 @@ _RIDGES = 10.0 ** np.arange(-3, 1.1, 0.5)
 _ROWS_A_BLOCK = 4096
 
 
-class _KernelRidge(VectorModel):
+class _Fit(NamedTuple):
+    gamma: float
+    ridge: float
+    dual_coef: Floats
+    intercept: Floats
+
+
+class _KernelRidge(Model):
     """Least squares with a Gaussian kernel, whose width and ridge are chosen by exact leave-one-out error.
 
     Given `groups`, it leaves out a group at a time. Above `n_landmarks` rows it uses that many as centres.
     `held_out_scores_` are the chosen model's scores for the rows of some weight, had it not seen them.
     """
 
+    _takes_bags = False
+
     def __init__(self, *, n_landmarks: int = 1000, random_state: int | None = 0) -> None:
         self.n_landmarks = n_landmarks
         self.random_state = random_state
 
-    def fit(
-        self, X: ArrayLike, y: Any, groups: Array | None = None, sample_weight: Floats | None = None
-    ) -> Self:
-        data = self._fit_rows(X, y, sample_weight, groups)
-        rows = data.X
-        targets = data.targets.matrix
-        weights = data.weights
-        masses = weights / weights.sum()
-        roots = np.sqrt(weights)[:, None]
-        chosen = np.sort(np.random.default_rng(self.random_state).permutation(len(rows))[: self.n_landmarks])
-        self.landmarks_ = rows[chosen]
-        distances = squared_distances(rows, self.landmarks_)
-        typical = float(masses @ distances @ weights[chosen] / weights[chosen].sum())
-        # The distances between equal rows are the rounding errors of their squared lengths.
-        if typical <= 1e-13 * (1 + masses @ np.einsum("ij,ij->i", rows, rows)):
-            typical = 1.0
-        blocks = _group_members(data.groups)
-        centred = roots * (targets - masses @ targets)
-        least = np.inf
-        for gamma in np.array(_GAMMAS) / typical:
-            kernel = np.exp(-gamma * distances)
-            values, vectors, to_coef = _spectrum(kernel, chosen, weights)
-            projected = vectors.T @ centred
-            squares = np.square(vectors)
-            for ridge in _RIDGES:
-                kept = values / (values + ridge)
-                residuals = centred - vectors @ (kept[:, None] * projected)
-                errors = _held_out_errors(residuals, vectors, squares, kept, masses, blocks)
-                # A classifier's score beyond its target is no mistake.
-                mistakes = errors if self.task_ == "regression" else np.maximum(errors * targets, 0.0)
-                if (loss := np.square(mistakes).sum()) < least:
-                    least = loss
-                    self.gamma_ = float(gamma)
-                    self.ridge_ = float(ridge)
-                    held_out = targets - errors / roots
-                    coef = to_coef @ (projected / (values + ridge)[:, None])
-                    intercept = masses @ targets - masses @ kernel @ coef
-        coef, self.intercept_ = data.units.restored(coef.T, intercept)
+    @property
+    def _holds_out(self) -> bool:
+        return True
+
+    def _train(self, data: Training) -> None:
+        self._train_held_out(data)
+
+    def _train_held_out(self, data: Training) -> Floats:
+        """Train, and return `held_out_scores_`; see `SelfValidating`."""
+        data = data.normalized()
+        order = np.random.default_rng(self.random_state).permutation(len(data.X))
+        chosen = np.sort(order[: self.n_landmarks])
+        self.landmarks_ = data.X[chosen]
+        best, _ = best_on_path(_candidates(data, chosen), _squared_error)
+        assert best is not None
+        (fit,) = best.models
+        self.gamma_ = fit.gamma
+        self.ridge_ = fit.ridge
+        coef, self.intercept_ = data.units.restored(fit.dual_coef.T, fit.intercept)
         self.dual_coef_ = np.ascontiguousarray(coef.T)
-        self.held_out_scores_ = data.in_given_units(held_out)
-        return self
+        self.held_out_scores_ = data.in_given_units(best.scores)
+        return self.held_out_scores_
 
-    def _fit_held_out(self, X: ArrayLike, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Floats:
-        """Fit, and return `held_out_scores_`; see `SelfValidating`."""
-        return self.fit(X, y, groups, sample_weight).held_out_scores_
-
-    def _row_scores(self, rows: Floats) -> Floats:
+    def _scores(self, rows: Floats) -> Floats:
         parts = np.array_split(rows, 1 + len(rows) // _ROWS_A_BLOCK)
         scores = [gaussian_kernel(part, self.landmarks_, self.gamma_) @ self.dual_coef_ for part in parts]
         return np.concatenate(scores) + self.intercept_
@@ -84,6 +80,46 @@ class KernelRidgeClassifier(ScoringClassifier, _KernelRidge):
 
 class KernelRidgeRegressor(ScoringRegressor, _KernelRidge):
     """Fits numbers."""
+
+
+def _candidates(data: Training, chosen: Array) -> Iterator[HeldOut]:
+    """Each width and ridge, with the `chosen` rows as centres. One fit gives all its held-out scores."""
+    rows = data.X
+    targets = data.targets.matrix
+    weights = data.weights
+    masses = weights / weights.sum()
+    roots = np.sqrt(weights)[:, None]
+    distances = squared_distances(rows, rows[chosen])
+    typical = float(masses @ distances @ weights[chosen] / weights[chosen].sum())
+    # The distances between equal rows are the rounding errors of their squared lengths.
+    if typical <= 1e-13 * (1 + masses @ np.einsum("ij,ij->i", rows, rows)):
+        typical = 1.0
+    blocks = _group_members(data.groups)
+    mean_target = masses @ targets
+    centred = roots * (targets - mean_target)
+    places = count()
+    for gamma in np.array(_GAMMAS) / typical:
+        kernel = np.exp(-gamma * distances)
+        mean_kernel = masses @ kernel
+        values, vectors, to_coef = _spectrum(kernel, chosen, weights)
+        projected = vectors.T @ centred
+        squares = np.square(vectors)
+        for ridge in _RIDGES:
+            kept = values / (values + ridge)
+            residuals = centred - vectors @ (kept[:, None] * projected)
+            errors = _held_out_errors(residuals, vectors, squares, kept, masses, blocks)
+            coef = to_coef @ (projected / (values + ridge)[:, None])
+            fit = _Fit(float(gamma), float(ridge), coef, mean_target - mean_kernel @ coef)
+            yield HeldOut(next(places), (fit,), targets - errors / roots, data)
+
+
+def _squared_error(candidate: HeldOut) -> float:
+    targets = candidate.data.targets
+    errors = targets.matrix - candidate.scores
+    if targets.task != "regression":
+        # A classifier's score beyond its target is no mistake.
+        errors = np.maximum(errors * targets.matrix, 0.0)
+    return float(np.sum(candidate.data.weights @ np.square(errors)))
 
 
 def _spectrum(kernel: Floats, chosen: Array, weights: Floats) -> tuple[Floats, Floats, Floats]:

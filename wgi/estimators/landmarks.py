@@ -1,7 +1,7 @@
 """Pooling a bag by how its instances lie among landmarks drawn from the training instances."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import TransformerMixin
@@ -11,40 +11,39 @@ from wgi.core._engine.passes import collect
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.integration import integrate
 from wgi.core.kernels import gaussian_kernel, inverse_root, squared_distances
-from wgi.core.labels import checked_weights
 from wgi.core.scaling import instance_spread
-from wgi.core.types import Floats
-from wgi.estimators.base import BagEstimator
+from wgi.core.types import Array, Floats
+from wgi.estimators.base import (
+    Estimator,
+)
 
 
-class _LandmarkPooling(TransformerMixin, BagEstimator):
+class _LandmarkPooling(TransformerMixin, Estimator):
     def __init__(self, *, n_landmarks: int = 400, random_state: int | None = 0) -> None:
         self.n_landmarks = n_landmarks
         self.random_state = random_state
 
-    def fit(self, X: BagsLike, y: Any = None, sample_weight: Floats | None = None) -> Self:
-        bags = self._fit_bags(X).load()
+    def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
+        bags = bags.load()
         # A bag's claim on the landmarks is its weight, whatever its size.
         keys = np.random.default_rng(self.random_state).exponential(size=bags.n_instances)
-        keys *= np.repeat(bags.sizes / checked_weights(sample_weight, len(bags)), bags.sizes)
+        keys *= np.repeat(bags.sizes / weights, bags.sizes)
         self.landmarks_ = np.asarray(bags.instances[np.argsort(keys)[: self.n_landmarks]])
-        return self
 
     def _against_landmarks(self, X: BagsLike, function: Any, **options: float) -> Bags:
         """Bags, never held whole, whose instances are `function(instances, landmarks)`."""
         mapping = partial(_on_instances, partial(function, landmarks=self.landmarks_, **options))
-        return MappedBags(self._new_bags(X), mapping, len(self.landmarks_))
+        return MappedBags(self._new_input(X), mapping, len(self.landmarks_))
 
 
 class KernelMean(_LandmarkPooling):
     """Each bag's mean of Nyström features of a Gaussian kernel, which sees the whole distribution."""
 
-    def fit(self, X: BagsLike, y: Any = None, sample_weight: Floats | None = None) -> Self:
-        super().fit(X, y, sample_weight)
-        spread = instance_spread(self._new_bags(X), sample_weight)
+    def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
+        super()._fit(bags, y, weights, groups)
+        spread = instance_spread(bags, weights)
         self.gamma_ = float(spread.count / (spread.squares.sum() or 1.0))
         self.whitening_ = inverse_root(gaussian_kernel(self.landmarks_, self.landmarks_, self.gamma_))
-        return self
 
     def transform(self, X: BagsLike) -> Floats:
         kernel = self._against_landmarks(X, gaussian_kernel, gamma=self.gamma_)

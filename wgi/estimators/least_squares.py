@@ -1,6 +1,6 @@
 """The least-squares linear discriminant, on plain vectors."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,10 +8,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from wgi.core.errors import InputError
 from wgi.core.types import Floats
-from wgi.estimators.base import ScoringClassifier, VectorModel, checks_labels
+from wgi.estimators.base import ScoringClassifier
+from wgi.estimators.training import Training
 
 
-class LeastSquaresClassifier(ScoringClassifier, VectorModel):
+class LeastSquaresClassifier(ScoringClassifier):
     """The least-squares linear discriminant, on vectors.
 
     .. math:: W = X^+ T
@@ -41,29 +42,13 @@ class LeastSquaresClassifier(ScoringClassifier, VectorModel):
     Bishop, Pattern Recognition and Machine Learning (2006), section 4.1.
     """
 
+    _takes_bags = False
+
     def __init__(self, *, class_weight: Any = None, task: str | None = None) -> None:
         self.class_weight = class_weight
         self.task = task
 
-    @checks_labels
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Solve the weighted least-squares problem.
-
-        Parameters
-        ----------
-        X : array of shape (n_samples, n_features)
-            The vectors.
-        y : array of shape (n_samples,) or (n_samples, n_labels)
-            Classes, or a 0/1 matrix of labels.
-        sample_weight : array of shape (n_samples,), optional
-            A weight of k counts a row k times.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        data = self._fit_rows(X, y, sample_weight)
+    def _train(self, data: Training) -> None:
         rows = data.X
         weights = data.costs
         targets = data.targets.matrix
@@ -79,7 +64,9 @@ class LeastSquaresClassifier(ScoringClassifier, VectorModel):
         centred *= roots
         coef = np.linalg.lstsq(centred, (targets - target_mean) * roots)[0].T.copy()
         self.coef_, self.intercept_ = data.units.restored(coef, target_mean - coef @ (rows[0] + shift))
-        return self
+
+    def _scores(self, rows: Floats) -> Floats:
+        return rows @ self.coef_.T + self.intercept_
 
     def confidences(self, X: ArrayLike) -> Floats:
         """Compute the outputs of the fit to one-hot targets.

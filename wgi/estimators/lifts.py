@@ -5,22 +5,24 @@ Both are fitted on a sample, and transform large or on-disk bags block by block.
 """
 
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy import linalg
 from sklearn import get_config
 
 from wgi.core._engine.lazy import MappedBags, map_instances
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.sampling import rows_at, spaced_bags, spaced_places
 from wgi.core._engine.segments import equal_size_batches
-from wgi.core.bags import Bags, BagsLike
+from wgi.core.bags import Bags
 from wgi.core.checks import check_count, check_number
+from wgi.core.eigen import leading_eigenpairs
 from wgi.core.kernels import gaussian_kernel, gaussian_spans, inverse_root
-from wgi.core.types import Floats
-from wgi.estimators.base import require_moderate
+from wgi.core.labels import without_weightless
+from wgi.core.types import Array, Floats
+from wgi.estimators.base import (
+    require_moderate,
+)
 from wgi.estimators.parameters import parameters
 from wgi.estimators.preprocessing import BagTransformer, signed_axes
 
@@ -78,8 +80,8 @@ class KernelLift(BagTransformer):
     n_landmarks: int = 512
     random_state: int | None = 0
 
-    def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        weights, bags = self._fit_weighed_bags(X, sample_weight)
+    def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
+        weights, bags = without_weightless(weights, bags)
         usual = float(np.clip(_GAMMA_TIMES_FEATURES / bags.n_features, *_GAMMA_RANGE))
         gamma = check_number("gamma", usual if self.gamma is None else self.gamma)
         n_landmarks = check_count("n_landmarks", self.n_landmarks)
@@ -101,16 +103,14 @@ class KernelLift(BagTransformer):
         self.mean_ = claims @ kernel
         kernel -= self.mean_
         kernel *= np.sqrt(claims)[:, None]
-        leading = (max(0, len(whitening) - n_components), len(whitening) - 1)
-        variances, directions = linalg.eigh(
-            whitening.T @ (kernel.T @ kernel) @ whitening, subset_by_index=leading, driver="evx"
+        variances, directions = leading_eigenpairs(
+            whitening.T @ (kernel.T @ kernel) @ whitening, n_components
         )
-        count = int(np.count_nonzero(variances > _LEAST_FRACTION * variances[-1])) or 1
-        total = variances[-count:].sum()
+        count = int(np.count_nonzero(variances > _LEAST_FRACTION * variances[0])) or 1
+        total = variances[:count].sum()
         # Instances that are all alike lift to zero.
         length = np.sqrt(total) if total > 1e-20 else np.inf
-        self.components_ = signed_axes((whitening @ directions[:, ::-1][:, :count]).T / length)
-        return self
+        self.components_ = signed_axes((whitening @ directions[:, :count]).T / length)
 
     def _mapped(self, bags: Bags) -> Bags:
         if not get_config()["assume_finite"]:
@@ -178,8 +178,8 @@ class HalfWhiten(BagTransformer):
         self.constant = constant
         self.epsilon = epsilon
 
-    def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        weights, bags = self._fit_weighed_bags(X, sample_weight)
+    def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
+        weights, bags = without_weightless(weights, bags)
         constant = check_number("constant", self.constant, allow_zero=True)
         require_memory(
             4.0 * bags.n_features**2, f"Whitening {bags.n_features:,} features", "Use KernelLift first."
@@ -191,7 +191,8 @@ class HalfWhiten(BagTransformer):
         starts = sample.offsets[:-1]
         claims = np.repeat(masses / sample.sizes, sample.sizes)
         unit = float(claims @ np.square(sample.instances).sum(axis=1)) or 1.0
-        self.constant_, self.epsilon_ = constant * np.sqrt(unit), check_number("epsilon", self.epsilon) * unit
+        self.constant_ = constant * np.sqrt(unit)
+        self.epsilon_ = check_number("epsilon", self.epsilon) * unit
 
         rows = _half_whitened(self.constant_, self.epsilon_, 1.0, sample)
         mean = (rows * claims[:, None]).T @ rows
@@ -205,7 +206,6 @@ class HalfWhiten(BagTransformer):
         median = np.quantile(squares, 0.5, weights=masses, method="inverted_cdf")
         usable = [size for size in (median, squares.max()) if size > 1e-12 * np.vdot(mean, mean)]
         self.scale_ = float(usable[0] ** -0.25) if usable else 1.0
-        return self
 
     def _mapped(self, bags: Bags) -> Bags:
         if not isinstance(bags, MappedBags):

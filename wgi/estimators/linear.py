@@ -4,11 +4,9 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression, LogisticRegression, Perceptron, Ridge
 from sklearn.svm import LinearSVC
-from sklearn.utils.metaestimators import available_if
 
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.process_state import blas_threads, ignoring_warnings
@@ -16,10 +14,19 @@ from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError
 from wgi.core.scaling import Spread
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import LogOddsClassifier, ScoringRegressor, Training, VectorModel, checks_labels
-from wgi.estimators.held_out import Path, best_on_path, held_out_scores
+from wgi.estimators.base import (
+    Model,
+    ScoringClassifier,
+    ScoringRegressor,
+)
+from wgi.estimators.held_out import (
+    Path,
+    best_on_path,
+    held_out_scores,
+)
 from wgi.estimators.least_squares import LeastSquaresClassifier
 from wgi.estimators.parameters import parameters
+from wgi.estimators.training import Training
 from wgi.estimators.validation import Fold, tuning_folds
 from wgi.solvers.losses import Squared
 
@@ -32,7 +39,8 @@ _COPIES = {"logistic": (3, 40), "fisher": (7, 4), "ridge": (7, 40)}
 
 
 @parameters(positional=1)
-class _Linear(VectorModel):
+class _Linear(Model):
+    _takes_bags = False
     _KINDS: ClassVar[dict[str, Callable[[Any], Any]]]
     kind: str
     C: float | None = 1.0
@@ -53,28 +61,8 @@ class _Linear(VectorModel):
             )
         return self
 
-    @checks_labels
-    def fit(self, X: ArrayLike, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Centre and scale the columns, and fit the model.
-
-        Parameters
-        ----------
-        X : array of shape (n_samples, n_features)
-            The vectors.
-        y : array of shape (n_samples,) or (n_samples, n_scores)
-            Classes, a 0/1 matrix of labels or, for a regressor, numbers.
-        sample_weight : array of shape (n_samples,), optional
-            A weight of k counts a row k times. Fisher's discriminant takes only 0 and 1.
-        groups : array of shape (n_samples,), optional
-            Rows of one group stay together in the folds on which a ridge chooses its C.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
+    def _train(self, data: Training) -> None:
         self.check_kind()
-        data = self._fit_rows(X, y, sample_weight, groups)
         n, d = data.X.shape
         k = data.targets.n_scores
         row_copies, coef_copies = _COPIES.get(self.kind, (4, 4))
@@ -94,10 +82,13 @@ class _Linear(VectorModel):
             self.C_, factors = self._penalty(data._replace(X=scaled))
             scaled *= factors
             models = [self._fitted(scaled, column, data) for column in columns]
+        self.n_iter_ = max(int(np.max(getattr(model, "n_iter_", None) or 1)) for model in models)
         coef = np.ascontiguousarray(np.vstack([model.coef_ for model in models]) * factors / scale)
         intercept = np.hstack([model.intercept_ for model in models]) - coef @ spread.mean
         self.coef_, self.intercept_ = data.units.restored(coef, intercept)
-        return self
+
+    def _scores(self, rows: Floats) -> Floats:
+        return rows @ self.coef_.T + self.intercept_
 
     def _penalty(self, data: Training) -> tuple[float, Any]:
         """C, and a factor for each column."""
@@ -110,11 +101,11 @@ class _Linear(VectorModel):
 
 
 @parameters(positional=1)
-class LinearClassifier(LogOddsClassifier, _Linear):
+class LinearClassifier(ScoringClassifier, _Linear):
     """One of five linear classifiers on vectors, whose columns it standardises.
 
     Pooled means and variances differ in size, so they need that scaling. Several labels get a classifier
-    each. `logistic` and `fisher` have `predict_proba`.
+    each. `logistic` and `fisher` have `predict_proba`. `fisher` takes no `sample_weight` but 0 and 1.
 
     Parameters
     ----------
@@ -139,6 +130,8 @@ class LinearClassifier(LogOddsClassifier, _Linear):
         The coefficients, in the input's units.
     intercept_ : ndarray of shape (n_scores,)
         The intercepts.
+    n_iter_ : int
+        The iterations that it took, or 1 for a closed form.
     classes_ : ndarray of shape (n_classes,)
         The sorted classes, or the names of the labels.
     """
@@ -170,9 +163,9 @@ class LinearClassifier(LogOddsClassifier, _Linear):
         priors = np.bincount(values, data.costs) / data.costs.sum()
         return self._KINDS[self.kind](self).set_params(priors=priors).fit(rows, values)
 
-    predict_proba = available_if(lambda self: self.kind in ("logistic", "fisher"))(
-        LogOddsClassifier.predict_proba
-    )
+    @property
+    def _gives_log_odds(self) -> bool:
+        return self.kind in ("logistic", "fisher")
 
 
 @parameters(positional=1)
@@ -188,13 +181,21 @@ class LinearRegressor(ScoringRegressor, _Linear):
     kind: str = "ridge"
     C: float | None = None
 
+    @property
+    def _holds_out(self) -> bool:
+        return self.C is None and self.kind == "ridge"
+
     def _penalty(self, data: Training) -> tuple[float, Any]:
         if self.C is not None:
             return super()._penalty(data)
+        if self.kind != "ridge":
+            return 1.0, 1.0
+        mean_cost = float(data.costs.mean())
+        data = data.normalized()
         # A standardised column spans 2 or more, and a bit that is set in a share p of the rows about 1/√p.
         widths = np.maximum(np.ptp(data.X, axis=0), 2.0)
         data = data.subset(np.s_[:: 1 + len(data.X) // _MOST_VALIDATING_ROWS])
-        folds = tuning_folds(data.targets, data.groups, 0) if self.kind == "ridge" else []
+        folds = tuning_folds(data.targets, data.groups, 0)
         scalings = [1.0, (np.median(widths) / widths) ** 2] if self.standardize else [1.0]
 
         def path(fold: Fold) -> Path:
@@ -207,5 +208,6 @@ class LinearRegressor(ScoringRegressor, _Linear):
                 yield from zip(((C, factors) for C in _RIDGE_CS.tolist()), scores, strict=True)
 
         candidates = held_out_scores(data, folds, map(path, folds))
-        best, _ = best_on_path(candidates, lambda one: one.loss(Squared()), patience=2 * len(_RIDGE_CS))
-        return best.models[0] if best else (1.0, 1.0)
+        best, _ = best_on_path(candidates, lambda one: one.loss(Squared()))
+        C, factors = best.models[0] if best else (1.0, 1.0)
+        return C / mean_cost, factors

@@ -13,7 +13,6 @@ def parameters(positional: int = 0) -> Callable[[type[Estimator]], type[Estimato
     """Write a class's `__init__` from its annotated attributes, after those of a decorated base class.
 
     All but the first `positional` are keyword-only. Fitted and private attributes are no parameters.
-    The defaults stay on the class, so an older pickle or model file that lacks a parameter still opens.
     The class does not become a dataclass, since Dask would then take differently fitted models for equal.
     """
 

@@ -2,10 +2,9 @@
 
 import warnings
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.progress import stage
@@ -18,28 +17,33 @@ from wgi.core.targets import Units
 from wgi.core.types import Floats
 from wgi.core.weights import canonical_heads, linear_weights, softmax_within_bags
 from wgi.estimators.base import (
-    BagModel,
-    LogOddsClassifier,
+    Model,
+    ScoringClassifier,
     ScoringRegressor,
-    Training,
-    checks_labels,
+    rows_by_block,
 )
-from wgi.estimators.held_out import Path, held_out_scores, no_scores
+from wgi.estimators.held_out import (
+    Path,
+    held_out_scores,
+    no_scores,
+)
+from wgi.estimators.joint_svm import can_hide_instances
 from wgi.estimators.parameters import parameters
+from wgi.estimators.training import Training
 from wgi.estimators.validation import Fold, tuning_folds
-from wgi.solvers._common.starts import can_hide_instances
 from wgi.solvers.pooling import PoolingModel, PoolingProblem, solve_pooling
 from wgi.solvers.result import REMEDIES, SolverWarning, Status
 
 # About as many numbers as a block of a pass holds.
 _PASS_VALUES = 1 << 20
 _MANY_VALUES = 1 << 23
+_LBFGS_COPIES = 45.0
 _SMALLER = "Use fewer heads, or reduce the features first with PCA."
 _STALLED = "stalled before converging. Standardise the features, lower C, or raise anchor."
 
 
 @parameters(positional=2)
-class _Pooling(BagModel):
+class _Pooling(Model):
     statistic: str = "mean_var"
     link: str = "softmax"
     n_heads: int = 1
@@ -53,47 +57,34 @@ class _Pooling(BagModel):
     task: str | None = None
     init: str = "unweighted"
 
-    @checks_labels
-    def fit(self, X: BagsLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the weights and the classifier together, by L-BFGS.
+    @property
+    def _gives_log_odds(self) -> bool:
+        return True
 
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The training bags.
-        y : array of shape (n_bags,) or (n_bags, n_scores)
-            Classes, a 0/1 matrix of labels, or for a regressor numbers.
-        sample_weight : array of shape (n_bags,), optional
-            Each bag's weight in the loss. A weight of 0 leaves it out.
+    def _train(self, data: Training) -> None:
+        self._train_with(data, folds=[])
 
-        Returns
-        -------
-        self
-            The fitted model.
-        """
-        self._fit(self._training(self._fit_bags(X), y, sample_weight), [])
-        return self
-
-    def _fit_held_out(self, X: BagsLike, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Floats:
-        """Fit, and return held-out scores from folds that share its passes; see `SelfValidating`."""
-        data = self._training(self._fit_bags(X), y, sample_weight, groups)
+    def _train_held_out(self, data: Training) -> Floats:
+        """Train, and return held-out scores from folds that share its passes; see `SelfValidating`."""
         folds = tuning_folds(data.targets, data.groups, self.random_state)
 
         def path(fold: Fold, model: PoolingModel) -> Path:
             yield model, self._scores_of(data.X[fold.test], model)
 
-        found = next(held_out_scores(data, folds, map(path, folds, self._fit(data, folds))), None)
+        found = next(held_out_scores(data, folds, map(path, folds, self._train_with(data, folds))), None)
         return data.in_given_units(found.scores if found else no_scores(data))
 
     @stage("learning weights")
-    def _fit(self, data: Training, folds: list[Fold]) -> list[PoolingModel]:
+    def _train_with(self, data: Training, folds: list[Fold]) -> list[PoolingModel]:
         """Fit all the bags and, in the same passes, each of the `folds`, whose models it returns."""
         n_heads = check_count("n_heads", self.n_heads)
         bags = data.X
         # L-BFGS keeps dozens of copies of each fit's heads and coefficients; a pass, their weights and sums.
         unknowns = (1 + len(folds)) * (bags.n_features + 1) * (1 + 2 * data.targets.n_scores)
         held = min(bags.n_instances + 6 * len(bags) * bags.n_features, _PASS_VALUES) + bags.sizes.max()
-        require_memory(n_heads * (45.0 * unknowns + held), f"Pooling with n_heads={n_heads}", _SMALLER)
+        require_memory(
+            n_heads * (_LBFGS_COPIES * unknowns + held), f"Pooling with n_heads={n_heads}", _SMALLER
+        )
         problem = PoolingProblem(
             data.X,
             data.targets,
@@ -150,7 +141,7 @@ class _Pooling(BagModel):
         ndarray of shape (n_instances_in_all, n_heads)
             Linear heads are given at unit length and positive mean weight.
         """
-        weights = self._weights(self._new_bags(X))
+        weights = self._weights(self._new_input(X))
         return weights if self.link == "softmax" else weights * self.head_scales_
 
     def instance_contributions(self, X: BagsLike) -> Floats:
@@ -166,22 +157,22 @@ class _Pooling(BagModel):
         ndarray of shape (n_instances_in_all, n_scores)
             A bag's shares and `intercept_` add up to its scores.
         """
-        bags = self._new_bags(X)
+        bags = self._new_input(X)
         return instance_shares(bags, self.statistic, self._weights(bags), self.coef_)
 
     def _weights(self, bags: Bags) -> Floats:
         weigh = partial(_weights, self.link, self.q_, self.c_)
-        return self._rows(weigh, bags, len(self.c_), row_an_instance=True, block_scale=4)
+        return rows_by_block(weigh, bags, len(self.c_), row_an_instance=True, block_scale=4)
 
-    def _scores(self, X: BagsLike) -> Floats:
-        return self._scores_of(self._new_bags(X), PoolingModel(self.q_, self.c_, self.coef_, self.intercept_))
+    def _scores(self, bags: Bags) -> Floats:
+        return self._scores_of(bags, PoolingModel(self.q_, self.c_, self.coef_, self.intercept_))
 
     def _scores_of(self, bags: Bags, model: PoolingModel) -> Floats:
         score = partial(_block_scores, self.statistic, self.link, model)
-        return self._rows(score, bags, len(model.coef), block_scale=4)
+        return rows_by_block(score, bags, len(model.coef), block_scale=4)
 
 
-class PoolingClassifier(LogOddsClassifier, _Pooling):
+class PoolingClassifier(ScoringClassifier, _Pooling):
     r"""Logistic regression on the bags' weighted mean and variance, with learned weights.
 
     .. math:: \min \ C \sum_i \ell(y_i, \beta \varphi_i + \beta_0) + \tfrac12 \|\beta\|^2

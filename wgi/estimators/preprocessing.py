@@ -14,48 +14,32 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils import gen_batches, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from wgi.core._engine.lazy import map_instances, project, projected, scaled, view_of
+from wgi.core._engine.lazy import map_instances, projected, scaled, view_of
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.passes import accumulate
-from wgi.core.bags import EAGER_VALUES, Bags, BagsLike
+from wgi.core.bags import EAGER_VALUES, Bags, BagsLike, as_bags, described
 from wgi.core.checks import check_count
-from wgi.core.errors import warn
-from wgi.core.labels import checked_weights, distinct_measurements, encode_labels, without_weightless
-from wgi.core.scaling import SAMPLED_ROWS, Survey, clipped, instance_spread
+from wgi.core.extremes import neutralized, within_fences
+from wgi.core.labels import distinct_measurements, encode_labels, without_weightless
+from wgi.core.scaling import SAMPLED_ROWS, Scaling, clipped
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import BagEstimator, fit_weighted
+from wgi.estimators.base import (
+    Estimator,
+)
+from wgi.estimators.features import input_description
+from wgi.estimators.routing import fit_weighted
 
 # One pass of their `partial_fit` gives what `fit` gives. For others, it is one training step of many.
 _STREAMED = (StandardScaler, MinMaxScaler, MaxAbsScaler, IncrementalPCA)
 
 
-class BagTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=None):
+class BagTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=None):
     """A map of the instances. Subclasses give `_mapped(bags)`, and `_names(input names)` for its features."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         # scikit-learn would otherwise try to put the bags in a DataFrame.
         super().__init_subclass__(**options | {"auto_wrap_output_keys": None})
-
-    def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the map from the training instances.
-
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The bags.
-        y : array of shape (n_bags,) or (n_bags, n_scores), optional
-            The targets, which only a supervised transformer in `PerInstance` uses.
-        sample_weight : array of shape (n_bags,), optional
-            How much each bag counts. 0 leaves it out.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        self._fit_bags(X)
-        return self
 
     def transform(self, X: BagsLike) -> Bags:
         """Map every instance.
@@ -70,10 +54,12 @@ class BagTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=None)
         Bags
             Bags of the same sizes. Large or on-disk ones are computed block by block as they are read.
         """
-        bags = self._mapped(self._new_bags(X))
-        if hasattr(self, "feature_names_in_"):
-            bags.feature_names = list(self.get_feature_names_out())
-        return bags
+        return self._named(self._mapped(self._new_input(X)))
+
+    def _named(self, mapped: Bags) -> Bags:
+        if not hasattr(self, "feature_names_in_"):
+            return mapped
+        return described(mapped, list(self.get_feature_names_out()), None)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the new features.
@@ -127,24 +113,22 @@ class PerInstance(BagTransformer):
     def __init__(self, transformer: Any) -> None:
         self.transformer = transformer
 
-    def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        bags = self._fit_bags(X)
+    def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
         fitted = clone(self.transformer)
         needs_labels = y is not None and (len(np.unique(y)) > 1 or get_tags(fitted).target_tags.required)
         y = _as_numbers(y, len(bags)) if needs_labels else None
-        weights, bags, y = without_weightless(checked_weights(sample_weight, len(bags)), bags, y)
+        weights, bags, y = without_weightless(weights, bags, y)
         if bags.in_memory or not isinstance(fitted, _STREAMED):
             labels = None if y is None else np.repeat(y, bags.sizes, axis=0)
             fit_weighted(fitted, bags.load().instances, labels, np.repeat(weights, bags.sizes))
         else:
-            is_weighted = sample_weight is not None and has_fit_parameter(fitted, "sample_weight")
+            is_weighted = (weights != 1).any() and has_fit_parameter(fitted, "sample_weight")
             for rows, own in _batches(bags, weights, fitted):
                 fitted.partial_fit(rows, **({"sample_weight": own} if is_weighted else {}))
         self.transformer_ = fitted
-        return self
 
     def transform(self, X: BagsLike) -> Bags:
-        bags = self._new_bags(X)
+        bags = self._new_input(X)
         function = partial(_transformed, self.transformer_)
         transformed = map_instances(bags, function, function(bags[:1].load()).shape[1])
         transformed.check_finite()
@@ -193,8 +177,10 @@ def _transformed(transformer: Any, block: Bags) -> Floats:
 class Standardize(BagTransformer):
     """Give each feature zero mean and unit variance over the training instances, in one streaming pass.
 
-    It warns where outliers hold most of a feature's variance. A feature that varies only in the last digit of
-    float32 is made constant.
+    An isolated extreme, in training or new bags, gets a warning and a usual value: a code such as −9999
+    counts as the feature's median, and any other as the nearer end of its usual range. Far values that go
+    with the targets, or that most bags have, stay. A feature that varies only in the last digit of float32 is
+    made constant.
 
     Parameters
     ----------
@@ -210,40 +196,58 @@ class Standardize(BagTransformer):
         What is subtracted.
     scale_ : ndarray of shape (n_features,)
         What the result is divided by.
+    fences_ : ndarray of shape (5, n_features) or None
+        Each feature's lower fence, least usual value, median, greatest usual value and upper fence.
     limits_ : ndarray of shape (2, n_features) or None
         The least and the greatest value that `robust` lets through.
     components_ : ndarray of shape (max_features, n_features) or None
         The principal axes of the scaled instances, if they are projected.
     """
 
-    robust: bool = False
-    limits_: Floats | None = None
-
     def __init__(self, *, max_features: int | None = None, robust: bool = False) -> None:
         self.max_features = max_features
         self.robust = robust
 
-    def fit(self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        bags = self._fit_bags(X)
-        weights = checked_weights(sample_weight, len(bags))
-        survey = Survey.of(bags, weights)
-        self.limits_ = limits = survey.clipping(self.robust)
-        spread = survey.spread if limits is None else instance_spread(clipped(bags, limits), weights)
-        self.mean_ = spread.mean
-        self.scale_ = spread.scale
+    def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
+        scaling = Scaling.of(bags, weights, y, self.robust)
+        self.fences_ = scaling.fences
+        self.limits_ = scaling.limits
+        self.mean_ = scaling.spread.mean
+        self.scale_ = scaling.spread.scale
         self.components_: Floats | None = None
+        self._is_within_fences = scaling.is_within_fences
         if self.max_features is not None and check_count("max_features", self.max_features) < bags.n_features:
-            self.components_ = _principal_axes(self.transform(bags), weights, self.max_features)
-        if not self.robust and (found := survey.outlier(bags, weights)):
-            name = f" ({bags.feature_names[found.feature]!r})" if bags.feature_names else ""
-            warn(
-                f"Outliers hold most of the variance of feature {found.feature}{name}, so scaling flattens "
-                f"its other values. The farthest is {found.value:g}, in training bag {found.bag} at instance "
-                f"{found.instance}. Correct them, or set robust=True to clip them."
-            )
-        return self
+            if not scaling.is_within_fences and self.fences_ is not None:
+                bags = neutralized(bags, self.fences_)
+            self.components_ = _principal_axes(self._scaled(bags), weights, self.max_features)
+
+    def fit_transform(
+        self, X: BagsLike, y: Any = None, sample_weight: ArrayLike | None = None, *, groups: Any = None
+    ) -> Bags:
+        """Fit and transform, without a second look for isolated extremes where the first found none.
+
+        Parameters
+        ----------
+        X : Bags, or sequence of arrays of shape (n_instances, n_features)
+            The bags.
+        y, sample_weight, groups : array-like, optional
+            As for `fit`.
+
+        Returns
+        -------
+        Bags
+            The scaled bags.
+        """
+        bags = as_bags(X)
+        self.fit(bags, y, sample_weight, groups=groups)
+        return self._named(self._scaled(bags) if self._is_within_fences else self._mapped(bags))
 
     def _mapped(self, bags: Bags) -> Bags:
+        # The warning names the feature.
+        named = described(bags, *input_description(self))
+        return self._scaled(within_fences(named, self.fences_))
+
+    def _scaled(self, bags: Bags) -> Bags:
         if self.components_ is None:
             return scaled(clipped(bags, self.limits_), self.mean_, self.scale_)
         return projected(clipped(bags, self.limits_), self.mean_, self.components_ / self.scale_)
@@ -275,10 +279,6 @@ def signed_axes(axes: Floats) -> Floats:
 def _gram(block: Bags, weights: Floats) -> Floats:
     rows = block.instances * np.repeat(np.sqrt(weights), block.sizes)[:, None]
     return rows.T @ rows
-
-
-# Pickled bags name it here.
-_projected = project
 
 
 class AppendPosition(BagTransformer):

@@ -1,24 +1,23 @@
 """The problem of unconstrained rank (free heads), with C and the ridge chosen along a regularisation path."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
-from numpy.typing import ArrayLike
-
-from wgi.core._engine.process_state import blas_threads, ignoring_warnings
-from wgi.core.bags import BagsLike
+from wgi.core.checks import check_number
 from wgi.core.errors import InputError
 from wgi.core.types import Floats
 from wgi.estimators.base import (
-    LogOddsClassifier,
+    ScoringClassifier,
     ScoringRegressor,
-    checks_labels,
 )
-from wgi.estimators.held_out import Path, best_on_path, held_out_scores, no_scores
-from wgi.estimators.joint_svm import JointModel
+from wgi.estimators.held_out import (
+    best_on_path,
+)
 from wgi.estimators.parameters import parameters
-from wgi.estimators.validation import Fold, tuning_folds
-from wgi.solvers import JointProblem, Loss, solve
+from wgi.estimators.training import Training
+from wgi.estimators.validated import Choice, ValidatedModel, Validation, fits_no_closer
+from wgi.solvers import JointProblem, Loss, Result, follow_path
 
 # (C, ridge) from the most regularised on, for moments that lie about 1 from their mean. Both the nuclear
 # norm's weight, 1/C, and the ridge's, ridge/C, fall along it. A longer path chose no better.
@@ -27,12 +26,15 @@ PATH = ((2.0, 2.0), (8.0, 3.0), (32.0, 4.0))
 _SEARCH_TOL = 0.15
 # Less regularisation must lower the held-out loss by this fraction, since it costs time and heads.
 _LEAST_GAIN = 0.01
-# What we expect before validating: that a score on the margin has a probability of 0.88.
-_USUAL_TEMPERATURE = 2.0
+# The path is flat until the training loss has fallen by this fraction.
+_FLAT_FRACTION = 0.05
 
 
 @parameters()
-class _TunedJoint(JointModel):
+class _TunedJoint(ValidatedModel):
+    # A score on the margin then has a probability of 0.88.
+    _usual_temperature = 2.0
+
     C: float | None = None
     ridge: float | None = None
     path: Sequence[tuple[float, float]] = PATH
@@ -42,64 +44,36 @@ class _TunedJoint(JointModel):
     random_state: int | None = 0
     task: str | None = None
 
-    @checks_labels
-    def fit(
-        self, X: BagsLike, y: Any, groups: ArrayLike | None = None, sample_weight: ArrayLike | None = None
-    ) -> Self:
-        """Validate along the path inside the bags, then solve on all of them.
-
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The training bags.
-        y : array of shape (n_bags,) or (n_bags, n_scores)
-            Classes, a 0/1 matrix of labels, or for a regressor numbers.
-        groups : array of shape (n_bags,), optional
-            Bags of one group, such as a patient's, stay on one side of each inner fold.
-        sample_weight : array of shape (n_bags,), optional
-            Each bag's weight in the loss. A weight of 0 leaves it out.
-
-        Returns
-        -------
-        self
-            The fitted model.
-        """
-        self._fit_held_out(X, y, groups=groups, sample_weight=sample_weight)
-        return self
-
-    def _fit_held_out(self, X: BagsLike, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Floats:
-        """Fit, and return the chosen setting's held-out scores; see `SelfValidating`."""
-        data = self._training(self._fit_bags(X), y, sample_weight, groups)
-        settings = self._settings()
+    def _train_held_out(self, data: Training) -> Floats:
         loss = self.loss or ("squared" if self.task_ == "regression" else "squared_hinge")
-        problem = JointProblem(data.X, data.targets, 1.0, None, data.costs, loss=loss)
-        solver = "proximal" if problem.loss.has("gradient") else None
+        problem = JointProblem(data.X, data.targets, n_heads=None, loss=loss)
+        return self._solve_validated(data, problem, _solver_for(problem))
 
-        def path(fold: Fold) -> Path:
-            result = None
-            for setting in settings:
-                inside = problem.replace(**setting, sample_weight=fold.inside(data.costs))
-                with ignoring_warnings(".*w = 0"):
-                    result = solve(inside, solver, _SEARCH_TOL, init=result)
-                yield result, problem.scores(*result.point)[fold.test]
+    def _choose(self, validation: Validation, mean_cost: float) -> Choice:
+        settings = self._settings(mean_cost)
 
-        folds = tuning_folds(data.targets, data.groups, self.random_state)
-        with blas_threads(problem.products.n_values):
-            best, losses = best_on_path(
-                held_out_scores(data, folds, map(path, folds)),
-                lambda candidate: candidate.calibrated(_USUAL_TEMPERATURE)[0],
-                least_gain=_LEAST_GAIN,
-                is_trivial=lambda candidate: not candidate.models[0].w.any(),
-            )
-            chosen = problem.replace(**settings[best.place if best else len(settings) // 2])
-            self._keep(data, chosen, solve(chosen, solver, self.tol, init=best and best.models[0]))
-        self.C_ = chosen.C
+        def path(inside: JointProblem) -> Iterator[Result]:
+            problems = (inside.replace(**setting) for setting in settings)
+            return follow_path(problems, _solver_for(inside), tol=_SEARCH_TOL)
+
+        best, losses = best_on_path(
+            validation.candidates(path),
+            self._calibrated_loss,
+            patience=1,
+            least_gain=_LEAST_GAIN,
+            is_flat=partial(fits_no_closer, _FLAT_FRACTION),
+            is_trivial=lambda candidate: not candidate.models[0].point.w.any(),
+        )
+        chosen = validation.problem.replace(**settings[best.place if best else len(settings) // 2])
+        self.C_ = chosen.C / mean_cost
         self.ridge_ = chosen.ridge
-        self.temperature_ = best.calibrated(_USUAL_TEMPERATURE)[1] if best else _USUAL_TEMPERATURE
-        self.path_ = [own | {"held_out_loss": loss} for own, loss in zip(settings, losses, strict=False)]
-        return data.in_given_units(best.scores if best else no_scores(data))
+        self.path_ = [
+            {"C": setting["C"] / mean_cost, "ridge": setting["ridge"], "held_out_loss": loss}
+            for setting, loss in zip(settings, losses, strict=False)
+        ]
+        return Choice(chosen, best.models[0].point if best else None, best)
 
-    def _settings(self) -> list[dict[str, Any]]:
+    def _settings(self, mean_cost: float) -> list[dict[str, Any]]:
         """The path's distinct points, after any given C or ridge has replaced their own."""
         try:
             path = [{"C": float(C), "ridge": float(ridge)} for C, ridge in self.path]
@@ -107,12 +81,19 @@ class _TunedJoint(JointModel):
             path = []
         if not path:
             raise InputError(f"path must be a list of (C, ridge) pairs, not {self.path!r}")
-        given = {name: getattr(self, name) for name in path[0] if getattr(self, name) is not None}
-        path = [point | given for point in path]
+        for point in path:
+            if self.C is not None:
+                point["C"] = mean_cost * check_number("C", self.C, allow_infinite=True)
+            if self.ridge is not None:
+                point["ridge"] = self.ridge
         return [point for place, point in enumerate(path) if point not in path[:place]]
 
 
-class TunedJointSVM(LogOddsClassifier, _TunedJoint):
+def _solver_for(problem: JointProblem) -> str | None:
+    return "proximal" if problem.loss.has("gradient") else None
+
+
+class TunedJointSVM(ScoringClassifier, _TunedJoint):
     """`JointSVM` with free heads, at the (C, ridge) that validates best inside the training bags.
 
     Parameters
@@ -121,6 +102,7 @@ class TunedJointSVM(LogOddsClassifier, _TunedJoint):
         A given value replaces the path's.
     path : sequence of (C, ridge)
         The settings to try, from the most regularised on. It stops when the held-out loss no longer falls.
+        Its C is for bags whose weights have mean 1.
     loss : str or Loss, optional
         By default `squared_hinge`.
     tol : float, default=1e-2

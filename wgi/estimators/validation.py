@@ -1,14 +1,11 @@
-"""Folds inside the training data, for estimators that tune themselves; and how groups reach them."""
+"""Folds that keep groups whole, for estimators that tune themselves."""
 
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn import config_context, get_config
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
-from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.validation import has_fit_parameter
 
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.process_state import ignoring_warnings
@@ -46,15 +43,27 @@ def stratified_folds(
     """Shuffled (train, test) indices that keep groups whole."""
     if isinstance(groups, Copies):
         # Dealing out the distinct bags is far quicker than balancing as many groups.
-        _, firsts, owners = np.unique(np.asarray(groups), return_index=True, return_inverse=True)
-        tested = [np.isin(owners, test) for _, test in stratified_folds(codes[firsts], None, n_folds, seed)]
-        return [(np.flatnonzero(~is_tested), np.flatnonzero(is_tested)) for is_tested in tested]
+        return folds_of_groups(lambda firsts: stratified_folds(codes[firsts], None, n_folds, seed), groups)
     splitter = (StratifiedKFold if groups is None else StratifiedGroupKFold)(
         n_folds, shuffle=True, random_state=seed
     )
     # A class smaller than the number of folds is simply absent from some test parts.
     with ignoring_warnings("The least populated class|The number of unique classes"):
         return list(splitter.split(codes, codes, groups))
+
+
+def folds_of_groups(
+    split: Callable[[Ints], Iterable[tuple[Ints, Ints]]], groups: Array
+) -> list[tuple[Ints, Ints]]:
+    """`split` deals out the first bag of each group, given their positions, and the others go with it."""
+    _, firsts, codes = np.unique(np.asarray(groups), return_index=True, return_inverse=True)
+    leaders = firsts[codes]
+    firsts = np.sort(firsts)
+
+    def members(chosen: Ints) -> Ints:
+        return np.flatnonzero(np.isin(leaders, firsts[chosen]))
+
+    return [(members(train), members(test)) for train, test in split(firsts)]
 
 
 def inner_folds(targets: Targets, groups: Array | None, n_folds: int, seed: int | None) -> list[Fold]:
@@ -80,9 +89,29 @@ def inner_folds(targets: Targets, groups: Array | None, n_folds: int, seed: int 
 
 
 def tuning_folds(targets: Targets, groups: Array | None, seed: int | None) -> list[Fold]:
-    """Of a few `inner_folds`, as many as hold out enough bags to rank a few settings or models."""
+    """Of a few `inner_folds`, as many as hold out enough bags to rank a few settings or models.
+
+    There are none if the bags are too few. If it is the groups that leave none, that is an error.
+    """
     folds = inner_folds(targets, groups, _TUNING_FOLDS, seed)
+    is_grouped = groups is not None and not isinstance(groups, Copies)
+    if not folds and is_grouped and inner_folds(targets, None, _TUNING_FOLDS, seed):
+        raise too_few_groups(targets, groups)
     return folds[: 1 + np.searchsorted(np.cumsum([len(test) for _, test in folds]), _ENOUGH_HELD_OUT)]
+
+
+def too_few_groups(targets: Targets, groups: Any) -> InputError:
+    n_groups = len(np.unique(groups))
+    if n_groups == 1:
+        cause = "all training bags are in one group"
+    elif targets.task == "classification":
+        cause = f"each of the {n_groups} training groups holds all the bags of some class"
+    else:
+        cause = f"the targets vary only between the {n_groups} training groups"
+    return InputError(
+        f"no group can be held out to validate the model, since {cause}. Give more groups or finer ones "
+        "(groups=, --group-column), or use a method that validates nothing, such as mean with a given C"
+    )
 
 
 def checked_groups(groups: ArrayLike | None, n_bags: int) -> Array | None:
@@ -90,59 +119,31 @@ def checked_groups(groups: ArrayLike | None, n_bags: int) -> Array | None:
     if groups is None:
         return None
     # NumPy would turn the number 1 beside the text "1" into one group.
-    entries = np.asarray(groups, dtype=object)
+    entries = np.asanyarray(groups, dtype=None if isinstance(groups, np.ndarray) else object)
     if entries.ndim != 1:
         raise InputError(f"groups must have one entry for each bag, but has the shape {entries.shape}")
     if len(entries) != n_bags:
         raise InputError(f"there are {n_bags} bags but {len(entries)} groups entries")
     if (missing := is_missing(entries)).any():
         raise InputError(f"the group of bag {np.argmax(missing)} is missing")
-    is_text = np.array([isinstance(entry, str) for entry in entries])
+    if entries.dtype == object:
+        _require_one_type(entries)
+    return np.asanyarray(groups)
+
+
+def _require_one_type(groups: Array) -> None:
+    is_text = np.array([isinstance(group, str) for group in groups])
     if is_text.any() and not is_text.all():
         text = np.argmax(is_text)
         other = np.argmin(is_text)
         raise InputError(
-            f"the groups mix types: bag {text} has the text {entries[text]!r}, but bag {other} has "
-            f"{entries[other]!r}. Give all as text, or all as numbers"
+            f"the groups mix types: bag {text} has the text {groups[text]!r}, but bag {other} has "
+            f"{groups[other]!r}. Give all as text, or all as numbers"
         )
-    return np.asanyarray(groups)
 
 
-def fit_with_groups(model: Any, bags: Any, y: Any, groups: Array | None, **params: Any) -> Any:
-    """Fit `model`, passing `groups` on to every part of it that validates inside its training data."""
-    if groups is None:
-        model.fit(bags, y, **params)
-        return model
-    # A search keeps `groups` for its splitter. Only routing gets the same keyword to its estimator too.
-    needs_routing = (
-        _is_search(model)
-        and "groups" in group_keywords(model.estimator)
-        and _requests_groups(model.estimator, "fit")
-        and _requests_groups(model.cv, "split")
-    )
-    with config_context(enable_metadata_routing=needs_routing or None):
-        keywords = ["groups"] if has_fit_parameter(model, "groups") else group_keywords(model)
-        model.fit(bags, y, **params, **dict.fromkeys(keywords, groups))
-    return model
+# OLD NAMES
+def fit_with_groups(*args: Any, **params: Any) -> Any:
+    from wgi.estimators import routing
 
-
-def group_keywords(model: Any) -> list[str]:
-    """The keywords of `model.fit` that carry groups to its parts, through pipelines and searches."""
-    if get_config()["enable_metadata_routing"] and (isinstance(model, Pipeline) or _is_search(model)):
-        # Where a step has not said whether it wants them, scikit-learn explains how to.
-        takes_them = isinstance(model, Pipeline) and has_fit_parameter(model[-1], "groups")
-        return ["groups"] * (takes_them or _requests_groups(model, "fit"))
-    if isinstance(model, Pipeline):
-        return [f"{name}__{keyword}" for name, step in model.steps for keyword in group_keywords(step)]
-    if _is_search(model):
-        return ["groups", *group_keywords(model.estimator)]
-    return ["groups"] * has_fit_parameter(model, "groups")
-
-
-def _is_search(model: Any) -> bool:
-    """scikit-learn's searches share no public base class."""
-    return all(hasattr(model, name) for name in ("estimator", "cv", "refit"))
-
-
-def _requests_groups(part: Any, method: str) -> bool:
-    return bool(get_routing_for_object(part).consumes(method, ["groups"]))
+    return routing.fit_with_groups(*args, **params)

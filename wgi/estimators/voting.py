@@ -2,36 +2,34 @@
 
 from copy import copy
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike
-from wgi.core.types import Floats
+from wgi.core.types import Array, Floats
 from wgi.estimators.base import (
-    BagModel,
-    Scoring,
+    Model,
     ScoringClassifier,
     ScoringRegressor,
-    Training,
-    checks_labels,
-    class_scores,
-    decide,
-    n_outputs,
     require_moderate,
-    two_as_one,
+    rows_by_block,
 )
-from wgi.estimators.held_out import fitted_copy
+from wgi.estimators.held_out import (
+    fitted_copy,
+)
+from wgi.estimators.inspection import class_scores, decide, holds_out, n_outputs, two_as_one
 from wgi.estimators.linear import LinearClassifier, LinearRegressor
+from wgi.estimators.training import Training
 
 # Small enough never to outweigh one vote.
 _TIE_BREAK = 1e-9
+_FEWEST_TO_HOLD_OUT = 3
 
 
-class _ByInstance(BagModel):
+class _ByInstance(Model):
     """Instances take their bag's target, and a bag's score is the sum of its instances' shares."""
 
     _DEFAULT: ClassVar[type]
@@ -40,45 +38,40 @@ class _ByInstance(BagModel):
         self.classifier = classifier
         self.task = task
 
-    @checks_labels
-    def fit(self, X: BagsLike, y: Any, sample_weight: ArrayLike | None = None, groups: Any = None) -> Self:
-        """Fit a copy of `classifier` on the instances, which take their bag's target, weight and group.
+    @property
+    def _template(self) -> Any:
+        return self._DEFAULT() if self.classifier is None else self.classifier
 
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The bags.
-        y : array of shape (n_bags,) or (n_bags, n_scores)
-            Classes, a 0/1 matrix of labels or, for a regressor, numbers.
-        sample_weight : array of shape (n_bags,), optional
-            A weight of k counts a bag k times, so 0 leaves it out.
-        groups : array of shape (n_bags,), optional
-            For a `classifier` that tunes itself.
+    @property
+    def _holds_out(self) -> bool:
+        return holds_out(self._template)
 
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        bags = self._fit_bags(X)
+    def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
+        """The instances take their bag's target, as it was given, and its weight and group."""
         targets = self._fit_targets(y, len(bags))
         require_memory(
             3.0 * bags.n_instances * (bags.n_features + len(targets.names)),
             f"Voting over {bags.n_instances:,} instances",
             "The methods mean, mean-var, lda and joint stream the instances instead.",
         )
-        data = Training.of(bags, targets, sample_weight, groups)
+        data = Training.of(bags, targets, weights, groups)
         owners = np.repeat(np.arange(len(data.X)), data.X.sizes)
-        instances = data._replace(X=None).subset(owners)._replace(X=data.X.load().instances)
-        template = self._DEFAULT() if self.classifier is None else self.classifier
-        if isinstance(template, LinearRegressor) and data.groups is None:
-            # The choice of its ridge must hold out whole bags.
+        template = self._template
+        instances = Training(
+            X=data.X.load().instances,
+            targets=data.targets[owners],
+            weights=data.weights[owners],
+            costs=data.costs[owners],
+            groups=None if data.groups is None else data.groups[owners],
+            units=data.units,
+        )
+        if data.groups is None and holds_out(template) and len(data.X) >= _FEWEST_TO_HOLD_OUT:
+            # Its folds must hold out whole bags.
             instances = instances._replace(groups=owners)
         # Our own classifiers learn the task from the targets.
         self.classifier_ = fitted_copy(
-            template, instances, copy if isinstance(template, Scoring) else np.asarray
+            template, instances, copy if isinstance(template, Model) else np.asarray
         )
-        return self
 
     def instance_contributions(self, X: BagsLike) -> Floats:
         """Compute each instance's share of each score. A bag's shares add up to its score.
@@ -93,16 +86,15 @@ class _ByInstance(BagModel):
         ndarray of shape (n_instances, n_scores)
             A row for each instance, bag after bag.
         """
-        return self._rows(self._shares, X, self._n_scores, row_an_instance=True)
+        return rows_by_block(self._shares, self._new_input(X), self._n_scores, row_an_instance=True)
 
     @property
     def _n_scores(self) -> int:
         return 1 if self.task_ == "classification" and n_outputs(self) == 2 else n_outputs(self)
 
-    def _scores(self, X: BagsLike) -> Floats:
-        bags = self._new_bags(X)
+    def _scores(self, bags: Bags) -> Floats:
         require_moderate(bags)
-        return self._rows(partial(_sum_over_bags, self._shares), bags, self._n_scores)
+        return rows_by_block(partial(_sum_over_bags, self._shares), bags, self._n_scores)
 
     def _shares(self, block: Bags) -> Floats:
         return class_scores(self.classifier_, block.instances) * uniform_weights(block)[:, None]
@@ -150,12 +142,12 @@ class InstanceVoting(ScoringClassifier, _ByInstance):
         ndarray of shape (n_bags, n_classes) or (n_bags, n_labels)
             In a tie, the predicted class leads by a trace.
         """
-        bags = self._new_bags(X)
+        bags = self._new_input(X)
         scores = self._scores(bags)
         if self.task_ == "multilabel":
             return np.clip((1 + scores) / 2, 0.0, 1.0)
         winners = decide(scores)
-        votes = self._rows(partial(_sum_over_bags, self._votes), bags, len(self.classes_))
+        votes = rows_by_block(partial(_sum_over_bags, self._votes), bags, len(self.classes_))
         leaders = votes.argmax(axis=1)
         tied = np.flatnonzero(leaders != winners)
         votes[tied, leaders[tied]] -= _TIE_BREAK

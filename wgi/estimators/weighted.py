@@ -1,36 +1,43 @@
 """The `weighted` method: the unweighted linear model, plus the heads that validation supports."""
 
-from functools import partial
-from itertools import count, takewhile
-from typing import Any, Self
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from wgi.core._engine.lazy import map_instances
-from wgi.core._engine.process_state import blas_threads, ignoring_warnings
+from wgi.core._engine.limits import TooLargeError
 from wgi.core._engine.progress import report, stage
+from wgi.core._engine.sampling import rows_at
 from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.checks import check_number
+from wgi.core.covariance import Covariance
 from wgi.core.errors import InputError
 from wgi.core.integration import integrate, output_length
 from wgi.core.shares import ADDITIVE_STATISTICS, instance_shares
 from wgi.core.types import Floats
-from wgi.estimators.base import LogOddsClassifier, ScoringRegressor, Training, checks_labels
-from wgi.estimators.held_out import HeldOut, Path, best_on_path, held_out_scores, no_scores
-from wgi.estimators.joint_svm import JointModel
+from wgi.core.weights import canonical_heads
+from wgi.estimators.base import ScoringClassifier, ScoringRegressor
+from wgi.estimators.held_out import HeldOut, best_on_path
 from wgi.estimators.parameters import parameters
-from wgi.estimators.validation import Fold, tuning_folds
-from wgi.solvers import JointProblem, Lagrangian, solve
-from wgi.solvers._common.factors import numerical_rank
-from wgi.solvers._products.instances import WIDE_FEATURES
-from wgi.solvers._smooth.covariance import Covariance
-from wgi.solvers._smooth.rank_zero import rank_zero_optimum
+from wgi.estimators.training import Training
+from wgi.estimators.validated import Choice, FoldFit, ValidatedModel, Validation, fits_no_closer
+from wgi.solvers import (
+    Continuation,
+    JointProblem,
+    Lagrangian,
+    Point,
+    Result,
+    critical_point,
+    follow_path,
+    numerical_rank,
+    rank_zero,
+)
 from wgi.solvers.losses import likelihood_loss
-from wgi.solvers.strength_path import StrengthPath
 
-# The start's costs, from the least. Its held-out loss is flat at first, so the search must be patient.
+# The start's costs, from the least.
 _COSTS = 10 ** np.arange(-4, 3.1, 0.5)
 _COST_PATIENCE = 3
 _UNVALIDATED_COST = 0.1
@@ -39,12 +46,19 @@ _SEARCH_TOL = 1e-5
 _FINAL_TOL = 1e-7
 # Twice the strength must lower the held-out loss by this fraction, since it costs time and heads.
 _LEAST_GAIN = 0.003
+# Each path is flat until the training loss has fallen by this fraction. Costs are far quicker to try.
+_FLAT_COSTS = 0.5
+_FLAT_STRENGTHS = 0.05
+_SAMPLED_INSTANCES = 4096
+# A direction with less than this fraction of the leading one's variance is rounding.
+_LEAST_VARIANCE = 1e-10
 # The nuclear norm favours directions of large variance. Fewer bags than this gain by that, and more lose.
 _WHITENED_BAGS = 1000
+_WHITENED_FEATURES = 200
 
 
 @parameters()
-class _Weighted(JointModel):
+class _Weighted(ValidatedModel):
     statistic: str = "mean"
     C: float | None = None
     max_strength: float = 4096.0
@@ -53,61 +67,26 @@ class _Weighted(JointModel):
     random_state: int | None = 0
     task: str | None = None
 
-    @checks_labels
-    def fit(self, X: BagsLike, y: Any, groups: Any = None, *, sample_weight: ArrayLike | None = None) -> Self:
-        """Validate the start and the strength inside the bags, then solve on all of them.
-
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The training bags.
-        y : array of shape (n_bags,) or (n_bags, n_scores)
-            Classes, a 0/1 matrix of labels, or for a regressor numbers.
-        groups : array of shape (n_bags,), optional
-            Bags of one group, such as a patient's, stay on one side of each inner fold.
-        sample_weight : array of shape (n_bags,), optional
-            Each bag's weight in the loss. A weight of 0 leaves it out.
-
-        Returns
-        -------
-        self
-            The fitted model.
-        """
-        self._fit_held_out(X, y, groups=groups, sample_weight=sample_weight)
-        return self
-
-    def _fit_held_out(self, X: BagsLike, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Floats:
-        """Fit, and return the chosen strength's held-out scores; see `SelfValidating`."""
-        data = self._training(self._fit_bags(X), y, sample_weight, groups)
-        whitening = _whitening(data.X)
-        problem = self._problem(data, whitening)
-        folds = tuning_folds(data.targets, data.groups, self.random_state)
-        self.path_: list[dict[str, float]] = []
-        with blas_threads(problem.products.n_values), stage("weighted"):
-            start = self._validated_start(problem, data, folds)
-            problem = problem.replace(C=self.C_)
-            best = start and self._validated_strength(problem, data, folds, start)
-            self.strength_, guess = (2.0**best.place, best.models[0]) if best else (1.0, None)
-            path = StrengthPath(problem, guess, _FINAL_TOL)
-            self.critical_, chosen = path.critical, path.problem_at(self.strength_)
-            init = guess if self.strength_ > 1 else path.start
-            # Its float32 copy of the bags would stay beside the solver's.
-            del path
-            report(f"proving the optimum at strength {self.strength_:g}")
-            # A model that scores all bags alike is an answer here, not a sign of too small a C.
-            with ignoring_warnings(".*w = 0"):
-                result = solve(chosen, Lagrangian(), self.tol, init=init)
-        w = result.w
-        r = result.r
+    @stage("weighted")
+    def _train_held_out(self, data: Training) -> Floats:
+        self._check_parameters()
+        output_length(data.X, self.statistic, 1, copies=4)
+        whitening = leading_whitening(data.X)
+        problem = JointProblem(
+            data.X if whitening is None else _whitened(data.X, whitening),
+            data.targets,
+            n_heads=None,
+            loss=likelihood_loss(data.targets),
+            covariates=integrate(data.X, self.statistic),
+        )
+        _require_room(problem)
+        held_out = self._solve_validated(data, problem, Lagrangian())
+        self.v_ = data.units.restored(self.result_.v, self.result_.b)[0]
         if whitening is not None:
-            w = whitening.whitened(w.mT).mT
-            r = np.vstack([whitening.whitened(r[:-1].T).T, r[-1]])
-        self._keep(data, chosen, result, (w, r))
-        self.v_ = data.units.restored(result.point.v, result.b)[0]
-        self.temperature_ = best.calibrated(1.0)[1] if best else 1.0
-        return data.in_given_units(best.scores if best else no_scores(data))
+            self._unwhiten_heads(whitening, data)
+        return held_out
 
-    def _problem(self, data: Training, whitening: Covariance | None) -> JointProblem:
+    def _check_parameters(self) -> None:
         if self.statistic not in ADDITIVE_STATISTICS:
             raise InputError(
                 f"statistic must be one of {', '.join(ADDITIVE_STATISTICS)}, not {self.statistic!r}"
@@ -117,87 +96,132 @@ class _Weighted(JointModel):
                 f"max_strength must be at least 1, the critical strength, not {self.max_strength}"
             )
         check_number("tol", self.tol, allow_zero=True)
-        output_length(data.X, self.statistic, 1, copies=4)
-        loss = likelihood_loss(data.targets)
-        pooled = integrate(data.X, self.statistic)
-        bags = data.X
-        if whitening is not None:
-            bags = map_instances(bags, partial(_whitened, whitening), bags.n_features)
-        problem = JointProblem(bags, data.targets, 1.0, None, data.costs, loss=loss, covariates=pooled)
-        Lagrangian().check(problem)
-        return problem
 
-    def _validated_start(self, problem: JointProblem, data: Training, folds: list[Fold]) -> HeldOut | None:
-        """The linear model with the least held-out loss, whose cost becomes `C_`."""
-        costs = _COSTS if self.C is None else [check_number("C", self.C)]
+    def _choose(self, validation: Validation, mean_cost: float) -> Choice:
+        C, start = self._validated_cost(validation, mean_cost)
+        self.C_ = C / mean_cost
+        self.strength_ = 1.0
+        self.path_: list[dict[str, float]] = []
+        best = None
+        guess = None
+        if start is not None:
+            best = self._validated_strength(validation, C, start)
+            self.strength_ = 2.0**best.place
+            guess = best.models[0].point
+        critical = critical_point(validation.problem.replace(C=C), guess, _FINAL_TOL)
+        self.critical_ = critical.factor
+        report(f"proving the optimum at strength {self.strength_:g}")
+        init = guess if self.strength_ > 1 else critical.point
+        return Choice(critical.problem_at(self.strength_), init, best)
 
-        def path(fold: Fold) -> Path:
-            inside = problem.replace(sample_weight=fold.inside(data.costs))
-            point = None
-            for C in costs:
-                point = rank_zero_optimum(inside.replace(C=C), point, _SEARCH_TOL)
-                yield point, problem.scores(*point)[fold.test]
+    def _validated_cost(self, validation: Validation, mean_cost: float) -> tuple[float, HeldOut | None]:
+        """The C of the linear model with the least held-out loss, and that model's scores."""
+        costs = _COSTS if self.C is None else [mean_cost * check_number("C", self.C)]
 
-        candidates = held_out_scores(data, folds, map(path, folds))
-        best, _ = best_on_path(candidates, lambda one: one.loss(problem.loss), patience=_COST_PATIENCE)
-        self.C_ = float(costs[best.place] if best else self.C or _UNVALIDATED_COST)
-        return best
+        def path(inside: JointProblem) -> Iterator[Result]:
+            return follow_path(
+                (inside.replace(C=C) for C in costs), rank_zero, tol=_SEARCH_TOL, certify=False
+            )
 
-    def _validated_strength(
-        self, problem: JointProblem, data: Training, folds: list[Fold], start: HeldOut
-    ) -> HeldOut:
+        best, _ = best_on_path(
+            validation.candidates(path),
+            lambda candidate: candidate.loss(validation.problem.loss),
+            patience=_COST_PATIENCE,
+            is_flat=partial(fits_no_closer, _FLAT_COSTS),
+        )
+        if best is None:
+            return (_UNVALIDATED_COST if self.C is None else costs[0]), None
+        return float(costs[best.place]), best._replace(place=0)
+
+    def _validated_strength(self, validation: Validation, C: float, start: HeldOut) -> HeldOut:
         """Double the strength while the held-out loss falls, and fill `path_`."""
+        strengths = 2.0 ** np.arange(1, int(np.log2(self.max_strength)) + 1)
+        condition = cache(partial(_condition_number, validation.problem.bags))
 
-        def path(fold: Fold, point: Any) -> Path:
-            yield point, start.scores[fold.test]
-            for strength in takewhile(
-                lambda strength: strength <= self.max_strength, (2**k for k in count(1))
-            ):
-                if strength == 2:
-                    own = StrengthPath(
-                        problem.replace(sample_weight=fold.inside(data.costs)), point, _SEARCH_TOL
-                    )
-                point = own.point_at(strength, point)
-                yield point, problem.scores(*point)[fold.test]
+        def path(inside: JointProblem, unweighted: FoldFit) -> Iterator[Result | Point]:
+            yield unweighted.point
+            if len(strengths):
+                critical = critical_point(inside.replace(C=C), unweighted.point, _SEARCH_TOL)
+                problems = map(critical.problem_at, strengths)
+                yield from follow_path(problems, Continuation(), init=critical.point, certify=False)
 
-        def recorded(candidate: HeldOut) -> float:
-            ranks = sorted(map(numerical_rank, candidate.models))
-            loss = candidate.calibrated(1.0)[0]
+        def recorded_loss(candidate: HeldOut) -> float:
+            ranks = sorted(numerical_rank(fit.point) for fit in candidate.models)
+            loss = self._calibrated_loss(candidate)
             row = {"strength": 2.0**candidate.place, "n_heads": ranks[len(ranks) // 2], "held_out_loss": loss}
             report("strength {strength:g}: {n_heads} heads, held-out loss {held_out_loss:.4g}".format(**row))
             self.path_.append(row)
             return loss
 
-        candidates = held_out_scores(data, folds, map(path, folds, start.models))
-        best, _ = best_on_path(candidates, recorded, least_gain=_LEAST_GAIN)
-        start = start._replace(place=0)
-        return best if best and best.gain_over(start, 1.0) > 1 else start
+        def is_flat(candidate: HeldOut, best: HeldOut) -> bool:
+            # Heads enter first in directions that vary most. Past this strength, all have had a turn.
+            next_strength = 2.0 ** (candidate.place + 1)
+            return fits_no_closer(_FLAT_STRENGTHS, candidate, best) and next_strength <= condition()
+
+        candidates = validation.candidates(path, start.models)
+        best, _ = best_on_path(candidates, recorded_loss, patience=1, least_gain=_LEAST_GAIN, is_flat=is_flat)
+        if best is not None and best.gain_over(start, self._usual_temperature) > 1:
+            return best
+        return start
+
+    def _unwhiten_heads(self, whitening: Covariance, data: Training) -> None:
+        """The same scores from the instances as given."""
+        r = np.vstack([whitening.whitened(self.q_.T).T, self.c_])
+        heads = canonical_heads(r, np.average(integrate(data.X, "mean"), 0, data.weights))
+        self.w_ = whitening.whitened(self.w_.mT).mT * np.einsum("ij,ij->j", r, heads)
+        self.q_ = heads[:-1]
+        self.c_ = heads[-1]
 
     def instance_contributions(self, X: BagsLike) -> Floats:
-        bags = self._new_bags(X)
+        bags = self._new_input(X)
         unweighted = instance_shares(bags, self.statistic, uniform_weights(bags)[:, None], self.v_)
         return unweighted + super().instance_contributions(bags)
 
-    def _scores(self, X: BagsLike) -> Floats:
-        bags = self._new_bags(X)
+    def _scores(self, bags: Bags) -> Floats:
         return integrate(bags, self.statistic) @ self.v_.T + super()._scores(bags)
 
 
-def _whitening(bags: Bags) -> Covariance | None:
-    return Covariance.of(bags) if len(bags) >= _WHITENED_BAGS and bags.n_features >= WIDE_FEATURES else None
+def leading_whitening(bags: Bags) -> Covariance | None:
+    """What shrinks the leading directions of many wide bags; None for others."""
+    if len(bags) >= _WHITENED_BAGS and bags.n_features >= _WHITENED_FEATURES:
+        return Covariance.of(bags)
+    return None
 
 
-def _whitened(covariance: Covariance, block: Bags) -> Floats:
+def _whitened(bags: Bags, covariance: Covariance) -> Bags:
+    return map_instances(bags, partial(_whiten_block, covariance), bags.n_features)
+
+
+def _whiten_block(covariance: Covariance, block: Bags) -> Floats:
     return covariance.whitened(block.instances)
 
 
-class WeightedClassifier(LogOddsClassifier, _Weighted):
+def _require_room(problem: JointProblem) -> None:
+    """Refuse too large a problem before the search."""
+    try:
+        Lagrangian().check(problem)
+    except TooLargeError as error:
+        # The solver's own advice may be another solver, which this model cannot take.
+        estimate = str(error).partition("). ")[0]
+        raise TooLargeError(f"{estimate}). Reduce the features with max_features, or use lifted.") from None
+
+
+def _condition_number(bags: Bags) -> float:
+    """The instances' greatest second moment in any direction over their least, from a sample."""
+    n_rows = min(bags.n_instances, _SAMPLED_INSTANCES)
+    rows = rows_at(bags, np.arange(n_rows) * bags.n_instances // n_rows)
+    moments = np.linalg.eigvalsh(rows.T @ rows if bags.n_features <= n_rows else rows @ rows.T)
+    moments = moments[moments > _LEAST_VARIANCE * moments[-1]]
+    return float(moments[-1] / moments[0]) if len(moments) else 1.0
+
+
+class WeightedClassifier(ScoringClassifier, _Weighted):
     """Logistic regression on the bags' unweighted statistic zᵢ, plus learned weightings where they help.
 
     It minimises ‖W‖_* + (t/2) ‖v‖² + t C Σᵢ ℓ(yᵢ, ⟨W, Āᵢ⟩ + vᵀzᵢ − b), which is convex. Up to a critical t
     the optimum has W = 0, and is the unweighted model. The *strength*, t over that critical value, doubles
-    while the held-out loss falls. Heads are kept only if they lower it by more than one standard error.
-    Standardise the bags first.
+    while the held-out loss falls, or the training loss has hardly moved. Heads are kept only if they lower
+    the held-out loss by more than one standard error. Standardise the bags first.
 
     With 1,000 bags or more, of 200 features or more, Āᵢ is that of instances whose 64 leading principal
     directions are shrunk to equal variance. Only `result_` shows this: `w_` and `q_` are in the given units.

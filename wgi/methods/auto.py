@@ -2,49 +2,37 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn import config_context
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.passes import accumulate
-from wgi.core._engine.process_state import blas_threads, ignoring_warnings, recording_warnings
+from wgi.core._engine.process_state import blas_threads
 from wgi.core._engine.progress import stage
 from wgi.core._engine.sampling import thinned
 from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike
-from wgi.core.labels import checked_weights, without_weightless
+from wgi.core.checks import check_count
+from wgi.core.labels import without_weightless
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
 from wgi.estimators import GaussianIntegrator, HalfWhiten, KernelLift, PoolingClassifier
-from wgi.estimators.base import (
-    BagEstimator,
-    BagModel,
-    LogOddsClassifier,
-    ScoringRegressor,
-    Training,
-    checks_labels,
-    class_scores,
-    decide,
-    final_step,
-    fit_weighted,
-    require_moderate,
-    seeded,
-    unwrap,
-)
+from wgi.estimators.base import Model, ScoringClassifier, ScoringRegressor, require_moderate
 from wgi.estimators.held_out import SelfValidating
+from wgi.estimators.inspection import class_scores, decide, final_step, seeded, takes_bags, unwrap
+from wgi.estimators.joint_svm import can_hide_instances
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
 from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.estimators.parameters import parameters
 from wgi.estimators.pooling import PoolingRegressor, tol_for
 from wgi.estimators.preprocessing import AppendPosition, BagTransformer, Standardize
+from wgi.estimators.training import Training
 from wgi.estimators.tuned_joint import TunedJointRegressor, TunedJointSVM
 from wgi.methods.blending import blend, constant_scores
 from wgi.methods.catalogue import LOG_COV_FEATURES
-from wgi.solvers._common.starts import can_hide_instances
 
 _KERNEL_CENTRES = 1000
 # Of a part's parameters or fitted choices, those that `choices_` reports.
@@ -53,11 +41,13 @@ _SETTINGS = ("C", "anchor", "gamma", "ridge")
 # within its range until its total over the bags can pay for them.
 _SOFTMAX_TOTAL_C = 50.0
 _SOFTMAX_C_RANGE = (0.03, 0.3)
-# More numbers than this are streamed. Landmarks and projections are then fitted on a sample, and all parts
-# but softmax see only the leading principal components.
-_HELD_VALUES = 1 << 25
-_SAMPLED_VALUES = 1 << 23
+# Of streamed bags, landmarks and projections are fitted on a sample of this fraction of `max_held_values`,
+# and all parts but softmax see only the leading principal components.
+_SAMPLED_FRACTION = 0.25
 _STREAMED_FEATURES = 64
+# How many copies a fit makes of the instances that it holds: of all, or of a sample.
+_HELD_COPIES = 3.0
+_SAMPLE_COPIES = 6.0
 
 
 def _parts(data: Training, seed: int | None) -> dict[str, Any]:
@@ -65,12 +55,13 @@ def _parts(data: Training, seed: int | None) -> dict[str, Any]:
 
     The blend sets each part's scale, so one middling setting does as well as a search, in half the time.
     """
-    joint, pooling, kernel = (
-        (TunedJointRegressor, PoolingRegressor, KernelRidgeRegressor)
-        if data.targets.task == "regression"
-        else (TunedJointSVM, PoolingClassifier, KernelRidgeClassifier)
-    )
-    C = np.clip(can_hide_instances(data.X) * _SOFTMAX_TOTAL_C / data.weights.sum(), *_SOFTMAX_C_RANGE)
+    is_regression = data.targets.task == "regression"
+    joint = TunedJointRegressor if is_regression else TunedJointSVM
+    pooling = PoolingRegressor if is_regression else PoolingClassifier
+    kernel = KernelRidgeRegressor if is_regression else KernelRidgeClassifier
+    C = _SOFTMAX_C_RANGE[0]
+    if can_hide_instances(data.X):
+        C = np.clip(_SOFTMAX_TOTAL_C / data.weights.sum(), *_SOFTMAX_C_RANGE)
     # Each step on streamed bags is a pass over the disk, and the last ones change no score.
     tol = tol_for(data.X, 1e-4 if data.X.in_memory else 1e-3)
     project = Standardize(max_features=LOG_COV_FEATURES)
@@ -85,72 +76,63 @@ def _parts(data: Training, seed: int | None) -> dict[str, Any]:
 
 
 @parameters()
-class _Auto(BagModel):
-    # From the parts' scores to the user's, for labels and numbers: (scores, learned scores).
-    mixing_: Floats | None = None
-    reduce_: Standardize | None = None
-
+class _Auto(Model):
     ordered: bool = False
     class_weight: Any = None
     random_state: int | None = 0
     task: str | None = None
     robust: bool = False
+    max_held_values: int = 1 << 25
 
-    @checks_labels
-    def fit(self, X: BagsLike, y: Any, groups: Any = None, *, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit each part, and blend them by their held-out scores.
+    @property
+    def _holds_out(self) -> bool:
+        return True
 
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The training bags.
-        y : array of shape (n_bags,) or (n_bags, n_scores)
-            Classes, a 0/1 matrix of labels, or for a regressor numbers.
-        groups : array of shape (n_bags,), optional
-            Bags of one group, such as a patient's, stay on one side of each inner fold.
-        sample_weight : array of shape (n_bags,), optional
-            Each bag's weight in the loss. A weight of 0 leaves it out.
+    @property
+    def _gives_log_odds(self) -> bool:
+        return True
 
-        Returns
-        -------
-        self
-            The fitted model.
-        """
-        bags = self._fit_bags(X)
-        data = self._training(bags, y, sample_weight, groups)
-        weights = checked_weights(sample_weight, len(bags))
+    def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
+        """Fit each part, and blend them by their held-out scores."""
+        data = self._training(bags, y, weights, groups).normalized()
+        n_values = data.X.n_instances * data.X.n_features
+        n_held = n_values
+        if n_values > check_count("max_held_values", self.max_held_values):
+            n_held = int(_SAMPLED_FRACTION * self.max_held_values)
         require_memory(
-            _peak_values(bags, len(data.targets.names)),
+            _peak_values(bags, n_held, len(data.targets.names)),
             f"The auto method on {len(bags):,} bags of {bags.n_instances:,} instances in all",
-            "Choose mean-var, lda, joint or softmax, which hold less for each bag.",
+            "Lower max_held_values, or choose mean-var, lda, joint or softmax, which hold less for each bag.",
         )
         position = [AppendPosition()] if self.ordered else []
-        self.prepare_ = make_pipeline(*position, Standardize(robust=self.robust))
+        steps = [*position, Standardize(robust=self.robust)]
+        self.prepare_ = make_pipeline(*steps)
         # Bags cannot overflow once their own spread has scaled them, and each check would be a pass.
         with blas_threads(len(bags) ** 2), config_context(transform_output="default", assume_finite=True):
             with stage("scaling"):
-                _, bags = without_weightless(weights, _fit_view(list(self.prepare_), bags, bags, weights))
-            held_out, varies = self._fit_parts(data._replace(X=bags))
+                for step in steps:
+                    bags = step.fit_transform(bags, y, sample_weight=weights)
+            _, bags = without_weightless(weights, bags)
+            held_out, varies = self._fit_parts(data._replace(X=bags), n_held)
         self._fit_blend(held_out, varies, data)
-        return self
 
-    def _fit_parts(self, data: Training) -> tuple[Floats, Array]:
+    def _fit_parts(self, data: Training, n_held: int) -> tuple[Floats, Array]:
         """Their held-out scores (parts, n, scores), and for each whether it tells any bags apart.
 
         They learn `data.targets`, whose numbers are standardised.
         """
         bags = data.X
-        self.reduce_ = None
-        if bags.n_instances * bags.n_features <= _HELD_VALUES:
-            sample = bags = bags.load()
+        self.reduce_: Standardize | None = None
+        if bags.n_instances * bags.n_features <= self.max_held_values:
+            bags = bags.load()
+            sample = bags
         else:
-            most = max(1, _SAMPLED_VALUES // (len(bags) * bags.n_features))
+            most = max(1, n_held // (len(bags) * bags.n_features))
             with stage("sampling"):
                 sample = thinned(bags, most, np.random.default_rng(self.random_state))
             if bags.n_features > _STREAMED_FEATURES:
                 self.reduce_ = Standardize(max_features=_STREAMED_FEATURES)
-                with recording_warnings():
-                    self.reduce_.fit(sample, None, data.weights)
+                _fit_step(self.reduce_, sample, data)
         self.parts_ = _parts(data._replace(X=bags), self.random_state)
         reduced = self._reduced(bags)
         sample = self._reduced(sample).load()
@@ -159,10 +141,8 @@ class _Auto(BagModel):
         for name, part in self.parts_.items():
             *steps, model = unwrap(part).steps
             with stage(name):
-                # The scaling has warned of any outliers already.
-                with recording_warnings():
-                    seen = _fit_view(steps, reduced, sample, data.weights) if steps else bags
-                if isinstance(model, BagEstimator):
+                seen = _fit_view(steps, reduced, sample, data) if steps else bags
+                if takes_bags(model):
                     found[name] = _fit_model(model, seen, data)
                 else:
                     pooled[name] = part[:-1].transform
@@ -174,13 +154,15 @@ class _Auto(BagModel):
 
     def _fit_blend(self, held_out: Floats, varies: Array, data: Training) -> None:
         seen = ~np.isnan(held_out).any(axis=(0, 2))
-        self.blend_, fractions = np.zeros((2, len(varies)))
+        self.blend_ = np.zeros(len(varies))
+        fractions = np.zeros(len(varies))
         intercept = constant_scores(data.targets, data.costs)
         # A part that scores all bags alike has held-out scores that show only which bags were left out.
         if varies.any():
             blended = blend(held_out[np.ix_(varies, seen)], data.targets[seen], data.costs[seen])
             self.blend_[varies], intercept, fractions[varies] = blended
         mixing, self.intercept_ = data.units.restored(np.eye(len(intercept)), intercept)
+        # From the parts' scores to the user's, for labels and numbers: (scores, learned scores).
         self.mixing_ = None if self.task_ == "classification" else mixing
         self.choices_ = [
             {"part": name, "share": float(fraction)}
@@ -193,14 +175,13 @@ class _Auto(BagModel):
         """The bags as each part that makes a view of them sees them."""
         return bags if self.reduce_ is None else self.reduce_.transform(bags)
 
-    def _prepared(self, X: BagsLike) -> Bags:
-        bags = self._new_bags(X)
+    def _prepared(self, bags: Bags) -> Bags:
         prepared = self.prepare_.transform(bags)
         require_moderate(prepared)
         return prepared
 
-    def _scores(self, X: BagsLike) -> Floats:
-        bags = self._prepared(X)
+    def _scores(self, bags: Bags) -> Floats:
+        bags = self._prepared(bags)
         with stage("scoring"):
             return _in_one_pass([self._blended_scores], bags)[0]
 
@@ -226,7 +207,7 @@ class _Auto(BagModel):
         ndarray of shape (n_instances_in_all, n_scores)
             Where the blend leaves all those parts out, it is the sum of their own shares.
         """
-        bags = self._prepared(X)
+        bags = self._prepared(self._new_input(X))
         parts = list(self.parts_.values())
         additive = np.flatnonzero([hasattr(final_step(part), "instance_contributions") for part in parts])
         with config_context(transform_output="default"):
@@ -252,12 +233,12 @@ class _Auto(BagModel):
         ndarray of shape (n_instances_in_all, 1)
             They are uniform if the blend leaves that part out.
         """
-        bags = self._prepared(X)
+        bags = self._prepared(self._new_input(X))
         is_used = dict(zip(self.parts_, self.blend_, strict=True))["softmax"] > 0
         return self.parts_["softmax"].instance_weights(bags) if is_used else uniform_weights(bags)[:, None]
 
 
-class AutoClassifier(LogOddsClassifier, _Auto):
+class AutoClassifier(ScoringClassifier, _Auto):
     """A blend of five classifiers, with nothing to tune. What it chooses may improve between releases.
 
     The parts are the `lifted` model, softmax pooling, and a Gaussian-kernel classifier on each of the
@@ -276,6 +257,9 @@ class AutoClassifier(LogOddsClassifier, _Auto):
         By default a 0/1 matrix y is several labels, and anything else is classes.
     robust : bool, default=False
         Clip outliers, as `Standardize` does.
+    max_held_values : int, default=2**25
+        Bags of more numbers than this are streamed. Landmarks are then drawn from a sample, and all parts but
+        softmax see only 64 principal components.
 
     Attributes
     ----------
@@ -292,17 +276,26 @@ def _chain(*steps: Any) -> Any:
     return Pipeline([*make_pipeline(*steps[:-1]).steps, ("classify", steps[-1])]) if steps[1:] else steps[0]
 
 
-def _fit_view(steps: list[Any], bags: Bags, sample: Bags, weights: Floats) -> Bags:
+def _fit_view(steps: list[Any], bags: Bags, sample: Bags, data: Training) -> Bags:
     """Fit the `steps`, the first on a `sample` of the instances. Returns the bags, short of any pooling."""
     for step in steps:
-        if isinstance(fit_weighted(step, sample, None, weights), BagTransformer):
-            sample = bags = step.transform(bags)
+        _fit_step(step, sample, data)
+        if isinstance(step, BagTransformer):
+            bags = step.transform(bags)
+            sample = bags
     return bags
 
 
+def _fit_step(step: Any, sample: Bags, data: Training) -> None:
+    step.fit(sample, data.targets.labels, data.weights)
+    if isinstance(step, Standardize):
+        # The first scaling has dealt with extremes. Here a rare instance that the sample lacks would be one.
+        step.fences_ = None
+
+
 def _fit_model(model: SelfValidating, X: Any, data: Training) -> tuple[Floats, bool]:
-    with ignoring_warnings(".*w = 0"):
-        held_out = model._fit_held_out(X, data.targets, groups=data.groups, sample_weight=data.weights)
+    own = model._training(model._fit_input(X), data.targets, data.weights, data.groups)
+    held_out = model._train_held_out(own)
     # Scores are of about unit size. The first few bags nearly always settle it.
     return held_out, any(np.ptp(class_scores(model, some), axis=0).max() > 1e-6 for some in (X[:4], X))
 
@@ -328,15 +321,19 @@ def _stacked(first: list[Floats], second: list[Floats]) -> list[Floats]:
     return [np.vstack(pair) for pair in zip(first, second, strict=True)]
 
 
-def _peak_values(bags: Bags, n_classes: int) -> float:
-    """The instances or their sample, kernel matrices and their inputs, and scores and coefficients."""
+def _peak_values(bags: Bags, n_held: int, n_classes: int) -> float:
+    """A measured bound on the numbers that a fit holds at once, given `n_held` of the bags' own."""
     n = len(bags)
-    m = bags.n_features + 3
+    width = bags.n_features + 3
+    is_streamed = n_held < bags.n_instances * bags.n_features
+    copies = _SAMPLE_COPIES if is_streamed else _HELD_COPIES
+    instances = copies * width * n_held / bags.n_features + 6.0 * n * width
+    # The kernel matrices, and their inputs.
     kernels = n * (8.0 * min(n, _KERNEL_CENTRES) + 1600)
     # 50 lifted features an instance, and their moments in full and by half.
     lifted = 100.0 * min(bags.n_instances, 200_000) + 3900.0 * n + 30_000.0 * n_classes
-    instances = 5.0 * min(bags.n_instances * m, _HELD_VALUES) + 6.0 * n * m
-    return instances + max(kernels, lifted) + n_classes * (28.0 * n + 80.0 * m)
+    scores_and_coefficients = n_classes * (28.0 * n + 80.0 * width)
+    return instances + max(kernels, lifted) + scores_and_coefficients
 
 
 def _held_out_quality(scores: Floats, targets: Targets) -> dict[str, float | None]:

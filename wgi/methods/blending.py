@@ -6,7 +6,7 @@ from scipy.special import logit
 
 from wgi.core.targets import Targets
 from wgi.core.types import Floats
-from wgi.estimators.base import two_as_one
+from wgi.estimators.inspection import two_as_one
 from wgi.solvers.pooling import Likelihood
 
 # The penalty on the weights' distance from their mean: what a few dozen bags can say about that.

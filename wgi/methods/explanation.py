@@ -11,7 +11,8 @@ from wgi.core.bags import Bags, BagsLike, as_bags
 from wgi.core.shares import ADDITIVE_STATISTICS, instance_shares
 from wgi.core.types import Floats
 from wgi.estimators import GaussianIntegrator
-from wgi.estimators.base import class_scores, n_outputs, unwrap
+from wgi.estimators.features import matched_to
+from wgi.estimators.inspection import class_scores, n_outputs, unwrap
 
 _WHOLE_SCORE = "An instance's importance is its share: a bag's shares and the bias add up to its score."
 _PART_OF_SCORE = (
@@ -86,6 +87,7 @@ def explain(model: Any, bags: BagsLike) -> Explanation:
         "Explain a part of the bags at a time.",
     )
     steps, added, _ = unwrap(model)
+    bags = matched_to(steps[0], bags)
     scores = class_scores(model, bags)
     while len(steps) > 1 and not isinstance(steps[0], GaussianIntegrator):
         bags = as_bags(steps.pop(0).transform(bags))

@@ -12,14 +12,19 @@ from wgi.core.checks import check_count
 from wgi.core.errors import InputError
 from wgi.core.labels import check_task
 from wgi.estimators import AppendPosition, LinearClassifier, Standardize
-from wgi.estimators.base import Scoring, final_step, gives_numbers, seeded
+from wgi.estimators.base import Model
+from wgi.estimators.inspection import final_step, gives_numbers, seeded
 from wgi.estimators.linear import LinearRegressor
 from wgi.methods.brackets import combinations, variants
 from wgi.methods.catalogue import CHOSEN, METHODS, Step
 from wgi.methods.model_file import CLASSES
 from wgi.methods.pipeline import MethodPipeline
 from wgi.methods.tuning import INNER_FOLDS, TunedClassifier, TunedRegressor
+from wgi.methods.user_methods import user_method, user_parameters
 from wgi.solvers.user_code import user_code
+
+# The parameters that may be written `file.py:name`.
+_USER_CODE = ("solver", "loss", "penalty", "constraints", "weighting")
 
 
 def make_method(
@@ -68,17 +73,19 @@ def make_method(
     ----------
     name : str
         One of the names above. Options may follow it, as in `joint[C=0.1,n_heads=2]`, and there they prevail.
+        Or `file.py:function`, which gets the options as keywords, and returns an unfitted estimator of bags.
     tune : dict of str to list, optional
         Values to choose among inside the training data, such as `{"C": [0.1, 1]}`. Every combination is
         tried.
     inner_folds : int, default=5
         The number of folds for `tune`.
     metric : str, optional
-        What `tune` goes by, such as "balanced_accuracy". By default the task's first in `wgi.evaluate`.
+        What `tune` goes by. By default that of `wgi.evaluate`: for classes accuracy or, where one is rare,
+        balanced accuracy.
     **params
         Each sets the parameter of that name in whichever step has it. A full path such as `pool__statistic`
-        works too. A `solver`, `loss`, `penalty` or `constraints` may be your own, written `file.py:name`.
-        These are common to the methods:
+        works too. A `solver`, `loss`, `penalty`, `constraints` or `weighting` may be your own, written
+        `file.py:name`. These are common to the methods:
 
         - `task` is "classification", "multilabel" or "regression". Without it, a 0/1 matrix y is several
           labels, and numbers are classes unless more than half are distinct, which is an error. Up to 20
@@ -110,9 +117,10 @@ def make_method(
     `SVC(decision_function_shape="ovo")` is refused, since it scores pairs of classes. Labels that differ only
     in case or Unicode form stay separate classes, with a warning.
 
-    Features are matched by position. If both the training bags and the new ones are DataFrames, other column
-    names or another order are an error. Under scikit-learn's metadata routing, every estimator asks for the
-    weights and groups that it takes.
+    New bags' features are matched by name where both they and the training bags have names, as DataFrames and
+    the bags of `wgi.read` do, and otherwise by position. A missing feature, or another provenance such as
+    another encoder, is an error. Under scikit-learn's metadata routing, every estimator asks for weights and
+    groups.
 
     Examples
     --------
@@ -149,6 +157,8 @@ def _tuned_values(name: str, key: str, values: Any, params: dict[str, Any]) -> l
 
 
 def _configured(name: str, params: dict[str, Any]) -> Any:
+    if code := user_code(name, "method"):
+        return user_method(code, params)
     task = params.get("task")
     check_task(None, task)
     known = method_parameters(name, task)
@@ -157,7 +167,7 @@ def _configured(name: str, params: dict[str, Any]) -> Any:
     ordered = params.pop("ordered", False)
     _check_type("ordered", ordered, False)
     model = _build(name, task, ordered, params.pop("classifier", None))
-    if task == "multilabel" and isinstance(last := final_step(model), Scoring):
+    if task == "multilabel" and isinstance(last := final_step(model), Model):
         # The shape alone would not tell one label from two classes.
         last.task = task
     paths = _paths(model)
@@ -169,9 +179,13 @@ def _configured(name: str, params: dict[str, Any]) -> Any:
     params = {paths.get(key, key): value for key, value in params.items()}
     defaults = model.get_params()
     for path, value in params.items():
-        _check_type(key := path.rpartition("__")[2], value, defaults.get(path))
-        if key in ("solver", "loss", "penalty", "constraints") and (code := user_code(value, key)):
+        key = path.rpartition("__")[2]
+        if key in _USER_CODE and (code := user_code(value, key)):
             params[path] = code
+            if inner := [other.rpartition("__")[2] for other in params if other.startswith(f"{path}__")]:
+                raise InputError(f"{inner[0]} belongs to the {key} that {code} replaces: set it in that file")
+        else:
+            _check_type(key, value, defaults.get(path))
     return model.set_params(**params)
 
 
@@ -184,7 +198,7 @@ def _check_type(name: str, value: Any, default: Any) -> None:
         kind = "a whole number"
         is_right = isinstance(value, Integral) or not isinstance(value, str | Real)
     elif name == "weighting":
-        kind = "an estimator, set from Python"
+        kind = "an estimator, or a class written file.py:name"
         is_right = value is None or hasattr(value, "instance_weights")
     else:
         kind = "a number"
@@ -194,6 +208,8 @@ def _check_type(name: str, value: Any, default: Any) -> None:
 
 
 def checked_method_name(name: str) -> str:
+    if user_code(name, "method"):
+        return name
     spelled = str(name).lower().replace("_", "-")
     if spelled not in METHODS:
         raise InputError(f"unknown method {name!r}: choose from {', '.join(METHODS)}")
@@ -202,6 +218,8 @@ def checked_method_name(name: str) -> str:
 
 def method_parameters(name: str, task: str | None = None) -> list[str]:
     """The short keywords that `make_method(name, task=task)` takes."""
+    if code := user_code(name, "method"):
+        return user_parameters(code)
     paths = _paths(_build(checked_method_name(name), task, True, None))
     # Users choose a linear model's kind as their classifier.
     short = {"classifier" if key == "kind" else key for key in ("ordered", "random_state", *paths)}

@@ -3,18 +3,22 @@
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
-from sklearn import get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from wgi.core._engine.progress import stage
-from wgi.estimators.base import checks_labels
+from wgi.core.bags import as_bags
+from wgi.estimators.base import checked_labels
+from wgi.estimators.copies import join_copies
+from wgi.estimators.inspection import holds_out, takes_bags
 from wgi.estimators.parameters import parameters
-from wgi.estimators.validation import group_keywords
+from wgi.estimators.routing import routed_groups
+from wgi.estimators.validation import checked_groups
+from wgi.migrations import Versioned
 
 
 @parameters(positional=1)
-class MethodPipeline(Pipeline):
+class MethodPipeline(Versioned, Pipeline):
     """The `Pipeline` of a named method. It checks the labels first, and weighs the bags alike in every step.
 
     Parameters
@@ -37,13 +41,13 @@ class MethodPipeline(Pipeline):
     memory: Any = None
     verbose: bool = False
 
-    @checks_labels
     @stage("training")
     def fit(
         self,
         X: Any,
         y: Any = None,
         sample_weight: ArrayLike | None = None,
+        *,
         groups: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
@@ -59,11 +63,11 @@ class MethodPipeline(Pipeline):
             Such columns are left out of the fit, and so of any `result_`.
         sample_weight : array of shape (n_bags,), optional
             A weight of k counts a bag k times, in the scaling, the weighting and the classifier. Steps that
-            draw or hold out bags still take them whole, so there only 0 is exact. A step that takes no
-            weights is fitted on all bags, but a last step that takes none is an error.
-            `classify__sample_weight` means the same.
+            draw or hold out bags still take them whole, so there only 0 is exact, and where C is validated
+            only the weights' ratios matter. A step that takes no weights is fitted on all bags, but a last
+            step that takes none is an error. `classify__sample_weight` means the same.
         groups : array of shape (n_bags,), optional
-            Bags of one group, such as a patient's, stay on one side of each inner fold.
+            Bags of one group, such as a patient's, stay on one side of each inner fold, as copies do.
         **params
             Keywords for the steps' `fit`, as `step__keyword`.
 
@@ -72,13 +76,20 @@ class MethodPipeline(Pipeline):
         self
             The fitted estimator.
         """
-        name = self.steps[-1][0]
-        if groups is not None:
-            params |= dict.fromkeys(group_keywords(self), groups)
-        weights = params.pop(f"{name}__sample_weight", None) if sample_weight is None else sample_weight
-        if weights is None:
-            return super().fit(X, y, **params)
-        if get_config()["enable_metadata_routing"]:
-            return super().fit(X, y, sample_weight=weights, **params)
-        takers = [name, *(taker for taker, step in self.steps if has_fit_parameter(step, "sample_weight"))]
-        return super().fit(X, y, **({f"{taker}__sample_weight": weights for taker in takers} | params))
+        last = self.steps[-1][0]
+        # A search around the pipeline can hand these on only as a step's.
+        sample_weight = params.pop(f"{last}__sample_weight", sample_weight)
+        groups = params.pop(f"{last}__groups", groups)
+        with checked_labels(self, y):
+            if takes_bags(self):
+                X = as_bags(X)
+                groups = checked_groups(groups, len(X))
+                if holds_out(self):
+                    # Later steps see copies only to within rounding, or as vectors.
+                    groups = join_copies(X, groups)
+            weighing = {}
+            if sample_weight is not None:
+                takers = [name for name, step in self.steps if has_fit_parameter(step, "sample_weight")]
+                weighing = {f"{name}__sample_weight": sample_weight for name in [*takers, last]}
+            with routed_groups(self, y, groups) as grouping:
+                return super().fit(X, y, **(weighing | grouping | params))

@@ -1,7 +1,8 @@
 """The steps of a model on padded tensors. Importing this file imports PyTorch.
 
 A layer takes instances (n_bags, length, n_features) that are zero in the padding, and their uniform weights
-(n_bags, length, 1): 1/η, and zero in the padding. Pickled modules name these classes and their buffers.
+(n_bags, length, 1): 1/η, and zero in the padding. The weights, and all sums over instances, have at least 32
+bits: in 16, 1/η loses its digits and then vanishes. Pickled modules name these classes and their buffers.
 """
 
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from wgi.core.errors import InputError
+from wgi.core.extremes import CODE_GAP, MISSING_CODES
 from wgi.core.types import Floats
 
 
@@ -23,8 +25,20 @@ class _Layer(nn.Module):
 
 class Position(_Layer):
     def forward(self, x: Tensor, weights: Tensor) -> Tensor:
-        places = (weights > 0).cumsum(1).to(x.dtype) - 0.5
-        return torch.cat([x, torch.cos(places * weights * self.frequencies)], -1)
+        places = (weights > 0).cumsum(1).to(weights.dtype) - 0.5
+        return torch.cat([x, torch.cos(places * weights * self.frequencies).to(x.dtype)], -1)
+
+
+class Fence(_Layer):
+    """`wgi.core.extremes.Fences`."""
+
+    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
+        lower, low, median, high, upper = self.fences.unbind()
+        margin = CODE_GAP * (high - low)
+        is_far = (x < low - margin) | (x > high + margin)
+        is_code = torch.isin(x.detach().abs(), x.new_tensor(MISSING_CODES))
+        bounded = torch.where((x < lower) | (x > upper), x.clamp(low, high), x)
+        return torch.where(is_far & is_code, median, bounded)
 
 
 class Scale(_Layer):
@@ -58,9 +72,8 @@ class Kernel(_Layer):
 
 class Whiten(_Layer):
     def forward(self, x: Tensor, weights: Tensor) -> Tensor:
-        rows = torch.cat([x, self.constant.expand_as(weights)], -1)
         # There is no eigendecomposition in 16 bits.
-        rows = rows.to(torch.promote_types(x.dtype, torch.float32))
+        rows = torch.cat([x, self.constant.expand_as(weights)], -1).to(weights.dtype)
         moments = (rows * weights).mT @ rows
         values, vectors = torch.linalg.eigh(moments.detach())
         a = (values.clamp(min=0) + self.epsilon)[:, None] ** 0.25
@@ -90,12 +103,14 @@ class Unweighted(_Layer):
             else:
                 parts.append((scaled.mT @ centred)[:, *torch.triu_indices(x.shape[2], x.shape[2])])
         pooled = torch.cat(parts, 1)
-        return torch.where((pooled - self.centre).abs() <= self.radius, self.centre, pooled) @ self.coef.T
+        pooled = torch.where((pooled - self.centre).abs() <= self.radius, self.centre, pooled)
+        return pooled @ self.coef.to(x.dtype).T
 
 
 class Heads(_Layer):
     def forward(self, x: Tensor, weights: Tensor) -> Tensor:
-        return (x.mT @ ((x @ self.q + self.c) * weights)).flatten(1) @ self.w.flatten(1).T
+        means = x.mT @ ((x @ self.q.to(x.dtype) + self.c) * weights)
+        return means.flatten(1) @ self.w.to(x.dtype).flatten(1).T
 
 
 class Probe(_Layer):
@@ -109,13 +124,17 @@ class Probe(_Layer):
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         kept = self._checked_mask(x, mask)[:, :, None]
-        weights = kept.to(self.intercept.dtype) / kept.sum(1, keepdim=True)
+        dtype = self.intercept.dtype
+        weights = kept.to(torch.promote_types(dtype, torch.float32)) / kept.sum(1, keepdim=True)
         # A product with the mask would let NaN through.
-        rows = torch.where(kept, x, 0).to(weights.dtype)
-        for layer in self.maps:
-            rows = torch.where(kept, layer(rows, weights), 0)
-        scores = sum(term(rows, weights).reshape(len(x), *self.intercept.shape) for term in self.terms)
-        return (scores + self.intercept).to(x.dtype if x.dtype == rows.dtype else torch.float32)
+        rows = torch.where(kept, x, 0).to(dtype)
+        # Autocast would narrow every product, and with them the input of `eigh`.
+        with torch.autocast(x.device.type, enabled=False):
+            for layer in self.maps:
+                rows = torch.where(kept, layer(rows, weights), 0)
+            rows = rows.to(weights.dtype)
+            scores = sum(term(rows, weights).reshape(-1, *self.intercept.shape) for term in self.terms)
+        return (scores + self.intercept).to(dtype if x.dtype == dtype else torch.float32)
 
     def _checked_mask(self, x: Tensor, mask: Any) -> Tensor:
         if x.ndim != 3 or x.shape[2] != self.n_features:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from wgi.core.errors import InputError
-from wgi.estimators.base import unwrap
+from wgi.estimators.inspection import unwrap
 from wgi.methods.catalogue import METHODS, Step
 
 if TYPE_CHECKING:
@@ -34,7 +34,8 @@ def to_torch(model: Any) -> "torch.nn.Module":
     -----
     The module holds a copy of the model's arrays as buffers, so an optimiser leaves them alone and gradients
     go to `x`. It computes in float64 until `module.to(dtype)` says otherwise, as Apple's GPUs need. The
-    scores have the type of `x` if that is the module's own, and are float32 otherwise.
+    scores have the type of `x` if that is the module's own, and are float32 otherwise. Sums over the
+    instances always have 32 bits or more, and autocast does not narrow the module.
 
     A feature whose deviation in training was below float32's rounding of the median feature's counts in
     the scores, but gets no gradient. MiniLM has three, and theirs would be as large as 1e31.
@@ -65,8 +66,9 @@ def _maps(layers: Any, step: Any) -> list[Any]:
         case "AppendPosition":
             return [layers.Position(frequencies=np.pi * np.arange(1, step.n_terms + 1))]
         case "Standardize":
+            fence = [] if step.fences_ is None else [layers.Fence(fences=step.fences_)]
             projection = [] if step.components_ is None else [layers.Project(**_fitted(step, "components"))]
-            return [layers.Scale(step.mean_, step.scale_, step.limits_), *projection]
+            return [*fence, layers.Scale(step.mean_, step.scale_, step.limits_), *projection]
         case "KernelLift":
             return [layers.Kernel(**_fitted(step, "centre", "landmarks", "gamma", "mean", "components"))]
         case "HalfWhiten":

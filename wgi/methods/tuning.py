@@ -1,27 +1,29 @@
 """Choosing among a method's settings by validation inside its training bags."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from wgi.core._engine.limits import TooLargeError
 from wgi.core._engine.process_state import recording_warnings
-from wgi.core.bags import BagsLike
+from wgi.core.bags import Bags, BagsLike
 from wgi.core.checks import check_count
 from wgi.core.errors import InputError, placed, warn
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import BagEstimator, Training, checks_labels, final_step
-from wgi.estimators.held_out import fitted_copy, refitted
+from wgi.estimators.base import Estimator
+from wgi.estimators.held_out import HeldOut, best_on_path, fitted_copy, refitted
+from wgi.estimators.inspection import final_step
 from wgi.estimators.parameters import parameters
+from wgi.estimators.training import Training
 from wgi.estimators.validation import Fold, inner_folds
 from wgi.methods.alignment import as_y
 from wgi.methods.brackets import spelled
-from wgi.methods.metrics import class_metrics, matrix_metrics, metric_of
+from wgi.methods.metrics import class_metrics, class_probabilities, default_metric, matrix_metrics, metric_of
 
 INNER_FOLDS = 5
 # What decides, and then what breaks a tie, after any metric that was asked for.
@@ -29,7 +31,7 @@ _CRITERIA = {"classification": ("accuracy", "auc"), "multilabel": ("auc",), "reg
 
 
 @parameters(positional=2)
-class _Tuned(BagEstimator):
+class _Tuned(Estimator):
     """What a tuned classifier and a tuned regressor share."""
 
     candidates: Sequence[Any]
@@ -40,46 +42,36 @@ class _Tuned(BagEstimator):
     task: str | None = None
     metric: str | None = None
 
-    @checks_labels
-    def fit(
-        self, X: BagsLike, y: Any, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
-    ) -> Self:
-        """Try every candidate on inner folds, and fit the best on all the bags.
+    @property
+    def _holds_out(self) -> bool:
+        return True
 
-        Parameters
-        ----------
-        X : Bags, or sequence of arrays of shape (n_instances, n_features)
-            The bags.
-        y : array of shape (n_bags,) or (n_bags, n_scores)
-            Classes, a 0/1 matrix of labels or, for a regressor, numbers.
-        sample_weight : array of shape (n_bags,), optional
-            How much each bag counts. 0 leaves it out. Inner folds still hold out a bag whole.
-        groups : array of shape (n_bags,), optional
-            Bags of one group, such as a patient's, stay on one side of each inner fold.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
-        bags = self._fit_bags(X)
-        targets = Targets.of(y, len(bags), self.task)
-        criteria = [metric_of(targets.task, name) for name in (self.metric, *_CRITERIA[targets.task])]
-        data = Training.of(bags, targets, sample_weight, groups, self.class_weight)
+    def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
+        """Try every candidate on inner folds, and fit the best on all the bags."""
+        data = Training.of(bags, Targets.of(y, len(bags), self.task), weights, groups, self.class_weight)
+        task = data.targets.task
+        names = [self.metric or default_metric(data.targets), *_CRITERIA[task]]
+        criteria = [metric_of(task, name) for name in names]
         n_folds = check_count("inner_folds", self.folds, at_least=2)
         folds = inner_folds(data.targets, data.groups, n_folds, self.random_state)
-        if not folds:
-            raise InputError("there are too few training bags or groups to hold any out for tuning")
         self.trials_: list[dict[str, Any]] = []
-        for candidate, settings in zip(self.candidates, self.settings, strict=True):
-            found = _trial(candidate, spelled(settings), data, folds)
-            self.trials_.append({"settings": settings} | {one.name: found[one.name] for one in criteria})
-        # Rounding in the mean over folds must not break a tie.
-        merits = [[float(f"{one.sign * trial[one.name]:.12g}") for one in criteria] for trial in self.trials_]
-        best = merits.index(max(merits))
-        self.best_params_ = dict(self.settings[best])
-        self.best_estimator_ = fitted_copy(self.candidates[best], data, as_y)
-        return self
+
+        def recorded_loss(candidate: HeldOut) -> tuple[float, ...]:
+            found = _mean_figures(candidate, folds)
+            figures = {metric.name: found[metric.name] for metric in criteria}
+            self.trials_.append({"settings": self.settings[candidate.place]} | figures)
+            # Rounding in the mean over folds must not break a tie.
+            return tuple(float(f"{-metric.sign * found[metric.name]:.12g}") for metric in criteria)
+
+        best, _ = best_on_path(self._trials(data, folds) if folds else [], recorded_loss)
+        if best is None:
+            raise InputError("there are too few training bags or groups to hold any out for tuning")
+        self.best_params_ = dict(self.settings[best.place])
+        self.best_estimator_ = fitted_copy(self.candidates[best.place], data, as_y)
+
+    def _trials(self, data: Training, folds: list[Fold]) -> Iterator[HeldOut]:
+        for place, (candidate, settings) in enumerate(zip(self.candidates, self.settings, strict=True)):
+            yield _trial(candidate, spelled(settings), data, folds)._replace(place=place)
 
     def predict(self, X: BagsLike) -> Array:
         """Predict with the best candidate.
@@ -94,7 +86,7 @@ class _Tuned(BagEstimator):
         ndarray of shape (n_bags,) or (n_bags, n_scores)
             Classes, a 0/1 matrix of labels, or numbers.
         """
-        bags = self._new_bags(X)
+        bags = self._new_input(X)
         return self.best_estimator_.predict(bags)
 
     def _has(self, method: str) -> bool:
@@ -122,8 +114,8 @@ class TunedClassifier(ClassifierMixin, _Tuned):
     task : {"classification", "multilabel", "regression"}, optional
         What the labels are.
     metric : str, optional
-        What decides. After it, classes go by accuracy and then AUC, several labels by macro AUC, and numbers
-        by RMSE.
+        What decides: by default that of `wgi.evaluate`, which is balanced accuracy where a class is rare.
+        After it, classes go by accuracy and then AUC, several labels by macro AUC, and numbers by RMSE.
 
     Attributes
     ----------
@@ -140,6 +132,27 @@ class TunedClassifier(ClassifierMixin, _Tuned):
         """The sorted classes, or the names of the labels."""
         return final_step(self.best_estimator_).classes_
 
+    def score(self, X: BagsLike, y: Any, sample_weight: Any = None) -> float:
+        """Compute the best candidate's accuracy.
+
+        Parameters
+        ----------
+        X : Bags, or sequence of arrays of shape (n_instances, n_features)
+            The bags.
+        y : array of shape (n_bags,) or (n_bags, n_labels)
+            The true classes or labels.
+        sample_weight : array of shape (n_bags,), optional
+            How much each bag counts.
+
+        Returns
+        -------
+        float
+            The fraction of bags that are predicted rightly.
+        """
+        bags = self._new_input(X)
+        weighing = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self.best_estimator_.score(bags, y, **weighing)
+
     @available_if(lambda self: self._has("decision_function"))
     def decision_function(self, X: BagsLike) -> Floats:
         """Compute the best candidate's scores.
@@ -154,7 +167,7 @@ class TunedClassifier(ClassifierMixin, _Tuned):
         ndarray of shape (n_bags,) or (n_bags, n_scores)
             One score for two classes, and otherwise a column for each class or label.
         """
-        bags = self._new_bags(X)
+        bags = self._new_input(X)
         return self.best_estimator_.decision_function(bags)
 
     @available_if(lambda self: self._has("predict_proba"))
@@ -171,7 +184,7 @@ class TunedClassifier(ClassifierMixin, _Tuned):
         ndarray of shape (n_bags, n_classes) or (n_bags, n_labels)
             The columns are in the order of `classes_`.
         """
-        bags = self._new_bags(X)
+        bags = self._new_input(X)
         return self.best_estimator_.predict_proba(bags)
 
 
@@ -179,11 +192,25 @@ class TunedRegressor(RegressorMixin, _Tuned):
     """A tuned method for numbers."""
 
 
-def _trial(candidate: Any, settings: str, data: Training, folds: list[Fold]) -> dict[str, float]:
-    """The task's metrics, each as a mean over the folds."""
+class _Predictions(NamedTuple):
+    """What the metrics need of a fold's model beside its scores, which are a regressor's predictions."""
+
+    labels: Array | None = None
+    probabilities: Floats | None = None
+
+
+def _predictions(task: str, model: Any, tested: Bags) -> _Predictions:
+    if task == "regression":
+        return _Predictions()
+    if task == "multilabel":
+        return _Predictions(model.predict(tested))
+    return _Predictions(model.predict(tested), class_probabilities(model, tested))
+
+
+def _trial(candidate: Any, settings: str, data: Training, folds: list[Fold]) -> HeldOut:
     with recording_warnings() as warned:
         try:
-            held_out = refitted(candidate, data, folds, as_y, predict=data.targets.task != "regression")
+            held_out = refitted(candidate, data, folds, as_y, partial(_predictions, data.targets.task))
         except TooLargeError:
             raise
         except ValueError as error:
@@ -192,6 +219,12 @@ def _trial(candidate: Any, settings: str, data: Training, folds: list[Fold]) -> 
     for category, message in warned:
         if "converg" in message:
             warn(f"While trying {settings}: {message}", category)
+    return held_out
+
+
+def _mean_figures(held_out: HeldOut, folds: list[Fold]) -> dict[str, float]:
+    """The task's metrics, each as a mean over the folds."""
+    data = held_out.data
     found = [
         _figures(data.targets[test], predicted, held_out.scores[test], data.costs[test])
         for predicted, (_, test) in zip(held_out.models, folds, strict=True)
@@ -201,8 +234,8 @@ def _trial(candidate: Any, settings: str, data: Training, folds: list[Fold]) -> 
     return dict(zip(found[0], np.ma.filled(means, 0.5).tolist(), strict=True))
 
 
-def _figures(truth: Targets, predicted: Array | None, scores: Floats, costs: Floats) -> dict[str, float]:
-    predicted = scores if predicted is None else predicted
+def _figures(truth: Targets, found: _Predictions, scores: Floats, costs: Floats) -> dict[str, float]:
+    predicted = scores if found.labels is None else found.labels
     if truth.task == "classification":
-        return class_metrics(truth.labels, predicted, scores, truth.names, costs)
+        return class_metrics(truth.labels, predicted, scores, truth.names, costs, found.probabilities)
     return matrix_metrics(truth.task, truth.values.reshape(scores.shape), predicted, scores, costs)

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 from joblib import Parallel, delayed
@@ -16,7 +16,9 @@ Progress = Callable[[int, int], None]
 POLL_SECONDS = 0.2
 
 
-def results(work: Sequence[Callable[[], Any]], jobs: int, client: Any) -> Iterator[tuple[int, Any]]:
+def results(
+    work: Sequence[Callable[[], Any]], jobs: int, client: Any
+) -> Generator[tuple[int, Any], None, None]:
     """Each job's position and result, as they finish."""
     if client is not None:
         with connected(client) as cluster:
@@ -26,7 +28,7 @@ def results(work: Sequence[Callable[[], Any]], jobs: int, client: Any) -> Iterat
     else:
         children = {"initializer": end_with_parent, "initargs": (os.getpid(),)}
         parallel = Parallel(jobs, "loky", return_as="generator_unordered", max_nbytes=None, **children)
-        yield from parallel(delayed(_with_position)(*item) for item in enumerate(work))
+        yield from parallel(delayed(_with_position)(position, job) for position, job in enumerate(work))
 
 
 def _with_position(position: int, job: Callable[[], Any]) -> tuple[int, Any]:

@@ -1,7 +1,13 @@
-"""Handing shards, folds and benchmark runs to a Dask cluster."""
+"""Handing shards, folds and benchmark runs to a Dask cluster.
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+It uses Dask's own executor. joblib's Dask backend would wait for ever once the last worker has gone, and
+scatters a job's data, which then dies with its worker.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
@@ -14,71 +20,72 @@ from wgi.io.faults import import_extra
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 10
-_WORKER_SECONDS = 20
-_POLL_SECONDS = 1.0
 _JOBS_A_WORKER = 4
 
 
+@dataclass(frozen=True)
 class DaskCluster:
-    """Each job carries its data, or its shards' paths, so Dask can rerun any that a worker loses."""
+    """Each job carries its data, or its shards' paths, so Dask can rerun any that a worker loses.
 
-    def __init__(self, client: Any) -> None:
-        self.client = client
+    Every `poll_seconds` of waiting it looks for a worker, and gives up after `worker_seconds` without one.
+    """
+
+    client: Any
+    worker_seconds: float = 20.0
+    poll_seconds: float = 1.0
 
     def n_workers(self) -> int:
         return max(1, sum(self.client.nthreads().values()))
 
-    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        # Dask suggests scattering large data, but scattered data dies with its worker.
-        with ignoring_warnings("Sending large graph"):
-            return self.client.submit(function, *arguments, pure=False)
-
     def require_worker(self) -> None:
         if self.client.nthreads():
             return
-        warn(f"The Dask scheduler has no workers: waiting {_WORKER_SECONDS} s for one.")
+        warn(f"The Dask scheduler has no workers: waiting {self.worker_seconds:g} s for one.")
         try:
-            self.client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+            self.client.wait_for_workers(1, timeout=self.worker_seconds)
         except TimeoutError:
             raise InputError(
                 "the Dask scheduler has no workers: start some with `dask worker ADDRESS`"
             ) from None
 
-    def _first_done(self, futures: list[Any]) -> Any:
-        """Dask itself would wait for ever once the last worker has gone."""
-        from distributed import wait
-
-        while True:
-            try:
-                return next(iter(wait(futures, _POLL_SECONDS, return_when="FIRST_COMPLETED").done))
-            except TimeoutError:
-                self.require_worker()
-
     def results(self, jobs: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
+        executor = self.client.get_executor(pure=False)
         waiting = enumerate(jobs)
         most = _JOBS_A_WORKER * self.n_workers()
-        positions: dict[Any, int] = {}
+        positions: dict[Future[T], int] = {}
         try:
             for _ in jobs:
-                positions |= {self._submit(job): at for at, job in islice(waiting, most - len(positions))}
-                future = self._first_done(list(positions))
-                yield positions.pop(future), self._result(future)
+                with _sending_data():
+                    for position, job in islice(waiting, most - len(positions)):
+                        positions[executor.submit(job)] = position
+                finished = self._first_finished(positions)
+                yield positions.pop(finished), finished.result()
         finally:
-            self.client.cancel(list(positions))
+            executor.shutdown(wait=False)
 
     def merged(self, jobs: Sequence[Callable[[], T]], merge: Callable[[T, T], T]) -> T:
-        whole = tree_merge(partial(self._submit, merge), (self._submit(job) for job in jobs))
-        return self._result(whole)
+        submit = partial(self.client.submit, pure=False)
+        with _sending_data():
+            whole = tree_merge(partial(submit, merge), map(submit, jobs))
+        fetched = self.client.get_executor(pure=False).submit(_itself, whole)
+        return self._first_finished([fetched]).result()
 
-    def _result(self, future: Any) -> Any:
-        # A finished result can still be lost with its worker, and then it is computed again.
-        while True:
-            self._first_done([future])
-            try:
-                return future.result(timeout=_POLL_SECONDS)
-            except TimeoutError:
-                if future.status == "error":
-                    raise
+    def _first_finished(self, futures: Iterable[Future[T]]) -> Future[T]:
+        while not (finished := wait(futures, self.poll_seconds, FIRST_COMPLETED).done):
+            self.require_worker()
+        future = finished.pop()
+        if future.cancelled():
+            raise InputError("the Dask scheduler dropped a job: it may have stopped")
+        return future
+
+
+def _itself(value: T) -> T:
+    return value
+
+
+def _sending_data() -> AbstractContextManager[None]:
+    """Dask suggests scattering large data."""
+    return ignoring_warnings("Sending large graph")
 
 
 @contextmanager

@@ -14,8 +14,6 @@ from helpers import with_task
 from wgi.io.text import for_latex, for_markdown, for_plot
 from wgi.solvers.result import Status
 
-pytestmark = pytest.mark.filterwarnings("ignore:The label 'NA' is read as a class")
-
 
 def test_evaluate_prints_json_alone_and_a_report_can_be_redrawn(cli, tmp_path, monkeypatch):
     # A PDF holds its date, so only the PNG files can be compared.
@@ -87,8 +85,8 @@ def test_the_bias_is_set_directly_or_from_a_rate(cli):
     np.testing.assert_allclose(cli("predict biased data.csv --bias -2").table["score"], scores - 2)
     stored = cli("predict biased data.csv")
     assert stored.out == cli("predict plain data.csv --target-fpr 0.5 --train data.csv").out
-    negatives = wgi.read("data.csv").labels == "NA"
-    assert (stored.table["prediction"][negatives] != "NA").mean() == pytest.approx(0.5, abs=0.15)
+    negatives = wgi.read("data.csv").labels == "None"
+    assert (stored.table["prediction"][negatives] != "None").mean() == pytest.approx(0.5, abs=0.15)
 
 
 def test_plus_one_is_the_positive_class_though_it_sorts_first(cli):
@@ -118,7 +116,7 @@ def test_a_test_file_has_its_own_labels_and_kind(cli):
 def test_info_convert_and_verify(cli):
     assert cli("convert data.csv shards/ --dtype float32").status == 0
     facts = json.loads(cli("info shards --json").out)
-    assert (facts["bags"], facts["features"], facts["class_sizes"]) == (60, 3, {"NA": 30, "[b]$\\x$": 30})
+    assert (facts["bags"], facts["features"], facts["class_sizes"]) == (60, 3, {"None": 30, "[b]$\\x$": 30})
     assert "[b]$\\x$ (30 bags)" in cli("info data.csv").out
     verified = cli("verify shards")
     assert verified.status == 0 and verified.out.count(" ok") == 11
@@ -227,7 +225,7 @@ def test_control_characters_in_labels_stay_text_in_every_output(cli, tmp_path, m
 
 def test_a_narrow_encoding_loses_no_output_and_changes_no_label(cli, tmp_path, monkeypatch):
     data = wgi.read("data.csv")
-    wgi.write(replace(data, labels=np.where(data.labels == "NA", "é", "x")), "é.csv")
+    wgi.write(replace(data, labels=np.where(data.labels == "None", "é", "x")), "é.csv")
     monkeypatch.setattr("wgi.experiments.report.draw_comparison", lambda *what: None)
     with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "cp932")) as narrow:
         assert cli("evaluate é.csv -m mean --folds 2 --out o").status == cli("info é.csv").status == 0

@@ -39,7 +39,9 @@ def test_verify_checks_the_scatter_of_classes_alone(cli, task, is_skipped):
 
 def test_val_and_unlabelled_bags_are_predicted_but_never_trained_or_tested_on(cli, tmp_path):
     rows = (
-        f"{bag},{value},{t}\n" for bag in range(13) for t, value in enumerate([bag % 2 + 0.5, -1, bag / 100])
+        f"{bag},{value},{t}\n"
+        for bag in range(13)
+        for t, value in enumerate([bag % 2 + 0.5, -1, 1 + bag / 100])
     )
     (tmp_path / "b.csv").write_text("bag,f,time\n" + "".join(rows))
     parts = ["train"] * 5 + ["val"] * 4 + ["test"] * 4

@@ -323,6 +323,6 @@ def test_an_edit_to_the_experiments_is_an_edit_to_wgi(monkeypatch):
     read = Path.read_text
     before = own_code()
     monkeypatch.setattr(
-        Path, "read_text", lambda path, **how: read(path, **how) + "#" * ("evaluate" in path.parts)
+        Path, "read_text", lambda path, **how: read(path, **how) + "#" * ("experiments" in path.parts)
     )
     assert own_code.__wrapped__() != before

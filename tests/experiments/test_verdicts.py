@@ -80,6 +80,15 @@ def test_with_a_rare_class_balanced_accuracy_decides_the_verdict_and_the_tuning(
     assert wgi.evaluate(data, "mean", metric="accuracy", **tuned)["chosen"][0] == "class_weight=None"
 
 
+def test_a_class_that_few_folds_hold_counts_in_full_in_balanced_accuracy(rng):
+    y = np.repeat([0, 1, 2], [20, 20, 2])
+    # The third class looks like the first, so it is never found.
+    data = wgi.Dataset(rng.normal(size=(42, 1, 1)) / 10 + (y == 1)[:, None, None], y)
+    assert wgi.evaluate(data, "mean", folds=5)["balanced_accuracy"][0] == pytest.approx(2 / 3)
+    whole = wgi.compare(wgi.datasets.make_bags(30, n_classes=3), "mean", folds=3, metric="balanced_accuracy")
+    assert whole.summary["balanced_accuracy_std"][0] == pytest.approx(whole.folds["balanced_accuracy"].std())
+
+
 def test_a_metric_that_no_fold_can_measure_is_told():
     data = replace(intervals.draw("12 groups of 10", 0.0, 0), split=None).subset(np.arange(40))
     with pytest.warns(UserWarning, match="4 of 4 test folds.*use fewer folds"):

@@ -52,7 +52,7 @@ class _Notes(logging.Handler):
 def run(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit status. An error gets one line: 2 for a mistake, else 1."""
     earlier_show = warnings.showwarning
-    # Reading a split and testing on it give the same warning.
+    # A file that is read twice gives its warnings twice.
     note_once = cache(note)
     warnings.showwarning = lambda message, *rest, **options: note_once(f"warning: {message}")
     log = logging.getLogger("wgi")
@@ -100,7 +100,8 @@ def _show_traceback(error: Exception) -> None:
     """With the errors that this one rewords, since the first of them is where a fault lies."""
     link: BaseException | None = error
     while link is not None:
-        link.__suppress_context__, link = False, link.__context__
+        link.__suppress_context__ = False
+        link = link.__context__
     for line in "".join(traceback.format_exception(error)).rstrip().split("\n"):
         note(line)
 

@@ -20,7 +20,6 @@ from wgi.cli.experiment_support import (
     Width,
     draw,
     look_of,
-    run_experiment,
 )
 from wgi.cli.options import (
     Classifier,
@@ -38,8 +37,13 @@ from wgi.cli.options import (
     SharedGroups,
     Tune,
 )
-from wgi.cli.output import note, print_json, print_table, show
+from wgi.cli.output import note, print_json, print_table, progress_bar, show
 from wgi.core.errors import InputError
+
+# Several processes pay where the folds outweigh starting them, and each can afford its copy of the data.
+_FEWEST_VALUES_FOR_JOBS = 500_000
+_MOST_VALUES_FOR_JOBS = 20_000_000
+_MOST_JOBS = 4
 
 
 def evaluate(
@@ -88,10 +92,9 @@ def evaluate(
     from wgi.experiments.report import check_comparison_folder, write_comparison
     from wgi.methods.alignment import read_to_score
 
-    given = dict(locals())
-    look = look_of(given, out)
-    given["params"] = options.method_params(settings, classifier)
-    given["tune"] = options.tuning_grid(tune)
+    look = look_of(locals(), out)
+    params = options.method_params(settings, classifier)
+    grid = options.tuning_grid(tune)
     if test is None and test_labels is not None:
         raise InputError("--test-labels needs --test")
     if out is not None:
@@ -103,9 +106,28 @@ def evaluate(
         tested = read_to_score(test, dataset.feature_names, **alike)
         if ignore_provenance:
             tested = replace(tested, provenance=None)
-    given |= {"data": dataset, "methods": method, "test": tested}
-    given["jobs"] = _default_jobs(dataset, tested is None) if jobs is None else jobs
-    comparison = run_experiment(wgi.compare, f"Evaluating {dataset.name}", given)
+    with progress_bar(f"Evaluating {dataset.name}") as progress:
+        comparison = wgi.compare(
+            dataset,
+            method,
+            test=tested,
+            shared_groups=shared_groups,
+            folds=folds,
+            repeats=repeats,
+            seed=seed,
+            ordered=ordered,
+            params=params,
+            tune=grid,
+            inner_folds=inner_folds,
+            baseline=baseline,
+            metric=metric,
+            out=out,
+            rerun=rerun,
+            draw=False,
+            jobs=_default_jobs(dataset, tested) if jobs is None else jobs,
+            client=scheduler,
+            progress=progress,
+        )
     try:
         if as_json:
             print_json(comparison.summary.to_dict("records"))
@@ -127,8 +149,10 @@ def _print_comparison(comparison: Any, dataset: Any) -> None:
     first = comparison.folds.iloc[0]
     n_folds = summary["folds"].max()
     size = f"{len(dataset.bags):,} bags, {dataset.bags.n_features:,} features"
-    split = f"{first.n_train:,} to train and {first.n_test:,} to test"
-    show(f"{dataset.name}: {size}; {f'{n_folds} folds' if n_folds > 1 else split}")
+    if n_folds > 1:
+        show(f"{dataset.name}: {size}; {n_folds} folds")
+    else:
+        show(f"{dataset.name}: {size}; {first.n_train:,} to train and {first.n_test:,} to test")
     for sentence in remarks(comparison):
         show(sentence)
     print_table(summary_table(summary, comparison.task))
@@ -155,9 +179,11 @@ def report(
     draw(folder, look_of(locals(), folder), threshold=threshold, baseline=baseline, force=force)
 
 
-def _default_jobs(dataset: Any, without_test: bool) -> int:
-    """Several processes where the folds outweigh starting them, and each can afford its copy of the data."""
+def _default_jobs(dataset: Any, tested: Any) -> int:
     from wgi.core._engine.threads import n_threads
 
+    has_folds = tested is None and not dataset.has_split
     n_values = dataset.bags.n_instances * dataset.bags.n_features
-    return min(4, n_threads()) if without_test and not dataset.has_split and 5e5 < n_values < 2e7 else 1
+    if has_folds and _FEWEST_VALUES_FOR_JOBS < n_values < _MOST_VALUES_FOR_JOBS:
+        return min(_MOST_JOBS, n_threads())
+    return 1

@@ -77,6 +77,11 @@ _READ_OPTIONS: dict[str, tuple[Any, str]] = {
     "decimal": (str, "The decimal mark."),
     "encoding": (str, "The text encoding, if not UTF-8."),
     "sheet": (str, "The sheet of a workbook."),
+    "padding": (
+        str,
+        "What marks padding: its rows' value, such as 0; the name of a mask or of lengths; or none.",
+    ),
+    "encoder": (str, "The model that made the features. It prevails over what the files state."),
     "features_first": (bool, "A folder's arrays are features by time, as librosa's are."),
     "features_key": (
         str,
@@ -91,6 +96,7 @@ _FLAGS = {
     "missing_labels": ["--missing-label"],
     "features_first": ["--features-first"],
 }
+_FOR_ANY_FORMAT = ("labels", "task", "missing_labels", "padding", "encoder")
 
 
 def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -141,7 +147,7 @@ def for_second_source(
 ) -> ReadOptions:
     """The options that describe `first`, for `second`, whose file of `labels` is its own.
 
-    A source of another format gets only the names of columns, and passes over those that it lacks.
+    A source of another format gets what holds for any format, and the names of those columns that it has.
     """
     from wgi.io.faults import format_suffix
     from wgi.io.options import COLUMN_OPTIONS
@@ -150,9 +156,7 @@ def for_second_source(
     carried_over = reading | {"labels": labels}
     if format_suffix(first) == format_suffix(second) and Path(first).is_dir() == Path(second).is_dir():
         return carried_over
-    options = {
-        name: carried_over[name] for name in ("labels", "task", "missing_labels") if name in carried_over
-    }
+    options = {name: value for name, value in carried_over.items() if name in _FOR_ANY_FORMAT}
     for name in set(COLUMN_OPTIONS) & set(reading):
         columns = reading[name] if isinstance(reading[name], list) else [reading[name]]
         if not any(map(is_position, columns)):

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -43,6 +44,12 @@ def own_code() -> str:
     """The fingerprint of wgi's own code, which an upgrade or an edit to a clone changes."""
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return fingerprint(__version__, [path.read_text(encoding="utf-8") for path in files])
+
+
+@cache
+def installed_libraries() -> str:
+    """The fingerprint of every library's version, since a user's code may depend on any."""
+    return fingerprint(sorted({f"{library.name} {library.version}" for library in distributions()}))
 
 
 def _pieces(value: Any, unsure: list[Any]) -> Iterator[str | bytes]:

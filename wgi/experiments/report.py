@@ -18,6 +18,7 @@ from wgi.experiments.row_store import BENCH_ROWS, FOLD_ROWS, checked_version, pl
 from wgi.io.files import AnyPath, refuse_overwriting, staged_files
 from wgi.io.outputs import check_report_folder
 from wgi.methods.metrics import METRICS
+from wgi.migrations import migrated
 
 BENCH_FILES = ("runs.csv",)
 COMPARISON_ROWS = "comparison.json"
@@ -151,14 +152,17 @@ def write_comparison(comparison: Comparison, folder: AnyPath, look: Look | None 
 
 
 def _stored_comparison(path: Path, baseline: str | None) -> Comparison:
-    stored = checked_version(json.loads(path.read_bytes()), str(path), COMPARISON_VERSION)
-    task = stored.get("task", "classification")
-    folds = pd.DataFrame(stored["folds"]).astype({metric.name: float for metric in METRICS[task]})
+    state = checked_version(json.loads(path.read_bytes()), str(path), COMPARISON_VERSION)
+    state["folds"] = pd.DataFrame(state["folds"])
+    state["predictions"] = pd.DataFrame(state["predictions"])
+    if state.pop("format") < COMPARISON_VERSION:
+        state = migrated(Comparison, state)
+    # JSON has null for a metric that a fold lacks.
+    state["folds"] = state["folds"].astype({metric.name: float for metric in METRICS[state["task"]]})
+    state["notes"] = tuple(state["notes"])
     if baseline is not None:
-        stored["baselines"] = methods = dict.fromkeys(folds["method"], baseline)
-        if baseline not in methods:
-            raise InputError(f"the baseline must be one of the methods in {path}: {', '.join(methods)}")
-    optional = {name: stored.get(name) for name in ("baselines", "metric", "grouped_by")}
-    predictions = pd.DataFrame(stored["predictions"])
-    notes = tuple(stored.get("notes", ()))
-    return Comparison(folds, predictions, stored["refused"], task, notes=notes, **optional)
+        state["baselines"] = dict.fromkeys(state["folds"]["method"], baseline)
+        if baseline not in state["baselines"]:
+            methods = ", ".join(state["baselines"])
+            raise InputError(f"the baseline must be one of the methods in {path}: {methods}")
+    return Comparison(**state)

@@ -41,14 +41,17 @@ def atomic_path(target: AnyPath) -> Iterator[Path]:
 def require_place(output: AnyPath, is_folder: bool | None = None) -> None:
     """Raise unless `output` is new in a folder that exists, or is of the kind that will replace it."""
     target = Path(output).resolve()
-    faults = {
-        f"the folder {target.parent} does not exist": not target.parent.is_dir(),
-        "it is a folder": target.is_dir() and is_folder is False,
-        "it is a file, and shards need a folder": target.is_file() and is_folder,
-        "it is a device or a pipe, not a file": target.exists() and not (target.is_file() or target.is_dir()),
-    }
-    if fault := next(filter(faults.get, faults), None):
-        raise InputError(f"cannot write {os.fspath(output)}: {fault}")
+    if not target.parent.is_dir():
+        fault = f"the folder {target.parent} does not exist"
+    elif target.is_dir() and is_folder is False:
+        fault = "it is a folder"
+    elif target.is_file() and is_folder:
+        fault = "it is a file, and shards need a folder"
+    elif target.exists() and not (target.is_file() or target.is_dir()):
+        fault = "it is a device or a pipe, not a file"
+    else:
+        return
+    raise InputError(f"cannot write {os.fspath(output)}: {fault}")
 
 
 @contextmanager

@@ -58,12 +58,12 @@ def write(data: Dataset, path: AnyPath, *, dtype: DTypeLike | None = None) -> No
     Notes
     -----
     **Tables** have the columns `bag`, `label`, `split`, `group`, any `carry:NAME` and `instance_label`, and
-    then the features, of which one with a name such as `time` is headed `feature:time`.
-    Several labels or numbers get a column each, `label:NAME` or `target:NAME`. Bags
-    without ids are numbered, and the task of classes reads back as None. In text, ids and classes read back
-    as text, and a cell that a spreadsheet would run, such as `=1+1`, gets a leading `'` that `read` removes.
-    A table is refused if a feature would read back as another kind of column, if only some bags have a label,
-    or, in text, if an id, label or name has spaces round it. The other formats keep all of these.
+    then the features, of which one with a name such as `time` is headed `feature:time`. Several labels or
+    numbers get a column each, `label:NAME` or `target:NAME`. Bags without ids are numbered, and the task of
+    classes reads back as None. In text, ids and classes read back as text, and a cell that a spreadsheet
+    would run, such as `=1+1`, gets a leading `'` that `read` removes. A table is refused if a feature's name
+    is blank or repeated, if only some bags have a label, or, in text, if an id, label or name has spaces
+    round it. The other formats keep all of these.
 
     **An .npz file** has `instances`, `offsets`, and the other arrays that `read` takes, with `targets` for
     several labels or numbers. If some bags have no label, `labelled` marks the others and `known_labels`

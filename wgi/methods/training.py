@@ -15,6 +15,7 @@ from wgi.methods.alignment import as_y, spelled_like, targets_of, usual_positive
 from wgi.methods.brackets import variants
 from wgi.methods.leaks import copies_note, held_out_parts, without_copies
 from wgi.methods.metrics import default_metric, default_metric_note
+from wgi.methods.model_file import encode
 from wgi.methods.named import make_method
 
 _FAILED_STATUSES = ("failed", "infeasible", "no_feasible_point")
@@ -89,6 +90,8 @@ def fitted_method(
     model = make_method(method, tune=tune, inner_folds=inner_folds, metric=metric, **settings)
     if options := bias.options(targets.task, targets.names):
         model = BiasedClassifier(model, random_state=seed, **options)
+    # What cannot be saved is refused before the work.
+    encode(model, [])
     fit_with_groups(model, data.bags, as_y(targets), data.groups)
     if (status := solve_facts(model).get("status")) in _FAILED_STATUSES:
         raise InputError(f"the solver ended with the status {status}, so there is no model to write")

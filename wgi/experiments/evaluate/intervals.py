@@ -103,6 +103,18 @@ def _balanced(values: Floats, classes: Array) -> Floats:
     return means.mean() + (values - means[codes]) * counts.mean() / counts[codes]
 
 
+def balanced_terms_by_fold(table: pd.DataFrame) -> Floats:
+    """A term for each fold of one method's predictions, whose mean is the mean of the classes' recalls.
+
+    It is the fold's own balanced accuracy if every fold has every class. Otherwise the mean of those would
+    count a rare class only in the few folds that hold it.
+    """
+    is_right = table["label"] == table["prediction"]
+    recalls = is_right.groupby([table["repeat"], table["fold"], table["label"]]).mean().unstack()
+    moves = (recalls - recalls.mean()) * len(recalls) / recalls.count()
+    return recalls.mean().mean() + moves.fillna(0).mean(axis=1).to_numpy()
+
+
 def _auc_terms(y: Array, scores: Floats) -> Floats:
     right = np.empty(len(y))
     for side, signed in ((y == 1, scores), (y == 0, -scores)):

@@ -22,6 +22,7 @@ from wgi.estimators.base import ScoringClassifier, class_scores, decide, final_s
 from wgi.estimators.validation import fit_with_groups
 from wgi.experiments.evaluate.design import Design
 from wgi.experiments.evaluate.folds import Fold
+from wgi.experiments.evaluate.methods import Entry, without_folders
 from wgi.experiments.evaluate.metrics import fold_metrics
 from wgi.experiments.row_store import append_row, finished_rows
 from wgi.methods.alignment import as_y
@@ -41,16 +42,17 @@ class Outcome(NamedTuple):
     warned: Warned
 
 
-def outcome_of(title: str, template: Any, design: Design, fold: Fold) -> Outcome | TooLargeError:
-    """Fit a copy of `template` on the fold's training bags, and test it."""
+def outcome_of(title: str, entry: Entry, design: Design, fold: Fold) -> Outcome | TooLargeError:
+    """Fit a copy of the entry's model on the fold's training bags, and test it."""
     inside = design.train.subset(fold.train)
     outside = design.tested.bags[fold.test]
     truth = design.truth[fold.test]
     targets = design.targets
+    y = as_y(targets[fold.train])
     with recording_warnings() as warned:
         try:
             started = working_seconds()
-            model = fit_with_groups(clone(template), inside.bags, as_y(targets[fold.train]), inside.groups)
+            model = fit_with_groups(clone(entry.model), inside.bags, y, inside.groups)
             seconds = working_seconds() - started
             if targets.task == "classification":
                 columns = _predicted_classes(model, outside, truth, targets)
@@ -68,7 +70,7 @@ def outcome_of(title: str, template: Any, design: Design, fold: Fold) -> Outcome
     row = place | {"n_train": len(fold.train), "n_test": len(fold.test)}
     row |= fold_metrics(targets.task, predictions) | {"fit_seconds": seconds}
     if chosen := getattr(unwrap(model).search, "best_params_", None):
-        row["chosen"] = spelled(chosen)
+        row["chosen"] = without_folders(spelled(chosen))
     return Outcome(row, predictions, warned)
 
 

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from wgi.experiments.evaluate.intervals import Interval, paired_interval, split_interval, terms_by_bag
+from wgi.experiments.evaluate.intervals import (
+    Interval,
+    balanced_terms_by_fold,
+    paired_interval,
+    split_interval,
+    terms_by_bag,
+)
 from wgi.methods.metrics import METRICS, metric_of
 from wgi.migrations import Versioned
 
@@ -80,8 +86,9 @@ class Comparison(Versioned):
         others = [metric.name for metric in METRICS[self.task] if metric.name != main]
         rows = []
         for method, own in self.folds.groupby("method", sort=False):
-            row = {"method": method, main: own[main].mean(), f"{main}_std": own[main].std()}
-            row |= {name: own[name].mean() for name in (*others, "fit_seconds")}
+            values = self._by_fold(str(method), main)
+            row = {"method": method, main: values.mean(), f"{main}_std": values.std()}
+            row |= {name: self._by_fold(str(method), name).mean() for name in (*others, "fit_seconds")}
             row |= dict(zip(_INTERVAL, self._difference(str(method), main), strict=True))
             row["folds"] = len(own)
             if self.baselines is not None:
@@ -95,11 +102,17 @@ class Comparison(Versioned):
             summary["metric"] = main
         return summary
 
+    def _by_fold(self, method: str | None, column: str) -> pd.Series:
+        own = self.folds.loc[self.folds["method"] == method, column]
+        if column == "balanced_accuracy" and len(own) > 1 and self.predictions["label"].nunique() > 2:
+            return pd.Series(balanced_terms_by_fold(self.predictions[self.predictions["method"] == method]))
+        return own
+
     def _difference(self, method: str, metric: str) -> Interval:
         baseline = self.baseline_of(method)
         ours = self.folds[self.folds["method"] == method]
         theirs = self.folds[self.folds["method"] == baseline]
-        if len(theirs) != len(ours) or ours[metric].isna().all():
+        if len(theirs) != len(ours) or self._by_fold(method, metric).isna().all():
             return np.nan, np.nan, np.nan
         own = self.predictions[self.predictions["method"] == method]
         base = self.predictions[self.predictions["method"] == baseline]
@@ -111,7 +124,7 @@ class Comparison(Versioned):
             is_by_class = self.task == "classification" and metric != "accuracy"
             strata = own["label"].to_numpy(str) if is_by_class else np.zeros(len(own))
             return split_interval(terms, groups, strata, largest)
-        differences = ours[metric].to_numpy() - theirs[metric].to_numpy()
+        differences = self._by_fold(method, metric).to_numpy() - self._by_fold(baseline, metric).to_numpy()
         return paired_interval(
             differences[~np.isnan(differences)],
             ours["n_test"].sum() / ours["n_train"].sum(),

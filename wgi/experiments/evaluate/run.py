@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -10,9 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from wgi.core._engine.lazy import map_checksum, on_same_maps
+from wgi.core._engine.lazy import is_memory_mapped
 from wgi.core._engine.limits import TooLargeError
-from wgi.core.errors import warn
+from wgi.core.bags import Bags
+from wgi.core.errors import InputError, warn
 from wgi.experiments.children import Progress, results
 from wgi.experiments.evaluate.design import Design, as_dataset  # noqa: F401
 from wgi.experiments.evaluate.methods import Lineup, Methods
@@ -36,6 +37,7 @@ def evaluate(data: Any, methods: Methods = None, **options: Any) -> pd.DataFrame
         Bags without a label, and a `val` part, are left out.
     methods : str, list of str, or dict of titles to names or estimators, optional
         A name may carry options, and a list gives a method for each value: `joint[C=[0.1,1],n_heads=2]`.
+        A name may also be `file.py:function`, a function that returns an estimator.
         By default, the usual methods that can serve the task.
     **options
         The options of `compare`.
@@ -87,6 +89,7 @@ def compare(
         Bags without a label, and a `val` part, are left out.
     methods : str, list of str, or dict of titles to names or estimators, optional
         A name may carry options, and a list gives a method for each value: `joint[C=[0.1,1],n_heads=2]`.
+        A name may also be `file.py:function`, a function that returns an estimator.
         By default, the usual methods that can serve the task.
     test : like `data`, optional
         Test on this instead of on folds. Its features and labels are matched to those of `data` by name.
@@ -128,7 +131,9 @@ def compare(
     out : path, optional
         A folder whose `folds.jsonl` gets each fit as it finishes. A fit is not repeated if that file holds it
         for the same data, fold, settings, wgi code and versions of NumPy, SciPy and scikit-learn. A model
-        that holds a function or another library's object is always fitted again.
+        that holds a function or another library's object is always fitted again, unless it is named as
+        `file.py:name`: then an edit to that file or a module of yours that it imports, or another version of
+        any library, fits it again.
     rerun : bool, default=False
         Repeat the fits that `out` holds.
     draw : bool, default=True
@@ -157,7 +162,8 @@ def compare(
     `fit_seconds` includes any search, but not the time in which numba compiles.
 
     The AUC of three or more classes ranks the bags by each class's probability or, for a model that has none,
-    by the margin of its score over the best other class's.
+    by the margin of its score over the best other class's. Their balanced accuracy is the mean over the
+    classes of each one's mean recall, so that a class that few folds hold still counts in full.
 
     **Intervals** over folds are t intervals with Nadeau and Bengio's correction. They have at most one degree
     of freedom for every four groups, a ratio set by simulation. Repeats test the same bags again, so they add
@@ -208,9 +214,11 @@ def compare(
         grouped_by=design.grouped_by,
         notes=tuple(notes),
     )
-    if lacking := comparison.folds[main.name].isna().groupby(comparison.folds["method"]).sum().min():
+    n_lacking = comparison.folds[main.name].isna().groupby(comparison.folds["method"]).sum().min()
+    is_over_classes = main.name == "balanced_accuracy" and len(design.targets.names) > 2
+    if n_lacking and not is_over_classes:
         warn(
-            f"The labels do not vary in {lacking} of {len(design.folds)} test folds, so those have no "
+            f"The labels do not vary in {n_lacking} of {len(design.folds)} test folds, so those have no "
             f"{main.name} and are left out of it: use fewer folds."
         )
     if out is not None and draw:
@@ -229,16 +237,17 @@ def _outcomes(
     progress: Progress | None,
 ) -> list[tuple[str, Outcome | TooLargeError]]:
     """Each method's title and outcome on each fold. The file `path` gets the new ones, and has the old."""
-    pairs = [(title, fold) for fold in design.folds for title in lineup.models]
-    work = [partial(outcome_of, title, lineup.models[title], design, fold) for title, fold in pairs]
+    pairs = [(title, fold) for fold in design.folds for title in lineup.entries]
+    work = [partial(outcome_of, title, lineup.entries[title], design, fold) for title, fold in pairs]
     if jobs != 1 and client is None:
-        checksums = [(part.bags, map_checksum(part.bags)) for part in {design.train, design.tested}]
-        work = [partial(on_same_maps, checksums, job) for job in work]
+        mapped = [part.bags for part in (design.train, design.tested) if is_memory_mapped(part.bags)]
+        known = fingerprint(mapped)
+        work = [partial(_on_same_maps, mapped, known, job) for job in work]
 
     done: dict[int, Outcome | TooLargeError] = {}
     if path is not None:
         data_id = design.fingerprint()
-        model_ids = {title: fingerprint(title, model) for title, model in lineup.models.items()}
+        model_ids = {title: fingerprint(title, entry.identity) for title, entry in lineup.entries.items()}
         runs = [fingerprint(data_id, model_ids[title], fold) for title, fold in pairs]
         if not rerun:
             done.update(stored_outcomes(path, runs))
@@ -253,6 +262,13 @@ def _outcomes(
             if progress:
                 progress(len(done), len(work))
     return [(title, done[position]) for position, (title, _) in enumerate(pairs)]
+
+
+def _on_same_maps(mapped: list[Bags], known: str, job: Callable[[], Any]) -> Any:
+    """`job()` in a child process, to which joblib sends a memory map as the name of its file."""
+    if fingerprint(mapped) != known:
+        raise InputError("a memory-mapped file has changed since it was opened: read the data again")
+    return job()
 
 
 def _gather(

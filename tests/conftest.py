@@ -1,5 +1,6 @@
 from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -27,11 +28,12 @@ def rng():
 @pytest.fixture
 def without_children(monkeypatch):
     """Races are measured in this process, since a child takes seconds to start."""
-    from wgi.experiments.bench import rows
+    from wgi.experiments.bench import measure, usage, worker
 
-    monkeypatch.setattr(rows.Runner, "_in_child", lambda self, work, limit: rows._faults_as_fields(work))
-    monkeypatch.setattr(rows, "_environment", lambda job: {})
-    monkeypatch.setattr(rows, "_ending_after", lambda *limits: nullcontext())
+    monkeypatch.setattr(worker.Worker, "run", lambda self, work, limit: worker.faults_as_fields(work))
+    monkeypatch.setattr(measure, "ending_after", lambda *limits: nullcontext())
+    # A collection is slow in a process that holds the whole suite.
+    monkeypatch.setattr(usage, "gc", SimpleNamespace(collect=int))
 
 
 @pytest.fixture

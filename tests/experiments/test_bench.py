@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 import sys
 import time
 from contextlib import closing, nullcontext
@@ -17,8 +16,9 @@ import pytest
 import wgi
 from helpers import literal_objective
 from wgi.datasets import make_bags
-from wgi.experiments.bench.rows import Runner, _environment
-from wgi.experiments.bench.table import bench_table, labelled, latex_of
+from wgi.experiments.bench.rows import labelled
+from wgi.experiments.bench.run_table import run_table
+from wgi.experiments.bench.worker import Worker
 from wgi.experiments.row_store import append_row, read_rows
 from wgi.solvers import L1, GroupL1, JointProblem, SolverWarning, solve
 
@@ -69,12 +69,11 @@ def negative(w, r):
 def kernel(x):
     return x + 1
 
-compiled, solves = numba.njit(kernel), []
+compiled = numba.njit(kernel)
 
 def compiles_late(problem, run):
-    solves.append(run.max_iter > 1 and compiled(1.0))
     w, r, b = run.init
-    return w, r, b + len(solves)
+    return w, r, b + (compiled(1.0) if run.max_iter > 2 else 0)
 """
 
 
@@ -89,20 +88,24 @@ def race(tmp_path, monkeypatch, recwarn, without_children, without_pictures):
     )
 
 
+def bench_table(rows):
+    return run_table(labelled(rows))
+
+
 def stored_table(folder="out"):
-    return bench_table(pd.DataFrame(read_rows(Path(folder, "runs.jsonl"), quiet=True)))
+    return bench_table(read_rows(Path(folder, "runs.jsonl"), quiet=True))
 
 
 @pytest.fixture(scope="module")
 def runner():
-    with closing(Runner()) as shared:
+    with closing(Worker()) as shared:
         yield shared
 
 
 @pytest.fixture
 def one_child(runner, monkeypatch):
     """Races share a child process until a solver ends it, since each takes seconds to start."""
-    monkeypatch.setattr("wgi.experiments.bench.run.closing", lambda own: nullcontext(runner))
+    monkeypatch.setattr("wgi.experiments.bench.schedule.closing", lambda own: nullcontext(runner))
 
 
 def test_rows_cover_the_grid_and_carry_their_environment(tmp_path, one_child):
@@ -114,8 +117,8 @@ def test_rows_cover_the_grid_and_carry_their_environment(tmp_path, one_child):
     assert rows["objective"][0] == pytest.approx(solve(JointProblem(BAGS, DATA.labels)).objective)
     first = json.loads((tmp_path / "runs.jsonl").read_text().splitlines()[0])
     assert first["versions"]["wgi"] == wgi.__version__ and first["threads"] == 1 and "blas" in first
-    assert first["format"] == 3
-    # Its first solve is the warm-up, so the one that counts is its second.
+    assert first["format"] == 4
+    # It compiles after its warm-up.
     w, r, b = JointProblem(BAGS, DATA.labels).initial_point()
     assert rows["objective"][4] == pytest.approx(literal_objective(BAGS, DATA.labels, 1, w, r, b + 2))
 
@@ -188,7 +191,9 @@ def test_a_users_options_problem_and_penalty_come_from_a_file(race):
     w, r, b = JointProblem(BAGS, DATA.labels, n_heads=2).initial_point()
     assert rows["objective"][1] == pytest.approx(literal_objective(BAGS, DATA.labels, 2, w + 0.01, r, b))
     # A point that breaks the constraints is not the best, however low it lies.
-    table = bench_table(rows.assign(objective=[10, 11, 1]))
+    table = bench_table(
+        rows.assign(objective=[10, 11, 1], history=[[[1, 1, end, None]] for end in (10, 11, 1)])
+    )
     assert (
         table["over best %"].tolist() == ["0.00", "10.00", "–"] and table["status"][2] == "no_feasible_point"
     )
@@ -277,8 +282,7 @@ def test_an_edit_to_what_a_penalty_imports_in_its_body_replaces_its_runs(line, r
         found.append(race("mine.py:scaled", problems="penalty=terms.py:constant", out="out")["objective"][0])
     assert found == pytest.approx(found[0] + np.array([0, 19, 19]))
     assert stored_table()["objective"].tolist() == [f"{found[-1]:.6g}"]
-    # Only a plain import from the file's own folder can be trusted.
-    assert len(read_rows(Path("out/runs.jsonl"))) == (2 if line == "from amounts import SIZE" else 3)
+    assert len(read_rows(Path("out/runs.jsonl"))) == (3 if "__import__" in line else 2)
 
 
 def test_functions_run_again_and_replace_their_earlier_runs(race, monkeypatch):
@@ -292,27 +296,6 @@ def test_functions_run_again_and_replace_their_earlier_runs(race, monkeypatch):
         race(lambda problem, run: run.init, problems=[{"penalty": penalty}, "loss=hinge"], out="out")
     assert len(read_rows(Path("out/runs.jsonl"))) == 4
     assert sorted(stored_table()["objective"]) == ["30.5", "50.5"]
-
-
-@pytest.mark.parametrize("blown", [1e7, 1e200])
-def test_a_diverged_seed_is_counted_apart(blown, race, monkeypatch):
-    def sgd(problem, run):
-        w, r, b = run.init
-        run.record(w := w + (blown if run.rng.random() < 0.3 else 0.01), r, b)
-        return w, r, b
-
-    axes = []
-    draw = wgi.plots.curves
-    monkeypatch.setattr(wgi.plots, "curves", lambda *given, **named: axes.append(draw(*given, **named)))
-    rows = race([sgd, "multistart[max_iter=1]"], seeds=[0, 1, 2], out="out", draw=True)
-    line = bench_table(rows).iloc[0]
-    assert line["status"] == "finished (2), diverged (1)" and line["over best %"].endswith("± 0.00")
-    assert axes[0].lines[0].get_label() == "sgd (1 of 3 diverged)" and axes[0].get_ylim()[1] < 100
-
-
-def test_threads_are_not_recorded_where_no_blas_is_seen(monkeypatch):
-    monkeypatch.setattr("wgi.experiments.bench.rows.threadpool_info", list)
-    assert _environment(SimpleNamespace(problem=lambda: JointProblem(BAGS, DATA.labels)))["threads"] is None
 
 
 def test_each_file_gets_the_modules_beside_it_as_they_now_are(race):
@@ -340,16 +323,6 @@ def test_each_file_gets_the_modules_beside_it_as_they_now_are(race):
         )
 
 
-def test_times_from_two_machines_are_not_ranked_in_silence(race, monkeypatch, recwarn):
-    monkeypatch.setattr("wgi.experiments.bench.report._paged", lambda *what: [])
-    for cores, cost, seeds in ((2, 1, 1), (8, 2, 1), (8, 1, 2)):
-        assert not recwarn
-        found = {"cores": cores, "versions": {"numpy": str(cores), "scipy": "1"}}
-        monkeypatch.setattr("wgi.experiments.bench.rows._environment", lambda job, found=found: found)
-        race("mine.py:scaled", C=cost, seeds=seeds, out="out", draw=True)
-    assert "differ in their cores, numpy, so" in str(recwarn.pop().message)
-
-
 @pytest.mark.parametrize(("function", "name"), [(wgi.benchmark, "runs.csv"), (wgi.compare, "folds.csv")])
 def test_a_report_never_replaces_the_data(function, name, tmp_path):
     wgi.write(DATA, tmp_path / name)
@@ -368,36 +341,14 @@ def test_a_stopped_race_resumes_to_the_same_rows(race):
     with pytest.raises(KeyboardInterrupt):
         again(out="out", progress=stop)
     path.write_bytes(path.read_bytes()[:-20])
+    timed = ["seconds", "seconds_to_threshold", "cpu_seconds", "peak_mb", "history", "imports"]
     counts = []
     resumed = again(out="out", progress=lambda done, total: counts.append(done))
     assert counts == [3, 4]
-    pd.testing.assert_frame_equal(*(rows.drop(columns=["seconds", "history"]) for rows in (whole, resumed)))
+    pd.testing.assert_frame_equal(*(rows.drop(columns=timed) for rows in (whole, resumed)))
     pd.testing.assert_frame_equal(again(out="out"), resumed)
     again(out="out", rerun=True)
     assert len(read_rows(path, quiet=True)) == 8 and len(stored_table()) == 2
-
-
-def test_the_profile_follows_its_threshold_and_blames_no_solver_for_a_race_it_missed(race, monkeypatch):
-    profiles = []
-    draw = wgi.plots.performance_profile
-    monkeypatch.setattr(
-        wgi.plots, "performance_profile", lambda seconds, **k: (profiles.append(seconds), draw(seconds, **k))
-    )
-    near, far = sorted(race("mine.py:scaled[size=[0,1]]", out="out")["objective"])
-    race("multistart", C=2, max_iter=1, out="out")
-    for threshold, n_solved in ((0.99 * (far / near - 1), 1), (1.01 * (far / near - 1), 2)):
-        wgi.report("out", threshold=threshold, math=True, rename={"mine.py:scaled": r"$\alpha$_"})
-        assert [np.isfinite(seconds).to_numpy().sum() for seconds in profiles[-2:]] == [n_solved, 1]
-        assert [seconds.shape for seconds in profiles[-2:]] == [(1, 2), (1, 1)]
-    assert r"$\alpha$\_{[}size=0{]} &" in Path("out/runs.tex").read_text()
-
-
-def test_a_latex_table_heads_each_problem_and_gives_each_status_a_line(race):
-    rows = race("mine.py:scaled", problems="penalty=mine.py:negative", C=[1, 2], seeds=2)
-    lines = latex_of(labelled(rows.assign(status=["finished", "max_iter", "finished", "finished"])), False)
-    _, first, _, second = re.split(r"\\emph(.*)", lines)[:4]
-    assert "C = 1" in first and "C = 2" in second and "$-$" in lines
-    assert re.search(r"scaled .* finished \(1\) \\\\\n( & )+max\\_iter \(1\)", lines)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -410,20 +361,6 @@ def test_the_documented_solvers_prove_the_optimum_of_a_matrix_problem(race, n_cl
     assert set(rows["status"]) == {"converged"}
     assert rows["objective"].tolist() == pytest.approx([rows["objective"][0]] * 4, rel=0.02)
     assert rows["metrics"][1]["residual"][-1] < rows["metrics"][1]["residual"][0]
-
-
-@pytest.mark.parametrize("version", [1, 2, 3])
-def test_stored_folders_give_the_tables_that_their_release_gave(race, version):
-    folder = Path(__file__).parent / "stored" / f"format-{version}"
-    shutil.copytree(folder, "out", ignore=shutil.ignore_patterns("*.md"))
-    wgi.report("out")
-    for name in ("runs.md", "summary.md"):
-        assert Path("out", name).read_text(encoding="utf-8") == (folder / name).read_text(encoding="utf-8")
-    before = stored_table()
-    race("multistart", replace(DATA, name=before["data"][0]), max_iter=1, out="out")
-    assert stored_table()["data"].nunique() == 2 and stored_table()["over best %"][:2].equals(
-        before["over best %"]
-    )
 
 
 def test_half_a_line_from_a_killed_run_spoils_nothing_else(tmp_path):
@@ -456,27 +393,3 @@ def test_held_out_matrices_are_made_as_the_training_ones_or_not_scored(race, sca
     scores = solve(as_matrices(bags[:30], whole.labels[:30], scaling)).decision_function(T[30:], Z[30:])
     accuracy = np.mean((scores >= 0) == whole.labels[30:])
     assert row["held_out_accuracy"] == row["metrics"]["holdout"][-1] == accuracy
-
-
-def test_a_report_draws_each_recorded_quantity_by_each_axis(race, without_pictures, monkeypatch):
-    def halves(problem, run):
-        while not run.record(*run.init, alpha=problem.costs, residual=0.1**run.n_iter):
-            pass
-        return run.init
-
-    drawn = {}
-    curves = wgi.plots.curves
-    monkeypatch.setattr(
-        wgi.plots, "curves", lambda *a, **k: drawn.update({(k["x"], k["y"]): curves(*a, **k)})
-    )
-    rows = race([halves, "alternating:native"], max_iter=3, out="out")
-    names = [path.name for path in wgi.report("out", x="iterations", y=["gap", "residual"])]
-    assert {"gap-iterations.png", "residual-iterations.pdf"} <= set(names)
-    ours, theirs = drawn["iterations", "residual"].lines
-    np.testing.assert_allclose(ours.get_xydata(), [[1, 1], [2, 0.1], [3, 0.01]])
-    assert theirs.get_label() == "alternating:native (not recorded)"
-    assert [line.get_ydata()[-1] for line in drawn["iterations", "gap"].lines] == pytest.approx(rows["gap"])
-    with pytest.raises(ValueError, match=r"takes suboptimality, gap, residual\. For holdout"):
-        wgi.report("out", y="holdout")
-    with pytest.raises(ValueError, match="seconds or iterations"):
-        wgi.report("out", x="epochs")

@@ -14,7 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import wgi
 from helpers import with_task
-from wgi.experiments.bench.table import bench_table
+from wgi.experiments.bench.rows import labelled
+from wgi.experiments.bench.run_table import run_table
 from wgi.experiments.evaluate.folds import make_folds
 from wgi.experiments.evaluate.intervals import terms_by_bag
 from wgi.experiments.evaluate.report import verdict
@@ -194,5 +195,5 @@ def test_a_race_takes_each_tasks_loss_and_keeps_them_apart(without_children, rec
         assert getattr(row, "held_out_auc" if loss == "hinge" else "held_out_rmse") == pytest.approx(
             expected, 1e-4
         )
-    assert bench_table(rows.assign(data="same"))["loss"].tolist() == ["hinge"] * 2 + ["squared"] * 2
-    assert "loss" not in bench_table(rows[:2].drop(columns="loss"))
+    assert run_table(labelled(rows.assign(data="same")))["loss"].tolist() == ["hinge"] * 2 + ["squared"] * 2
+    assert "loss" not in run_table(labelled(rows[:2]))

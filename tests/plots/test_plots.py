@@ -235,7 +235,7 @@ def test_suboptimality_skips_unusable_rows_and_no_curve_ends_on_a_floor(ax):
     plots.suboptimality({"empty": [], "best": run, "one row": [(1, 0.5, 5.0, None)]}, ax=ax)
     np.testing.assert_allclose(ax.lines[1].get_xydata(), [[0.1, 0.5]])
     np.testing.assert_allclose(ax.lines[2].get_xydata(), [[0.5, 0.25]])
-    assert "best objective found" in ax.get_ylabel() and legend_of(ax)[1] == "best (reaches it in 0.3 s)"
+    assert "best objective found" in ax.get_ylabel() and legend_of(ax)[1] == "best (lowest, after 0.3 s)"
     other = plots.suboptimality({"first": run, "best": run}, best=2.0, ax=Figure().subplots())
     np.testing.assert_allclose(other.lines[1].get_ydata(), [2, 1])
     assert other.lines[1].get_color() == ax.lines[1].get_color() != ax.lines[2].get_color()

@@ -8,7 +8,7 @@ import typer
 
 import wgi
 from wgi.cli import options
-from wgi.cli.bench_command import Threshold, X, Y
+from wgi.cli.bench_command import Table, Threshold, X, Y
 from wgi.cli.experiment_support import (
     BRACKETS,
     Font,
@@ -162,9 +162,9 @@ def _print_comparison(comparison: Any, dataset: Any) -> None:
 
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out of bench or evaluate.")],
-    threshold: Threshold = 0.01,
+    threshold: Threshold = None,
     baseline: Annotated[
-        str | None, typer.Option(metavar="METHOD", help="Pair a comparison's methods with this one of them.")
+        str | None, typer.Option(metavar="NAME", help="The method or solver to set the others against.")
     ] = None,
     width: Width = None,
     font: Font = None,
@@ -173,6 +173,7 @@ def report(
     rename: Rename = None,
     x: X = None,
     y: Y = None,
+    table: Table = None,
     force: Force = False,
 ) -> None:
     """Draw a folder's tables and plots again from its stored rows."""

@@ -53,18 +53,11 @@ def look_of(given: dict[str, Any], out: Path | None) -> Any:
         if not (old and new):
             raise InputError(f"--rename takes 'OLD -> NEW', not {text!r}")
         names[old] = new
-    curves = (given.get(axis) or () for axis in "xy")
+    curves = (tuple(given.get(option) or ()) for option in ("x", "y", "table"))
     look = Look(given["width"], given["font"], given["font_size"], given["math"] or None, names, *curves)
-    if out is None and look != Look():
+    if out is None and look.needs_files:
         raise InputError(
             "--width, --font, --font-size, --math, --rename, --x and --y are for the files of --out"
         )
     look.check()
     return look
-
-
-def check_folder(out: Path | None, patterns: tuple[str, ...], inputs: list[Any]) -> None:
-    from wgi.io.outputs import check_report_folder
-
-    if out is not None:
-        check_report_folder(out, patterns, "runs.jsonl", inputs, force=False)

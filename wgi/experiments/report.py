@@ -3,24 +3,22 @@
 import glob
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
 from wgi.core.checks import check_number
 from wgi.core.errors import InputError
-from wgi.experiments.bench.report import THRESHOLD, draw_bench
+from wgi.experiments.bench.report import draw_bench
 from wgi.experiments.evaluate.report import draw_comparison
 from wgi.experiments.evaluate.rows import Comparison
 from wgi.experiments.report_parts import Look
 from wgi.experiments.row_store import BENCH_ROWS, FOLD_ROWS, checked_version, plain, read_rows
-from wgi.io.files import AnyPath, refuse_overwriting, staged_files
+from wgi.io.files import AnyPath, staged_files
 from wgi.io.outputs import check_report_folder
 from wgi.methods.metrics import METRICS
 from wgi.migrations import migrated
 
-BENCH_FILES = ("runs.csv",)
 COMPARISON_ROWS = "comparison.json"
 _COMPARISON_FILES = (
     COMPARISON_ROWS,
@@ -42,7 +40,7 @@ COMPARISON_VERSION = 5
 def report(
     folder: AnyPath,
     *,
-    threshold: float = THRESHOLD,
+    threshold: float | None = None,
     baseline: str | None = None,
     width: float | None = None,
     font: str | None = None,
@@ -51,6 +49,7 @@ def report(
     rename: Mapping[str, str] | None = None,
     x: str | Sequence[str] = (),
     y: str | Sequence[str] = (),
+    table: str | Sequence[str] = (),
     force: bool = False,
 ) -> list[Path]:
     """Draw again the tables and plots of a comparison or a race, from its stored rows.
@@ -61,10 +60,10 @@ def report(
     ----------
     folder : path
         The `out` folder of `compare` or `benchmark`, or of `wgi evaluate` or `wgi bench`.
-    threshold : float, default=0.01
-        In a race's profile, a run has solved its problem once it is this near the best objective, relatively.
+    threshold : float, optional
+        A race's runs are timed until they are this near the optimum, relatively. By default the race's own.
     baseline : str, optional
-        Pair a comparison's methods with this one of them.
+        Pair a comparison's methods with this one of them, or set this solver against the best of the others.
     width : float, optional
         Each figure's width in inches. Type keeps its size, and panels move to further rows.
     font : str, optional
@@ -77,10 +76,15 @@ def report(
         Other names to show for methods, solvers, problems or data sets. A key is a whole name, or what
         stands before its brackets.
     x : str or list of str, optional
-        What a race's curves are drawn by: `seconds`, the default, or `iterations`.
+        What a race's curves are drawn by: `seconds`, the default, or `iterations`. With `n_bags`,
+        `n_features` or `C`, time and memory are drawn against that, with their fitted slopes.
     y : str or list of str, optional
         What they show: `suboptimality`, the default, `gap`, `holdout`, or a metric that a solver recorded.
-        Each pair of an `x` and a `y` gets a figure.
+        Against a size: `seconds_to_threshold`, `seconds`, `cpu_seconds`, `peak_mb` or `n_iter`. Each pair of
+        an `x` and a `y` gets a figure.
+    table : str or list of str, optional
+        Further tables of a race's problems by its solvers: of `seconds`, `cpu_seconds`, `peak_mb`, `n_iter`
+        or `objective`.
     force : bool, default=False
         Replace files that have a report's names, but are not an earlier report's.
 
@@ -104,25 +108,26 @@ def report(
     """
     x = (x,) if isinstance(x, str) else tuple(x)
     y = (y,) if isinstance(y, str) else tuple(y)
+    table = (table,) if isinstance(table, str) else tuple(table)
     folder = Path(folder)
-    look = Look(width, font, font_size, math, rename or {}, x, y)
+    look = Look(width, font, font_size, math, rename or {}, x, y, table)
     look.check()
-    threshold = check_number("threshold", threshold)
+    if threshold is not None:
+        threshold = check_number("threshold", threshold)
     stored = [folder / name for name in (BENCH_ROWS, COMPARISON_ROWS) if (folder / name).is_file()]
     if not stored and (folder / FOLD_ROWS).is_file():
         raise InputError(f"the comparison in {folder} was stopped: run its command again, and it resumes")
     if not stored:
         wanted = f"{BENCH_ROWS} or {COMPARISON_ROWS}"
         raise InputError(f"{folder} holds no {wanted}: give the --out folder of bench or evaluate")
-    if baseline is not None and folder / COMPARISON_ROWS not in stored:
-        raise InputError(f"a baseline is for a comparison of methods, and {folder} holds a race of solvers")
     with staged_files(folder) as scratch:
         for path in stored:
             try:
                 if path.name == COMPARISON_ROWS:
                     draw_comparison(_stored_comparison(path, baseline), scratch, look)
                 elif rows := read_rows(path):
-                    draw_bench(pd.DataFrame(rows), scratch, look, threshold)
+                    # Beside a comparison, the baseline is that one's.
+                    draw_bench(rows, scratch, look, threshold, baseline if len(stored) == 1 else None)
                 else:
                     raise InputError(f"{path} holds no rows")
             except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError) as error:
@@ -134,12 +139,6 @@ def report(
 
 def check_comparison_folder(folder: AnyPath, inputs: Iterable[object], *, force: bool) -> None:
     check_report_folder(folder, _COMPARISON_FILES, COMPARISON_ROWS, inputs, force=force)
-
-
-def protect_inputs(folder: AnyPath, names: Iterable[str], sources: Sequence[object]) -> None:
-    """Raise if one of a report's files would replace a file among `sources`."""
-    for name in names:
-        refuse_overwriting(Path(folder, name), *(one for one in sources if isinstance(one, str | PathLike)))
 
 
 def write_comparison(comparison: Comparison, folder: AnyPath, look: Look | None = None) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from io import BytesIO
 from math import ceil
 from pathlib import Path
@@ -15,6 +15,13 @@ from wgi.core.checks import check_number
 from wgi.core.errors import InputError, warn
 from wgi.experiments.tables import markdown_table, paper_table
 
+# What a race can be drawn by: the progress of a run, or the size of its problem.
+PROGRESS = ("seconds", "iterations")
+SIZES = ("n_bags", "n_features", "C")
+# What a run costs, and what else a table of problems by solvers can hold.
+COSTS = ("seconds_to_threshold", "seconds", "cpu_seconds", "peak_mb", "n_iter")
+QUANTITIES = (*COSTS, "objective")
+
 _WIDEST_INCHES = 50
 # Panels share a row as long as each keeps this much of its usual width.
 _LEAST_SHRINKAGE = 0.6
@@ -23,13 +30,14 @@ LINE_INCHES = 0.15
 MARGIN_INCHES = 0.5
 _LETTERS_AN_INCH = 14
 _USUAL_POINTS = 8
-# After a comma, and before options or `vs`, but not inside a formula.
-_BREAKS = re.compile(r"(?:(?<=,)|(?=\[| vs ))(?=(?:[^$]*\$[^$]*\$)*[^$]*$)")
+# After a comma or a file's name, and before options or `vs`, but not inside a formula.
+_BREAKS = re.compile(r"(?:(?<=,)|(?<=\.py:)|(?=\[| \(| vs ))(?=(?:[^$]*\$[^$]*\$)*[^$]*$)")
+_INNER_BREAKS = re.compile(r"(?<=[=_])|(?= )")
 
 
 @dataclass(frozen=True)
 class Look:
-    """How a report is set: the options of `wgi.plots.style`, other names to show, and a race's curves."""
+    """How a report is set: the options of `wgi.plots.style`, other names to show, and what a race shows."""
 
     width: float | None = None
     font: str | None = None
@@ -38,14 +46,26 @@ class Look:
     rename: Mapping[str, str] = field(default_factory=dict)
     x: Sequence[str] = ()
     y: Sequence[str] = ()
+    table: Sequence[str] = ()
+
+    @property
+    def needs_files(self) -> bool:
+        """False if it asks only for tables and slopes, which a terminal can show."""
+        curves = set(self.x) - set(SIZES) or set(self.y) - set(COSTS)
+        return bool(curves) or self._changes_the_setting
+
+    @property
+    def _changes_the_setting(self) -> bool:
+        return replace(self, x=(), y=(), table=()) != Look()
 
     def check(self) -> None:
         """Fail now, instead of after the work that is to be drawn."""
         if self.width is not None:
             check_number("width", self.width, at_most=_WIDEST_INCHES)
-        if unknown := set(self.x) - {"seconds", "iterations"}:
-            raise InputError(f"x must be seconds or iterations, not {min(unknown)!r}")
-        if self != Look():
+        for option, given, known in (("x", self.x, (*PROGRESS, *SIZES)), ("table", self.table, QUANTITIES)):
+            if unknown := set(given) - set(known):
+                raise InputError(f"{option} must be one of {', '.join(known)}, not {min(unknown)!r}")
+        if self._changes_the_setting:
             from wgi.plots.theme import as_label
 
             with self.style():
@@ -62,8 +82,8 @@ class Look:
         letters = inches * _LETTERS_AN_INCH * _USUAL_POINTS / (self.font_size or _USUAL_POINTS)
         lines = [""]
         for part in _BREAKS.split(name):
-            # An option leaves its value only if the two fit no line.
-            for piece in re.split("(?<==)", part) if len(part) > letters and "$" not in part else [part]:
+            # An option leaves its value, or a word the next, only if the two fit no line.
+            for piece in _INNER_BREAKS.split(part) if len(part) > letters and "$" not in part else [part]:
                 if lines[-1] and len(lines[-1] + piece) > letters:
                     lines.append(piece.lstrip())
                 else:
@@ -104,7 +124,8 @@ def _begins(name: str, old: str) -> bool:
 def write_tables(
     table: pd.DataFrame, stem: Path, look: Look, note: str = "", latex: str | None = None
 ) -> None:
-    stem.with_suffix(".md").write_text(markdown_table(table) + (note and f"\n{note}\n"), encoding="utf-8")
+    below = f"\n{note}\n" if note else ""
+    stem.with_suffix(".md").write_text(markdown_table(table) + below, encoding="utf-8")
     stem.with_suffix(".tex").write_text(latex or paper_table(table, bool(look.math)), encoding="utf-8")
 
 
@@ -126,8 +147,7 @@ def panels(
     with look.style():
         figure = Figure(figsize=(width, height), layout="constrained")
         yield [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
-        save_figure(figure, stem.with_suffix(".png"), dpi=150)
-        save_figure(figure, stem.with_suffix(".pdf"))
+        save_for_screen_and_print(figure, stem)
 
 
 def panel_inches(ax: Any) -> float:
@@ -137,6 +157,11 @@ def panel_inches(ax: Any) -> float:
 def fit_legend(legend: Any, inches: float, look: Look) -> None:
     for text in legend.get_texts():
         text.set_text("\n".join(look.lines(text.get_text(), inches)))
+
+
+def save_for_screen_and_print(figure: Any, stem: Path) -> None:
+    save_figure(figure, stem.with_suffix(".png"), dpi=150)
+    save_figure(figure, stem.with_suffix(".pdf"))
 
 
 def save_figure(figure: Any, path: Path, **options: Any) -> None:

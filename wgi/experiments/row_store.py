@@ -14,8 +14,9 @@ from wgi.io.files import naming_output
 BENCH_ROWS = "runs.jsonl"
 FOLD_ROWS = "folds.jsonl"
 # Each version is for what the releases before it would misread. 2: any task but classes, any loss but the
-# hinge. 3: runs that are told apart by their fingerprints, and any baseline but mean-var.
-FORMAT_VERSION = 3
+# hinge. 3: runs that are told apart by their fingerprints, and any baseline but mean-var. 4: runs from fresh
+# state with a reference optimum, paths, and the LDA ratio.
+FORMAT_VERSION = 4
 
 
 def plain(value: Any) -> Any:

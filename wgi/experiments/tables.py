@@ -11,6 +11,7 @@ import pandas as pd
 from wgi.io.text import for_latex, for_markdown, for_spreadsheet, for_terminal
 
 MISSING = "–"
+_LARGEST_SPELLED_OUT = 1e7
 _MINUS = re.compile(r"(^|[ (])-(?=\d)")
 # pdflatex stops at Greek letters and most signs, unless they are set as mathematics.
 _GREEK = {
@@ -28,19 +29,38 @@ _SYMBOLS = str.maketrans(
 )
 
 
+class Bold(str):
+    """A cell that is set in bold, such as the best of its row."""
+
+
 def number(value: Any, form: str, scale: float = 1.0) -> str:
     return MISSING if pd.isna(value) else format(scale * value, form)
 
 
+def significant(value: float, digits: int = 2) -> str:
+    """Rounded to that many digits, but with all of its whole part. Only a huge number has an exponent."""
+    if pd.isna(value):
+        return MISSING
+    if value == 0 or abs(value) >= _LARGEST_SPELLED_OUT:
+        return format(value, f".{digits}g")
+    exponent = int(format(value, f".{digits - 1}e").partition("e")[2])
+    return format(value, f".{max(0, digits - 1 - exponent)}f")
+
+
 def is_numeric(column: pd.Series) -> bool:
     """True for a column of numbers, formatted or not, which is aligned to the right."""
-    return all(re.match(rf"[+-]?\d|{MISSING}|$", str(cell)) for cell in column)
+    return all(re.match(rf"[+<>*-]?-?\d|{MISSING}|failed$|$", str(cell)) for cell in column)
 
 
 def markdown_table(table: pd.DataFrame) -> str:
-    header, *body = (map(for_markdown, row) for row in [table.columns, *table.itertuples(index=False)])
+    header = map(for_markdown, table.columns)
+    body = [map(_markdown, row) for row in table.itertuples(index=False)]
     rule = ["--:" if is_numeric(column) else "---" for _, column in table.items()]
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *body])
+
+
+def _markdown(cell: Any) -> str:
+    return f"**{for_markdown(cell)}**" if isinstance(cell, Bold) else for_markdown(cell)
 
 
 def latex_table(table: pd.DataFrame, *, math: bool = False) -> str:
@@ -61,24 +81,55 @@ def latex_table(table: pd.DataFrame, *, math: bool = False) -> str:
         The environment, with columns of numbers aligned to the right.
     """
     body = [_latex_line(_latex(cell, math) for cell in row) for row in table.itertuples(index=False)]
-    return _tabular(table, "".join(_alignments(table)), body, math)
+    return _tabular("".join(_alignments(table)), [_latex(name, math) for name in table.columns], body)
 
 
-def paper_table(table: pd.DataFrame, math: bool, headings: Sequence[str] | None = None) -> str:
+def paper_table(
+    table: pd.DataFrame,
+    math: bool,
+    headings: Sequence[str] | None = None,
+    *,
+    n_totals: int = 0,
+    header: Sequence[Sequence[str]] | None = None,
+) -> str:
     """`latex_table` for a report: set close to fit a page, and with true minus signs.
 
-    `headings` has a text for each row, which spans the table above each run of rows that share it.
+    `headings` has a text for each row, which spans the table above each run of rows that share it. The last
+    `n_totals` rows stand below a rule, and their label spans the empty cells after it. `header` has the lines
+    of each column's name.
     """
-    alignments = _alignments(table)
+    first_total = len(table) - n_totals
+    alignments = _alignments(table.iloc[:first_total])
     body = []
     for place, row in enumerate(table.itertuples(index=False)):
-        if headings is not None and (not place or headings[place] != headings[place - 1]):
-            body += [r"\midrule"] * bool(place)
-            title = rf"\emph{{{_latex(headings[place], math)}}}"
-            body.append(_latex_line([rf"\multicolumn{{{len(row)}}}{{@{{}}l}}{{{title}}}"]))
-        cells = zip((_latex(cell, math) for cell in row), alignments, strict=True)
-        body.append(_latex_line(_MINUS.sub(r"\1$-$", cell) if side == "r" else cell for cell, side in cells))
-    return _tabular(table, "@{}" + r"@{\hspace{0.75em}}".join(alignments) + "@{}", body, math)
+        is_under_heading = headings is not None and (place == 0 or headings[place] != headings[place - 1])
+        if place == first_total or (is_under_heading and place > 0):
+            body.append(r"\midrule")
+        if headings is not None and is_under_heading:
+            body.append(_latex_line([_spanning(len(row), rf"\emph{{{_latex(headings[place], math)}}}")]))
+        cells = [_paper_cell(cell, side, math) for cell, side in zip(row, alignments, strict=True)]
+        if place >= first_total:
+            span = next(column for column in range(1, len(cells)) if cells[column])
+            cells[:span] = [_spanning(span, cells[0])]
+        body.append(_latex_line(cells))
+    names = []
+    for lines, side in zip(header or [[name] for name in table.columns], alignments, strict=True):
+        text = r"\\".join(_latex(line, math) for line in lines)
+        names.append(
+            text if len(lines) == 1 else rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}"
+        )
+    return _tabular("@{}" + r"@{\hspace{0.75em}}".join(alignments) + "@{}", names, body)
+
+
+def _paper_cell(cell: Any, side: str, math: bool) -> str:
+    text = _latex(cell, math)
+    if side == "r":
+        text = _MINUS.sub(r"\1$-$", text)
+    return rf"\textbf{{{text}}}" if isinstance(cell, Bold) else text
+
+
+def _spanning(n_columns: int, text: str) -> str:
+    return rf"\multicolumn{{{n_columns}}}{{@{{}}l}}{{{text}}}"
 
 
 def latex_text(text: object) -> str:
@@ -98,9 +149,8 @@ def _latex_line(cells: Iterable[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _tabular(table: pd.DataFrame, columns: str, body: list[str], math: bool) -> str:
-    header = _latex_line(_latex(name, math) for name in table.columns)
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body]
+def _tabular(columns: str, names: list[str], body: list[str]) -> str:
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", _latex_line(names), r"\midrule", *body]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 

@@ -1,9 +1,11 @@
 """Plots for your own data. Each draws on `ax`, or else on a new pyplot figure, and returns the Axes."""
 
 from wgi.plots.classifiers import confusion, det, differences, predicted, roc
+from wgi.plots.convergence import curves, suboptimality
 from wgi.plots.geometry import bags, decision_regions, hyperplane, weights
 from wgi.plots.instances import importance
-from wgi.plots.solvers import curves, path, performance_profile, suboptimality
+from wgi.plots.paths import path
+from wgi.plots.races import performance_profile, race, scaling
 from wgi.plots.theme import style
 
 __all__ = [
@@ -18,7 +20,9 @@ __all__ = [
     "path",
     "performance_profile",
     "predicted",
+    "race",
     "roc",
+    "scaling",
     "style",
     "suboptimality",
     "weights",

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, update_wrapper
 from typing import Any
 
 from wgi.core.checks import check_count, check_number
@@ -12,6 +12,7 @@ from wgi.experiments.identity import VERSION_MARK, fingerprint, own_code
 from wgi.methods.brackets import Variant, titled, variants
 from wgi.solvers._common.algorithm import Algorithm
 from wgi.solvers.driver import named_solver, solver_name
+from wgi.solvers.ratio_solvers import RATIO_SOLVERS
 from wgi.solvers.user_code import UserCode, user_code
 
 _STARTS = ("unweighted", "lda", "random")
@@ -21,7 +22,7 @@ SETTINGS = ("tol", "max_iter", "time_limit", "init")
 
 @dataclass(frozen=True, eq=False)
 class Entrant:
-    """A `solver`, or the `UserCode` that defines it and takes the `keywords`; and its own `settings`."""
+    """A `solver` that was made with the `keywords`, or `UserCode` that takes them; and its own `settings`."""
 
     solver: Any
     keywords: dict[str, Any] = field(default_factory=dict)
@@ -37,25 +38,31 @@ class Entrant:
         if isinstance(self.solver, UserCode):
             code = fingerprint(own_code(), self.solver.version())
             return {"solver_id": fingerprint((self.solver.name, self.keywords)), "code": code}
+        if files := {key: code for key, code in self.keywords.items() if isinstance(code, UserCode)}:
+            options = self.keywords | {key: str(code) for key, code in files.items()}
+            code = fingerprint(own_code(), [code.version() for code in files.values()])
+            return {"solver_id": fingerprint((self.solver.name, options)), "code": code}
         name, mark, version = fingerprint(self.solver).partition(VERSION_MARK)
         return {"solver_id": name, "code": own_code() + mark + version}
 
-    def load(self) -> tuple[Any, dict[str, Any]]:
-        """The solver, and the keywords to call it with. A class takes them when it is made."""
+    def load(self) -> Any:
+        """The solver with its keywords, which a class takes when it is made."""
         if not isinstance(self.solver, UserCode):
-            return self.solver, {}
-        signature = inspect.signature(solver := self.solver.load())
+            return self.solver
+        solver = self.solver.load()
+        signature = inspect.signature(solver)
         only_settings = self.settings.keys() - signature.parameters.keys()
         keywords = {key: value for key, value in self.keywords.items() if key not in only_settings}
         if isinstance(solver, type):
-            return solver(**keywords), {}
-        if keywords:
-            signature.bind("problem", "run", **keywords)
-        return solver, keywords
+            return solver(**keywords)
+        if not keywords:
+            return solver
+        signature.bind_partial(**keywords)
+        return update_wrapper(partial(solver, **keywords), solver)
 
 
 def checked_settings(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The `SETTINGS` among `given`. None means a solver's own default, but there is always a time limit."""
+    """The `SETTINGS` among `given`. None leaves one open, but there is always a time limit."""
     found = {key: given[key] for key in SETTINGS if key in given}
     if found.get("tol") is not None:
         found["tol"] = check_number("tol", found["tol"], allow_zero=True)
@@ -63,37 +70,59 @@ def checked_settings(given: Mapping[str, Any]) -> dict[str, Any]:
         found["max_iter"] = check_count("max_iter", found["max_iter"])
     if "time_limit" in found:
         found["time_limit"] = check_number("time_limit", found["time_limit"], allow_infinite=True)
-    if not isinstance(init := found.get("init"), str | None) or init not in (None, *_STARTS):
-        raise InputError(f"init must be one of {', '.join(_STARTS)}, not {init!r}")
+    if found.get("init") is not None:
+        found["init"] = _checked_start(found["init"])
     return found
+
+
+def _checked_start(init: Any) -> Any:
+    if callable(init) or (isinstance(init, str) and init in _STARTS):
+        return init
+    if code := user_code(init, "start"):
+        return code
+    raise InputError(f"init must be one of {', '.join(_STARTS)}, or file.py:function, not {init!r}")
 
 
 def entrants(given: Any, title: str | None = None) -> Iterator[tuple[str, Entrant]]:
     """Each solver that `given` stands for, with its name: `title` if there is one."""
-    if not isinstance(given, str):
-        plain, keywords = (given.func, given.keywords) if isinstance(given, partial) else (given, {})
-        yield title or titled(solver_name(plain), keywords), Entrant(named_solver(given))
-        return
-    found = variants(given)
-    for variant in found:
-        name = variant.title if title is None else titled(title, variant.written if len(found) > 1 else {})
-        yield name, _entrant(variant)
+    if isinstance(given, partial):
+        yield title or titled(solver_name(given.func), given.keywords), Entrant(given)
+    elif not isinstance(given, str):
+        yield title or solver_name(given), Entrant(named_solver(given))
+    else:
+        found = variants(given)
+        for variant in found:
+            swept = variant.written if len(found) > 1 else {}
+            yield variant.title if title is None else titled(title, swept), _entrant(variant)
 
 
 def _entrant(variant: Variant) -> Entrant:
     name, options, _ = variant
     if code := user_code(name, "solver"):
-        # The user's function may have starts of its own.
-        ours = {key: value for key, value in options.items() if key != "init" or value in _STARTS}
-        return Entrant(code, options, checked_settings(ours))
+        settings = dict(options)
+        if settings.get("init") not in _STARTS and not user_code(settings.get("init"), "start"):
+            # The user's function may have starts of its own.
+            settings.pop("init", None)
+        return Entrant(code, options, checked_settings(settings))
+    if name in RATIO_SOLVERS:
+        _check_options(name, options, {})
+        return Entrant(name, {}, checked_settings(options))
     solver: Any = named_solver(name)
     defaults = {item.name: getattr(solver, item.name) for item in fields(solver)}
-    if unknown := [key for key in options if key not in (*defaults, *SETTINGS)]:
-        known = ", ".join(dict.fromkeys([*defaults, *SETTINGS]))
-        raise InputError(f"{name} has no option {unknown[0]!r}: it takes {known}")
-    own = {key: options[key] for key in defaults if key in options}
-    for key, value in own.items():
-        if not isinstance(value, int | float if isinstance(defaults[key], float) else type(defaults[key])):
-            raise InputError(f"{key} of {name} must be like {defaults[key]!r}, not {value!r}")
+    _check_options(name, options, defaults)
+    own = {key: user_code(value, key) or value for key, value in options.items() if key in defaults}
     # An `init` is a setting even where the solver has one of its own, which would yield to the race's.
-    return Entrant(replace(solver, **own), {}, checked_settings(options))
+    own.pop("init", None)
+    return Entrant(replace(solver, **own), own, checked_settings(options))
+
+
+def _check_options(name: str, options: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+    known = list(dict.fromkeys([*defaults, *SETTINGS]))
+    for key, value in options.items():
+        if key not in known:
+            raise InputError(f"{name} has no option {key!r}: it takes {', '.join(known)}")
+        default = defaults.get(key)
+        kind = int | float if isinstance(default, float) else type(default)
+        # A solver checks its other fields itself, since they take several kinds of value.
+        if isinstance(default, int | float | dict) and not isinstance(value, kind):
+            raise InputError(f"{key} of {name} must be like {default!r}, not {value!r}")

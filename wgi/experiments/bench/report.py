@@ -1,136 +1,165 @@
-"""The files of a solver benchmark: its rows, its table and its plots."""
+"""The files of a race: its rows, its tables and its figures."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
+from functools import partial
 from itertools import product
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from wgi.core.errors import InputError, warn
-from wgi.experiments.bench import table
-from wgi.experiments.bench.table import DIVERGED, PROBLEM, heads_title, problem_title
-from wgi.experiments.report_parts import (
-    LINE_INCHES,
-    MARGIN_INCHES,
-    Look,
-    fit_legend,
-    panel_inches,
-    panels,
-    write_tables,
+from wgi.experiments.bench.grid import Panel, draw_grid
+from wgi.experiments.bench.ranking import HEADLINE, Ranking, rankings
+from wgi.experiments.bench.reference import REFERENCES
+from wgi.experiments.bench.rows import fields, labelled, problem_title, varying
+from wgi.experiments.bench.run_table import held_out_metrics, run_table, run_table_latex, run_table_note
+from wgi.experiments.bench.sweeps import costs_shown, slope_table, sweeps
+from wgi.experiments.bench.worker import Row
+from wgi.experiments.report_parts import COSTS, PROGRESS, SIZES, Look, write_tables
+from wgi.experiments.row_store import BENCH_ROWS
+from wgi.experiments.tables import csv_table, latex_text, markdown_table, paper_table
+from wgi.io.files import AnyPath
+from wgi.io.outputs import check_report_folder
+from wgi.io.text import for_markdown
+
+# The files that are checked before a race starts. `report` checks any further figures.
+_FILES = (
+    BENCH_ROWS,
+    REFERENCES,
+    "runs.csv",
+    *(f"{stem}.{suffix}" for stem in ("runs", "table", "slopes") for suffix in ("md", "tex")),
+    *(f"{stem}.{suffix}" for stem in ("suboptimality", "path", "profile") for suffix in ("png", "pdf")),
 )
-from wgi.experiments.tables import csv_table
+# The columns of a row that hold a list or a dict of any length.
+LONG_COLUMNS = ["history", "metrics", "curve", "reference", "imports", "Cs"]
 
-# In the performance profile a run has solved its problem once it is this near the best objective found.
-THRESHOLD = 0.01
-_PANELS_A_FIGURE = 12
-_PANEL_INCHES = 3.4, 2.6
-# An objective this far below the best feasible one is at a point that breaks a constraint.
-_ROUNDING = 1e-6
 _ENVIRONMENT = r"^(machine|cores|threads|blas)$|^versions\."
+# In a table's header, a name is broken to about this share of the width over the number of columns.
+_HEADER_SHARE = 0.9
+_TEXT_INCHES = 5.5
 
 
-def draw_bench(stored: pd.DataFrame, folder: Path, look: Look, threshold: float) -> None:
-    rows = table.labelled(stored)
-    rows["metrics"] = [own if isinstance(own, dict) else {} for own in rows.get("metrics", rows.index)]
-    known = dict.fromkeys(["suboptimality", "gap", *(name for own in rows["metrics"] for name in own)])
-    if unknown := [name for name in look.y if name not in known]:
-        hint = ". For holdout, race with --holdout" * ("holdout" in unknown)
-        raise InputError(f"no run recorded {unknown[0]!r}: --y takes {', '.join(known)}{hint}")
-    left_out = ["history", "metrics", "format", "feasible", "best"]
-    flat = pd.json_normalize(rows.drop(columns=left_out).to_dict("records"))
+def check_folder(folder: AnyPath | None, inputs: Iterable[object], *, force: bool) -> None:
+    if folder is not None:
+        check_report_folder(folder, _FILES, BENCH_ROWS, inputs, force=force)
+
+
+def draw_bench(
+    stored: list[Row], folder: Path, look: Look, threshold: float | None, baseline: str | None
+) -> None:
+    rows = labelled(stored, threshold)
+    _check_curves(rows, look)
+    flat = pd.json_normalize(rows.drop(columns=[*LONG_COLUMNS, "feasible", "posed"]).to_dict("records"))
     (folder / "runs.csv").write_text(csv_table(flat), encoding="utf-8")
-    _warn_of_mixed_environments(flat)
+    _warn_of_mixed_environments(flat.filter(regex=_ENVIRONMENT), rows["posed"])
+
     names = rows[["data", "problem", "solver"]]
     look.warn_of_unused(names.to_numpy().ravel())
     rows = rows.assign(**{str(kind): look.renamed(column) for kind, column in names.items()})
-    latex = table.latex_of(rows, bool(look.math))
-    write_tables(table.table_of(rows), folder / "runs", look, table.table_note(rows), latex)
-    for x, y in product(look.x or ["seconds"], look.y or ["suboptimality"]):
+    latex = run_table_latex(rows, bool(look.math))
+    write_tables(run_table(rows), folder / "runs", look, run_table_note(rows), latex)
+    for quantity in dict.fromkeys([HEADLINE, *look.table]):
+        stem = folder / ("table" if quantity == HEADLINE else f"table-{quantity}")
+        _write_rankings(rankings(rows, quantity, baseline and look.name(baseline)), stem, look)
+    slopes = slope_table(rows, look)
+    if not slopes.empty:
+        write_tables(slopes, folder / "slopes", look)
+
+    across = [x for x in look.x if x in PROGRESS] or ["seconds"]
+    for x, y in product(across, [y for y in look.y if y not in COSTS] or ["suboptimality"]):
         _draw_curves(rows, folder, look, x, y)
-    _draw_profiles(rows, folder, look, threshold)
+    for x, y in product([x for x in look.x if x in SIZES], costs_shown(look)):
+        _draw_scaling(rows, folder, look, x, y)
+    _draw_profiles(rows, folder, look)
 
 
-def _warn_of_mixed_environments(flat: pd.DataFrame) -> None:
+def _check_curves(rows: pd.DataFrame, look: Look) -> None:
+    known = dict.fromkeys(["suboptimality", "gap", *(name for own in rows["metrics"] for name in own)])
+    has_size = any(x in SIZES for x in look.x)
+    for name in look.y:
+        if name in COSTS and not has_size:
+            raise InputError(f"--y {name} is drawn against a size: add --x {' or --x '.join(SIZES)}")
+        if name not in known and name not in COSTS:
+            hint = ". For holdout, race with --holdout" if name == "holdout" else ""
+            choices = ", ".join([*known, *COSTS] if has_size else known)
+            raise InputError(f"no run recorded {name!r}: --y takes {choices}{hint}")
+
+
+def _warn_of_mixed_environments(environments: pd.DataFrame, problems: pd.Series) -> None:
     """A folder can be resumed anywhere, but the times on one problem are ranked as if they were alike."""
-    counts = flat.groupby(PROBLEM)[list(flat.filter(regex=_ENVIRONMENT))].nunique().max()
+    counts = environments.groupby(problems).nunique().max()
     if differing := [str(name).removeprefix("versions.") for name in counts.index[counts > 1]]:
         fault = f"Runs on one problem differ in their {', '.join(differing)}, so their times may not compare"
         warn(f"{fault}: race them again with --rerun.")
 
 
+def _write_rankings(tables: list[Ranking], stem: Path, look: Look) -> None:
+    """Each LaTeX table is a file, for `\\input`, with its caption as a comment."""
+    if not tables:
+        return
+    texts = [f"{markdown_table(one.table)}\n{for_markdown(one.caption)}\n" for one in tables]
+    stem.with_suffix(".md").write_text("\n".join(texts), encoding="utf-8")
+    for number, one in enumerate(tables, start=1):
+        inches = _HEADER_SHARE * (look.width or _TEXT_INCHES) / len(one.table.columns)
+        header = [look.lines(name, inches) for name in one.table.columns]
+        latex = paper_table(one.table, bool(look.math), n_totals=one.n_totals, header=header)
+        path = stem.with_name(f"{stem.name}.tex" if number == 1 else f"{stem.name}-{number}.tex")
+        path.write_text(f"{latex}% {latex_text(one.caption)}\n", encoding="utf-8")
+
+
 def _draw_curves(rows: pd.DataFrame, folder: Path, look: Look, x: str, y: str) -> None:
+    """A grid has a column for each C, and a row for whatever else differs. Paths are drawn apart."""
     from wgi import plots
 
-    problems = [(problem_title(*key), runs) for key, runs in rows.groupby(PROBLEM, sort=False)]
-    stem = y if (x, y) == ("seconds", "suboptimality") else re.sub(r"\W", "_", y) + f"-{x}"
-    for ax, runs in _paged(folder, stem, problems, rows, look):
-        results = {}
-        for solver, own in runs.groupby("solver", sort=False):
-            kept = own[own["status"] != DIVERGED]
-            left_out = f" ({len(own) - len(kept)} of {len(own)} diverged)" * (len(kept) < len(own))
-            seeds = [SimpleNamespace(history=_history(run), metrics=run.metrics) for run in kept.itertuples()]
-            results[f"{solver}{left_out}"] = seeds
-        plots.curves(results, x=x, y=y, ax=ax)
-        for metric in table.held_out_metrics(runs.dropna(axis=1, how="all")) * (y == "holdout"):
-            ax.set_ylabel(f"Held-out {metric.title.removesuffix(' %')}")
+    def draw(runs: pd.DataFrame, ax: Any) -> None:
+        plots.race(runs, x=x, y=y, solvers=list(rows["solver"].unique()), ax=ax)
+        if y == "holdout":
+            for metric in held_out_metrics(runs.dropna(axis=1, how="all")):
+                ax.set_ylabel(f"Held-out {metric.title.removesuffix(' %')}")
+
+    for is_path, own in rows.groupby(rows["path"].notna()):
+        stem = y if (x, y) == ("seconds", "suboptimality") else re.sub(r"\W", "_", y) + f"-{x}"
+        if is_path:
+            stem = stem.replace("suboptimality", "path") if y == "suboptimality" else f"path-{stem}"
+        differing = varying(own)
+        across = ["C"] if "C" in differing and not is_path else []
+        down = [name for name in differing if name != "C"] or ([] if across else ["data"])
+        panels = [
+            Panel(runs, problem_title(runs.iloc[0], down), problem_title(runs.iloc[0], across))
+            for _, runs in own.groupby("posed")
+        ]
+        draw_grid(folder / stem, panels, draw, look)
 
 
-def _draw_profiles(rows: pd.DataFrame, folder: Path, look: Look, threshold: float) -> None:
-    """A panel for the problems with the same heads and solvers, so that none fails where it never ran."""
+def _draw_scaling(rows: pd.DataFrame, folder: Path, look: Look, x: str, y: str) -> None:
     from wgi import plots
 
-    rows = rows.assign(solved=[_time_to(run, threshold) for run in rows.itertuples()])
-    field = rows.groupby(PROBLEM)["solver"].transform(lambda names: repr(sorted(set(names))))
-    families = []
-    for (heads, _), runs in rows.groupby(["heads", field], sort=False):
-        problems = list(runs.groupby(PROBLEM).groups)
-        title = f"{len(problems)} problems, {heads_title(heads)}"
-        families.append((title if problems[1:] else problem_title(*problems[0]), runs))
-    for ax, runs in _paged(folder, "profile", families, rows, look):
-        seconds = runs.pivot(index=[*PROBLEM, "seed"], columns="solver", values="solved").dropna()
-        plots.performance_profile(seconds[runs["solver"].unique()], threshold=threshold, ax=ax)
+    def draw(runs: pd.DataFrame, ax: Any) -> None:
+        plots.scaling(runs, x=x, y=y, solvers=list(rows["solver"].unique()), ax=ax)
+
+    stem = f"{'time' if y == HEADLINE else y}-{x}"
+    draw_grid(folder / stem, [Panel(runs, title) for title, runs in sweeps(rows, x)], draw, look)
 
 
-def _paged(
-    folder: Path, stem: str, titled: list[tuple[str, pd.DataFrame]], rows: pd.DataFrame, look: Look
-) -> Iterator[tuple[Any, pd.DataFrame]]:
-    """An axes to draw each of `titled` on, a line a solver. A solver looks the same in every panel."""
-    from wgi.plots.solvers import restyle
+def _draw_profiles(rows: pd.DataFrame, folder: Path, look: Look) -> None:
+    from wgi import plots
 
-    positions = {name: position for position, name in enumerate(rows["solver"].unique())}
-    room = min(look.width or np.inf, _PANEL_INCHES[0]) - MARGIN_INCHES
-    n_lines = pd.Series({name: len(look.lines(name, room)) for name in positions})
-    for page, first in enumerate(range(0, len(titled), _PANELS_A_FIGURE), start=1):
-        shown = titled[first : first + _PANELS_A_FIGURE]
-        legend = LINE_INCHES * max(n_lines[runs["solver"].unique()].sum() for _, runs in shown)
-        size = _PANEL_INCHES[0], _PANEL_INCHES[1] + legend
-        with panels(folder / (stem + f"-{page}" * (page > 1)), len(shown), size, 2, look) as axes:
-            for ax, (title, runs) in zip(axes, shown, strict=True):
-                yield ax, runs
-                restyle(ax, [positions[name] for name in runs["solver"].unique()])
-                ax.set_title(look.label(title, panel_inches(ax)))
-                fit_legend(ax.get_legend(), panel_inches(ax) - MARGIN_INCHES, look)
+    profile = partial(plots.performance_profile, solvers=list(rows["solver"].unique()))
 
+    def draw(runs: pd.DataFrame, ax: Any) -> None:
+        times = runs.assign(time=runs[HEADLINE].fillna(float("inf")))
+        # A seed that only some of the solvers ran is left out.
+        seconds = times.pivot(index=["posed", "seed"], columns="solver", values="time").dropna()
+        profile(seconds[runs["solver"].unique()], threshold=runs["threshold"].iloc[0], ax=ax)
 
-def _history(run: Any) -> list[tuple[Any, ...]]:
-    """With NaN for an objective that is missing, or at a point that cannot be feasible."""
-    least = run.best - _ROUNDING * abs(run.best)
-    return [
-        (i, seconds, value if run.feasible and value is not None and value >= least else np.nan, bound)
-        for i, seconds, value, bound in run.history
-    ]
-
-
-def _time_to(run: Any, threshold: float) -> float:
-    """When the run came that near the best for good, scaled from its recorded solve to its median time."""
-    target = run.best + threshold * abs(run.best)
-    if not (run.feasible and run.objective <= target):
-        return np.inf
-    history = _history(run)
-    outside = [position for position, record in enumerate(history[:-1]) if not record[2] <= target]
-    reached = history[max(outside, default=-1) + 1][1]
-    return max(reached * run.seconds / max(history[-1][1], 1e-9), 1e-6)
+    panels = []
+    for runs in fields(rows[rows["fresh"]]):
+        count = runs["posed"].nunique()
+        heads = problem_title(runs.iloc[0], ["heads"] if runs["heads"].nunique() == 1 else [])
+        panels.append(
+            Panel(runs, f"{count} problems", heads) if count > 1 else Panel(runs, problem_title(runs.iloc[0]))
+        )
+    if panels:
+        draw_grid(folder / "profile", panels, draw, look)

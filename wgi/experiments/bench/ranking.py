@@ -1,0 +1,190 @@
+"""The table of problems by solvers, with each problem's winner and each solver's geometric mean."""
+
+from dataclasses import dataclass
+from math import inf
+from statistics import geometric_mean
+
+import numpy as np
+import pandas as pd
+
+from wgi.core.errors import InputError
+from wgi.experiments.bench.rows import DIVERGED, fields, problem_parts, problem_title, varying
+from wgi.experiments.tables import MISSING, Bold, number, significant
+from wgi.solvers import Status
+
+HEADLINE = "seconds_to_threshold"
+_CAPTIONS = {
+    "seconds": "Seconds to the end of the run",
+    "cpu_seconds": "CPU seconds to the end of the run",
+    "n_iter": "Iterations",
+    "peak_mb": "Peak memory in MB",
+    "objective": "The final objective",
+}
+
+_DIGITS = 2
+_OBJECTIVE_DIGITS = 4
+_LIMITS = (Status.TIME_LIMIT, Status.MAX_ITER)
+# A clock can read zero, which has no logarithm.
+_SMALLEST = 1e-9
+
+
+@dataclass(frozen=True)
+class _Figure:
+    """A figure that is known to lie from `low` to `high`, and what to show if that says nothing."""
+
+    low: float
+    high: float
+    otherwise: str = MISSING
+
+    @property
+    def is_exact(self) -> bool:
+        return self.low == self.high < inf
+
+    def text(self, digits: int = _DIGITS) -> str:
+        if self.is_exact:
+            return significant(self.low, digits)
+        if 0 < self.low < inf:
+            return f">{significant(self.low, digits)}"
+        return f"<{significant(self.high, digits)}" if 0 < self.high < inf else self.otherwise
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """`table` starts with `n_keys` columns that name the problem, and ends in `n_totals` rows of totals."""
+
+    table: pd.DataFrame
+    caption: str
+    n_keys: int
+    n_totals: int
+
+
+def rankings(rows: pd.DataFrame, quantity: str = HEADLINE, baseline: str | None = None) -> list[Ranking]:
+    """A table for each group of problems that the same solvers ran, from rows that are `labelled`."""
+    rows = rows[rows["fresh"]]
+    if baseline is not None and baseline not in set(rows["solver"]):
+        raise InputError(f"the baseline must be one of the solvers: {', '.join(rows['solver'].unique())}")
+    return [_ranking(runs, quantity, baseline) for runs in fields(rows)]
+
+
+def _ranking(rows: pd.DataFrame, quantity: str, baseline: str | None) -> Ranking:
+    solvers = list(rows["solver"].unique())
+    keys = varying(rows)
+    problems = [runs for _, runs in rows.groupby("posed")]
+    figures = [
+        {name: _figure(runs[runs["solver"] == name], quantity) for name in solvers} for runs in problems
+    ]
+    is_objective = quantity == "objective"
+    has_lead = baseline in solvers and len(solvers) > 1 and not is_objective
+    leads = [_lead(own, str(baseline)) for own in figures] if has_lead else []
+
+    lines = []
+    for runs, own in zip(problems, figures, strict=True):
+        if is_objective:
+            cells = _marked(list(own.values()), _OBJECTIVE_DIGITS, maximize=runs["maximize"].any())
+        else:
+            cells = _marked(list(own.values()))
+        lines.append([*(_key(runs.iloc[0], name) for name in keys), *cells])
+    for line, lead in zip(lines, leads, strict=False):
+        line.append(lead.text())
+
+    totals = []
+    blanks = [""] * (len(keys) - 1)
+    if len(problems) > 1 and not is_objective:
+        means = [_mean([own[name] for own in figures]) for name in solvers]
+        # A solver that was stopped early may yet have the least mean.
+        is_open = min(mean.low for mean in means) < min(mean.high for mean in means)
+        cells = [mean.text() for mean in means] if is_open else _marked(means)
+        totals.append(["Geometric mean", *blanks, *cells, *([_mean(leads).text()] if has_lead else [])])
+        counts = [sum(own[name].is_exact for own in figures) for name in solvers]
+        if quantity == HEADLINE and min(counts) < len(problems):
+            cells = [f"{count}/{len(problems)}" for count in counts]
+            totals.append(["Reached", *blanks, *cells, *([""] if has_lead else [])])
+    header = [*keys, *solvers, *([f"lead of {baseline}"] if has_lead else [])]
+    table = pd.DataFrame([*lines, *totals], columns=header, dtype=object)
+    caption = _caption(rows, quantity, keys, table.iloc[: len(lines), len(keys) : len(keys) + len(solvers)])
+    if has_lead:
+        caption += f" The lead is the best other solver's figure over that of {baseline}."
+    return Ranking(table, caption, len(keys), len(totals))
+
+
+def _key(run: pd.Series, name: str) -> str:
+    if name == "C":
+        return number(run["C"], "g" if pd.isna(run["path"]) else ".3g")
+    return str(run[name]) or MISSING
+
+
+def _figure(runs: pd.DataFrame, quantity: str) -> _Figure:
+    """The median over one solver's seeds. A run that a limit has stopped would have taken longer."""
+    values = runs[quantity].where(runs["feasible"]).fillna(inf)
+    is_stopped = runs["status"].isin(_LIMITS)
+    if quantity != HEADLINE:
+        is_cut = (runs["status"] == Status.TIME_LIMIT) & (quantity not in ("objective", "peak_mb"))
+        return _Figure(values.median(), values.mask(is_cut, inf).median())
+    spent = np.minimum(runs["seconds"], runs["time_limit"])
+    at_least = values.mask(is_stopped & (values == inf), spent)
+    final = runs["suboptimality"].fillna(inf).median()
+    if final < inf and not (runs["status"] == DIVERGED).any():
+        otherwise = f"+{significant(100 * final)}%"
+    else:
+        otherwise = MISSING if (runs["status"] == Status.REFUSED).all() else "failed"
+    return _Figure(at_least.median(), values.median(), otherwise)
+
+
+def _marked(figures: list[_Figure], digits: int = _DIGITS, maximize: bool = False) -> list[str]:
+    """Their texts, with the best in bold, and also any that reads the same."""
+    exact = [figure.low for figure in figures if figure.is_exact]
+    texts = [figure.text(digits) for figure in figures]
+    if not exact or len(figures) == 1:
+        return texts
+    winner = significant(max(exact) if maximize else min(exact), digits)
+    return [Bold(text) if text == winner else text for text in texts]
+
+
+def _lead(figures: dict[str, _Figure], baseline: str) -> _Figure:
+    own = figures[baseline]
+    others = [figure for name, figure in figures.items() if name != baseline]
+    low = min(figure.low for figure in others)
+    high = min(figure.high for figure in others)
+    if inf in (own.low, low):
+        return _Figure(inf, inf)
+    return _Figure(low / max(own.high, _SMALLEST), high / max(own.low, _SMALLEST))
+
+
+def _mean(figures: list[_Figure]) -> _Figure:
+    """A bound if any figure is one, and nothing if any is missing: no problem is left out of a mean."""
+    if any(figure.low == inf for figure in figures):
+        return _Figure(inf, inf)
+    lows = [figure.low for figure in figures]
+    highs = [figure.high for figure in figures]
+    return _Figure(_geometric_mean(lows), _geometric_mean(highs))
+
+
+def _geometric_mean(values: list[float]) -> float:
+    return geometric_mean(values) if min(values) > 0 else 0.0
+
+
+def _caption(rows: pd.DataFrame, quantity: str, keys: list[str], cells: pd.DataFrame) -> str:
+    """What the figures are, what all the problems share, and what the signs among the `cells` mean."""
+    first = rows.iloc[0]
+    shared = problem_title(first, [name for name in problem_parts(first) if name not in keys])
+    what = _CAPTIONS.get(quantity)
+    if what is None:
+        target = _reference_name(rows)
+        along = "" if pd.isna(first["path"]) else f" at each of {first['path']:g} values of C"
+        what = f"Seconds to come within {first['threshold']:g} of the {target}{along}"
+    sentences = [f"{what} ({shared})." if shared else f"{what}."]
+    if rows["seed"].nunique() > 1:
+        sentences.append("Medians over the seeds.")
+    signs = {str(cell)[0] for cell in cells.to_numpy().ravel()}
+    if ">" in signs:
+        sentences.append("A limit stopped the runs marked >.")
+    if "+" in signs:
+        sentences.append("A percentage is how far away a solver ended.")
+    return " ".join(sentences)
+
+
+def _reference_name(rows: pd.DataFrame) -> str:
+    is_proved = rows["optimum_gap"].notna()
+    if is_proved.all():
+        return "proved optimum"
+    return "proved optimum, or else the best point found" if is_proved.any() else "best point found"

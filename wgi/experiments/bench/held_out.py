@@ -36,7 +36,7 @@ def held_out_scorer(problem: JointProblem, data: RaceData, recipe: Recipe) -> Sc
 def _made_of(bags: Bags, part: str, problem: JointProblem, data: RaceData, recipe: Recipe) -> Array:
     """What the recipe makes of further bags, which come after the training bags and borrow their labels."""
     n_train = len(data.bags)
-    both = Bags([*data.bags, *bags])
+    both = Bags([*data.bags, *bags], padding="none")
     larger = replace(data, bags=both, targets=data.targets[np.arange(len(both)) % n_train])
     own = getattr(problem, part)
     found = getattr(recipe.build(larger), part)

@@ -129,8 +129,10 @@ def ratio_matrices(
 
     Returns
     -------
-    between, within : ndarray of shape (n_features + 1, n_features + 1)
-        Those of `wgi.scatter_matrices`, with `within` shrunk, and positive definite.
+    between : ndarray of shape (n_features + 1, n_features + 1)
+        That of `wgi.scatter_matrices`.
+    within : ndarray of shape (n_features + 1, n_features + 1)
+        That of `wgi.scatter_matrices`, shrunk, and positive definite.
     """
     scatter = _scatter(as_bags(bags), y, shrinkage, sample_weight)
     # What varies only by rounding is zero.

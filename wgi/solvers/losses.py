@@ -168,8 +168,10 @@ class Loss:
 
         Returns
         -------
-        value, gradient : ndarray
-            As from those methods.
+        value : ndarray of shape (n_bags, n_scores) or (n_bags,)
+            As from `value`.
+        gradient : ndarray of shape (n_bags, n_scores)
+            As from `gradient`.
         """
         return self.value(y, f), self.gradient(y, f)
 

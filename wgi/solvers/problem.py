@@ -1,51 +1,41 @@
-"""The joint problem: what is solved."""
+"""The joint problem, and its objective, gradient and constraints at a point.
+
+Its data and settings are in `statement.py`, and its dual is in `duality.py`.
+"""
 
 from __future__ import annotations
 
-import copy
 from functools import cached_property
 from typing import Any, Self, final
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wgi.core._engine.limits import require_memory
-from wgi.core.augmented_moments import augmented_moments
 from wgi.core.bags import Bags, BagsLike, as_bags
 from wgi.core.errors import InputError
 from wgi.core.targets import Targets
-from wgi.core.types import Array, Floats, Ints
+from wgi.core.types import Floats, Ints
 from wgi.core.weights import linear_weights
-from wgi.migrations import Versioned
-from wgi.solvers._common.critical import critical_multiple
+from wgi.solvers._common.critical import find_critical_C
 from wgi.solvers._common.loss_checks import check_consistent, suited_to
 from wgi.solvers._common.settings import (
     FACTOR_TERMS,
     MATRIX_TERMS,
-    TERMS,
-    check_fits,
-    check_together,
-    checked_setting,
-    entry_costs,
+    TERMS,  # noqa: F401  # OLD
     read_only,
 )
-from wgi.solvers._products import Products
 from wgi.solvers._products.sources import BagSource, MatrixSource
 from wgi.solvers.covariates import Covariates
-from wgi.solvers.duality import Certificate, Dual, Spectrum
-from wgi.solvers.losses import Hinge, Loss, named_loss, weighted_sum
+from wgi.solvers.duality import Duality
+from wgi.solvers.losses import Loss, named_loss, weighted_sum
 from wgi.solvers.penalties import Terms, constraint_violation, penalty_value
 from wgi.solvers.result import InvalidPointError, Point, UnsupportedProblemError
 
 FEASIBILITY_TOL = 1e-6
-# The rank that a free problem is expected to reach, which decides how its data are held.
-_FREE_RANK_GUESS = 4
-# Beyond this size of multipliers, the dual matrix could not be squared.
-_LARGEST_MULTIPLIER = 1e100
 
 
 @final
-class JointProblem(Versioned):
+class JointProblem(Duality):
     r"""The joint problem: a low-rank linear model of bags' moments, or of any matrices.
 
     .. math:: \min_{w, r, b} \ \tfrac12 \|w\|^2 + \tfrac12 \|r\|^2 + \tfrac{\text{ridge}}{2} \|W\|^2
@@ -112,24 +102,6 @@ class JointProblem(Versioned):
     ----------
     On Weighted Gaussian Integration of Feature Bags (2015).
     """
-
-    loss: Loss
-    targets: Targets
-    y: Floats
-    costs: Floats
-    sample_weight: Floats
-    C: float
-    n_heads: int | None
-    ridge: float
-    covariate_ridge: float
-    anchor: float
-    nonnegative: bool
-    penalty: Any
-    constraints: Terms | None
-    matrix_penalty: Terms | None
-    matrix_constraints: Terms | None
-    _source: Any
-    _covariates: Covariates | None
 
     def __init__(
         self,
@@ -208,200 +180,8 @@ class JointProblem(Versioned):
         """
         return cls(MatrixSource(T), y, *settings, **named)
 
-    def _adopt(self, **settings: Any) -> None:
-        """Take checked settings, while the problem is still being made."""
-        for name, value in settings.items():
-            vars(self)[name] = checked_setting(name, value, self.targets, self._source.n_constants)
-        check_together(self.loss, self.C, bool(self.anchor or self.nonnegative), self.has_bags)
-        check_fits(self.n_bags, self.n_scores, self.matrix_shape, self.n_heads or 1)
-        vars(self)["costs"] = entry_costs(self.C, self.sample_weight, self.n_scores)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError(f"a problem is frozen, so {name} cannot be assigned: use problem.replace")
-
     def __init_subclass__(cls) -> None:
         raise TypeError("JointProblem cannot be subclassed: give it your own loss, penalty or constraints")
-
-    def __repr__(self) -> str:
-        height, width = self.matrix_shape
-        kind = f"{self.targets.task}, {self.loss.name}"
-        data = f"bags of {height} features" if self.has_bags else f"matrices of {height}x{width}"
-        stated = [f"{name}={_briefly(getattr(self, name))}" for name in ("C", "n_heads", *self.terms)]
-        return f"JointProblem({self.n_bags} {data}, {kind}, {', '.join(stated)})"
-
-    def replace(self, **settings: Any) -> Self:
-        """The same problem with other settings. The two share their data, so this is cheap.
-
-        Parameters
-        ----------
-        **settings
-            Any parameters of `JointProblem` but `bags`, `y`, `loss` and `covariates`.
-
-        Returns
-        -------
-        JointProblem
-            A new problem. This one stays as it is.
-        """
-        changed = copy.copy(self)
-        changed._adopt(**settings)
-        return changed
-
-    @property
-    def has_bags(self) -> bool:
-        """False for a problem that `from_matrices` made."""
-        return not isinstance(self._source, MatrixSource)
-
-    @property
-    def bags(self) -> Bags:
-        """The bags. A problem of matrices has none."""
-        if not self.has_bags:
-            raise AttributeError("a problem of matrices has no bags: see its matrices")
-        return self._source.bags
-
-    @property
-    def matrices(self) -> Floats:
-        """The matrices Ā, of shape (n_bags, n_features, n_features + 1). Those of bags are not kept."""
-        return augmented_moments(self.bags) if self.has_bags else self._source.matrices
-
-    @property
-    def covariates(self) -> Floats | None:
-        """The matrix Z, of shape (n_bags, n_covariates), or None."""
-        return None if self._covariates is None else self._covariates.values
-
-    @property
-    def covariate_products(self) -> Covariates | None:
-        """Products and solves with Z, whose factorisations `replace` shares."""
-        return self._covariates
-
-    @property
-    def n_covariates(self) -> int:
-        """The number of covariates, which may be 0."""
-        return 0 if self.covariates is None else self.covariates.shape[1]
-
-    @property
-    def n_bags(self) -> int:
-        """The number of bags, or of matrices."""
-        return self._source.shape[0]
-
-    @property
-    def n_features(self) -> int:
-        """The number of features, or of a matrix's rows."""
-        return self._source.shape[1]
-
-    @property
-    def matrix_shape(self) -> tuple[int, int]:
-        """The shape of each Ā: (n_features, n_features + 1) for bags. Its sides are the rows of w and r."""
-        return self._source.shape[1:]
-
-    @property
-    def first_head(self) -> Floats:
-        """The r of no weighting, [0; 1]. For matrices it is the direction in which their rows vary most."""
-        return self._source.first_head.copy()
-
-    @property
-    def n_scores(self) -> int:
-        """The number of scores: one for two classes, and else one for each class or column of y."""
-        return self.y.shape[1]
-
-    @property
-    def signs(self) -> Floats:
-        """The targets as ±1, of shape (n_bags, n_scores). Numeric targets have none."""
-        if self.targets.task == "regression":
-            raise AttributeError("numeric targets have no signs or margins: use problem.y and problem.scores")
-        return self.y
-
-    @property
-    def classes(self) -> Array:
-        """The sorted classes, or the names of y's columns."""
-        return self.targets.names
-
-    @property
-    def codes(self) -> Array:
-        """Each bag's position in `classes`, or its row of labels or numbers."""
-        return self.targets.values
-
-    @property
-    def _dual(self) -> Dual:
-        return Dual(
-            loss=self.loss,
-            y=self.y,
-            costs=self.costs,
-            is_hard_margin=self.is_hard_margin,
-            covariates=self.covariates,
-            ridge=self.ridge,
-            covariate_ridge=self.covariate_ridge,
-        )
-
-    @property
-    def dual_signs(self) -> Floats | float:
-        """What turns the multipliers `alpha` into θ."""
-        return self._dual.signs
-
-    @property
-    def score_unit(self) -> float:
-        """The size of a score that matters: a margin, or the spread of numeric targets."""
-        if self.targets.task != "regression":
-            return 1.0
-        return float(self.y.std(axis=0, where=self.costs > 0).max()) or 1.0
-
-    @property
-    def is_hinge(self) -> bool:
-        """True where each step of the alternation is a `HingeQP`."""
-        return type(self.loss) is Hinge
-
-    @property
-    def _n_vectors(self) -> int:
-        """About how many vectors a solver multiplies by at a time."""
-        if self.n_heads is not None:
-            return self.n_scores * self.n_heads
-        # A ridge spreads a free W over many heads.
-        return self.n_scores * (self.n_features if self.ridge else _FREE_RANK_GUESS)
-
-    @property
-    def products(self) -> Products:
-        """The linear map from the factors to the scores, and its adjoints. It is made on first use.
-
-        `scores, pullback = products.scores(w, r)` gives W's part of the scores, and `pullback(g)` turns a
-        gradient g in those into the gradients in w and r. `products.combine(g)` is Σᵢ g[i, l] Āᵢ.
-        """
-        return self._source.products(self._n_vectors)
-
-    @property
-    def n_values(self) -> int:
-        """How many numbers one of the `products` reads. Asking does not make them."""
-        return self._source.n_values(self._n_vectors)
-
-    @property
-    def terms(self) -> list[str]:
-        """What the problem has beside its loss and the norms of w and r."""
-        return [name for name in TERMS if not _is_absent(getattr(self, name))]
-
-    @property
-    def is_hard_margin(self) -> bool:
-        """True where C is infinite."""
-        return np.inf == self.C
-
-    @property
-    def has_cvxpy_terms(self) -> bool:
-        """True with any penalty or constraints, on the factors or on W."""
-        return self.penalty is not None or self.constraints is not None or self.has_matrix_terms
-
-    @property
-    def has_matrix_terms(self) -> bool:
-        """True with a `matrix_penalty` or `matrix_constraints`."""
-        return self.matrix_penalty is not None or self.matrix_constraints is not None
-
-    @property
-    def has_bound(self) -> bool:
-        """False where the dual bounds nothing: the loss has no conjugate, or a penalty may be negative."""
-        if self.matrix_penalty is not None or not self.loss.has("conjugate"):
-            return False
-        return self.penalty is None or getattr(self.penalty, "is_nonnegative", False)
-
-    @property
-    def is_plain(self) -> bool:
-        """True with no constraint, penalty or anchor."""
-        return not (self.has_cvxpy_terms or self.nonnegative or self.anchor)
 
     def pool(self, r: ArrayLike) -> Floats:
         """The weighted means Āᵢ r, on which the scores are linear in w.
@@ -708,159 +488,9 @@ class JointProblem(Versioned):
         if not self.is_plain:
             extra = [term for term in self.terms if term in FACTOR_TERMS + MATRIX_TERMS]
             raise UnsupportedProblemError(f"the critical C needs a problem without {' or '.join(extra)}")
-        at_unit_C = self._dual._replace(costs=entry_costs(1.0, self.sample_weight, self.n_scores))
-        return critical_multiple(at_unit_C, self.dual_matrix, self.products.entry_bounds)
-
-    def multipliers(self, scores: Floats) -> Floats:
-        """The multipliers that a smooth loss has at some scores, from θ = −u ∂ℓ/∂f.
-
-        Parameters
-        ----------
-        scores : ndarray of shape (n_bags, n_scores)
-            What `scores` gives.
-
-        Returns
-        -------
-        ndarray of shape (n_bags, n_scores)
-            In the form that `certificate` describes.
-        """
-        return self._dual.multipliers_at(scores)
-
-    def dual_loss(self, alpha: Floats) -> float:
-        """The loss's term of the dual objective, −Σᵢ uᵢ ℓ*(yᵢ, −θᵢ / uᵢ).
-
-        Parameters
-        ----------
-        alpha : ndarray of shape (n_bags, n_scores)
-            Multipliers within the loss's domain, such as `balanced` gives.
-
-        Returns
-        -------
-        float
-            The first sum of the formula in `certificate`.
-        """
-        return self._dual.loss_term(alpha)
-
-    def dual_matrix(self, alpha: Floats) -> Floats:
-        """The stacked sums Σᵢ θᵢₗ Āᵢ, whose singular values above 1 show the heads that would gain.
-
-        Parameters
-        ----------
-        alpha : array of shape (n_bags, n_scores)
-            Any multipliers, in the form that `certificate` describes.
-
-        Returns
-        -------
-        ndarray of shape (n_scores · n_features, n_features + 1)
-            At a smooth loss's own multipliers, it is the loss term's negative gradient in W.
-        """
-        require_memory(
-            (4 * self.n_scores + 6) * max(self.matrix_shape) ** 2,
-            f"The dual problem for {self.n_features:,} features",
-            "Use alternating:native, or reduce the features first with PCA.",
-        )
-        return self.products.combine(alpha * self.dual_signs).reshape(-1, self.matrix_shape[1])
-
-    def balanced(self, alpha: ArrayLike) -> Floats:
-        """Clip multipliers to the loss's domain, and shrink them until each score's θ sums to zero.
-
-        Parameters
-        ----------
-        alpha : array of shape (n_bags, n_scores)
-            Any multipliers, in the form that `certificate` describes.
-
-        Returns
-        -------
-        ndarray of shape (n_bags, n_scores)
-            Multipliers that meet the dual's constraints on the loss and the bias.
-        """
-        given = np.asarray(alpha, dtype=np.float64)
-        if given.shape != self.y.shape and not (self.n_scores == 1 and given.shape == (self.n_bags,)):
-            raise InvalidPointError(f"alpha must have shape {self.y.shape}, not {given.shape}")
-        usable = np.where(np.isfinite(given), given, 0.0).clip(-_LARGEST_MULTIPLIER, _LARGEST_MULTIPLIER)
-        return self._dual.balanced(usable.reshape(self.y.shape))
-
-    def spectrum(self, alpha: ArrayLike) -> Spectrum:
-        """Balance any multipliers, and find their `dual_matrix` and its singular values.
-
-        Parameters
-        ----------
-        alpha : array of shape (n_bags, n_scores)
-            Any multipliers, in the form that `certificate` describes.
-
-        Returns
-        -------
-        Spectrum
-            The three, which `certificate` also takes.
-        """
-        balanced = self.balanced(alpha)
-        return Spectrum.of(balanced, self.dual_matrix(balanced))
-
-    def certificate(self, alpha: ArrayLike | Spectrum) -> Certificate:
-        r"""Make any multipliers feasible for the Fenchel dual, and find the bound that they then prove.
-
-        .. math:: -\sum_i u_i\, \ell^*(y_i, -\theta_i / u_i)
-            - \frac{\sum_j \max(\sigma_j - 1, 0)^2}{2\, \text{ridge}}
-            - \frac{\|Z^\top \theta\|^2}{2\, \text{covariate ridge}}
-
-        Here u = C s, and σ are the singular values of `dual_matrix`. Without a ridge, the second term is the
-        constraint σ ≤ 1.
-
-        Parameters
-        ----------
-        alpha : array of shape (n_bags, n_scores), or Spectrum
-            The multipliers α = θ y for `hinge`, `squared_hinge` and `logistic`, and θ for other losses. At
-            the optimum θ = −u ∂ℓ/∂f. A `Spectrum` is believed, so an estimated one gives an estimate.
-
-        Returns
-        -------
-        dual : ndarray of shape (n_bags, n_scores)
-            The feasible multipliers, in the same form.
-        bound : float
-            The dual objective there, less an allowance for rounding.
-        """
-        spectrum = alpha if isinstance(alpha, Spectrum) else self.spectrum(alpha)
-        return self._dual.certificate(spectrum, self.products.entry_bounds)
-
-    def feasible_dual(self, alpha: ArrayLike) -> Floats:
-        """The multipliers that prove `dual_bound`.
-
-        Parameters
-        ----------
-        alpha : array of shape (n_bags, n_scores)
-            Any multipliers, in the form that `certificate` describes.
-
-        Returns
-        -------
-        ndarray of shape (n_bags, n_scores)
-            A feasible point of the dual.
-        """
-        return self.certificate(alpha).dual
-
-    def dual_bound(self, alpha: ArrayLike) -> float | None:
-        """A lower bound on the objective, at every rank.
-
-        Parameters
-        ----------
-        alpha : array of shape (n_bags, n_scores)
-            Any multipliers, in the form that `certificate` describes.
-
-        Returns
-        -------
-        float or None
-            None for a penalty that may be negative, or a loss with no conjugate.
-        """
-        return self.certificate(alpha).bound if self.has_bound else None
+        return find_critical_C(self)
 
     is_redefined = False  # OLD
-
-
-def _is_absent(term: Any) -> bool:
-    return term is None or (isinstance(term, bool | float) and not term)
-
-
-def _briefly(setting: Any) -> Any:
-    return setting.shape[1] if isinstance(setting, np.ndarray) else getattr(setting, "__name__", setting)
 
 
 def _least_weights(bags: Bags, r: Floats) -> Floats:

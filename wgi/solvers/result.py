@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -36,9 +35,20 @@ class Point(tuple[Floats, ...]):
     def __getnewargs__(self) -> tuple[Floats, ...]:
         return tuple(self)
 
-    w = property(itemgetter(0), doc="The left factor.")
-    r = property(itemgetter(1), doc="The right factor, whose columns are the heads.")
-    b = property(itemgetter(2), doc="The bias.")
+    @property
+    def w(self) -> Floats:
+        """The left factor."""
+        return self[0]
+
+    @property
+    def r(self) -> Floats:
+        """The right factor, whose columns are the heads."""
+        return self[1]
+
+    @property
+    def b(self) -> Floats:
+        """The bias."""
+        return self[2]
 
     @property
     def v(self) -> Any:

@@ -107,8 +107,9 @@ def _step_qp(
         require_memory(
             4.0 * len(signs) * len(v_units), "A step with these covariates", "Leave the heads free."
         )
-        of_own_score = np.kron(np.eye(len(scores))[None], problem.covariates[:, None])
-        features = np.dstack([features, of_own_score * v_units])
+        # Each score has its own v.
+        of_own_score = np.eye(len(scores))[:, :, None] * problem.covariates[:, None, None]
+        features = np.dstack([features, of_own_score.reshape(*features.shape[:2], -1) * v_units])
         linear = np.append(linear, np.zeros(len(v_units)))
         limits = None if limits is None else np.pad(limits, [(0, 0), (0, len(v_units))])
     features = np.ascontiguousarray(features[bags])

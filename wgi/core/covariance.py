@@ -21,12 +21,15 @@ class Covariance(NamedTuple):
     @staticmethod
     def of(bags: Bags) -> "Covariance":
         """By randomised subspace iteration (Halko, Martinsson and Tropp, 2011)."""
-        rows = bags[:: 1 + bags.n_instances * bags.n_features // _SAMPLED_VALUES].load().instances
+        stride = 1 + bags.n_instances * bags.n_features // _SAMPLED_VALUES
+        rows = bags[::stride].load().instances
         axes = np.random.default_rng(0).standard_normal((bags.n_features, _AXES))
         for _ in range(2):
             axes = np.linalg.qr(rows.T @ (rows @ axes)).Q
-        variances, rotation = np.linalg.eigh((projected := rows @ axes).T @ projected / len(rows))
-        rest = (np.vdot(rows, rows) / len(rows) - variances.sum()) / (bags.n_features - _AXES)
+        projected = rows @ axes
+        variances, rotation = np.linalg.eigh(projected.T @ projected / len(rows))
+        n_others = max(1, bags.n_features - _AXES)
+        rest = (np.vdot(rows, rows) / len(rows) - variances.sum()) / n_others
         return Covariance(axes @ rotation, np.abs(variances), abs(float(rest)))
 
     def form(self, vectors: Floats) -> Floats:
@@ -48,6 +51,5 @@ class Covariance(NamedTuple):
         # Where the instances have a low rank, the least is rounding, and nothing would be left of them.
         mean = self.rest + (self.variances - self.rest).sum() / len(self.axes)
         floor = max(self.variances[0], self.rest, mean / 2, np.finfo(float).tiny)
-        return (
-            rows + rows @ self.axes * (np.sqrt(floor / np.maximum(self.variances, floor)) - 1) @ self.axes.T
-        )
+        shrinking = np.sqrt(floor / np.maximum(self.variances, floor))
+        return rows + rows @ self.axes * (shrinking - 1) @ self.axes.T

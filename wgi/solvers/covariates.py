@@ -1,5 +1,6 @@
 """Covariates: a vector zᵢ for each bag, which enters the scores as vₗᵀzᵢ, under its own ridge penalty."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from wgi.core.errors import InputError
 from wgi.core.types import Array, Floats
 
 _LARGEST = 1e100
+# From this many values, products in float32 are the faster.
 _ROUNDED_VALUES = 1 << 18
 _BLOCK_ROWS = 96
 
@@ -23,6 +25,10 @@ class Covariates:
         self.mean = values.mean(axis=0)
         self.values.flags.writeable = False
 
+    def __reduce__(self) -> tuple[type, tuple[Floats]]:
+        """A pickle holds the values, and nothing that was made of them."""
+        return Covariates, (self.values,)
+
     @staticmethod
     def checked(given: ArrayLike, n_bags: int) -> "Covariates":
         values = np.array(as_numbers(given, "covariates"), dtype=np.float64, order="C")
@@ -30,8 +36,10 @@ class Covariates:
             raise InputError(
                 f"covariates must have a row for each of {n_bags} bags, not shape {values.shape}"
             )
-        if (bad := ~(np.abs(values := values.reshape(n_bags, -1)) < _LARGEST)).any():
-            bag, column = np.argwhere(bad)[0]
+        values = values.reshape(n_bags, -1)
+        is_bad = ~(np.abs(values) < _LARGEST)
+        if is_bad.any():
+            bag, column = np.argwhere(is_bad)[0]
             raise InputError(f"covariate {column} of bag {bag} is NaN, infinite or too large to square")
         return Covariates(values)
 
@@ -39,7 +47,8 @@ class Covariates:
         """Z vᵀ, (n, scores). If `is_rough`, large products are taken in float32."""
         if not is_rough or self.values.size < _ROUNDED_VALUES:
             return self.values @ v.T
-        return (self._blocks @ v.astype(np.float32).T).reshape(-1, len(v))[: len(self.values)] + v @ self.mean
+        centred = (self._blocks @ v.astype(np.float32).T).reshape(-1, len(v))
+        return centred[: len(self.values)] + v @ self.mean
 
     def transposed_times(self, coefficients: Floats, is_rough: bool) -> Floats:
         """coefficientsᵀ Z, (scores, p)."""
@@ -62,7 +71,9 @@ class Covariates:
         kept = squares > 1e-14 * squares.max(initial=0.0)
         squares = squares[kept]
         axes = axes[:, kept]
-        return squares / n, axes if p <= n else centred.T @ (axes / np.sqrt(squares))
+        if p > n:
+            axes = centred.T @ (axes / np.sqrt(squares))
+        return squares / n, axes
 
     def solve(self, ridge: float, curvatures: Floats, v: Floats, b: Floats) -> tuple[Floats, Floats]:
         """H⁻¹ (v, b) for the Hessian in (v, b) that each score would have if all bags shared its curvature.
@@ -71,12 +82,13 @@ class Covariates:
         """
         variances, axes = self._principal_axes
         v = v + np.outer(b, self.mean)
-        v = v / ridge + (v @ axes * (1 / (ridge + np.outer(curvatures, variances)) - 1 / ridge)) @ axes.T
+        along_axes = 1 / (ridge + np.outer(curvatures, variances))
+        v = v / ridge + (v @ axes * (along_axes - 1 / ridge)) @ axes.T
         return v, b / curvatures + v @ self.mean
 
 
 def _in_blocks(rows: Floats) -> Array:
     """In float32, filled up with zeros. BLAS multiplies such small matrices without repacking them."""
-    blocks = np.zeros((-(-len(rows) // _BLOCK_ROWS), _BLOCK_ROWS, rows.shape[1]), np.float32)
+    blocks = np.zeros((math.ceil(len(rows) / _BLOCK_ROWS), _BLOCK_ROWS, rows.shape[1]), np.float32)
     blocks.reshape(-1, rows.shape[1])[: len(rows)] = rows
     return blocks

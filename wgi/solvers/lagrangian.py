@@ -319,11 +319,15 @@ def _is_live(point: Point) -> Array:
 def _fewest_heads(problem: JointProblem, point: Point, ceiling: float) -> Point:
     """The leading heads of `point`, as few as keep the objective within `ceiling`."""
     ordered = refactored(point, point.r.shape[1])
+    scores = problem.scores(*point)
     for k in range(ordered.r.shape[1], 0, -1):
         fewer = point._replace(w=ordered.w[:, :, :k], r=ordered.r[:, :k])
-        if problem.objective(*fewer) > ceiling:
+        loss = problem.total(problem.loss.value(problem.y, scores))
+        if problem.regularizer(fewer.w, fewer.r, fewer.v) + loss > ceiling:
             break
         point = fewer
+        # One head's scores cost far less than those of all the others.
+        scores = scores - problem.products.scores(fewer.w[:, :, -1:], fewer.r[:, -1:])[0]
     return point
 
 

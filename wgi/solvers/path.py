@@ -44,7 +44,9 @@ def follow_path(
         One for each problem.
     """
     for problem in problems:
-        with ignoring_warnings(".*w = 0"):
+        # At a fixed rank a solver may also be stuck there, which is worth its warning.
+        expected = ".*w = 0" if problem.n_heads is None else ".*w = 0 is optimal"
+        with ignoring_warnings(expected):
             result = solve(problem, solver, init=init, **options)
         yield result
         # Heads cannot leave zero by their gradient, so such a point is a start only for its covariates.

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -35,6 +35,9 @@ from wgi.solvers.result import Status
 
 # The spread of a spectral start's logits. More would leave a bag with few instances that count.
 _SALIENCE = 1.0
+# A statistic that varies over the bags by less than this share of its natural unit counts as constant.
+_LEAST_SPREAD = 1e-9
+_SCIPY_AT_LIMIT = 1
 
 
 class Likelihood:
@@ -56,6 +59,17 @@ class PoolingResult:
     objective: float
     status: Status
     n_iter: int
+
+
+class _Start(NamedTuple):
+    vector: Floats
+    objective: float
+
+
+class _Classifier(NamedTuple):
+    beta: Floats
+    intercept: Floats
+    objective: float
 
 
 class PoolingProblem:
@@ -111,11 +125,10 @@ class PoolingProblem:
         self._units = replace(between, squares=between.squares + weights @ plain[:, 1]).scale
         parts = statistic.split("_")
         pooled = Spread.of(np.hstack([variances if p == "var" else self.means for p in parts]), sample_weight)
-        natural = np.concatenate([self._units ** (1 + (part == "var")) for part in parts])
+        natural = np.concatenate([self._units**2 if part == "var" else self._units for part in parts])
         # A statistic that is the same in every unweighted bag can still vary once it is weighted.
-        noise = np.maximum(
-            rounding_noise(self.bags, partial(integrate, statistic=statistic))[1], 1e-9 * natural
-        )
+        rounding = rounding_noise(self.bags, partial(integrate, statistic=statistic))[1]
+        noise = np.maximum(rounding, _LEAST_SPREAD * natural)
         scale = np.where(pooled.squares > pooled.count * noise**2, pooled.scale, natural)
         self._centre = np.tile(pooled.mean, n_heads)
         self._scale = np.tile(scale, n_heads)
@@ -129,29 +142,33 @@ class PoolingProblem:
 
     def spectral_starts(self, plain: Floats, costs: Floats) -> list[Floats]:
         """For each row of `costs`, `plain` with the best of a few first heads, and the classifier for it."""
-        m = self.bags.n_features
         d = len(self._scale) // self.n_heads
         centre = self.means.mean(axis=0)
-        tried = [
-            np.vstack([np.hstack([np.zeros((m, 1)), q, -q]) * _SALIENCE, np.ones(1 + 2 * q.shape[1])])
-            for q in telling_directions(self.bags, centre, self._units, self.likelihood.y, costs)
-        ]
+        directions = telling_directions(self.bags, centre, self._units, self.likelihood.y, costs)
+        tried = [_heads_along(q) for q in directions]
         heads = np.hstack(tried)
         on_block = partial(self._loss.fill_pooled, heads)
         pooled = collect(on_block, self._stored, (heads.shape[1], d), block_scale=16, as_stored=True)
-        features = iter((pooled[:, k] - self._centre[:d]) / self._scale[:d] for k in range(heads.shape[1]))
 
-        def start_at(head: Floats, own_costs: Floats) -> tuple[float, Floats]:
-            start = plain.copy()
-            r, beta, intercept = self._split(start)
-            r[:-1, 0] = head[:-1] * self._units
-            value, beta[:, :d], intercept[:] = _fitted_classifier(next(features), self.likelihood, own_costs)
-            return value + self.anchor * float(r[:-1, 0] @ r[:-1, 0]) / 2, start
+        def start_at(place: int, own_costs: Floats) -> _Start:
+            features = (pooled[:, place] - self._centre[:d]) / self._scale[:d]
+            classifier = _fitted_classifier(features, self.likelihood, own_costs)
+            q = heads[:-1, place] * self._units
+            vector = plain.copy()
+            r, beta, intercept = self._split(vector)
+            r[:-1, 0] = q
+            beta[:, :d] = classifier.beta
+            intercept[:] = classifier.intercept
+            return _Start(vector, classifier.objective + self.anchor * float(q @ q) / 2)
 
-        return [
-            min((start_at(head, own_costs) for head in own.T), key=operator.itemgetter(0))[1]
-            for own, own_costs in zip(tried, costs, strict=True)
-        ]
+        starts = []
+        first = 0
+        for own_heads, own_costs in zip(tried, costs, strict=True):
+            places = range(first, first + own_heads.shape[1])
+            candidates = [start_at(place, own_costs) for place in places]
+            starts.append(min(candidates, key=lambda start: start.objective).vector)
+            first = places.stop
+        return starts
 
     def vector_of(self, model: PoolingModel) -> Floats:
         r = np.vstack([model.q * self._units[:, None], model.c])
@@ -194,10 +211,14 @@ class PoolingProblem:
         return float(value), np.concatenate([r_gradient.ravel(), beta_gradient.ravel(), intercept_gradient])
 
 
-def _fitted_classifier(
-    features: Floats, likelihood: Likelihood, costs: Floats
-) -> tuple[float, Floats, Floats]:
-    """The least loss + ½‖β‖² on fixed features, with its β and intercept."""
+def _heads_along(directions: Floats) -> Floats:
+    """The unweighted head, and one for each sign of each direction."""
+    q = _SALIENCE * np.hstack([np.zeros((len(directions), 1)), directions, -directions])
+    return np.vstack([q, np.ones(q.shape[1])])
+
+
+def _fitted_classifier(features: Floats, likelihood: Likelihood, costs: Floats) -> _Classifier:
+    """That of the least loss + ½‖β‖² on fixed features."""
     loss = likelihood.loss
     y = likelihood.y
 
@@ -211,7 +232,7 @@ def _fitted_classifier(
     start = np.zeros(y.shape[1] * (features.shape[1] + 1))
     answer = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6})
     found = answer.x.reshape(y.shape[1], -1)
-    return float(answer.fun), found[:, :-1], found[:, -1]
+    return _Classifier(found[:, :-1], found[:, -1], float(answer.fun))
 
 
 def solve_pooling(
@@ -227,7 +248,12 @@ def solve_pooling(
         answer = optimize.minimize(
             lambda vector: ask((vector, own_costs)), start, jac=True, method="L-BFGS-B", options=options
         )
-        status = (Status.CONVERGED, Status.MAX_ITER, Status.INEXACT)[answer.status]
+        if answer.success:
+            status = Status.CONVERGED
+        elif answer.status == _SCIPY_AT_LIMIT:
+            status = Status.MAX_ITER
+        else:
+            status = Status.INEXACT
         return PoolingResult(problem.model_of(answer.x), float(answer.fun), status, int(answer.nit))
 
     with one_blas_thread:

@@ -162,7 +162,7 @@ def _threshold_singular_values(problem: JointProblem, run: Run, start: Point) ->
         if iteration >= min(next_record, run.max_iter) or run.is_late():
             run.n_iter = iteration - 1
             next_record = 1.05 * iteration + 1.8
-            if run.record(*best, alpha=problem.multipliers(now.scores)):
+            if run.record(best.w, best.r, best.b, problem.multipliers(now.scores)):
                 break
     return best
 

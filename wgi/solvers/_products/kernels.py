@@ -40,9 +40,10 @@ def moment_products(a: Array, offsets: Ints, vectors: Floats, out: Floats) -> No
                     wv = wv + q * av[j]
                     ww = ww + q * aw[j]
                 wt = share * wt
-                wu = share * wu * (u > t)
-                wv = share * wv * (v > u)
-                ww = share * ww * (w > v)
+                # A row that the bag lacks is a repeat of its last, and counts for nothing.
+                wu = share * wu if u > t else 0.0
+                wv = share * wv if v > u else 0.0
+                ww = share * ww if w > v else 0.0
                 for j in range(m):
                     out[i, k, j] += wt * at[j] + wu * au[j] + wv * av[j] + ww * aw[j]
                 out[i, k, m] += wt + wu + wv + ww

@@ -34,9 +34,8 @@ class Rows:
         order = np.argsort(bags.sizes, kind="stable")
         sizes = bags.sizes
         offsets = np.append(0, np.cumsum(sizes[order]))
-        places = np.arange(bags.n_instances) + np.repeat(
-            offsets[np.argsort(order)] - bags.offsets[:-1], sizes
-        )
+        shifts = offsets[np.argsort(order)] - bags.offsets[:-1]
+        places = np.arange(bags.n_instances) + np.repeat(shifts, sizes)
         instances = np.empty((bags.n_instances, bags.n_features), np.float32)
         for start, block in bags._blocks():
             instances[places[bags.offsets[start] : bags.offsets[start + len(block)]]] = block._rows()
@@ -45,7 +44,7 @@ class Rows:
     def __call__(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         """`Products.scores`, in the order of products that takes less work."""
         is_pooled = len(w) >= _POOLED_SCORES and self.instances.size >= _POOLED_VALUES
-        totals, pullback = (self._pool_first if is_pooled else self._project_first)(w, r)
+        totals, pullback = self._pool_first(w, r) if is_pooled else self._project_first(w, r)
         scores = np.empty(totals.shape)
         scores[self.order] = totals / self.sizes[:, None]
         return scores, lambda coefficients: pullback(self._by_instance(coefficients))
@@ -134,5 +133,7 @@ class Rows:
             count = 1 + len(alike) * (size + 8) * self.instances.shape[1] // _STACK_VALUES
             for bags in np.array_split(alike, min(count, len(alike))):
                 rows = (self.offsets[bags, None] + np.arange(size)).ravel()
-                stacks.append((bags, slice(rows[0], rows[-1] + 1) if np.ptp(rows) < len(rows) else rows))
+                # A slice is read in place.
+                is_one_run = np.ptp(rows) < len(rows)
+                stacks.append((bags, slice(rows[0], rows[-1] + 1) if is_one_run else rows))
         return stacks

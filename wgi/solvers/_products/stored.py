@@ -5,16 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
+from wgi.core._engine.passes import BLOCK_VALUES
 from wgi.core.covariance import Covariance
 from wgi.core.errors import InputError
 from wgi.core.types import Floats, Ints
+from wgi.migrations import former_names
 from wgi.solvers._products import Products, Pullback, Scorer, checked_factors, moment_bounds
 
-# With fewer features, a second copy of many bags' moments is not worth its memory.
+# A second copy of very many bags' moments is not worth its memory, unless they have this many features.
+_VERY_MANY_VALUES = 1 << 22
 _LEAST_HALVED = 13
-_ALWAYS_HALVED = 1 << 22
-# Matrices are gathered this many numbers at a time, which stay in the cache.
-_GATHERED_VALUES = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +29,24 @@ class _Flat:
         stacked = w.reshape(-1, r.shape[1])
 
         def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
-            combined = self.combine(coefficients).reshape(-1, len(r))
+            combined = self._unfolded(coefficients.T.dot(self.values)).reshape(-1, len(r))
             return combined.dot(r).reshape(w.shape), combined.T.dot(stacked)
 
-        return self.values.dot(self._folded(stacked.dot(r.T).reshape(len(w), -1)).T), pullback
+        W = stacked.dot(r.T).reshape(len(w), -1)
+        return self.values.dot(self._folded(W).T), pullback
 
     def combine(self, coefficients: Floats) -> Floats:
         if coefficients.shape[:-1] != (len(self.values),):
             raise InputError(f"multipliers {coefficients.shape} do not fit {len(self.values)} bags")
-        return self._unfolded(coefficients.T.dot(self.values))
+        return self._unfolded(coefficients.T.dot(self.values)).reshape(-1, *self.shape)
 
     def _folded(self, W: Floats) -> Floats:
         """From each score's flattened W, its coefficient on each column of `values`."""
         return W
 
     def _unfolded(self, rows: Floats) -> Floats:
-        return rows.reshape(-1, *self.shape)
+        """From rows like those of `values`, all the entries of their matrices."""
+        return rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +122,7 @@ class StoredMatrices(Products):
     def jacobian_rows(self, w: Floats, r: Floats, bags: Ints, scores: Ints) -> tuple[Floats, Floats]:
         in_w = np.empty((len(bags), *w.shape[1:]))
         in_r = np.empty((len(bags), *r.shape))
-        step = 1 + _GATHERED_VALUES // self.matrices[0].size
+        step = 1 + BLOCK_VALUES // self.matrices[0].size
         for first in range(0, len(bags), step):
             pairs = slice(first, first + step)
             gathered = self.matrices[bags[pairs]]
@@ -147,9 +149,10 @@ class StoredMoments(StoredMatrices):
 
     @cached_property
     def _flat(self) -> _Flat:
-        if self.shape[1] < _LEAST_HALVED and self.n_values > _ALWAYS_HALVED:
-            return super()._flat
-        return _Halved.of(self.matrices)
+        # For moments that fit in the cache, folding W takes longer than reading the other half.
+        is_small = self.n_values <= BLOCK_VALUES
+        is_too_large = self.n_values > _VERY_MANY_VALUES and self.shape[1] < _LEAST_HALVED
+        return super()._flat if is_small or is_too_large else _Halved.of(self.matrices)
 
     def adjoint(self, w: Floats) -> Floats:
         n_scores, m, k = w.shape
@@ -158,3 +161,7 @@ class StoredMoments(StoredMatrices):
         # By symmetry, one large product replaces a small one for each bag.
         both = np.concatenate([self.pool(columns), self._means.dot(columns[:m])[:, None]], axis=1)
         return both.reshape(-1, m + 1, n_scores, k).transpose(0, 2, 1, 3)
+
+
+# Earlier pickles name a class that is gone.
+__getattr__ = former_names(__name__)

@@ -1,7 +1,7 @@
 """The loss term as a round sees it: a smooth loss as it is, and a nonsmooth one by its Moreau envelope."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -73,7 +73,9 @@ class SmoothLoss:
         SmoothLoss
             A function of their scores.
         """
-        rows = {name: value[bags] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        rows: dict[str, Any] = {
+            name: value[bags] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
         return replace(self, **rows)
 
 
@@ -109,13 +111,11 @@ class MoreauEnvelope(SmoothLoss):
 
 
 class Smoothing(Protocol):
-    """What `AugmentedLagrangian` does."""
+    """What `AugmentedLagrangian` does. `update` gets back the kind of term that `start` made."""
 
     def start(self, problem: JointProblem, point: Point) -> SmoothLoss: ...
 
-    def update(
-        self, term: MoreauEnvelope, theta: Floats, primal_error: float, dual_error: float
-    ) -> SmoothLoss: ...
+    def update(self, term: Any, theta: Floats, primal_error: float, dual_error: float) -> SmoothLoss: ...
 
 
 @dataclass(frozen=True)

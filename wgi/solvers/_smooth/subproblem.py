@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -124,7 +125,7 @@ class Subproblem:
         """
         return Point(*self._parts(x))
 
-    def _parts(self, x: Floats) -> tuple[Floats, Floats, Floats, Floats | None]:
+    def _parts(self, x: Floats) -> tuple[Floats, Floats, Floats, Any]:
         n_scores, height, n_heads = self._w_shape
         own = x[: self._n_own]
         r = x[self._n_own : -n_scores].reshape(-1, n_heads)
@@ -138,14 +139,15 @@ class Subproblem:
     def __call__(self, x: Floats) -> tuple[float, Floats]:
         w, r, b, v = self._parts(x)
         scores, pullback = self._scorer(w, r)
-        if v is not None:
-            scores = scores + self._covariates @ v.T
+        covariates = self._covariates
+        if covariates is not None:
+            scores = scores + covariates @ v.T
         value, theta = self._own_term(scores - b)
         self._latest_theta = theta
 
         # These are negative gradients, of all but the squared norms.
         in_w, in_r = pullback(theta)
-        in_v = None if v is None else theta.T @ self._covariates * self._v_unit
+        in_v = None if covariates is None else theta.T @ covariates * self._v_unit
         ridge = self.problem.ridge
         if ridge:
             stacked = w.reshape(-1, r.shape[1])

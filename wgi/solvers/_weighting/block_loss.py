@@ -42,13 +42,9 @@ class BlockLoss(NamedTuple):
             gradients *= own_costs[:, None]
             cotangents = (gradients @ model.coef).reshape(len(y), len(heads), -1)
             r_gradient = np.array([head.gradient(cotangents[:, place]) for place, head in enumerate(heads)]).T
-            parts = (
-                np.sum(own_costs @ values),
-                r_gradient,
-                gradients.T @ (pooled - centre),
-                gradients.sum(axis=0),
-            )
-            rows.append(np.concatenate(parts, axis=None))
+            loss = np.sum(own_costs @ values)
+            coef_gradient = gradients.T @ (pooled - centre)
+            rows.append(np.concatenate([loss, r_gradient, coef_gradient, gradients.sum(axis=0)], axis=None))
         return np.array(rows)
 
     def fill_unweighted(self, block: Bags, out: Floats) -> None:
@@ -58,7 +54,8 @@ class BlockLoss(NamedTuple):
         sizes = block.sizes.astype(np.float64)
         both = out.reshape(len(block), -1)
         mean_and_squares(block.instances, block.offsets, uniform_weights(block), first, sizes, both)
-        out[:, 0], out[:, 1] = (out[:, 0] - self.origin) / self.unit, out[:, 1] / self.unit**2
+        out[:, 0] = (out[:, 0] - self.origin) / self.unit
+        out[:, 1] /= self.unit**2
 
     def fill_pooled(self, r: Floats, block: Bags, out: Floats) -> None:
         """The statistic under each column of `r`: (n, k, d)."""
@@ -78,7 +75,8 @@ class _Head:
         self.unit = setting.unit
         self.bags = (block.instances, block.offsets, setting.origin + self.unit * means)
         self.sum_units = self.unit if self.statistic == "mean" else np.append(self.unit, self.unit**2)
-        self.weights, self.sums = np.empty(block.n_instances), np.empty((len(block), len(self.sum_units)))
+        self.weights = np.empty(block.n_instances)
+        self.sums = np.empty((len(block), len(self.sum_units)))
         totals = np.empty(0) if self.is_softmax else means @ q + c
         weigh_and_sum(*self.bags, q / self.unit, totals, self.weights, self.sums)
         self.sums /= self.sum_units
@@ -119,5 +117,6 @@ class _Head:
         by_bag = np.empty((len(sums), m + 1))
         pull_back(*self.bags, weights, by_sums / self.sum_units, constants, by_bag)
         q_gradient = by_bag[:, :m].sum(axis=0) / self.unit
-        c_gradients = by_bag[:, m] * (not self.is_softmax)
+        # A softmax ignores c.
+        c_gradients = np.zeros(len(by_bag)) if self.is_softmax else by_bag[:, m]
         return np.append(q_gradient + c_gradients @ self.means, c_gradients.sum())

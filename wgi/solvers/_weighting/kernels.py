@@ -18,7 +18,12 @@ def _four_rows(n: int, first: int, size: int, m: int) -> tuple[int, int, int, in
 
     Those of a long bag come one from each quarter, since four steady streams are read faster than one.
     """
-    t, step = (first + n, (size + 3) // 4) if size * m > _LONG_BAG_VALUES else (first + 4 * n, 1)
+    if size * m > _LONG_BAG_VALUES:
+        t = first + n
+        step = (size + 3) // 4
+    else:
+        t = first + 4 * n
+        step = 1
     u = t + step
     v = t + 2 * step
     w = t + 3 * step
@@ -37,6 +42,7 @@ def weigh_and_sum(
     for i in range(len(offsets) - 1):
         first = offsets[i]
         size = offsets[i + 1] - offsets[i]
+        shift = 0.0 if is_softmax else shifts[i]
         largest = -np.inf
         total = 0.0
         centre = centres[i]
@@ -50,7 +56,10 @@ def weigh_and_sum(
             au = a[u]
             av = a[v]
             aw = a[w]
-            wt = wu = wv = ww = 0.0 if is_softmax else shifts[i]
+            wt = shift
+            wu = shift
+            wv = shift
+            ww = shift
             for j in range(m):
                 c = centre[j]
                 dt = at[j] - c
@@ -83,6 +92,7 @@ def weigh_and_sum(
                 wu = np.exp(wu - largest)
                 wv = np.exp(wv - largest)
                 ww = np.exp(ww - largest)
+            # A row that the bag lacks is a repeat of its last, and counts for nothing.
             wu = wu * has_u
             wv = wv * has_v
             ww = ww * has_w
@@ -125,14 +135,19 @@ def pull_back(
             is_needed |= cotangents[i, j] != 0
         for j in range(m + 1):
             out[i, j] = 0.0
+        if not is_needed:
+            continue
         size = offsets[i + 1] - offsets[i]
-        for n in range((size + 3) // 4 if is_needed else 0):
+        for n in range((size + 3) // 4):
             t, u, v, w, has_u, has_v, has_w = _four_rows(n, offsets[i], size, m)
             at = a[t]
             au = a[u]
             av = a[v]
             aw = a[w]
-            st = su = sv = sw = constants[i]
+            st = constants[i]
+            su = constants[i]
+            sv = constants[i]
+            sw = constants[i]
             for j in range(m):
                 c = centre[j]
                 p = plain[j]

@@ -240,6 +240,32 @@ def test_frames_and_parquet_give_the_clean_result(tmp_path, change):
     pd.testing.assert_frame_equal(frame, change(clean_frame()))
 
 
+@pytest.mark.parametrize("kind", ["pandas", "pandas on Arrow", "Parquet", "polars", "polars arrays"])
+def test_a_row_may_hold_a_whole_bag(tmp_path, kind):
+    arrow = pytest.importorskip("pyarrow")
+    cube = np.arange(24.0).reshape(2, 3, 4)
+    tensors = arrow.table({"x": arrow.FixedShapeTensorArray.from_numpy_ndarray(cube), "label": [0, 1]})
+    if kind == "pandas":
+        source = pd.DataFrame({"x": list(cube), "input_ids": [[5, 6, 7]] * 2, "label": [0, 1]})
+    elif kind == "pandas on Arrow":
+        source = tensors.to_pandas(types_mapper=pd.ArrowDtype)
+    elif kind == "Parquet":
+        pytest.importorskip("pyarrow.parquet").write_table(tensors, source := tmp_path / "a.parquet")
+    else:
+        cells = cube.tolist() if kind == "polars" else cube
+        source = pytest.importorskip("polars").DataFrame({"x": cells, "label": [0, 1]})
+    data = wgi.read(source)
+    assert ([bag.tolist() for bag in data.bags], data.labels.tolist()) == (cube.tolist(), [0, 1])
+
+
+def test_polars_gives_the_clean_result():
+    frame = pytest.importorskip("polars").from_pandas(clean_frame())
+    assert_clean(wgi.read(frame))
+    assert_clean(wgi.read(frame.drop("label"), labels=frame.select("bag", "label")))
+    with pytest.raises(ValueError, match="not a LazyFrame"):
+        wgi.read(frame.lazy())
+
+
 def test_typed_sources_keep_their_types():
     data = wgi.read(pd.DataFrame({"bag": [7, 8], "label": [True, False], "on": [True, False]}))
     assert (data.ids.dtype.kind, data.labels.dtype.kind) == ("i", "b")

@@ -136,6 +136,39 @@ def test_recordings_that_are_numbered_within_each_subject_are_not_merged(tmp_pat
     assert data.groups.astype(int).tolist() == PEOPLE.tolist()
 
 
+def test_recordings_that_are_numbered_within_each_session_are_not_merged_either():
+    frame = table(session_id=PEOPLE, bag=BAG % 4, label=BAG % 2)
+    with pytest.raises(ValueError, match=r"several runs.*'session_id'.*--bag-column.*--carry-column"):
+        wgi.read(frame)
+    assert len(wgi.read(frame, bag_column=["session_id", "bag"]).bags) == N
+    assert len(wgi.read(frame, carry_columns="session_id").bags) == 4
+    assert len(wgi.read(frame.sort_values("bag", kind="stable")).bags) == 4
+
+
+def test_an_id_of_any_name_in_a_second_table_shows_by_its_values(tmp_path):
+    for bag, rows in table().groupby("bag"):
+        np.save(tmp_path / bag, rows[["f", "g"]])
+    clinic = by_bag(age=30 + BAG * 7 % 23, stage=PEOPLE // 2, ward=[chr(97 + i) for i in PEOPLE])
+    assert wgi.read(tmp_path, labels=clinic).groups is None
+    clinic["who"] = [f"N{i}" for i in PEOPLE]
+    with pytest.raises(ValueError, match=r"'who'.* repeats .*--group-column.*--drop-column"):
+        wgi.read(tmp_path, labels=clinic)
+    assert wgi.read(tmp_path, labels=clinic, drop_columns="who").groups is None
+
+
+def test_a_row_that_was_made_a_comment_is_not_read_as_a_bag(tmp_path):
+    (path := tmp_path / "a.csv").write_text("bag,label,f\na,x,1\n#a,x,2\nb,y,3\n")
+    with pytest.raises(ValueError, match=r"'#a'.*--bag-column"):
+        wgi.read(path)
+    assert wgi.read(path, bag_column="bag").ids.tolist() == ["a", "#a", "b"]
+
+
+def test_a_missing_target_can_be_named(tmp_path):
+    (path := tmp_path / "a.csv").write_text("bag,target:m,f\na,NA,1\nb,-99,2\nc,0.5,3\n")
+    with pytest.warns(UserWarning, match="no label for 2 bags"):
+        assert wgi.read(path, missing_labels=["NA", "-99"]).labelled.tolist() == [False, False, True]
+
+
 def test_a_bag_may_mix_speakers_if_the_user_says_so():
     frame = table().assign(speaker=["ann", "bo", "ann"] * N)
     with pytest.raises(ValueError, match=r"'ann', 'bo' in column 'speaker'.*--carry-column"):
@@ -238,7 +271,7 @@ def test_a_feature_without_a_name_is_named_by_its_position(tmp_path):
     with pytest.raises(ValueError, match="feature '2' alone"):
         wgi.read(tmp_path / "a.csv", bag_column=0, label_column=1)
     wgi.convert(tmp_path / "a.csv", tmp_path / "a.npz", bag_column=0, label_column=1, feature_columns=-3)
-    with pytest.raises(ValueError, match=r"feature '0' alone.*remove it"):
+    with pytest.raises(ValueError, match=r"feature '0' alone.*Remove it"):
         wgi.read(tmp_path / "a.npz")
     assert wgi.read(tmp_path / "a.npz", feature_columns=[0]).bags.n_features == 3
 
@@ -266,7 +299,7 @@ def test_equal_numbers_and_unicode_forms_are_one_class(tmp_path, spellings):
         assert wgi.read(source).labels.tolist() == [spellings[0]] * 20 + ["9"] * 20
 
 
-@pytest.mark.parametrize("doubtful", ["NA", "?", "[Not Available]", "Ill", "ill;well"])
+@pytest.mark.parametrize("doubtful", ["NA", "?", "[Not Available]", "Ill", "ill.", "ill;well"])
 def test_a_doubtful_class_stops_until_a_flag_settles_it(doubtful):
     frame = table(label=[doubtful] + ["ill"] * 19 + ["well"] * 20)
     with pytest.raises(ValueError, match="--task"):

@@ -79,8 +79,8 @@ def refuse_doubtful_classes(y: ArrayLike | None) -> None:
         )
     if alike := lookalikes(names, folded):
         raise InputError(
-            f"the labels {' and '.join(map(repr, alike[0]))} differ only in case or spacing. If they are one "
-            'class, spell them alike; if not, give task="classification" (--task)'
+            f"the labels {' and '.join(map(repr, alike[0]))} differ only in case or punctuation. If they are "
+            'one class, spell them alike; if not, give task="classification" (--task)'
         )
 
 
@@ -123,8 +123,9 @@ def class_key(label: object) -> Hashable:
 
 
 def folded(name: str) -> str:
-    """`name` without its case and spacing."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """`name` without what a typist may change: its case, the marks between its words, and a last stop."""
+    text = unicodedata.normalize("NFKC", name).casefold().strip().removesuffix(".")
+    return re.sub(r"(?<=\w)[-_\s]+(?=\w)", " ", text)
 
 
 def lookalikes(names: Iterable[str], spell: Callable[[str], Hashable]) -> list[list[str]]:

@@ -15,6 +15,7 @@ from wgi.datasets.carried import Carried, Runs
 from wgi.datasets.dataset import Dataset, ids_of
 from wgi.io.faults import counted, flag, listed, quoted
 from wgi.io.fields import plain_array
+from wgi.io.leaks import CHANCE, label_codes
 from wgi.io.options import Options
 from wgi.io.roles import ID_KINDS, Kind, is_among, kind_of, plain
 from wgi.io.tables.cells import names_nobody
@@ -22,22 +23,25 @@ from wgi.io.tables.cells import names_nobody
 # Until `with_groups` takes them out, the ids travel among the carried columns, and so follow their bags.
 _OFFERED = "\0"
 _BLOCK_ROWS = 1 << 16
+# With fewer values, a column of any name may well be a finer class, or a stage.
+_FEWEST_IDS = 10
 
 
 def loosely(name: str) -> str:
-    """`name` without what a spreadsheet or a typist may change: case, leading zeros, a last `.0` or stop."""
-    text = folded(name).removesuffix(".")
-    return re.sub(r"^0*([0-9]+)(\.0+)?$", r"\1", text)
+    """`name` folded, and without what a spreadsheet may change: leading zeros, and a last `.0`."""
+    return re.sub(r"^0*([0-9]+)(\.0+)?$", r"\1", folded(name))
 
 
-def offer_ids(data: Dataset, columns: Mapping[str, Any], title: str = "column {}") -> Dataset:
-    """`data`, with those of `columns` that are named as ids kept for `with_groups`.
+def offer_ids(
+    data: Dataset, columns: Mapping[str, Any], title: str = "column {}", any_name: bool = False
+) -> Dataset:
+    """`data`, with those of `columns` that are named as ids, or have `any_name`, kept for `with_groups`.
 
     Each has an entry a bag or an entry an instance. `title` words its name for a message.
     """
     storages = dict(Carried.of(data.carried).storages)
     for name, values in columns.items():
-        if kind_of(name) not in (*ID_KINDS, Kind.GROUP):
+        if not any_name and kind_of(name) not in (*ID_KINDS, Kind.GROUP):
             continue
         key = _OFFERED + name + _OFFERED + title.replace("{}", quoted(name), 1)
         if values.shape == (data.bags.n_instances,):
@@ -90,7 +94,7 @@ def with_groups(data: Dataset, options: Options) -> Dataset:
         people = [column for column in ids if is_among(column.name, [options.group_column])]
         if not (people or options.optional):
             raise InputError(
-                f"{flag('group_column')} names no id with one value a bag: {options.group_column!r}"
+                f"{flag('group_column')} names no column with one value a bag: {options.group_column!r}"
             )
     if data.groups is None and people:
         data = _grouped_by_person(data, people, options)
@@ -101,7 +105,7 @@ def with_groups(data: Dataset, options: Options) -> Dataset:
     if data.groups is not None:
         _refuse_two_spellings(data.groups, data.roles.get("group", "the groups"))
         _refuse_divided_people(data, people)
-    elif _bags_are_people(data):
+    elif bags_are_people(data):
         _refuse_two_spellings(ids_of(data), data.roles["bag"])
     else:
         _refuse_repeating_ids(data, ids)
@@ -122,17 +126,26 @@ def _take_ids(data: Dataset, options: Options) -> tuple[Dataset, list[_Id]]:
 
 
 def _pairs(storage: Any, offsets: Array) -> pd.DataFrame:
-    blocks = []
-    for start in range(0, offsets[-1], _BLOCK_ROWS):
-        values = np.asarray(storage[start : min(start + _BLOCK_ROWS, offsets[-1])])
-        bags = np.searchsorted(offsets, start + np.arange(len(values)), side="right") - 1
-        is_new = np.append(True, (bags[1:] != bags[:-1]) | (values[1:] != values[:-1]))
-        blocks.append(pd.DataFrame({"bag": bags[is_new], "value": plain_array(values[is_new])}))
+    if isinstance(storage, Runs) and not storage.step:
+        rows = np.union1d(offsets[:-1], storage.offsets[:-1])
+        blocks = [_changes(rows, storage[rows], offsets)]
+    else:
+        blocks = []
+        for start in range(0, offsets[-1], _BLOCK_ROWS):
+            stop = min(start + _BLOCK_ROWS, offsets[-1])
+            blocks.append(_changes(np.arange(start, stop), np.asarray(storage[start:stop]), offsets))
     pairs = pd.concat(blocks).drop_duplicates().dropna()
     if pairs["value"].dtype.kind in "biuf":
         return pairs
     blanks = list(filter(names_nobody, pairs["value"].unique()))
     return pairs[~pairs["value"].isin(blanks)]
+
+
+def _changes(rows: Array, values: Array, offsets: Array) -> pd.DataFrame:
+    """The bag and the value of each of `rows` at which either changes."""
+    bags = np.searchsorted(offsets, rows, side="right") - 1
+    is_new = np.append(True, (bags[1:] != bags[:-1]) | (values[1:] != values[:-1]))
+    return pd.DataFrame({"bag": bags[is_new], "value": plain_array(values[is_new])})
 
 
 def _bag_name(data: Dataset) -> str:
@@ -141,7 +154,7 @@ def _bag_name(data: Dataset) -> str:
     return found[1] if found else ""
 
 
-def _bags_are_people(data: Dataset) -> bool:
+def bags_are_people(data: Dataset) -> bool:
     return kind_of(_bag_name(data)) is Kind.PERSON
 
 
@@ -160,7 +173,7 @@ def _refuse_merged_bags(data: Dataset, column: _Id, options: Options) -> None:
         raise InputError(
             f"bag {quoted(ids_of(data)[mixed])} has {listed(values, 3)} in {column.title}. If {bag} starts "
             f"again for each of those, give both columns as {flag('bag_column')}; if a bag does mix them, "
-            f"name {quoted(column.name)} with {flag('carry_columns')}"
+            f"name {quoted(column.name)} with {flag('carry_columns')} or {flag('feature_columns')}"
         )
     if may_number_rows and data.bags.n_instances == len(data.bags):
         raise InputError(
@@ -220,11 +233,7 @@ def _refuse_divided_people(data: Dataset, people: list[_Id]) -> None:
 
 
 def _refuse_repeating_ids(data: Dataset, ids: list[_Id]) -> None:
-    repeating = [
-        column
-        for column in ids
-        if 1 < column.n_values < len(column.pairs) and not _codes_labels(column, data)
-    ]
+    repeating = [column for column in ids if _may_be_groups(column, data)]
     if repeating:
         first = repeating[0]
         others = "".join(f", as does {column.title}" for column in repeating[1:])
@@ -235,9 +244,21 @@ def _refuse_repeating_ids(data: Dataset, ids: list[_Id]) -> None:
         )
 
 
-def _codes_labels(column: _Id, data: Dataset) -> bool:
-    """Whether the id only numbers the classes, as `species_id` does beside the species."""
-    if data.labels is None or data.labels.ndim > 1:
+def _may_be_groups(column: _Id, data: Dataset) -> bool:
+    if not 1 < column.n_values < len(column.pairs):
         return False
-    n_classes = pd.Series(data.labels[column.pairs["bag"]]).nunique()
-    return column.n_values == n_classes and not column.spread_over(data.labels)
+    is_named = kind_of(column.name) is not None
+    if data.labels is None:
+        return is_named
+    labels = label_codes(data.labels)
+    known = replace(column, pairs=column.pairs[data.labelled[column.pairs["bag"]]])
+    shares = pd.Series(labels[known.pairs["bag"]]).value_counts(normalize=True)
+    has_one_label_each = not known.spread_over(labels)
+    if is_named:
+        # An id may only number the classes, as `species_id` does beside the species.
+        return not (has_one_label_each and known.n_values == len(shares))
+    # Under any other name, an id shows in many codes, each of which keeps to one label beyond chance.
+    are_codes = known.pairs["value"].astype(str).str.contains(r"\d").all()
+    chance = (shares**2).sum() ** (len(known.pairs) - known.n_values)
+    is_finer = known.n_values >= max(_FEWEST_IDS, 2 * len(shares))
+    return bool(are_codes and is_finer and has_one_label_each and chance < CHANCE)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
+from wgi.core._engine.lazy import view_of
 from wgi.core.bags import Bags
 from wgi.core.errors import InputError
 from wgi.core.types import Array, Floats, Ints
@@ -19,7 +20,7 @@ from wgi.io.options import Options
 from wgi.io.roles import is_among
 
 # The probability with which labels that are unrelated to every feature may stop the reading.
-_CHANCE = 1e-4
+CHANCE = 1e-4
 # A second label may differ from the first in this share of the bags outside the largest class.
 _MISFITS = 0.05
 _LEAST_RANK_CORRELATION = 0.99
@@ -36,47 +37,64 @@ def refuse_leaks(data: Dataset, options: Options, columns: list[str] | None) -> 
     names = names or [str(number) for number in range(data.bags.n_features)]
     judged = np.flatnonzero([not is_among(name, options.feature_columns) for name in names])
     if found := [names[feature] for feature in _leaking(data, judged)]:
-        remedy = f"leave it out with {flag('drop_columns')}" if has_columns else "remove it from the data"
+        remedy = "Remove it from the data"
+        if has_columns:
+            remedy = f"Leave it out with {flag('drop_columns')}, or name an id that bags share with "
+            remedy += flag("group_column")
         raise InputError(
-            f"the feature {listed(found)} alone tells the label of each bag, as a second label or a "
-            f"counter would: {remedy}, or if it is known for new bags too, name it with "
-            + flag("feature_columns")
+            f"the feature {listed(found)} alone tells the label of each bag, as a second label, a counter or "
+            f"an id would. {remedy}. If it is a real feature, say so with {flag('feature_columns')}"
         )
+
+
+def label_codes(labels: Array) -> Ints:
+    """A number for each bag, which bags with the same label or labels share."""
+    table = pd.DataFrame(labels)
+    return table.groupby(list(table), sort=False, dropna=False).ngroup().to_numpy()
 
 
 def _leaking(data: Dataset, features: Ints) -> list[int]:
     chosen = np.random.default_rng(0).permutation(np.flatnonzero(data.labelled))
     if data.labels is None or len(chosen) <= _FIRST_BAGS:
         return []
-    for n_bags in (_FIRST_BAGS, _MOST_BAGS):
+    # Two bags of each class come first, so that a feature which tells the label differs among the first.
+    codes = pd.Series(label_codes(data.labels[chosen]))
+    is_first = (codes.groupby(codes).cumcount() < 2).to_numpy()
+    chosen = np.concatenate([chosen[is_first], chosen[~is_first]])
+    for n_bags in (np.clip(is_first.sum(), _FIRST_BAGS, _FIRST_BAGS**2), _MOST_BAGS):
         bags = np.sort(chosen[:n_bags])
-        features, least, most = _ranges_apart(data.bags[bags], features)
+        features, least, most = _ranges_apart(
+            view_of(data.bags, np.isin(np.arange(len(data.bags)), bags)), features
+        )
         if not len(features):
             return []
     targets = data.labels[bags].reshape(len(bags), -1).T
-    groups = bags if data.groups is None else pd.factorize(data.groups[bags])[0]
-    needed = math.log(len(features) * len(targets) / _CHANCE)
+    if data.task != "regression":
+        targets = np.array(list(map(label_codes, targets)))
+    groups = None if data.groups is None else label_codes(data.groups[bags])
+    needed = math.log(len(features) * len(targets) / CHANCE)
     # With one instance a bag every feature is constant, and a good one may well separate the classes.
     by_order = data.bags.n_instances > len(data.bags)
 
     def leaks(values: Floats, is_constant: bool, target: Array) -> bool:
-        if data.task != "regression":
-            target = pd.factorize(target)[0]
-        # The bags of one patient, with one age and one diagnosis, are a single case.
-        cases = np.unique(np.column_stack([groups, values, target.astype(float)]), axis=0)
+        if groups is not None:
+            # The bags of one patient, with one age and one diagnosis, are a single case.
+            is_new = ~pd.MultiIndex.from_arrays([groups, values, target]).duplicated()
+            values = values[is_new]
+            target = target[is_new]
         if data.task == "regression":
-            return by_order and _evidence_for_numbers(cases[:, 1], cases[:, 2]) > needed
-        return _evidence_for_classes(cases[:, 1], cases[:, 2], is_constant, by_order) > needed
+            return by_order and _evidence_for_numbers(values, target) > needed
+        return _evidence_for_classes(values, target, is_constant, by_order) > needed
 
     return [
         int(feature)
         for feature, low, high in zip(features, least.T, most.T, strict=True)
-        if np.ptp(low) and any(leaks(low, np.array_equal(low, high), target) for target in targets)
+        if any(leaks(low, np.array_equal(low, high), target) for target in targets)
     ]
 
 
 def _ranges_apart(bags: Bags, features: Ints) -> tuple[Ints, Floats, Floats]:
-    """Those `features` in which no two bags overlap, and their least and greatest values in each bag."""
+    """Those `features` in which the bags differ but never overlap, and their extremes in each bag."""
     lows = []
     highs = []
     for _, block in bags._blocks():
@@ -86,7 +104,8 @@ def _ranges_apart(bags: Bags, features: Ints) -> tuple[Ints, Floats, Floats]:
     least = np.concatenate(lows)
     most = np.concatenate(highs)
     is_apart = (np.sort(most, axis=0)[:-1] <= np.sort(least, axis=0)[1:]).all(axis=0)
-    return features[is_apart], least[:, is_apart], most[:, is_apart]
+    is_kept = is_apart & (least != least[0]).any(axis=0)
+    return features[is_kept], least[:, is_kept], most[:, is_kept]
 
 
 def _evidence_for_classes(values: Floats, labels: Array, is_constant: bool, by_order: bool) -> float:
@@ -121,7 +140,7 @@ def _evidence_for_classes(values: Floats, labels: Array, is_constant: bool, by_o
 def _evidence_for_numbers(values: Floats, target: Floats) -> float:
     """For a monotone function of the target, such as its logarithm or its excess over a threshold."""
     ties = [np.unique(side, return_counts=True)[1] for side in (values, target)]
-    if len(ties[0]) == 2:
+    if len(ties[0]) <= 2:
         return _evidence_for_classes(target, values, is_constant=True, by_order=True)
     if len(ties[1]) <= 2:
         return _evidence_for_classes(values, target, is_constant=True, by_order=True)

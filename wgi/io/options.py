@@ -21,15 +21,8 @@ COLUMN_OPTIONS = (*KEY_OPTIONS, "drop_columns", "feature_columns", *INSTANCE_OPT
 ROLES = {option.removesuffix("_column"): option for option in (*KEY_OPTIONS, "instance_label_column")}
 ROLES["carried"] = "carry_columns"
 _REPEATABLE = ("bag_column", "label_column", "drop_columns", "carry_columns", "feature_columns")
-_ALWAYS_ALLOWED = (
-    "feature_columns",
-    "missing_labels",
-    "padding",
-    "encoder",
-    "model_features",
-    "optional",
-    "chunk_bytes",
-)
+_ANY_FORMAT = ("feature_columns", "missing_labels", "padding", "encoder")
+_INTERNAL = ("model_features", "optional", "drop_if_present", "chunk_bytes")
 TEXT_OPTIONS = ("header", "separator", "decimal", "encoding")
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 TWO_TABLES_HINT = (
@@ -64,6 +57,8 @@ class Options:
     model_features: frozenset[str] | None = None
     # The options describe another source, so one that this source has no use for is passed over.
     optional: bool = False
+    # Those of the user's `drop_columns` that the file of labels has, so that the data need not.
+    drop_if_present: Sequence[str] = ()
     # About how much of a table is parsed at a time.
     chunk_bytes: int = 1 << 23
 
@@ -110,7 +105,7 @@ class Options:
 
     def allow_only(self, kind: str, *accepted: str) -> None:
         """Raise if an option other than `accepted` is set, or unset it if it is `optional`."""
-        allowed = {*accepted, *self.shared(), *_ALWAYS_ALLOWED}
+        allowed = {*accepted, *self.shared(), *_ANY_FORMAT, *_INTERNAL}
         for option in fields(self):
             if option.name in allowed or getattr(self, option.name) == option.default:
                 continue

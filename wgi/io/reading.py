@@ -42,9 +42,10 @@ from wgi.io.options import (
 )
 from wgi.io.padding import unpadded
 from wgi.io.provenance import with_encoder
+from wgi.io.roles import kind_of
 from wgi.io.stream import Stream
-from wgi.io.tables.columns import Heading, is_position
-from wgi.io.tables.label_file import LabelFile, names_an_id
+from wgi.io.tables.columns import KEY_ROLES, Heading, is_position
+from wgi.io.tables.label_file import LabelFile
 from wgi.io.tables.table import Table
 from wgi.io.tables.tasks import refuse_doubtful_labels, with_settled_labels
 from wgi.io.tables.to_bags import stream_table
@@ -200,16 +201,12 @@ def open_source(source: Source | np.ndarray, options: Options) -> Stream | Datas
     own, for_labels = _share_options(form, options)
     label_table = None if options.labels is None else _open_labels(options.labels, for_labels)
     if label_table:
-        # An id that is to be left out may be in the file of labels alone.
-        own = own.only(lambda column: not names_an_id(label_table.heading, column), "drop_columns")
-        if "group_column" in form.options and not label_table.heading.matches(options.group_column):
-            own.group_column = options.group_column
-            for_labels.group_column = None
+        _share_with_table(form, label_table.heading, own, for_labels)
     with naming(source):
         opened = form.open(source, own)
         if isinstance(opened, Table):
             if label_table:
-                _share_columns(opened.heading, own, for_labels, options)
+                _share_columns(opened.heading, own, for_labels)
             heading = opened.heading
             features = [heading.spelling(i) for name in own.feature_columns for i in heading.matches(name)]
             options = replace(options, feature_columns=features)
@@ -258,7 +255,19 @@ def _share_options(form: _Format, options: Options) -> tuple[Options, Options]:
     return own, for_labels
 
 
-def _share_columns(heading: Heading, own: Options, for_labels: Options, given: Options) -> None:
+def _share_with_table(form: _Format, heading: Heading, own: Options, for_labels: Options) -> None:
+    """`heading` is that of the file of labels, which may alone have a dropped column, or lack the groups."""
+    names = [str(column) for column in own.drop_columns if not is_position(column)]
+    spare = [name for name in names if heading.matches(name) and kind_of(name) not in KEY_ROLES[1:]]
+    own.drop_columns = tuple(column for column in own.drop_columns if column not in spare)
+    own.drop_if_present = spare
+    if "group_column" in form.options and not heading.matches(for_labels.group_column):
+        # Those of a folder's files are among the ids that it offers.
+        own.group_column = None if form is _FOLDER else for_labels.group_column
+        for_labels.group_column = None
+
+
+def _share_columns(heading: Heading, own: Options, for_labels: Options) -> None:
     """A bag, split or group column is in the file of labels alone, unless the table has it."""
     if for_labels.bag_column is not None and not all(map(heading.matches, own.columns("bag_column"))):
         own.bag_column = None
@@ -266,7 +275,6 @@ def _share_columns(heading: Heading, own: Options, for_labels: Options, given: O
         if heading.matches(column := getattr(for_labels, option)):
             setattr(own, option, column)
             setattr(for_labels, option, None)
-    own.drop_columns = [*own.drop_columns, *filter(heading.matches, given.drop_columns)]
 
 
 def _open_labels(source: Source, options: Options) -> Table:

@@ -24,40 +24,61 @@ class Kind(StrEnum):
     FILE = "file"
     OTHER_LABEL = "other label"
     COUNTER = "counter"
+    CATEGORY = "category"
     FOLD = "fold"
     CLOCK = "clock"
     ID = "id"
 
 
-_NUMBER = "(id|no|nr|num|number|code|barcode|name|idx|index)"
+_CODE = "(id|uid|identifier|key|no|nr|num|number|code|barcode|name|idx|index)"
 _PEOPLE = "(patient|subject|subj|donor|participant|speaker|individual|person|user|volunteer|animal|mouse)"
+# These name a person only before a word such as `id`.
 _MORE_PEOPLE = "(case|pat|pt|sub|sbj|spk|talker|signer|writer|author|student|child|customer|rat|monkey)"
 _INSTANCES = "(row|line|instance|inst|frame|patch|tile|cell|event|token|segment|window|step|record|obs)"
 _PLACES = "(site|study|visit|batch|plate|scanner|device|hospital|center|centre|family|video|image|doc|trial)"
-_TIME_UNITS = "(s|sec|secs|seconds|ms|us|ns|min|utc)"
+_UNIT = "(_(s|sec|secs|seconds|ms|us|ns|min|utc))?"
+_ANY_WORDS = "(.*[_])?"
 
 # The first pattern that matches decides. It must match all of the name's words, joined by `_` in lower case,
 # and a `_` in a pattern is optional unless it is written `[_]`.
 _NAMES = {
-    Kind.BAG: "bags?|bag_(ids?|name|index)|id|file(_name)?|(sequence|series)_id"
-    "|(molecule|clip|recording|utterance)(_id|_name)?",
-    Kind.LABEL: "labels?|bag_label|class(_label|_name)?|target|category",
-    Kind.SPLIT: "split",
-    Kind.GROUP: "groups?",
-    Kind.INSTANCE_LABEL: "instance_(labels?|class)",
-    Kind.PERSON: f"{_PEOPLE}s?|(.*{_PEOPLE}|(.*[_])?{_MORE_PEOPLE})_(submitter_)?{_NUMBER}s?|pids?|mrns?|spk",
-    Kind.FILE: "(slide|sample)(_id|_name)?|fcs_file(_name)?",
-    Kind.OTHER_LABEL: r"(.*[_])?labels?([_].*|\d+|_ids?)?|ground_truth|y_(true|pred|label)"
-    rf"|((true|pred|predicted|bag)_)?(class|target|category)(_({_NUMBER}s?|int|str|enc|encoded))?",
-    Kind.COUNTER: rf"index|idx|level_0|row|rowname|counter|{_INSTANCES}_{_NUMBER}s?|instance"
-    r"|unnamed_\d+(_\d+)?|index_level_\d+|(.*[_])?(type|term)_id",
-    Kind.FOLD: rf"(cv_|k_|test_|val_)?fold(_{_NUMBER}|_\d+)?",
-    Kind.CLOCK: rf"(.*[_])?(time_stamp|date_time)(_{_TIME_UNITS})?|(.*[_])?date|(created|recorded)_at|frame|t"
-    rf"|((frame|start|end|unix|epoch|elapsed|clock|acquisition)_)?time(_{_TIME_UNITS})?|time_(step|point|index)",
-    Kind.ID: rf".*[_](id|uid)s?|id[_].*|uu?id|guid|barcode|accession(_{_NUMBER})?|(file_)?path|{_PLACES}_ids?"
-    rf"|(session|specimen)(_{_NUMBER})?|(bag|slide|sample|file|recording|clip|molecule|group)_{_NUMBER}s?",
+    Kind.BAG: [
+        "bags?|bag_(ids?|name|index)|id|file(_name)?|(sequence|series)_id",
+        "(molecule|clip|recording|utterance)(_id|_name)?",
+    ],
+    Kind.LABEL: ["labels?|bag_label|class(_label|_name)?|target|category"],
+    Kind.SPLIT: ["split"],
+    Kind.GROUP: ["groups?"],
+    Kind.INSTANCE_LABEL: ["instance_(labels?|class)"],
+    Kind.PERSON: [
+        f"{_PEOPLE}s?|id_{_PEOPLE}|pids?|mrns?|spk|medical_record_{_CODE}",
+        f"(.*{_PEOPLE}|{_ANY_WORDS}{_MORE_PEOPLE})_(submitter_)?{_CODE}s?",
+    ],
+    Kind.FILE: ["(slide|sample)(_id|_name)?|fcs_file(_name)?"],
+    Kind.OTHER_LABEL: [
+        rf"{_ANY_WORDS}labels?([_].*|\d+|_ids?)?|ground_truth|y_(true|pred|label)",
+        f"((true|pred|predicted|bag)_)?(class|target|category)(_({_CODE}s?|int|str|enc|encoded))?",
+    ],
+    Kind.COUNTER: [
+        f"index|{_ANY_WORDS}idx|row|rowname|counter|instance|{_INSTANCES}_{_CODE}s?",
+        r"level_0|unnamed_\d+(_\d+)?|index_level_\d+",
+    ],
+    Kind.CATEGORY: [f"{_ANY_WORDS}(type|term)_id"],
+    Kind.FOLD: [rf"(cv_|k_|test_|val_)?fold(_{_CODE}|_\d+)?"],
+    Kind.CLOCK: [
+        f"((frame|start|end|unix|epoch|elapsed|clock|acquisition)_)?time{_UNIT}|time_(step|point|index)",
+        f"{_ANY_WORDS}((time_stamp|date_time){_UNIT}|date)|(created|recorded)_at",
+        "frame|clock|t|ts|secs?|seconds",
+    ],
+    Kind.ID: [
+        f".*[_]u?ids?|id[_].*|uu?id|guid|barcode|(file_)?path|{_PLACES}_ids?",
+        f"(session|specimen|accession)(_{_CODE})?",
+        f"(bag|slide|sample|file|recording|clip|molecule|group)_{_CODE}s?",
+    ],
 }
-_PATTERNS = {kind: re.compile(re.sub(r"(?<!\[)_", "_?", names)) for kind, names in _NAMES.items()}
+_PATTERNS = {kind: re.compile(re.sub(r"(?<!\[)_", "_?", "|".join(names))) for kind, names in _NAMES.items()}
+# These are clocks only if they never fall.
+SHORT_CLOCKS = ("t", "ts", "sec", "secs", "seconds")
 
 # Where no column has a bag's name, the first of these that is present names the bags.
 BAG_FALLBACKS = (

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from wgi.core.errors import InputError
 from wgi.io.faults import DROP_HINT, flag, listed, quoted
@@ -195,6 +195,8 @@ def names_a_role(cells: Iterable[str], options: Options) -> bool:
 
 def find_roles(heading: Heading, options: Options) -> Columns:
     """Give roles by the options, then by the format or the usual names; the rest are features."""
+    dropping = [*options.drop_columns, *filter(heading.matches, options.drop_if_present)]
+    options = replace(options, drop_columns=dropping)
     given = _given_roles(heading, options.only(heading.matches) if options.optional else options)
     taken = set().union(*given.values())
     known = options.model_features or ()

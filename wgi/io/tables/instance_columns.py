@@ -9,9 +9,10 @@ import pandas as pd
 from wgi.core.errors import InputError, warn
 from wgi.core.types import Array, Ints
 from wgi.datasets.carried import Carried, Runs, all_rows
-from wgi.datasets.dataset import Dataset
-from wgi.io.faults import listed
-from wgi.io.groups import offer_ids
+from wgi.datasets.dataset import Dataset, ids_of
+from wgi.io.faults import flag, listed, quoted
+from wgi.io.groups import bags_are_people, offer_ids
+from wgi.io.roles import Kind, kind_of
 from wgi.io.tables.cells import as_number, is_list, looks_missing, looks_numeric
 from wgi.io.tables.columns import Columns
 from wgi.io.tables.table import Table
@@ -57,6 +58,8 @@ class InstanceColumns:
             return data
         order = np.argsort(np.concatenate(self._owners), kind="stable")
         cells = {name: _joined(parts, order) for name, parts in self._parts.items()}
+        for name in self._ids:
+            _refuse_restarts(data, name, cells[name], order)
         carried = Carried({name: _typed(cells[name], name in self._ids, name) for name in self._carried})
         labels = all_rows(_typed(cells[None], False, None)) if None in cells else None
         data = replace(data, instance_labels=labels, carried=carried)
@@ -88,6 +91,28 @@ def _joined(parts: list[Array | pd.Categorical], order: Ints) -> Array | Runs:
     starts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
     sizes = np.diff(starts, append=len(codes))
     return Runs(whole.categories.to_numpy(str), codes[starts].astype(np.int64), sizes, step=0)
+
+
+def _refuse_restarts(data: Dataset, name: str, ids: Array | Runs, order: Ints) -> None:
+    """Recordings that are numbered within each session give bags whose rows come in a run a session.
+
+    `order` has each instance's row in the table. A person's id is held to a stricter rule by `with_groups`.
+    """
+    if kind_of(name) is Kind.PERSON or bags_are_people(data):
+        return
+    codes = np.repeat(ids.starts, np.diff(ids.offsets)) if isinstance(ids, Runs) else pd.factorize(ids)[0]
+    owners = np.repeat(np.arange(len(data.bags)), data.bags.sizes)
+    is_inner = np.diff(owners) == 0
+    changes = is_inner & (np.diff(codes) != 0)
+    is_adjacent = is_inner & (np.diff(order) == 1)
+    if not changes.any() or (changes & is_adjacent).any() or is_adjacent.sum() <= changes.sum():
+        return
+    if pd.Series(owners).groupby(codes).nunique().max() > 1:
+        raise InputError(
+            f"the rows of bag {quoted(ids_of(data)[owners[np.argmax(changes)]])} come in several runs, each "
+            f"with its own {quoted(name)}. If the bags' ids start again for each of those, give both columns "
+            f"as {flag('bag_column')}; if not, name {quoted(name)} with {flag('carry_columns')}"
+        )
 
 
 def _typed(cells: Array | Runs, is_id: bool, name: str | None) -> Array | Runs:

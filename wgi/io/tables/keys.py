@@ -152,7 +152,7 @@ class BagKeys:
 
     def _hint(self) -> str:
         """The bags' numbers may start again for each value of another id."""
-        others = [i for i in (*self._columns.ids, *self._columns.group) if i not in self._columns.bag]
+        others = [i for i in self._columns.ids if i not in self._columns.bag]
         if not others:
             return ""
         title = self._table.heading.title(others[0])

@@ -14,7 +14,7 @@ from wgi.io.faults import counted, flag, listed, naming
 from wgi.io.fields import plain_array
 from wgi.io.groups import offer_ids
 from wgi.io.options import TWO_TABLES_HINT, Column, Options
-from wgi.io.roles import ID_KINDS, Kind, plain
+from wgi.io.roles import Kind, plain
 from wgi.io.tables.cells import is_list, looks_numeric, names_nobody
 from wgi.io.tables.columns import Columns, Heading, find_roles, is_position
 from wgi.io.tables.keys import FIELDS, BagKeys, Key, taken
@@ -28,7 +28,7 @@ class LabelFile:
     def __init__(
         self, table: Table, options: Options, shares_bag_column: bool, ignored: Sequence[Column]
     ) -> None:
-        """`shares_bag_column` says that the data have taken `bag_column` too. Ids may be `ignored`."""
+        """`shares_bag_column` says that the data have `bag_column` too. `ignored` columns give no ids."""
         self.source = table.source
         heading = table.heading
         if shares_bag_column and not all(map(heading.matches, options.columns("bag_column"))):
@@ -38,9 +38,9 @@ class LabelFile:
         # Only a bag column that the user chose, and the data lack, can be wider than the data's own.
         self._may_join = self._is_chosen and not shares_bag_column and len(columns.bag) == 1
         self._spare = [i for i in columns.carried if self._may_join or _may_list_files(heading, i)]
-        self._columns = replace(columns, carried=self._spare)
+        self._columns = columns
         # As objects, the cells of one chunk are not cast to the type of another's.
-        self._cells = pd.concat(chunk.astype(object) for chunk in table.rows(self._columns))
+        self._cells = pd.concat(chunk.astype(object) for chunk in table.rows(columns))
         self._table = replace(table, has_gaps=True)
         # Patients who are all called `NA` are not one patient.
         for position in columns.bag:
@@ -67,11 +67,12 @@ class LabelFile:
         return self._cells[~is_blank]
 
     def _ids_by_bag(self, rows: pd.DataFrame, owners: Ints) -> dict[str, Array]:
-        """The other ids that have one value a bag, by name."""
+        """The other columns that may be ids and have one value a bag, by name."""
         heading = self._table.heading
         bags_are_people = [heading.kind(i) for i in self._columns.bag] == [Kind.PERSON]
         found = {}
-        for position in self._columns.ids:
+        unknown = [i for i in self._columns.carried if heading.kind(i) is None and heading.name(i)]
+        for position in [*self._columns.ids, *unknown]:
             is_person = heading.kind(position) is Kind.PERSON
             distinct, codes = self._numbered(rows[position])
             stated = pd.DataFrame({"bag": owners, "id": codes}, rows.index).drop_duplicates()
@@ -122,7 +123,7 @@ class LabelFile:
                 fields[FIELDS[role]] = taken(values, rows)
         data = replace(data, roles=data.roles | notes, **fields)
         ids = {name: taken(values, rows) for name, values in self._ids.items()}
-        return offer_ids(data, ids, "column {} of " + self._name)
+        return offer_ids(data, ids, "column {} of " + self._name, any_name=True)
 
     def _rows(self, own_ids: Array, data: Dataset, position: int) -> Ints:
         """The place of each bag among `own_ids`, or −1."""
@@ -223,10 +224,6 @@ def _lists_files(heading: Heading, position: int) -> bool:
     return _may_list_files(heading, position) and plain(heading.name(position)) != "id"
 
 
-def names_an_id(heading: Heading, column: Column) -> bool:
-    return not is_position(column) and any(heading.kind(i) in ID_KINDS for i in heading.matches(column))
-
-
 def _find_columns(heading: Heading, options: Options, ignored: Sequence[Column]) -> Columns:
     """`carried` are all the columns that have no role."""
     found = find_roles(heading, options)
@@ -237,8 +234,8 @@ def _find_columns(heading: Heading, options: Options, ignored: Sequence[Column])
         bag = spare[:1]
     elif not bag and label and heading.names is None and 0 in spare:
         bag = [0]
-    left_out = {i for column in ignored if names_an_id(heading, column) for i in heading.matches(column)}
-    spare = [i for i in spare if i not in bag and i not in left_out]
+    left_out = {i for column in ignored if not is_position(column) for i in heading.matches(column)}
+    spare = [i for i in spare if i not in bag]
     if bag and not label:
         label = _unnamed_labels(heading, spare, options)
     # Without labels, a table still gives groups or a split, or joins files.

@@ -98,7 +98,7 @@ def _tag_fields(cells: list[Any]) -> dict[str, Any]:
     if not (names := sorted(set().union(*by_bag))):
         raise InputError("no bag has a tag")
     if alike := lookalikes(names, folded):
-        raise InputError(f"the tags {listed(alike[0])} differ only in case or spacing: spell them alike")
+        raise InputError(f"the tags {listed(alike[0])} differ only in case or punctuation: spell them alike")
     labels = np.array([[name in tags for name in names] for tags in by_bag])
     return {"labels": labels, "task": "multilabel", "label_names": names}
 

@@ -7,16 +7,18 @@ import numpy as np
 import pandas as pd
 
 from wgi.core.bags import Bags
+from wgi.core.errors import InputError
 from wgi.core.types import Ints
 from wgi.datasets.dataset import Dataset
-from wgi.io.faults import naming
+from wgi.io.faults import flag, naming, quoted
 from wgi.io.options import Options
-from wgi.io.roles import ID_KINDS, Kind, is_among, kind_of, plain
+from wgi.io.roles import ID_KINDS, SHORT_CLOCKS, Kind, is_among, kind_of, plain
 from wgi.io.stream import Piece, Stream
 from wgi.io.tables.cells import as_number, is_list
 from wgi.io.tables.columns import Columns, find_roles
 from wgi.io.tables.instance_columns import InstanceColumns
 from wgi.io.tables.keys import BagKeys
+from wgi.io.tables.layout import is_marked
 from wgi.io.tables.table import Table
 
 
@@ -25,6 +27,7 @@ def stream_table(table: Table, options: Options) -> Stream:
     columns.require_bag()
     columns = _settled_by_values(table, columns, options)
     names = columns.feature_names()
+    table.has_gaps |= bool(options.missing_labels)
     keys = BagKeys(table, columns)
     aside = InstanceColumns()
 
@@ -45,10 +48,25 @@ def stream_table(table: Table, options: Options) -> Stream:
                 provenance=table.provenance,
                 **keys.fields(),
             )
+            if table.notes["format"].startswith("CSV"):
+                _refuse_commented_rows(data, columns, options)
             return aside.attach(data)
 
     n_values = table.n_rows * len(columns.features)
     return Stream(table.source, pieces(), describe, n_values, columns.spellings())
+
+
+def _refuse_commented_rows(data: Dataset, columns: Columns, options: Options) -> None:
+    """A line such as `#a,1,2` has the cells of a row, so it is one, unless a bag or class is `a`."""
+    for role, values in (("bag", data.ids), ("label", data.labels)):
+        if getattr(columns, role) != [0] or options.columns(f"{role}_column") or values is None:
+            continue
+        names = set(map(str, values.ravel().tolist()))
+        if marked := sorted(name for name in names if is_marked(name) and name.lstrip("#% ") in names):
+            raise InputError(
+                f"the {role} {quoted(marked[0])} may be a row that was made a comment: remove such rows or, "
+                f"if they are data, name the column with {flag(f'{role}_column')}"
+            )
 
 
 def _settled_by_values(table: Table, columns: Columns, options: Options) -> Columns:
@@ -96,7 +114,7 @@ def _is_measurement(name: str, cells: pd.Series, bags: Ints, decimal: str) -> bo
         # A `y` with one value a bag is a label.
         return steps.empty or bool(steps.any())
     if kind is Kind.CLOCK:
-        return plain(name) == "t" and bool((steps < 0).any())
+        return plain(name) in SHORT_CLOCKS and bool((steps < 0).any())
     if kind is Kind.PERSON and values.isin([0, 1]).all() and steps.any():
         return True
     return kind in (*ID_KINDS, Kind.COUNTER, Kind.FOLD) and bool((values % 1).any())

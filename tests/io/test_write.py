@@ -54,7 +54,7 @@ def datasets(draw):
 
     names = maybe(texts.filter(lambda text: text != "1"), n_features, unique=True)
     # Of 007 and 7, only ids stay apart.
-    words = texts.filter(lambda text: not re.fullmatch(r"007|a\tb|.*  .*|1*\.1*|.*\.", text))
+    words = texts.filter(lambda text: not re.fullmatch(r"007|a\tb|.* .*|1*\.1*|.*\.", text))
     return wgi.Dataset(
         wgi.Bags.from_offsets(values, np.cumsum([0, *sizes])),
         labels=maybe(draw(st.sampled_from([words, st.integers(-2, 2)]))),

@@ -62,7 +62,7 @@ def check_task(y: ArrayLike | None, task: str | None) -> None:
         size = np.size(as_array(y))
         raise InputError(
             f"the {size} labels are {count} different numbers, so they look like measurements, "
-            'not classes. To predict them give task="regression", or if each is a class, '
+            'not classes. To predict continuous values give task="regression", or if each is a class, '
             'task="classification" (--task)'
         )
     if task is None:
@@ -134,10 +134,6 @@ def lookalikes(names: Iterable[str], spell: Callable[[str], Hashable]) -> list[l
     for name in names:
         groups.setdefault(spell(name), []).append(name)
     return [group for group in groups.values() if len(group) > 1]
-
-
-def warn_of_lookalikes(y: ArrayLike | None) -> None:
-    """Superseded by `check_task`."""
 
 
 def is_missing(labels: Array) -> Array:

@@ -95,7 +95,8 @@ class BagKeys:
         self.keys = [Key(table, columns, role, i) for role in FIELDS for i in getattr(columns, role)]
         # Frames of the rows that first show each bag, or a value for it: its number, and each key's.
         self._seen: list[pd.DataFrame] = []
-        self._last_row = 0
+        self._last_ids = pd.DataFrame()
+        self._last_owners = np.empty(0, np.int64)
 
     @property
     def n_bags(self) -> int:
@@ -112,7 +113,8 @@ class BagKeys:
             ]
         numbers = {key: self._encode(chunk, key) for key in self.keys}
         self._seen.append(pd.DataFrame({"bag": owners} | numbers, chunk.index).drop_duplicates())
-        self._last_row = chunk.index[-1]
+        self._last_ids = chunk[self._columns.ids]
+        self._last_owners = owners
         # Where a bag's rows are scattered, every chunk shows it again.
         if sum(map(len, self._seen)) > 2 * self.n_bags:
             self._merge()
@@ -146,14 +148,14 @@ class BagKeys:
                 first, second = (quoted(key.distinct[code]) for code in own.iloc[:2])
                 raise InputError(
                     f"{self._table.place(own.index[1], key.position)}: bag {quoted(self._ids()[bag])} "
-                    f"has two {key.noun}s, {first} and {second}{self._hint()}"
+                    f"has two {key.noun}s, {first} and {second}{self._hint(bag)}"
                 )
         return seen
 
-    def _hint(self) -> str:
+    def _hint(self, bag: int) -> str:
         """The bags' numbers may start again for each value of another id."""
-        others = [i for i in self._columns.ids if i not in self._columns.bag]
-        if not others:
+        rows = self._last_ids[self._last_owners == bag]
+        if not (others := [i for i in rows if rows[i].astype(str).nunique() > 1]):
             return ""
         title = self._table.heading.title(others[0])
         return f". If the ids start again for each value of {title}, give both as {flag('bag_column')}"
@@ -204,7 +206,7 @@ class BagKeys:
 
     def _refuse_totals(self, last_id: object, first_row: int) -> None:
         """A spreadsheet's row of totals has no class, but it does have a number where the target is."""
-        is_last_row = first_row == self._last_row
+        is_last_row = first_row == self._last_ids.index[-1]
         if self._columns.task == "regression" and is_last_row and plain(str(last_id)) in _TOTALS:
             raise InputError(
                 f"{self._table.place(first_row, self._columns.bag[0])}: {quoted(last_id)} looks like "

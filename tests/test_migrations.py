@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
@@ -131,6 +130,21 @@ def test_pickled_data_sets_are_whole(release, name):
     assert_holds(unpickled(release, f"data-{name}"), EXPECTED[release]["data"][name])
 
 
+@pytest.mark.parametrize("release", RELEASES)
+def test_pickled_bags_that_are_transformed_on_use_are_whole(release):
+    for name, (stored, instances) in pickle.loads((STORED / release / "lazy.pickle").read_bytes()).items():
+        np.testing.assert_allclose(pickle.loads(stored).bags.instances, instances, atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_pickle_of_a_loaded_model_matches_features_by_name(release):
+    bags = np.array(EXPECTED[release]["new_bags"])
+    swapped = wgi.Dataset(bags[:, :, ::-1], feature_names=["x1", "x0"]).bags
+    for name, stored in pickle.loads((STORED / release / "loaded.pickle").read_bytes()).items():
+        recorded = EXPECTED[release]["models"][name]["outputs"]["decision_function"]
+        np.testing.assert_allclose(pickle.loads(stored).decision_function(swapped), recorded, atol=1e-6)
+
+
 @each("files")
 def test_written_data_sets_are_whole(release, name):
     assert_holds(wgi.read(STORED / release / name), EXPECTED[release]["files"][name])
@@ -152,10 +166,13 @@ def test_comparisons_are_reported_again(folder, tmp_path, without_pictures):
 def test_a_stored_auc_of_three_classes_is_computed_again(release, tmp_path, without_pictures):
     copy = shutil.copytree(STORED / release / "comparison-three", tmp_path / "copy")
     predictions = pd.DataFrame(json.loads((copy / "comparison.json").read_text())["predictions"])
-    aucs = [
-        roc_auc_score(own["label"], softmax(own.filter(like="score_").to_numpy(), axis=1), multi_class="ovr")
-        for _, own in predictions.groupby(["method", "fold"])
-    ]
+    aucs = []
+    for _, own in predictions.groupby(["method", "fold"]):
+        scores = own.filter(like="score_").to_numpy()
+        margins = [scores[:, k] - np.delete(scores, k, axis=1).max(axis=1) for k in range(3)]
+        aucs.append(
+            np.mean([roc_auc_score(own["label"] == name, margins[k]) for k, name in enumerate("abc")])
+        )
     wgi.report(copy)
     assert pd.read_csv(copy / "folds.csv").sort_values(["method", "fold"])["auc"].tolist() == pytest.approx(
         aucs

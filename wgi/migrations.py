@@ -56,7 +56,7 @@ def _named(name: str) -> Any:
 # Attributes that older data lacks
 
 _WEIGHED: State = {"class_weight": None, "random_state": 0, "task": None}
-_AUTO = _WEIGHED | {"ordered": False, "robust": False}
+_AUTO = _WEIGHED | {"ordered": False, "robust": False, "max_held_values": 2**25}
 _JOINT: State = {
     "C": 1.0,
     "n_heads": 1,
@@ -155,7 +155,7 @@ _LATER_FITTED: dict[str, State] = {
     "LeastSquaresClassifier": {"task_": "classification"},
     "LinearClassifier": {"task_": "classification"},
     "PoolingClassifier": {"task_": "classification"},
-    "Standardize": {"limits_": None},
+    "Standardize": {"limits_": None, "fences_": None},
 }
 
 
@@ -203,12 +203,40 @@ def _comparison(state: State) -> None:
         )
 
 
+def _loaded_model(state: State) -> None:
+    """A model from `wgi.load` kept its names and provenance on itself, and only the commands matched them."""
+    if not (state.get("feature_names_") or state.get("provenance_")):
+        return
+    inner = (
+        state["steps"][0][1] if "steps" in state else state.get("best_estimator_", state.get("estimator_"))
+    )
+    if inner is not None and _named("wgi.estimators.inspection:takes_bags")(inner):
+        describe_input = _named("wgi.estimators.features:describe_input")
+        describe_input(inner, state.get("feature_names_"), state.get("provenance_"))
+    elif state.get("feature_names_") and inner is None:
+        state["feature_names_in_"] = _named("numpy:array")(state["feature_names_"], dtype=object)
+
+
 _MIGRATIONS: dict[str, Callable[[State], None]] = {
     "Comparison": _comparison,
     "Dataset": _dataset,
+    "Estimator": _loaded_model,
     "JointProblem": _joint_problem,
+    "MethodPipeline": _loaded_model,
     "ShardedArray": _sharded_array,
 }
+
+
+def race_row(row: State) -> State:
+    """A row of runs.jsonl before version 4. It was not timed from fresh state, and has no reference."""
+    unknown = ["tol", "max_iter", "time_limit", "init", "path", "upper_bound", "cpu_seconds", "peak_mb"]
+    lacking: State = dict.fromkeys([*unknown, "n_bags", "n_features"])
+    # Versions 1 and 2 have no fingerprints.
+    lacking |= dict.fromkeys(["problem", "data_id", "problem_id", "solver_id", "code"], "")
+    lacking |= {"loss": "hinge", "fresh": False, "raw": False, "maximize": False, "threshold": 0.01}
+    lacking |= {"Cs": [row["C"]], "reference": [], "imports": {}}
+    lacking["start_objective"] = row["history"][0][2] if row["history"] else None
+    return row | {name: value for name, value in lacking.items() if name not in row}
 
 
 # Names that have moved
@@ -227,15 +255,17 @@ _PRODUCTS = dict.fromkeys(["StoredMoments", "InstanceProducts", "_Packed"], _DIS
 # A pickle names each class and function by its module. For each released module, these names have
 # left it, and are now in these places.
 _MOVED: dict[str, dict[str, str]] = {
+    "wgi.core._engine.lazy": {"ShardedArray": "wgi.core._engine.sharded"},
     "wgi.core.identities": dict.fromkeys(["Check", "Verification"], "wgi.solvers.identities"),
     "wgi.core.lazy": {
         "MappedBags": "wgi.core._engine.lazy",
-        "ShardedArray": "wgi.core._engine.lazy",
+        "ShardedArray": "wgi.core._engine.sharded",
         "StoredBags": "wgi.core.bags",
     },
     "wgi.core.limits": {"TooLargeError": "wgi.core._engine.limits"},
     "wgi.core.moments": _PRODUCTS,
     "wgi.core.scaling": {"shift_and_scale": "wgi.core._engine.lazy"},
+    "wgi.estimators.preprocessing": {"_projected": "wgi.core._engine.lazy:project"},
     "wgi.estimators.weightings": dict.fromkeys(
         ["LDAWeighting", "LinearWeighting"], "wgi.estimators.integrator"
     ),

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import wgi
 from helpers import generated
-from wgi.estimators.base import class_scores, task_of
+from wgi.estimators.inspection import class_scores, task_of
 from wgi.methods.named import METHODS
 
 STORED = Path(__file__).parents[1] / "models"

@@ -23,7 +23,9 @@ def private_uses(node):
     if isinstance(node, ast.ClassDef) and node.name in ("JointProblem", "Run", "Loss"):
         return []
     found = [use for child in ast.iter_child_nodes(node) for use in private_uses(child)]
-    if isinstance(node, ast.Attribute) and re.search(r"(problem|run|loss)\._(?!replace)[a-z]\w*$", ast.unparse(node)):
+    if isinstance(node, ast.Attribute) and re.search(
+        r"(problem|run|loss)\._(?!replace)[a-z]\w*$", ast.unparse(node)
+    ):
         found.append(ast.unparse(node))
     return found
 

@@ -22,7 +22,8 @@ from sklearn.utils.validation import check_is_fitted
 from wgi import __version__, estimators, solvers
 from wgi.core.errors import InputError
 from wgi.core.types import Array
-from wgi.estimators.base import BagEstimator, n_outputs
+from wgi.estimators.features import describe_input, input_description
+from wgi.estimators.inspection import n_outputs, takes_bags
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
 from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.estimators.linear import LinearRegressor
@@ -61,12 +62,13 @@ def save(
     Parameters
     ----------
     model : estimator
-        A fitted model of wgi's own estimators and plain values. Any `provenance_`, which `wgi fit` takes from
-        the `Dataset`, is kept too.
+        A fitted model of wgi's own estimators and plain values. The feature names and the provenance of its
+        training bags are kept too.
     path : str or path
         The file.
     feature_names : sequence of str, optional
-        By these `wgi predict` matches the columns of new data. They come back as `feature_names_`.
+        In place of those of the training bags. The loaded model matches new data to them, and has them as
+        `feature_names_`.
     label_names : sequence of str, optional
         For the columns of several labels or of numbers. They come back as `label_names_`.
 
@@ -81,17 +83,20 @@ def save(
         check_is_fitted(model)
     except (NotFittedError, TypeError):
         raise NotFittedError("only a fitted model can be saved: call fit first") from None
-    manifest: dict[str, Any] = {
+    trained_names, provenance = input_description(model)
+    if feature_names is None:
+        feature_names = trained_names or getattr(model, "feature_names_", None)
+    if label_names is None:
+        label_names = getattr(model, "label_names_", None)
+    manifest = {
         "format": _FORMAT,
         "version": STATE_VERSION,
         "written_by": f"wgi {__version__}",
+        "feature_names": _checked_names(feature_names, "feature", model),
+        "label_names": _checked_names(label_names, "label", model),
+        "provenance": provenance,
+        "model": encoded,
     }
-    for kind, given in (("feature", feature_names), ("label", label_names)):
-        names = getattr(model, f"{kind}_names_", None) if given is None else [str(name) for name in given]
-        if names is not None and len(names) != (count := _COUNTS[kind](model)):
-            raise InputError(f"the model has {count} {kind}s, but {len(names)} names were given")
-        manifest[f"{kind}_names"] = names
-    manifest |= {"provenance": getattr(model, "provenance_", None), "model": encoded}
     with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
         archive.writestr(
@@ -100,6 +105,14 @@ def save(
         for index, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def _checked_names(names: Sequence[str] | None, kind: str, model: Any) -> list[str] | None:
+    if names is None:
+        return None
+    if len(names) != (count := _COUNTS[kind](model)):
+        raise InputError(f"the model has {count} {kind}s, but {len(names)} names were given")
+    return [str(name) for name in names]
 
 
 def load(path: AnyPath) -> Any:
@@ -147,10 +160,9 @@ def _model(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Any:
 
     model = decode(manifest["model"], array_at, manifest["version"])
     check_is_fitted(model)
-    first = model.steps[0][1] if isinstance(model, Pipeline) else model
-    if isinstance(first, BagEstimator) and hasattr(model, "predict"):
+    if takes_bags(model) and hasattr(model, "predict"):
         # A missing or misshapen part should fail here, where the file can be named.
-        model.predict(np.zeros((1, 1, model.n_features_in_)))
+        model.predict(np.ones((1, 1, model.n_features_in_)))
     for kind, count in _COUNTS.items():
         names = manifest.get(f"{kind}_names")
         if names is not None and not (
@@ -158,8 +170,11 @@ def _model(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Any:
         ):
             raise InputError(f"its {kind}_names are not a list of {count(model)} names")
         setattr(model, f"{kind}_names_", names)
-    if provenance := manifest.get("provenance"):
-        model.provenance_ = {key: str(value) for key, value in provenance.items()}
+    provenance = {key: str(value) for key, value in (manifest.get("provenance") or {}).items()}
+    if provenance:
+        model.provenance_ = provenance
+    if takes_bags(model):
+        describe_input(model, model.feature_names_ or input_description(model)[0], provenance)
     return model
 
 

@@ -103,6 +103,7 @@ def test_the_critical_C_is_refused_or_infinite_where_there_is_none():
         JointProblem(bags, y).critical_C()
     with pytest.raises(UnsupportedProblemError, match="without anchor"):
         JointProblem(bags, y, loss="logistic", anchor=1).critical_C()
+    assert JointProblem(bags, y, loss="logistic", covariates=100.0 * y).critical_C() == np.inf
     same = JointProblem([bags[0]] * 20, y, n_heads=None, loss="logistic")
     assert same.critical_C() == np.inf
     with pytest.warns(SolverWarning, match="optimal at every C"):

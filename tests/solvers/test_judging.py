@@ -169,6 +169,12 @@ def test_a_penalty_on_W_is_solved_to_the_optimum_and_not_to_the_back_ends_word(s
         assert solve(problem, Nuclear("scs", {"eps_abs": 1e-2, "eps_rel": 1e-2})).status == Status.INEXACT
 
 
+def test_a_penalty_that_leaves_no_W_is_solved_too():
+    problem = JointProblem(*generated(20), n_heads=None, matrix_penalty=lambda W: 100 * cp.sum(cp.abs(W)))
+    with pytest.warns(SolverWarning, match="same score.*weaken"):
+        assert solve(problem).converged
+
+
 def test_multistart_keeps_a_history_of_the_best_so_far():
     # Whether its last round still gains, and so meets the limit, depends on the point that the search found.
     with warnings.catch_warnings(action="ignore", category=SolverWarning):

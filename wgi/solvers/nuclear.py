@@ -198,7 +198,7 @@ def _point(problem: JointProblem, program: _Program, run: Run) -> Point:
 
 def _bound_by_tangent(problem: JointProblem, program: _Program, run: Run) -> float | None:
     """The lower bound that the solved program's multipliers give, for a problem with terms in W."""
-    tangent = _tangent(problem, program.stacked.value, program.link.dual_value, run)
+    tangent = _tangent(problem, program, run)
     if tangent is None:
         return None
     alpha = problem.balanced(program.margins.dual_value)
@@ -219,10 +219,13 @@ class _Tangent(NamedTuple):
     value: float
 
 
-def _tangent(problem: JointProblem, W: Floats, slope: Floats, run: Run) -> _Tangent | None:
-    """One near `W` and a rough `slope`. By Moreau's identity, a proximal step gives an exact pair of them."""
-    size = float(np.linalg.norm(W)) or 1.0
+def _tangent(problem: JointProblem, program: _Program, run: Run) -> _Tangent | None:
+    """One near the solved W and its rough slope: by Moreau's identity, a proximal step is exact in both."""
+    W = program.stacked.value
+    slope = program.link.dual_value
     steepness = max(float(np.linalg.norm(slope)), 1.0)
+    # The unit of W is its own size or, if that is less, the size at which the slope would matter.
+    size = max(float(np.linalg.norm(W)), abs(program.whole.value) / steepness) or 1.0
     scaled = cp.Variable(W.shape)
     penalty, constraints = matrix_terms(problem, size * scaled)
     target = W / size + slope / steepness

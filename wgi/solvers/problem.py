@@ -474,7 +474,8 @@ class JointProblem(Duality):
         Returns
         -------
         float
-            Infinite if no C brings a head, as when all the matrices are the same.
+            Infinite if no C brings a head, as when all the matrices are the same. With covariates the search
+            ends at 10¹² times the value without them.
 
         Raises
         ------

@@ -12,7 +12,7 @@ from wgi.solvers.duality import Duality
 from wgi.solvers.losses import weighted_sum
 
 # With covariates the search doubles C this often, before it concludes that they alone explain the targets.
-_MOST_DOUBLINGS = 60
+_MOST_DOUBLINGS = 40
 
 
 def find_critical_C(problem: Duality) -> float:
@@ -72,5 +72,6 @@ def _best_scores_at_rank_zero(problem: Duality, covariates: Floats | None) -> Fl
         return value, (design.T @ (shares * gradients) / unit + shrinking).ravel()
 
     start = np.zeros(len(penalties) * y.shape[1])
-    options = {"ftol": 0.0, "gtol": 1e-12, "maxiter": 2000}
+    # Where the covariates nearly separate the classes, the gradient is tiny long before it is accurate.
+    options = {"ftol": 0.0, "gtol": 0.0, "maxiter": 2000}
     return scores_at(optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x)

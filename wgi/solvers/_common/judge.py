@@ -129,6 +129,8 @@ def _why_constant(run: Run, gap: float) -> str:
                 return f"found that w = 0 is optimal at every C, {same}. {_NO_SIGNAL}"
             if critical >= problem.C:
                 return f"found that w = 0 is optimal, {same}. C is too small: raise it above {critical:.3g}."
+    if not problem.is_plain and gap > _ZERO_GAP:
+        return f"ended at w = 0, {same}. Raise C, or weaken the problem's {' or '.join(problem.terms)}."
     if gap > _ZERO_GAP:
         remedy = f"raise it, balance the classes, or try {_searcher()}"
         return f"ended at w = 0, {same}. C may be too small: {remedy}."

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from wgi.core.bags import Bags
 from wgi.core.errors import InputError
 from wgi.solvers._common.factors import refactored
 from wgi.solvers.lda import solve_lda
@@ -12,15 +11,6 @@ from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import InvalidPointError, Point, Result, UnsupportedProblemError
 
 _LDA_SHRINKAGE = 1e-3
-# In smaller bags no instance is rare enough to vanish from the mean.
-_LEAST_BAG_SIZE = 50
-# A start from second moments costs m³ a bag.
-_MOST_FEATURES = 1024
-
-
-def can_hide_instances(bags: Bags) -> bool:
-    """Whether a start from the second moments is both worth its cost and affordable."""
-    return bags.n_features <= _MOST_FEATURES and bool(np.median(bags.sizes) >= _LEAST_BAG_SIZE)
 
 
 def starting_point(problem: JointProblem, init: Any, rng: np.random.Generator) -> Point:

@@ -172,7 +172,7 @@ def test_a_penalty_on_W_is_solved_to_the_optimum_and_not_to_the_back_ends_word(s
 def test_a_penalty_that_leaves_no_W_is_solved_too():
     problem = JointProblem(*generated(20), n_heads=None, matrix_penalty=lambda W: 100 * cp.sum(cp.abs(W)))
     with pytest.warns(SolverWarning, match="same score.*weaken"):
-        assert solve(problem).converged
+        assert solve(problem, tol=1e-8).converged
 
 
 def test_multistart_keeps_a_history_of_the_best_so_far():

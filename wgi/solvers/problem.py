@@ -491,8 +491,6 @@ class JointProblem(Duality):
             raise UnsupportedProblemError(f"the critical C needs a problem without {' or '.join(extra)}")
         return find_critical_C(self)
 
-    is_redefined = False  # OLD
-
 
 def _least_weights(bags: Bags, r: Floats) -> Floats:
     """Each head's least Aᵀq + c over the instances."""

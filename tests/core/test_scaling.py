@@ -14,12 +14,6 @@ from wgi.methods.named import METHODS
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.fixture(autouse=True)
-def two_inner_folds(monkeypatch):
-    """Halves the time of `auto`, for tests that do not judge its accuracy."""
-    monkeypatch.setattr("wgi.estimators.validation._TUNING_FOLDS", 2)
-
-
 def centred(seed, n=40):
     """Classes that differ in spread, in bags whose means are zero to rounding."""
     bags, y = random_bags(seed, n=n, sizes=(8, 14))
@@ -31,7 +25,9 @@ def test_a_zero_weight_equals_leaving_out(method):
     for seed, spelling in enumerate(["sample_weight", "classify__sample_weight"]):
         bags, y = random_bags(seed, n=20, n_classes=2 + seed)
         weights = np.random.default_rng(seed).uniform(0.5, 2, 20) if seed else np.ones(20)
-        weights[[0, 7]], bags[0], bags[7] = 0, bags[0] + 1e4, bags[7] * 1e4
+        weights[[0, 7]] = 0
+        bags[0] = bags[0] + 1e4
+        bags[7] = bags[7] * 1e4
         kept = [bag for bag, weight in zip(bags, weights, strict=True) if weight]
         model = wgi.make_method(method, class_weight="balanced", robust=bool(seed))
         model.fit(kept, y[weights > 0], sample_weight=weights[weights > 0] if seed else None)
@@ -107,42 +103,6 @@ def test_a_constant_that_float32_blurred_stays_constant(rng):
     assert blurred.std() > 0
     np.testing.assert_allclose(scaler.transform([rows.round(5)])[0].std(axis=0), [0, 1, 1], atol=1e-4)
     assert not scaler.transform([rows.round(5)])[0][:, 0].any()
-
-
-@pytest.mark.parametrize("method", ["vote", "mean-var", "lda", "auto"])
-def test_a_sentinel_is_named_once_and_robust_scaling_survives_it(method):
-    bags, y = generated(60, informative_share=1.0, separation=4)
-    spoiled = [bag.copy() for bag in bags[:40]]
-    spoiled[17][3] = -9999
-    with pytest.warns(UserWarning, match=r"feature \d.*-9999.*bag 17 at instance 3.*robust=True") as caught:
-        wgi.make_method(method).fit(spoiled, y[:40], sample_weight=np.arange(40) != 2)
-    assert len(caught) == 1
-    assert wgi.make_method(method, robust=True).fit(spoiled, y[:40]).score(bags[40:], y[40:]) == 1
-
-
-def test_repeated_sentinels_are_outliers_but_rare_features_are_not(rng):
-    rows = rng.standard_normal((5000, 4))
-    rows[:, 1:] = 0
-    rows[7, 1] = 1e4
-    rows[:2, 2] = (1e-3, 50)
-    rows[::25, 3] = rng.uniform(100, 110, 200)
-    for robust in (False, True):
-        found = wgi.Standardize(robust=robust).fit(rows.reshape(500, 10, 4))
-        np.testing.assert_allclose(found.scale_[1:], rows.std(axis=0)[1:])
-    rows[::100, 0] = -9999
-    with pytest.warns(UserWarning, match="feature 0"):
-        wgi.Standardize().fit(rows.reshape(500, 10, 4))
-
-
-def test_public_data_gets_no_false_alarm(shared):
-    sets = {path.stem: wgi.read(path).bags for path in (shared / "data").glob("*.npz")}
-    corel = sets.pop("corel20")
-    for bags in (wgi.datasets.load_digits().bags, *sets.values()):
-        assert wgi.Standardize().fit(bags).scale_.min() > 0
-    squares = np.square(corel.instances[:, 8] - corel.instances[:, 8].mean())
-    assert squares.max() > 0.8 * squares.sum()
-    with pytest.warns(UserWarning, match="feature 8"):
-        wgi.Standardize().fit(corel)
 
 
 def test_robust_scaling_streams(tmp_path, rng):

@@ -113,6 +113,16 @@ def test_where_no_bag_is_full_the_sense_of_a_mask_must_show(read_npz):
     assert read_npz("mask=1", X=NOISY[SHORT], mask=inverted) == right
 
 
+def test_a_value_for_the_padding_does_not_put_a_mask_aside(read_npz):
+    assert read_npz(0, X=NOISY, attention_mask=MASK) == as_lists(BAGS)
+
+
+def test_a_mask_beside_flattened_bags_stops(read_npz):
+    with pytest.raises(ValueError, match="'attention_mask' marks padding"):
+        read_npz(X=np.vstack(NOISY), lengths=np.full(8, 6), attention_mask=MASK)
+    assert read_npz(X=np.vstack(BAGS), lengths=SIZES, attention_mask=MASK) == as_lists(BAGS)
+
+
 def test_marks_that_disagree_stop_until_one_is_named(read_npz):
     arrays = {"X": NOISY, "attention_mask": np.ones_like(MASK), "lengths": SIZES}
     with pytest.raises(ValueError, match=r"'attention_mask' and 'lengths' disagree.* bag 0.*--padding"):
@@ -135,6 +145,7 @@ def test_another_array_that_may_mark_padding_stops_until_it_is_named(read_npz, n
 
 def test_arrays_that_mark_something_else_are_left_alone(read_npz, rng):
     others = {"ages": SIZES + 40, "fold": SIZES, "mask": Y, "tumour_mask": rng.random((8, 6)) < 0.5}
+    others |= {"tumour_size": SIZES - 1, "input_ids": MASK * 101}
     assert read_npz(X=NOISY, n_frames=np.full(8, 6), **others) == NOISY.tolist()
 
 
@@ -204,7 +215,11 @@ def test_empty_rows_that_are_data_are_instances(rng):
     paths = rng.standard_normal((20, 9, 3)).cumsum(axis=1)
     sentences = rng.standard_normal((20, 9, 3))
     sentences[:15, -1] = sentences[0, -1]
+    plateau = rng.standard_normal((20, 30, 1))
+    plateau[0, 10:] = 0.5
     for bags in (
+        plateau,
+        plateau[:1],
         np.pad(images, [(0, 0), (2, 2), (2, 2)]),
         paths - paths[:, :1],
         sentences,
@@ -228,7 +243,7 @@ def test_a_file_of_one_bag_is_cut_by_its_mark(tmp_path, key):
 
 def test_a_slides_annotation_is_not_taken_for_padding(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
-        file.update(features=NOISY[0], mask=[0, 1, 0, 1, 1, 0])
+        file.update(features=NOISY[0], mask=[0, 1, 0, 1, 1, 0], patch_size=4, tissue_mask=np.eye(5))
     with pytest.raises(ValueError, match="'mask' marks scattered rows"):
         wgi.read(tmp_path)
     assert wgi.read(tmp_path, instance_label_column="mask").bags.n_instances == 6

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import wgi
-from wgi.io import stream
 from wgi.io.formats import shards
 from wgi.io.options import Options
 from wgi.io.reading import open_source

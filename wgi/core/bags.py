@@ -18,7 +18,8 @@ from wgi.core.filler import NO_PADDING, refuse_filler, runs_of
 from wgi.core.padding import instance_mask
 from wgi.core.types import Array, Floats, Ints
 
-_BLOCK_VALUES = 1 << 18
+# Numbers in a block that is only checked or copied.
+BLOCK_VALUES = 1 << 20
 # Bags of more numbers than this are faster to copy one by one than row by row.
 _LONG_BAG_VALUES = 1 << 14
 # A transformed copy of up to this many numbers is made at once; a larger one is never held whole.
@@ -212,9 +213,9 @@ class Bags:
         """`instances`, in the type in which they are stored."""
         return self.instances
 
-    def _blocks(self, n_values: int | None = None) -> Iterator[tuple[int, Bags]]:
+    def _blocks(self, n_values: int = BLOCK_VALUES) -> Iterator[tuple[int, Bags]]:
         """Runs of bags that hold about `n_values` numbers, each with the position of its first."""
-        step = max(1, (n_values or _BLOCK_VALUES) // self.n_features)
+        step = max(1, n_values // self.n_features)
         for start, stop in pairwise(cuts_of(self.offsets, step).tolist()):
             yield start, self[start:stop]
 
@@ -285,18 +286,22 @@ class LazyBags(Bags):
         """All of these bags at once, in float64."""
         raise NotImplementedError
 
+    @property
+    def widest(self) -> int:
+        """The most features that an instance has at any step of `gather`."""
+        return self.n_features
+
     def _loaded(self) -> Bags:
-        n_values = self.n_instances * self.n_features
-        if n_values <= EAGER_VALUES or len(self) == 1:
+        if self.n_instances * self.widest <= EAGER_VALUES or len(self) == 1:
             return self.gather()
         require_memory(
-            n_values,
+            self.n_instances * self.n_features,
             f"Holding {self.n_instances:,} instances of {self.n_features:,} features",
             "Every named method but vote, joint and convex streams them instead.",
         )
         instances = np.empty((self.n_instances, self.n_features))
-        for start, block in self._blocks():
-            instances[self.offsets[start] : self.offsets[start + len(block)]] = block.instances
+        for start, stop in pairwise(cuts_of(self.offsets, max(1, BLOCK_VALUES // self.widest)).tolist()):
+            instances[self.offsets[start] : self.offsets[stop]] = self[start:stop].instances
         return unchecked_bags(instances, self.offsets)
 
 

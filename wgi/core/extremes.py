@@ -29,6 +29,8 @@ _GAP = 10.0
 _HEAVIEST_TAIL = 10.0
 # A larger value cannot be squared, and is refused where it is used.
 _LARGEST = 1e150
+# A feature that varies by less than this share of its value is a constant with rounding errors.
+_ROUNDING = 1e-5
 _FEWEST_ROWS = 32
 _SORTED_ROWS = 256
 # Far values go with the targets if at least this many bags have one, and chance is this many deviations away.
@@ -79,14 +81,16 @@ def fences_of(bags: Bags, sample: Floats, ends: Floats, y: Array | None) -> Floa
         return None
     rows = sample[:: max(1, len(sample) // _SORTED_ROWS)].copy()
     is_coded = _is_code(ends).any(axis=0)
-    if is_coded.any():
-        coded = rows[:, is_coded]
-        rows[:, is_coded] = np.where(_is_code(coded), np.median(coded, axis=0), coded)
+    for j in np.flatnonzero(is_coded):
+        is_code = _is_code(rows[:, j])
+        if is_code.mean() < 0.5:
+            rows[is_code, j] = np.median(rows[~is_code, j])
     rows.sort(axis=0)
     places = np.round(np.array([0.05, 0.25, 0.5, 0.75, 0.95]) * (len(rows) - 1)).astype(int)
     bottom, first_quartile, median, third_quartile, top = rows[places]
     # The rare values of a sparse feature are its content, however far apart they lie.
-    width = np.where(first_quartile < third_quartile, top - bottom, np.inf)
+    varies = (first_quartile < third_quartile) & (top - bottom > _ROUNDING * np.abs(median))
+    width = np.where(varies, top - bottom, np.inf)
     low, high = ends.copy()
     suspects = np.flatnonzero(is_coded | (high > top + _GAP * width) | (low < bottom - _GAP * width))
     if len(suspects):

@@ -29,6 +29,8 @@ _DENSE_CHANCE = 0.1
 _SPARSE_CHANCE = 1e-5
 # Sparse data may be empty at both ends, as images are. Their padding is this many times longer at one.
 _ONE_SIDED = 3
+# Where a few bags may well end in a plateau, at least this share must do so.
+_PADDED_SHARE = 0.25
 
 
 class FillerRows(NamedTuple):
@@ -66,9 +68,10 @@ def refuse_filler(bags: Bags, option: str) -> None:
     if sizes.max() < 2 or len(np.unique(sizes)) > max(1, len(bags) / _SMALLEST_BATCH):
         return
     for filler in _candidates(bags):
-        side, runs = _padded_side(bags, filler)
-        if not runs.any():
+        padded = _padded_side(bags, filler)
+        if padded is None:
             continue
+        side, runs = padded
         found = f"{np.count_nonzero(runs):,} of {len(bags):,} bags {side}"
         keep = f"If they are instances, use {option.format(NO_PADDING, repr(NO_PADDING))}"
         if (filler != filler[0]).any():
@@ -109,8 +112,8 @@ def _end_rows(bags: Bags, chosen: Ints) -> Array:
     return bags._rows()[np.array([[last, last - 1], [first, first + 1]])]
 
 
-def _padded_side(bags: Bags, filler: Array) -> tuple[str, Ints]:
-    """In words, the end at which `filler` is padding; and each bag's rows of it there, or else zeros."""
+def _padded_side(bags: Bags, filler: Array) -> tuple[str, Ints] | None:
+    """In words, the end at which `filler` is padding, and each bag's rows of it there; None if it is not."""
     matches = []
     are_whole = True
     for _, block in bags._blocks():
@@ -118,30 +121,32 @@ def _padded_side(bags: Bags, filler: Array) -> tuple[str, Ints]:
         matches.append(np.count_nonzero(rows == filler, axis=1))
         are_whole = are_whole and not (rows % 1).any()
     shares = np.concatenate(matches) / bags.n_features
-    runs = FillerRows.of(shares == 1, bags.offsets)
-    none = ("", np.zeros(len(bags), np.int64))
     has_one_size = not np.ptp(bags.sizes)
-    is_constant = (filler == filler[0]).all()
-    if (shares == 1).all() or not (is_constant or (has_one_size and not are_whole)):
-        return none
+    # A plateau of one series, or a row of several values, is filler only where other bags have it too.
+    is_plain = (filler == filler[0]).all() and (bags.n_features > 1 or filler[0] == 0)
+    is_a_token = are_whole and (filler != filler[0]).any()
+    if (shares == 1).all() or is_a_token or not (is_plain or has_one_size):
+        return None
     are_counts = are_whole or bags.n_features == 1
     is_sparse = are_counts or shares[shares < 1].mean() > _SPARSE_SHARE
-    least_chance = _DENSE_CHANCE if has_one_size and is_constant and not is_sparse else _SPARSE_CHANCE
+    least_chance = _DENSE_CHANCE if has_one_size and is_plain and not is_sparse else _SPARSE_CHANCE
+    fewest_bags = _PADDED_SHARE * len(bags) if are_counts or not is_plain else 1
+    runs = FillerRows.of(shares == 1, bags.offsets)
+    sides = [("end in", runs.end, runs.start)]
     # A series of counts often begins with zeros.
-    sides = {"end in": (runs.end, runs.start)} | (
-        {} if are_counts else {"begin with": (runs.start, runs.end)}
-    )
-    for side, (own, opposite) in sides.items():
-        # One such row may be an origin, or a token that ends a sentence.
-        may_be_a_mark = not (has_one_size and is_constant) or (len(bags) > 1 and own.all())
-        n_rows = (own - np.sign(own)).sum() if may_be_a_mark else own.sum()
-        if n_rows < 2 or n_rows <= runs.inside.sum() or (is_sparse and n_rows <= _ONE_SIDED * opposite.sum()):
-            continue
-        if not is_constant and np.count_nonzero(own) < max(2, len(bags) / 4):
-            continue
-        if _log_chance(own, own + runs.inside + opposite, bags.sizes) < np.log(least_chance):
+    if not are_counts:
+        sides.append(("begin with", runs.start, runs.end))
+    for side, own, opposite in sides:
+        n_bags = np.count_nonzero(own)
+        # A bag's first such row may be its origin, or the token that ends a sentence.
+        may_be_a_mark = not (has_one_size and is_plain) or n_bags == len(bags) > 1
+        n_rows = own.sum() - n_bags if may_be_a_mark else own.sum()
+        is_common = n_bags >= fewest_bags and (is_plain or n_bags > 1) and n_rows > max(1, runs.inside.sum())
+        is_one_sided = not is_sparse or n_rows > _ONE_SIDED * opposite.sum()
+        log_chance = _log_chance(own, own + runs.inside + opposite, bags.sizes)
+        if is_common and is_one_sided and log_chance < np.log(least_chance):
             return side, own
-    return none
+    return None
 
 
 def _log_chance(runs: Ints, counts: Ints, sizes: Ints) -> float:

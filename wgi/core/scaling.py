@@ -1,7 +1,6 @@
 """The spread of the instances, in mergeable passes, and what is judged against it.
 
 - A weight of k counts a bag's instances k times, so 0 leaves them out.
-- An outlier lies far outside the central range of its feature.
 - Noise is a pooled statistic that differs between bags by no more than rounding the instances moves it,
   or a feature that varies only in its last digit.
 """
@@ -34,9 +33,8 @@ SAMPLED_ROWS = 2048
 # The central range leaves out this fraction at each end. It takes some distinct values to tell one.
 _TAIL = 0.05
 _FEWEST_DISTINCT = 8
-# In widths of the central range beyond its ends: where robust scaling clips, and where outliers begin.
+# Robust scaling clips this many widths of the central range beyond its ends.
 _CLIPPED_BEYOND = 0.5
-_OUTLYING_BEYOND = 30.0
 _SAMPLED_BAGS = 32
 _SAMPLED_VALUES = 1 << 18
 # The rounding step, in units of the spread within bags. No data is trusted beyond about six digits,
@@ -103,13 +101,6 @@ def _block_spread(block: Bags, weights: Floats | None = None) -> Spread:
     return Spread.of(block.instances, None if weights is None else np.repeat(weights, block.sizes))
 
 
-class Outlier(NamedTuple):
-    bag: int
-    instance: int
-    feature: int
-    value: float
-
-
 @dataclass(frozen=True)
 class Survey:
     """From one pass: the instances' spread, a random sample of them, and the `ends` of each feature."""
@@ -120,7 +111,7 @@ class Survey:
 
     @staticmethod
     def of(bags: Bags, weights: Floats) -> Survey:
-        weights, bags = without_weightless(weights, bags)
+        """The `weights` must be positive."""
         n_rows = min(bags.n_instances, SAMPLED_ROWS)
         rows = np.sort(np.random.default_rng(0).choice(bags.n_instances, n_rows, replace=False))
         by_bag = np.column_stack([weights, bags.offsets[:-1]])
@@ -142,33 +133,15 @@ class Survey:
             is_noise[is_noise] = (values == values.astype(np.float32)).all(axis=0) & (values % 1).any(axis=0)
         if not robust and not is_noise.any():
             return None
-        return np.where(
-            is_noise, mean, _limits(self.sample, _CLIPPED_BEYOND) if robust else [[-np.inf], [np.inf]]
-        )
-
-    def outlier(self, bags: Bags, weights: Floats) -> Outlier | None:
-        """The farthest value, if it is an outlier in a feature whose outliers hold most of its variance."""
-        variances = self.spread.squares / self.spread.count
-        # Outliers raise a variance to twice the squared mean deviation or more. Only those are sorted.
-        deviations = np.abs(self.sample - self.sample.mean(axis=0)).mean(axis=0)
-        features = np.flatnonzero(variances > 1.8 * deviations**2)
-        sample = self.sample[:, features]
-        low, high = _limits(sample, _OUTLYING_BEYOND)
-        usual = sample.var(axis=0, where=(low <= sample) & (sample <= high))
-        suspect = (variances[features] > 2 * usual) & (high < np.inf)
-        if not suspect.any():
-            return None
-        features = features[suspect]
-        low = low[suspect]
-        high = high[suspect]
-        _, bags, places = without_weightless(weights, bags, np.arange(len(bags)))
-        on_block = partial(_farthest, features, (high + low) / 2, (high - low) / 2)
-        distance, farthest = accumulate(on_block, max, bags, by_bag=places)
-        return farthest if distance > 1 else None
+        limits = _robust_limits(self.sample) if robust else [[-np.inf], [np.inf]]
+        return np.where(is_noise, mean, limits)
 
 
 class Scaling(NamedTuple):
-    """What standardising learns: the `spread` of the instances that `fences` and `limits` let through."""
+    """What standardising learns: the `spread` of the instances that `fences` and `limits` let through.
+
+    Bags without weight count for nothing, nor for whether all `is_within_fences`.
+    """
 
     fences: Floats | None
     limits: Floats | None
@@ -192,7 +165,7 @@ class Scaling(NamedTuple):
             survey = Survey.of(bags, weights)
         limits = survey.clipping(robust)
         spread = survey.spread if limits is None else instance_spread(clipped(bags, limits), weights)
-        return Scaling(fences, limits, spread, bool(is_counted.all() and not is_crossed))
+        return Scaling(fences, limits, spread, not is_crossed)
 
 
 def _rows_of(y: Any, chosen: Array) -> Array | None:
@@ -201,8 +174,8 @@ def _rows_of(y: Any, chosen: Array) -> Array | None:
     return targets[chosen] if targets.ndim in (1, 2) and len(targets) == len(chosen) else None
 
 
-def _limits(sample: Floats, beyond: float) -> Floats:
-    """(2, m): each feature's central range, widened at each end by `beyond` times its width.
+def _robust_limits(sample: Floats) -> Floats:
+    """(2, m): each feature's central range, widened at each end by a part of its width.
 
     The range holds most of the values and most of the distinct values, so that it spans the rare
     values of a sparse feature too.
@@ -216,7 +189,7 @@ def _limits(sample: Floats, beyond: float) -> Floats:
     features = np.arange(len(ordered))
     low = ordered[features, np.minimum(cut, np.argmax(ranks >= distinct_cut, axis=1))]
     high = ordered[features, np.maximum(last - cut, np.argmax(ranks >= top - distinct_cut, axis=1))]
-    margin = np.where(top[:, 0] + 1 >= _FEWEST_DISTINCT, beyond * (high - low), np.inf)
+    margin = np.where(top[:, 0] + 1 >= _FEWEST_DISTINCT, _CLIPPED_BEYOND * (high - low), np.inf)
     return np.array([low - margin, high + margin])
 
 
@@ -224,17 +197,6 @@ def _block_survey(rows: Ints, block: Bags, by_bag: Floats) -> Survey:
     with np.errstate(over="ignore"):
         spread = _block_spread(block, by_bag[:, 0])
     return Survey(spread, rows_in_block(rows, block, by_bag[:, 1]), ends_of(block.instances))
-
-
-def _farthest(
-    features: Ints, centre: Floats, reach: Floats, block: Bags, places: Ints
-) -> tuple[float, Outlier]:
-    distances = np.abs(block.instances[:, features] - centre) / reach
-    row, column = divmod(int(distances.argmax()), len(features))
-    bag = np.searchsorted(block.offsets, row, side="right") - 1
-    feature = int(features[column])
-    found = Outlier(int(places[bag]), int(row - block.offsets[bag]), feature, block.instances[row, feature])
-    return distances[row, column], found
 
 
 def clipped(bags: Bags, limits: Floats | None) -> Bags:

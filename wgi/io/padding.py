@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from wgi.core.bags import trimmed
 from wgi.core.errors import InputError
 from wgi.core.filler import NO_PADDING, refuse_filler, runs_of
 from wgi.core.padding import (
-    MASK_KEYS,
     are_filler,
     checked_lengths,
     checked_mask,
@@ -30,11 +28,14 @@ from wgi.io.roles import kind_of
 # These have 1 for an instance wherever they are used. Libraries differ on the sense of any other mask.
 _ATTENTION_MASKS = ("attention_mask", "attention_masks", "input_mask")
 _PADDING_MASKS = ("padding_mask", "pad_mask", "key_padding_mask", "src_key_padding_mask", "is_pad")
-_MASKS = (*_ATTENTION_MASKS, *MASK_KEYS[1:], *_PADDING_MASKS)
+_PLAIN_MASKS = ("mask", "masks")
+_MASKS = (*_ATTENTION_MASKS, *_PLAIN_MASKS, *_PADDING_MASKS)
 _LENGTHS = ("lengths", "wav_lens", "lens", "seq_lens")
 # An array of such a name is not used unasked, but is an error if its values could mark padding.
+_WHOSE = "((seq|sequence|input|bag|true|real|valid|orig|original|feats?|features?|x|src|tokens?|frames?)_?)?"
 MAY_MARK = re.compile(
-    r"mask|pad|valid|(^|_)(seq)?(len(gth)?|size|count)s?($|_)|^(n|num)($|_)|duration", re.IGNORECASE
+    rf"mask|pad|valid|^({_WHOSE}len(gth)?s?|sizes|bag_sizes?|(n|num)(_?(tokens|frames|instances|patches|steps))?)$",
+    re.IGNORECASE,
 )
 # Below this length, folds or classes numbered from 1 may reach it by chance.
 _TELLING_LENGTH = 12
@@ -49,21 +50,29 @@ class Marked(NamedTuple):
 
 
 def padding_value(options: Options) -> float | None:
-    with suppress(ValueError, TypeError):
-        return float(options.padding)  # type: ignore[arg-type]
-    return None
+    """The number that `options` gives, as the command line does in text."""
+    try:
+        return None if options.padding is None else float(options.padding)
+    except ValueError:
+        return None
 
 
 def marked_rows(cube: Array, keys: Iterable[str], load: Callable[[str], Array], options: Options) -> Marked:
     """The instances of `cube`, by the mask or lengths among the arrays `keys`, or else by its NaNs."""
     keys = list(keys)
-    if options.padding is None:
-        return _by_usual_names(cube, keys, load)
-    if options.padding == NO_PADDING or padding_value(options) is not None:
-        return Marked(instance_mask(cube), [])
     key, _, padded = str(options.padding).partition("=")
-    if key not in keys and options.optional:
-        return _by_usual_names(cube, keys, load)
+    # Another file's option does not overrule this file's own marks.
+    if (
+        options.padding is None
+        or (options.optional and key not in keys)
+        or padding_value(options) is not None
+    ):
+        marked = _by_usual_names(cube, keys, load)
+        if not marked.keys and options.padding is None:
+            _refuse_unused(cube, keys, load)
+        return marked
+    if key == NO_PADDING:
+        return Marked(instance_mask(cube), [])
     if key not in keys or padded not in ("", "0", "1"):
         raise InputError(
             f"{flag('padding')} takes a number, {NO_PADDING!r}, or an array as NAME, NAME=0 or NAME=1, "
@@ -82,15 +91,9 @@ def marked_rows(cube: Array, keys: Iterable[str], load: Callable[[str], Array], 
 
 def _by_usual_names(cube: Array, keys: list[str], load: Callable[[str], Array]) -> Marked:
     masks = {key: load(key) for key in _MASKS if key in keys}
-    # A mask with an entry a bag, or one for each value, marks something else than padding.
-    masks = {
-        key: marks
-        for key, marks in masks.items()
-        if mask_rows(marks, cube.shape) is not None or (marks.ndim == 2 and len(cube) > 1)
-    }
+    masks = {key: marks for key, marks in masks.items() if not _marks_something_else(cube.shape, key, marks)}
     lengths = {key: load(key) for key in _LENGTHS if key in keys}
     if not masks and not lengths:
-        _refuse_unused(cube, keys, load)
         return Marked(instance_mask(cube), [])
     used = [*masks, *lengths]
     first_lengths = next(iter(lengths.values()), None)
@@ -110,6 +113,12 @@ def _by_usual_names(cube: Array, keys: list[str], load: Callable[[str], Array]) 
                 f"name the one that is right with {flag('padding')}"
             )
     return Marked(kept, used)
+
+
+def _marks_something_else(shape: tuple[int, ...], key: str, marks: Array) -> bool:
+    """A plain `mask` may choose bags, mark missing values, or be a picture of a slide's tissue."""
+    is_batch_mask = marks.ndim == 2 and shape[0] > 1
+    return key in _PLAIN_MASKS and mask_rows(marks, shape) is None and not is_batch_mask
 
 
 def _in_its_sense(cube: Array, key: str, marks: Array, lengths: Array | None) -> Array:
@@ -169,6 +178,19 @@ def _could_mark(shape: tuple[int, ...], key: str, values: Array) -> bool:
     is_zero = marks == 0
     is_one_run = _comes_first(is_zero) or _comes_first(~is_zero)
     return is_one_run and (is_named_so or len(marks) > 1)
+
+
+def refuse_masked_rows(
+    n_rows: int, keys: Iterable[str], load: Callable[[str], Array], options: Options
+) -> None:
+    """For a 2-D array of all instances. A mask with an entry for each of its rows means that it is padded."""
+    for key in {*_ATTENTION_MASKS, *_PADDING_MASKS}.intersection(keys):
+        marks = load(key)
+        if options.padding is None and marks.size == n_rows and len(np.unique(marks)) > 1:
+            raise InputError(
+                f"{key!r} marks padding, which is cut only from the shape (bags, length, features): save it "
+                f"so or, if every row is an instance, give {NO_PADDING!r} as {flag('padding')}"
+            )
 
 
 def unpadded(data: Dataset, options: Options, is_marked: bool) -> Dataset:

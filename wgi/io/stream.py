@@ -7,15 +7,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from wgi.core._engine.limits import require_memory
-from wgi.core.bags import Bags, LazyBags, StoredBags, offsets_of, unchecked_bags
+from wgi.core.bags import BLOCK_VALUES, Bags, LazyBags, StoredBags, offsets_of, unchecked_bags
 from wgi.core.errors import InputError
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import flag
 
 Piece = tuple[Ints, Array]
-
-BLOCK_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from wgi.core._engine.segments import cached_spans
-from wgi.core._engine.sharded import ShardedArray, changed, checksum
+from wgi.core._engine.sharded import ShardedArray
 from wgi.core.bags import EAGER_VALUES, Bags, LazyBags, StoredBags, unchecked_bags
 from wgi.core.types import Array, Floats, Ints
 from wgi.migrations import Versioned
@@ -30,6 +29,11 @@ class MappedBags(Versioned, LazyBags):
         self.as_stored = as_stored
         self.offsets = source.offsets
         self.n_features = n_features
+
+    @property
+    def widest(self) -> int:
+        source = self.source
+        return max(self.n_features, source.widest if isinstance(source, LazyBags) else source.n_features)
 
     def gather(self) -> Bags:
         block = self.source._as_stored() if self.as_stored else self.source.load()
@@ -124,19 +128,3 @@ def is_memory_mapped(bags: Bags) -> bool:
     if isinstance(bags, MappedBags):
         return is_memory_mapped(bags.source)
     return not bags.in_memory and not isinstance(getattr(bags, "storage", None), ShardedArray)
-
-
-def map_checksum(bags: Bags) -> int | None:
-    """A checksum of bags that lie in a memory map; None for others, shards included."""
-    if isinstance(bags, MappedBags):
-        return map_checksum(bags.source)
-    if bags.in_memory or isinstance(getattr(bags, "storage", None), ShardedArray):
-        return None
-    return checksum(block.instances.tobytes() for _, block in bags._blocks())
-
-
-def on_same_maps(checksums: list[tuple[Bags, int | None]], job: Callable[[], Any]) -> Any:
-    """`job()` in a child process, to which joblib sends a memory map as the name of its file."""
-    if any(known is not None and map_checksum(bags) not in (None, known) for bags, known in checksums):
-        raise changed("in a child process: a memory-mapped file")
-    return job()

@@ -23,7 +23,7 @@ from wgi.io.faults import flag, listed, quoted, require_count
 from wgi.io.fields import checked_fields, plain_array
 from wgi.io.groups import offer_ids
 from wgi.io.options import INSTANCE_OPTIONS, Options
-from wgi.io.padding import marked_rows, unpadded
+from wgi.io.padding import marked_rows, refuse_masked_rows, unpadded
 from wgi.io.provenance import ENCODER_KEYS
 from wgi.io.roles import CARRY_MARK, ID_KINDS, Kind, is_among, kind_of
 from wgi.io.stream import require_room
@@ -144,16 +144,22 @@ def read_archive(members: Members, path: Path, options: Options, kind: str) -> D
     if data.label_names and "label_names" in archive.members:
         data = replace(data, label_names=archive.names("label_names"))
     data = _with_groups(data, spare, options)
-    ids = {key: spare.peek(key) for key in spare.members if _is_id(key) and key not in spare.used}
+    ids = _spare_ids(spare, data.bags)
     roles = {"format": kind} | data.roles
     if unused := [key for key in members if key not in archive.used and key not in ids]:
         roles["dropped"] = f"arrays {listed(unused)}"
-    columns = {key: values.ravel() if values.shape[1:] == (1,) else values for key, values in ids.items()}
-    return offer_ids(replace(data, roles=roles), columns, "array {}")
+    return offer_ids(replace(data, roles=roles), ids, "array {}")
 
 
-def _is_id(key: str) -> bool:
-    return kind_of(key) in ID_KINDS
+def _spare_ids(spare: Archive, bags: Bags) -> dict[str, Array]:
+    """The unused arrays that are named as ids, and have an entry a bag or an entry an instance."""
+    ids = {}
+    for key in spare.members:
+        if key not in spare.used and kind_of(key) in ID_KINDS:
+            values = spare.peek(key)
+            if values.size in (len(bags), bags.n_instances) and values.squeeze().ndim <= 1:
+                ids[key] = values.ravel()
+    return ids
 
 
 def _without(members: Members, dropped: Collection[str | int]) -> Members:
@@ -205,6 +211,7 @@ def _whole(
             if instances.shape[:1] != (offsets[-1],):
                 raise InputError(f"lengths add up to {offsets[-1]}, but {key} has shape {instances.shape}")
         data = Dataset(Bags.from_offsets(instances, offsets))
+        refuse_masked_rows(len(instances), archive.members, archive.peek, options)
     labels = _checked_labels(arrays.pop("labels", None), len(data.bags))
     words = {"bag": cuts, "label": keys["labels"], "split": keys["split"]}
     roles = {word: f"array {quoted(key)}" for word, key in words.items() if key}

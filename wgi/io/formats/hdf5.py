@@ -85,15 +85,17 @@ def arrays_in(file: Any, *keys: str) -> dict[str, Any]:
     return {name: item for name, item in items.items() if getattr(item, "shape", None) is not None}
 
 
-def _archive_of(file: Any, items: dict[str, Any], key: str, path: Path) -> Archive:
+def _archive_of(file: Any, items: dict[str, Any], key: str, path: Path, options: Options) -> Archive:
     """The `items` of an open file, and the attributes that it and its features under `key` have."""
     attributes = ChainMap(file.get(key, file).attrs, file.attrs)
-    members = {name: partial(_attribute, attributes, name) for name in attributes if _is_a_fact(name)}
+    members = {
+        name: partial(_attribute, attributes, name) for name in attributes if _is_a_fact(name, options)
+    }
     return Archive(members | {name: partial(_values, item, path) for name, item in items.items()}, path)
 
 
-def _is_a_fact(name: str) -> bool:
-    return name in ENCODER_KEYS or kind_of(name) in (Kind.PERSON, Kind.GROUP)
+def _is_a_fact(name: str, options: Options) -> bool:
+    return name in (*ENCODER_KEYS, options.group_column) or kind_of(name) in (Kind.PERSON, Kind.GROUP)
 
 
 def _attribute(attributes: Any, name: str) -> Array:
@@ -132,7 +134,7 @@ def open_h5_of_bags(path: Path, options: Options) -> Stream | Dataset | None:
         shapes = {name: item.shape for name, item in items.items()}
         keys = [options.features_key] if options.features_key else [*FEATURE_KEYS, *TRAINING_KEYS]
         for key in filter(shapes.__contains__, keys):
-            archive = _archive_of(file, items, key, path)
+            archive = _archive_of(file, items, key, path, options)
             shape = shapes[key]
             if holds_several_bags(archive, shape) or key in TRAINING_KEYS:
                 return read_archive(archive.members, path, options, "HDF5")
@@ -144,7 +146,7 @@ def open_h5_of_bags(path: Path, options: Options) -> Stream | Dataset | None:
 
 
 def _array_a_bag(path: Path, shapes: dict[str, tuple[int, ...]], options: Options) -> Stream:
-    options.allow_only("a file with an array a bag")
+    options.allow_only("a file with an array a bag", "group_column", "drop_columns")
     first = next(iter(shapes))
     if odd := [name for name, shape in shapes.items() if len(shape) != 2 or shape[1:] != shapes[first][1:]]:
         raise InputError(
@@ -158,7 +160,7 @@ def _array_a_bag(path: Path, shapes: dict[str, tuple[int, ...]], options: Option
             for number, name in enumerate(shapes):
                 with naming(f"{path}, array {name!r}"), decoding("an HDF5 file"):
                     bag = check_bag(file[name][()])
-                    facts.add(_archive_of(file, {}, name, path), quoted(name))
+                    facts.add(_archive_of(file, {}, name, path, options), quoted(name))
                 yield np.full(len(bag), number), bag
 
     def describe(bags: Bags) -> Dataset:
@@ -207,7 +209,7 @@ class _Slides:
             if place.shape[:1] == (0,) and may_be_empty:
                 return
             others = {name: item for name, item in items.items() if name != place.key}
-            archive = _archive_of(file, others, self._key, path)
+            archive = _archive_of(file, others, self._key, path, self._options)
             marked = one_bag(place.load(path), archive, self._options)
             self._refuse_annotation(marked)
             self._facts.add(archive, f"{path.parent.name}/{path.name}", marked)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wgi.core._engine.sharded import ShardedArray, fingerprint_of, releasing_maps, stamp_of
-from wgi.core.bags import StoredBags, checked_offsets, offsets_of
+from wgi.core.bags import BLOCK_VALUES, StoredBags, checked_offsets, offsets_of
 from wgi.core.errors import InputError
 from wgi.core.labels import TASKS
 from wgi.core.targets import Targets
@@ -25,7 +25,7 @@ from wgi.io.faults import counted, decoding, naming
 from wgi.io.fields import checked_fields
 from wgi.io.formats.archive import BAG_FIELDS, bag_arrays, side_arrays, with_side_arrays
 from wgi.io.formats.arrays import load_npy
-from wgi.io.stream import BLOCK_VALUES, Piece, Stream, as_type, pieces_of, sorted_by_bag
+from wgi.io.stream import Piece, Stream, as_type, pieces_of, sorted_by_bag
 from wgi.io.tables.cells import check_bag
 
 MANIFEST = "manifest.json"

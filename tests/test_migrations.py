@@ -136,7 +136,8 @@ def test_pickled_bags_that_are_transformed_on_use_are_whole(release):
         np.testing.assert_allclose(pickle.loads(stored).bags.instances, instances, atol=1e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("release", RELEASES)
+# The first release's pipelines are scikit-learn's own, so no migration reaches them.
+@pytest.mark.parametrize("release", RELEASES[1:])
 def test_a_pickle_of_a_loaded_model_matches_features_by_name(release):
     bags = np.array(EXPECTED[release]["new_bags"])
     swapped = wgi.Dataset(bags[:, :, ::-1], feature_names=["x1", "x0"]).bags

@@ -146,6 +146,7 @@ _RELEASED_DEFAULTS: dict[str, State] = {
 # Fitted attributes that came after a class's first release, with the values that leave its scores alone.
 _LATER_FITTED: dict[str, State] = {
     "AutoClassifier": {"task_": "classification", "mixing_": None, "reduce_": None},
+    "AutoRegressor": {"mixing_": None, "reduce_": None},
     "BiasedClassifier": {"task_": "classification"},
     "GaussianIntegrator": {"noise_": None},
     "InstanceVoting": {"task_": "classification"},

@@ -45,7 +45,7 @@ def rewritten(source, target, change):
 def test_a_loaded_model_predicts_identically(method, params, tmp_path):
     bags, codes = generated(45, n_classes=3)
     model = wgi.make_method(method, **params).fit(bags, np.array(["007", "7", "=é"], dtype=object)[codes])
-    wgi.save(model, tmp_path / "model", feature_names="abcd")
+    wgi.save(model, tmp_path / "model")
     loaded = wgi.load(tmp_path / "model")
     np.testing.assert_array_equal(loaded.decision_function(bags), model.decision_function(bags))
     np.testing.assert_array_equal(loaded.predict(bags), model.predict(bags))
@@ -88,6 +88,16 @@ def test_stored_models_of_version_4_still_open(name):
     np.testing.assert_allclose(class_scores(model, expected["bags"]), expected[name], atol=1e-8)
     assert (task_of(model), model.feature_names_) == (task, ["x0", "x1"])
     assert model[-1].w_.any() if kind == "weighted" else model.metric == "balanced_accuracy"
+
+
+def test_a_loaded_model_matches_features_to_the_names_that_were_saved(tmp_path):
+    bags, y = generated()
+    arrays = list(bags)
+    model = wgi.make_method("mean").fit(arrays, y)
+    wgi.save(model, tmp_path / "model", feature_names=list("abcd"))
+    swapped = wgi.Dataset([bag[:, ::-1] for bag in arrays], feature_names=list("dcba")).bags
+    scores = wgi.load(tmp_path / "model").decision_function(swapped)
+    np.testing.assert_allclose(scores, model.decision_function(arrays))
 
 
 def test_a_file_holds_every_parameter(tmp_path):

@@ -1,3 +1,4 @@
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
@@ -40,3 +41,18 @@ def without_children(monkeypatch):
 def without_pictures(monkeypatch):
     """A report's figures are made but not rendered, which is most of their cost."""
     monkeypatch.setattr("wgi.experiments.report_parts.save_figure", lambda figure, path, **_: path.touch())
+
+
+@pytest.fixture
+def race(tmp_path, monkeypatch, recwarn, without_children, without_pictures):
+    """`wgi.benchmark` in an empty folder, by default on 30 bags of 3 features."""
+    import wgi
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+    def run(solvers, data=None, **options):
+        data = wgi.datasets.make_bags(30, n_features=3) if data is None else data
+        return wgi.benchmark([data], solvers, **{"repeats": 1, "draw": False} | options)
+
+    return run

@@ -13,11 +13,35 @@ def test_bench_prints_a_row_for_each_run(cli, without_children):
     ]
 
 
+def test_a_sweep_prints_its_winners_and_slopes(cli, without_children):
+    sweep = "bench synthetic[n_bags=[20,40],n_features=3] --problem lda --repeats 1"
+    lines = cli(f"{sweep} --x n_bags").out.splitlines()
+    assert any(line.startswith("Geometric mean") and "*" in line for line in lines)
+    assert lines[-1].split()[:2] == ["lobpcg", "n_bags"] and lines[-1].endswith("2/2")
+    rows = json.loads(cli(f"{sweep} --solver eigh --json").out)
+    assert [(row["n_bags"], row["n_features"]) for row in rows] == [(20, 3), (40, 3)]
+    assert all(row["seconds_to_threshold"] == row["seconds"] and row["cpu_seconds"] >= 0 for row in rows)
+
+
+def test_a_users_own_table_is_replaced_only_by_force(cli, tmp_path, without_children, without_pictures):
+    (tmp_path / "table.tex").write_text("mine")
+    line = "bench synthetic --problem lda --solver eigh --repeats 1 --out ."
+    assert "--force" in cli(line).err and (tmp_path / "table.tex").read_text() == "mine"
+    assert cli(f"{line} --force").status == 0 and cli(line).status == 0
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("bench synthetic --solver mine.py:solve", "mine.py"),
         ("bench synthetic --solver alternating:magic", "no solver 'magic'"),
+        ("bench synthetic --solver lagrangian --baseline mine", "baseline must be one of"),
+        ("bench synthetic --solver eigh", "add --problem lda"),
+        ("bench synthetic --problem lda --solver lagrangian", "cannot solve the LDA ratio"),
+        ("bench synthetic --problem lda -C 2", "has no C"),
+        ("bench synthetic --path 1", "at least 2"),
+        ("bench synthetic[bags=3]", "unexpected keyword argument 'bags'"),
+        ("bench synthetic --init zero", "init must be"),
         ("bench synthetic --heads 0", "heads"),
         ("bench synthetic --solver multistart[steps=2]", "no option 'steps': it takes n_random, tol"),
         ("bench synthetic --solver alternating[rescale=maybe]", "rescale of alternating must be like True"),

@@ -78,14 +78,9 @@ def compiles_late(problem, run):
 
 
 @pytest.fixture
-def race(tmp_path, monkeypatch, recwarn, without_children, without_pictures):
-    """`wgi.benchmark` on small data, in a folder that holds mine.py."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
+def race(race):
     Path("mine.py").write_text(MINE)
-    return lambda solvers, data=DATA, **options: wgi.benchmark(
-        data, solvers, **{"repeats": 1, "draw": False} | options
-    )
+    return race
 
 
 def bench_table(rows):
@@ -110,17 +105,19 @@ def one_child(runner, monkeypatch):
 
 def test_rows_cover_the_grid_and_carry_their_environment(tmp_path, one_child):
     (tmp_path / "mine.py").write_text(MINE)
-    solvers = ["alternating:native", "lagrangian", f"{tmp_path / 'mine.py'}:compiles_late"]
-    rows = wgi.benchmark(DATA, solvers, C=[1, 10], seeds=2, repeats=2, out=tmp_path, draw=False)
+    solvers = ["alternating:native", "lagrangian", f"{tmp_path / 'mine.py'}:compiles_late", "nuclear:scs"]
+    rows = wgi.benchmark(DATA, solvers, C=[1, 10], repeats=2, out=tmp_path, draw=False)
     ours = rows[rows["solver"].isin(solvers[:2])]
-    assert len(ours) == 8 and set(ours["status"]) == {"converged"} and set(rows["repeats"]) == {2}
+    assert len(ours) == 4 and set(ours["status"]) == {"converged"} and set(rows["repeats"]) == {2}
     assert rows["objective"][0] == pytest.approx(solve(JointProblem(BAGS, DATA.labels)).objective)
     first = json.loads((tmp_path / "runs.jsonl").read_text().splitlines()[0])
     assert first["versions"]["wgi"] == wgi.__version__ and first["threads"] == 1 and "blas" in first
     assert first["format"] == 4
+    # SCS brings a BLAS of its own, which must not set its rows apart.
+    assert rows["blas"].nunique() == 1 and rows["solver"].iloc[-1] == "nuclear:scs"
     # It compiles after its warm-up.
     w, r, b = JointProblem(BAGS, DATA.labels).initial_point()
-    assert rows["objective"][4] == pytest.approx(literal_objective(BAGS, DATA.labels, 1, w, r, b + 2))
+    assert rows["objective"][2] == pytest.approx(literal_objective(BAGS, DATA.labels, 1, w, r, b + 2))
 
 
 def test_time_spent_recording_does_not_get_a_solver_killed(one_child):

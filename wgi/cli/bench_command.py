@@ -17,10 +17,10 @@ from wgi.cli.experiment_support import (
     Width,
     draw,
     look_of,
-    run_experiment,
 )
 from wgi.cli.options import Force, Json, ReadOptions, Scheduler, SharedGroups
-from wgi.cli.output import note, print_json, print_table, show
+from wgi.cli.output import note, print_json, print_table, progress_bar, show
+from wgi.core.errors import InputError
 
 Threshold = Annotated[
     float | None,
@@ -109,13 +109,36 @@ def bench(
     from wgi.experiments.bench.data import is_generated
     from wgi.experiments.bench.report import LONG_COLUMNS, check_folder
 
-    given = dict(locals())
-    look = look_of(given, out)
+    look = look_of(locals(), out)
+    _check_baseline(baseline, solver)
     files = [source for source in data or [] if not is_generated(source)]
     check_folder(out, options.input_files(reading, *files), force=force)
     datasets = [wgi.read(source, **reading) if source in files else source for source in data or []]
-    given |= {"datasets": datasets or None, "solvers": solver, "problems": problem, "C": costs}
-    rows = run_experiment(wgi.benchmark, "Racing solvers", given)
+    with progress_bar("Racing solvers") as progress:
+        rows = wgi.benchmark(
+            datasets or None,
+            solver,
+            problems=problem,
+            C=costs,
+            heads=heads,
+            path=path,
+            raw=raw,
+            threshold=threshold,
+            seeds=seeds,
+            repeats=repeats,
+            time_limit=time_limit,
+            tol=tol,
+            max_iter=max_iter,
+            init=init,
+            holdout=holdout,
+            shared_groups=shared_groups,
+            out=out,
+            rerun=rerun,
+            force=force,
+            draw=False,
+            client=scheduler,
+            progress=progress,
+        )
     try:
         if as_json:
             print_json(rows.drop(columns=LONG_COLUMNS).to_dict("records"))
@@ -127,6 +150,16 @@ def bench(
         # A closed or full standard output must not cost the folder.
         if out is not None:
             draw(out, look, threshold=rows["threshold"].iloc[0], baseline=baseline, force=force)
+
+
+def _check_baseline(baseline: str | None, solvers: list[str] | None) -> None:
+    """Fail now, instead of after the race."""
+    from wgi.experiments.bench.entrants import entrants
+
+    if baseline is not None and solvers:
+        names = [name for given in solvers for name, _ in entrants(given)]
+        if baseline not in names:
+            raise InputError(f"the baseline must be one of the solvers: {', '.join(names)}")
 
 
 def _print_tables(measured: Any, look: Any, baseline: str | None) -> None:

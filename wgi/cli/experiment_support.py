@@ -1,14 +1,12 @@
 """What `wgi evaluate`, `wgi bench` and `wgi report` share."""
 
-from collections.abc import Callable
-from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import wgi
-from wgi.cli.output import note, progress_bar
+from wgi.cli.output import note
 from wgi.core.errors import InputError
 
 BRACKETS = "Options go in brackets, where a list sweeps: NAME[key=1,other=[1,2]]."
@@ -29,13 +27,6 @@ Rename = Annotated[
     list[str] | None,
     typer.Option(metavar="'OLD -> NEW'", help="Another name to show in the tables and plots."),
 ]
-
-
-def run_experiment(experiment: Callable[..., Any], title: str, given: dict[str, Any]) -> Any:
-    """Call `experiment` with those of a command's options that it has by the same name. It draws nothing."""
-    with progress_bar(title) as progress:
-        given |= {"client": given["scheduler"], "progress": progress, "draw": False}
-        return experiment(**{name: given[name] for name in signature(experiment).parameters if name in given})
 
 
 def draw(folder: Path, look: Any, **choices: Any) -> None:

@@ -18,7 +18,7 @@ from wgi.core.targets import Targets
 from wgi.core.types import Array
 from wgi.datasets import Dataset, load_digits, make_bags
 from wgi.datasets.builtin import BUILT_IN
-from wgi.estimators.base import decide
+from wgi.estimators.inspection import decide
 from wgi.experiments.evaluate.design import as_dataset
 from wgi.experiments.evaluate.folds import checked_folds, make_folds
 from wgi.experiments.identity import fingerprint

@@ -6,7 +6,7 @@ import pickle
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import machinery, metadata
@@ -62,10 +62,10 @@ class FreshState:
         return {library: _version_of(library) for library in sorted(libraries)} | self._files
 
 
-def unchanged(imports: list[Mapping[str, str | None]]) -> list[bool]:
-    """For each result of `FreshState.imports`, whether it holds still."""
+def with_unchanged_imports(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The rows whose `imports`, from `FreshState.imports`, are still as they were."""
     version_of = cache(_version_of)
-    return [all(version_of(name) == version for name, version in own.items()) for own in imports]
+    return [row for row in rows if all(version_of(name) == then for name, then in row["imports"].items())]
 
 
 def _users_modules(known: set[str]) -> dict[str, ModuleType]:

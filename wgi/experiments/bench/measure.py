@@ -69,10 +69,12 @@ def describe_start(job: Job) -> Row:
         found["threads"] = blas_threads_now()
         return arguments[-1].init
 
-    with FreshState(job.entry).unpickled() as entry, recording_warnings():
+    state = FreshState(job.entry)
+    with state.unpickled() as entry, recording_warnings():
+        entry.entrant.load()
         settings = {"init": loaded(entry.init), "random_state": job.row["seed"]}
         start = next(task_of(job.row, job.data, entry.recipe).solves(stay, settings))
-    return found | {"start_objective": start.objective}
+    return found | {"start_objective": start.objective, "imports": state.imports()}
 
 
 def measure(job: Job) -> Row:

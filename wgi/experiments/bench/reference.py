@@ -36,11 +36,12 @@ def find_reference(job: Job, accuracy: float) -> Row:
     """`reference` has [objective, bound] for each C. The bound is None where none is proved."""
     time_limit = max(job.row["time_limit"], _LEAST_SECONDS)
     settings = {"tol": accuracy, "time_limit": time_limit, "max_iter": _MOST_ITERATIONS}
-    with FreshState(job.entry).unpickled() as entry:
+    state = FreshState(job.entry)
+    with state.unpickled() as entry:
         task = task_of(job.row, job.data, entry.recipe)
         # With a constraint, the bound is that of the problem without it.
         is_tight = not isinstance(task, JointTask) or task.problem.is_plain
         solves = list(task.solves(None, settings))
-    if not all(solved.is_feasible for solved in solves):
-        return {"reference": []}
-    return {"reference": [[solved.objective, solved.bound if is_tight else None] for solved in solves]}
+    reference = [[solved.objective, solved.bound if is_tight else None] for solved in solves]
+    is_feasible = all(solved.is_feasible for solved in solves)
+    return {"reference": reference if is_feasible else [], "imports": state.imports()}

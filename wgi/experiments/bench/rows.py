@@ -11,6 +11,7 @@ from wgi.experiments.bench.problems import RATIO
 from wgi.experiments.bench.worker import Row
 from wgi.experiments.identity import VERSION_MARK, fingerprint
 from wgi.experiments.row_store import FORMAT_VERSION, plain
+from wgi.migrations import race_row
 
 DIVERGED = "diverged"
 
@@ -28,18 +29,6 @@ _NUMBERS += [
 _SHOWN_DIGITS = 6
 # A run has diverged if it ends this many times its starting objective above that.
 _DIVERGENCE = 100
-
-
-def race_row(row: dict[str, Any]) -> dict[str, Any]:
-    """A row of runs.jsonl before version 4. It was not timed from fresh state, and has no reference."""
-    unknown = ["tol", "max_iter", "time_limit", "init", "path", "upper_bound", "cpu_seconds", "peak_mb"]
-    lacking: dict[str, Any] = dict.fromkeys([*unknown, "n_bags", "n_features"])
-    # Versions 1 and 2 have no fingerprints.
-    lacking |= dict.fromkeys(["problem", "data_id", "problem_id", "solver_id", "code"], "")
-    lacking |= {"loss": "hinge", "fresh": False, "raw": False, "maximize": False, "threshold": 0.01}
-    lacking |= {"Cs": [row["C"]], "reference": [], "imports": {}}
-    lacking["start_objective"] = row["history"][0][2] if row["history"] else None
-    return row | {name: value for name, value in lacking.items() if name not in row}
 
 
 def current(stored: list[Row]) -> list[Row]:

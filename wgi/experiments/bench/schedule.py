@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from wgi.core.errors import InputError
-from wgi.experiments.bench.fresh import unchanged
+from wgi.core.errors import InputError, warn
+from wgi.experiments.bench.fresh import with_unchanged_imports
 from wgi.experiments.bench.jobs import Job
+from wgi.experiments.bench.judging import suboptimality
 from wgi.experiments.bench.measure import LOAD_SECONDS, check_loads, describe_start, measure
 from wgi.experiments.bench.reference import (
     REFERENCES,
@@ -29,6 +30,8 @@ from wgi.solvers import Status
 _FIGURES = ("status", "objective", "lower_bound", "upper_bound", "gap", "violation", "seconds", "cpu_seconds")
 _BLANK: Row = dict.fromkeys([*_FIGURES, "peak_mb", "n_iter", "heads_found", "tol_used", "metrics"])
 _BLANK |= {"repeats": 0, "message": "", "history": [], "imports": {}}
+# A reference whose gap is more than this share of the threshold makes it noticeably harder to reach.
+_ROUGH_SHARE = 0.1
 # These may have been the machine's doing, as for want of memory.
 _TRIED_AGAIN = (Status.CRASHED, Status.REFUSED)
 
@@ -68,8 +71,7 @@ def _reusable(path: Path) -> dict[str, Row]:
     try:
         rows = current(finished_rows(path))
         rows = [row for row in rows if row["fresh"] and row["status"] not in _TRIED_AGAIN]
-        verdicts = unchanged([row["imports"] for row in rows])
-        return {row["run"]: row for row, is_unchanged in zip(rows, verdicts, strict=True) if is_unchanged}
+        return {row["run"]: row for row in with_unchanged_imports(rows)}
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged: {type(error).__name__} {error}") from None
 
@@ -97,7 +99,7 @@ def _with_references(jobs: list[Job], path: Path | None, each: Callable[..., Any
     if not jobs:
         return []
     accuracy = accuracy_needed(jobs[0].row["threshold"], [job.row["tol"] for job in jobs])
-    stored = [] if path is None else finished_rows(path)
+    stored = [] if path is None else with_unchanged_imports(finished_rows(path))
     known = {row["key"]: row["reference"] for row in stored if row["accuracy"] <= accuracy}
     convex = {reference_key(job.row): job for job in jobs if has_reference(job.row)}
     missing = [key for key in convex if key not in known]
@@ -106,7 +108,18 @@ def _with_references(jobs: list[Job], path: Path | None, each: Callable[..., Any
         known[missing[place]] = found.get("reference", [])
         if path is not None and "reference" in found:
             append_row(path, {"format": FORMAT_VERSION, "key": missing[place], "accuracy": accuracy} | found)
+    for key, job in convex.items():
+        _warn_if_rough(job.row, known[key])
     return [replace(job, row=job.row | {"reference": known.get(reference_key(job.row), [])}) for job in jobs]
+
+
+def _warn_if_rough(row: Row, reference: list[list[Any]]) -> None:
+    gaps = [suboptimality(found, bound, row["maximize"]) for found, bound in reference if bound is not None]
+    if max(gaps, default=0.0) > _ROUGH_SHARE * row["threshold"]:
+        warn(
+            f"The optimum of {row['data']} at C = {row['C']} is proved only to {max(gaps):.1g}, so a run may "
+            "be nearer to it than the race can show. Raise the threshold or the time limit."
+        )
 
 
 def _reference(job: Job, accuracy: float, worker: Worker) -> Row:

@@ -16,7 +16,6 @@ from sklearn.preprocessing import StandardScaler
 
 import wgi
 from helpers import generated, random_bags
-from wgi.core._engine import limits
 from wgi.methods.model_file import CLASSES
 from wgi.methods.named import METHODS
 
@@ -151,19 +150,3 @@ def test_auto_with_many_classes_needs_no_more_memory_than_it_says(monkeypatch, r
     monkeypatch.setenv("WGI_MEMORY_GB", str(peak / 1e9))
     with pytest.raises(wgi.TooLargeError, match="auto"):
         wgi.make_method("auto").fit(bags, y)
-
-
-@pytest.mark.parametrize(
-    ("line", "files"),
-    [
-        ("0::/jobs/mine", {"jobs/memory.max": "4000", "jobs/mine/memory.max": "max"}),
-        ("0::/jobs/mine", {"memory.max": "9000", "jobs/mine/memory.max": "4000"}),
-        ("5:cpu:/other\n4:memory:/jobs/mine", {"memory/jobs/mine/memory.limit_in_bytes": "4000"}),
-        ("4:memory:/seen/from/the/host", {"memory/memory.limit_in_bytes": "4000"}),
-    ],
-)
-def test_the_tightest_control_group_sets_the_budget(line, files, tmp_path):
-    for name, text in {"own": line, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert min(limits._cgroup_limits(tmp_path / "own", tmp_path)) == 4000

@@ -20,11 +20,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import optimize
+from scipy.special import logit
 from sklearn.base import clone
 
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
-from wgi.estimators.inspection import class_scores
+from wgi.estimators.inspection import class_scores, two_as_one
 from wgi.estimators.routing import fit_with_groups
 from wgi.estimators.training import Training
 from wgi.estimators.validation import Fold
@@ -92,6 +93,12 @@ class HeldOut(NamedTuple):
         )
         return Calibration(float(found.fun / costs.sum()), float(np.exp(found.x)))
 
+    def loss_ratio(self, prior: float) -> float:
+        """Its `calibrated` loss over that of the best constant scores, so about 1 at chance."""
+        constant = constant_scores(self.data.targets, self.data.costs)
+        at_chance = self._replace(scores=np.where(self.is_tested[:, None], constant, np.nan))
+        return self.calibrated(prior).loss / (at_chance.loss(likelihood_loss(self.data.targets)) or 1.0)
+
     def gain_over(self, other: "HeldOut", prior: float) -> float:
         """How much lower its `calibrated` loss is than `other`'s, in standard errors over bags or groups."""
         gains = other._losses(other.calibrated(prior).temperature)
@@ -122,6 +129,15 @@ def held_out_scores(data: Training, folds: Sequence[Fold], paths: Iterable[Path]
 def no_scores(data: Training) -> Floats:
     """The held-out scores where the bags are too few for any fold."""
     return np.full((len(data.targets), data.targets.n_scores), np.nan)
+
+
+def constant_scores(targets: Targets, weights: Floats) -> Floats:
+    """The likeliest scores for a model that cannot tell the bags apart."""
+    if targets.task == "classification":
+        return two_as_one(np.log(np.bincount(targets.values, weights) / weights.sum())[None])[0]
+    if targets.task == "multilabel":
+        return logit((weights @ targets.values + 0.5) / (weights.sum() + 1))
+    return weights @ targets.matrix / weights.sum()
 
 
 def best_on_path(

@@ -1,7 +1,6 @@
 """The problem of unconstrained rank (free heads), with C and the ridge chosen along a regularisation path."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 from wgi.core.checks import check_number
@@ -16,7 +15,7 @@ from wgi.estimators.held_out import (
 )
 from wgi.estimators.parameters import parameters
 from wgi.estimators.training import Training
-from wgi.estimators.validated import Choice, ValidatedModel, Validation, fits_no_closer
+from wgi.estimators.validated import Choice, ValidatedModel, Validation
 from wgi.solvers import JointProblem, Loss, Result, follow_path
 
 # (C, ridge) from the most regularised on, for moments that lie about 1 from their mean. Both the nuclear
@@ -26,8 +25,6 @@ PATH = ((2.0, 2.0), (8.0, 3.0), (32.0, 4.0))
 _SEARCH_TOL = 0.15
 # Less regularisation must lower the held-out loss by this fraction, since it costs time and heads.
 _LEAST_GAIN = 0.01
-# The path is flat until the training loss has fallen by this fraction.
-_FLAT_FRACTION = 0.05
 
 
 @parameters()
@@ -61,7 +58,7 @@ class _TunedJoint(ValidatedModel):
             self._calibrated_loss,
             patience=1,
             least_gain=_LEAST_GAIN,
-            is_flat=partial(fits_no_closer, _FLAT_FRACTION),
+            is_flat=self._is_flat,
             is_trivial=lambda candidate: not candidate.models[0].point.w.any(),
         )
         chosen = validation.problem.replace(**settings[best.place if best else len(settings) // 2])

@@ -14,6 +14,12 @@ from wgi.estimators.training import Training
 from wgi.estimators.validation import Fold, tuning_folds
 from wgi.solvers import JointProblem, Point, Result, solve
 
+# A held-out loss above this fraction of a constant model's is near chance.
+_NEAR_CHANCE = 0.85
+# A path is flat until its training loss has fallen by these fractions: from a useful model, and from chance.
+_USEFUL_FALL = 0.05
+_CHANCE_FALL = 0.6
+
 
 class FoldFit(NamedTuple):
     """A fold's solution at one place on a path, and its total loss on the bags that it was fitted to."""
@@ -45,16 +51,6 @@ class Validation:
                 yield FoldFit(point, training_loss), scores[fold.test]
 
         return held_out_scores(self.data, self.folds, map(scored, self.folds, *by_fold))
-
-
-def fits_no_closer(fraction: float, candidate: HeldOut, best: HeldOut) -> bool:
-    """Whether `candidate` lowers the training loss of `best` by less than this `fraction`.
-
-    Its held-out loss is then no sign of overfitting. The path is flat, and may yet fall.
-    """
-    loss = sum(fit.training_loss for fit in candidate.models)
-    loss_before = sum(fit.training_loss for fit in best.models)
-    return loss > (1 - fraction) * loss_before
 
 
 class Choice(NamedTuple):
@@ -115,3 +111,19 @@ class ValidatedModel(JointModel):
 
     def _calibrated_loss(self, candidate: HeldOut) -> float:
         return candidate.calibrated(self._usual_temperature).loss
+
+    def _is_flat(self, candidate: HeldOut, best: HeldOut) -> bool:
+        """Whether `candidate` fits too much as `best` does for its held-out loss to be a sign of overfitting.
+
+        A path first fits the directions that vary most, such as a level that a bag's features share, and its
+        held-out loss may rise a little before the telling ones enter.
+        """
+        is_near_chance = best.loss_ratio(self._usual_temperature) > _NEAR_CHANCE
+        return fits_no_closer(_CHANCE_FALL if is_near_chance else _USEFUL_FALL, candidate, best)
+
+
+def fits_no_closer(fraction: float, candidate: HeldOut, best: HeldOut) -> bool:
+    """Whether `candidate` lowers the training loss of `best` by less than this `fraction`."""
+    loss = sum(fit.training_loss for fit in candidate.models)
+    loss_before = sum(fit.training_loss for fit in best.models)
+    return loss > (1 - fraction) * loss_before

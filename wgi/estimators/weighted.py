@@ -46,9 +46,8 @@ _SEARCH_TOL = 1e-5
 _FINAL_TOL = 1e-7
 # Twice the strength must lower the held-out loss by this fraction, since it costs time and heads.
 _LEAST_GAIN = 0.003
-# Each path is flat until the training loss has fallen by this fraction. Costs are far quicker to try.
+# Costs are quick to try, so their path counts as flat until the training loss has fallen by this fraction.
 _FLAT_COSTS = 0.5
-_FLAT_STRENGTHS = 0.05
 _SAMPLED_INSTANCES = 4096
 # A direction with less than this fraction of the leading one's variance is rounding.
 _LEAST_VARIANCE = 1e-10
@@ -156,7 +155,7 @@ class _Weighted(ValidatedModel):
         def is_flat(candidate: HeldOut, best: HeldOut) -> bool:
             # Heads enter first in directions that vary most. Past this strength, all have had a turn.
             next_strength = 2.0 ** (candidate.place + 1)
-            return fits_no_closer(_FLAT_STRENGTHS, candidate, best) and next_strength <= condition()
+            return self._is_flat(candidate, best) and next_strength <= condition()
 
         candidates = validation.candidates(path, start.models)
         best, _ = best_on_path(candidates, recorded_loss, patience=1, least_gain=_LEAST_GAIN, is_flat=is_flat)

@@ -21,7 +21,7 @@ from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
 from wgi.estimators import GaussianIntegrator, HalfWhiten, KernelLift, PoolingClassifier
 from wgi.estimators.base import Model, ScoringClassifier, ScoringRegressor, require_moderate
-from wgi.estimators.held_out import SelfValidating
+from wgi.estimators.held_out import SelfValidating, constant_scores
 from wgi.estimators.inspection import class_scores, decide, final_step, seeded, takes_bags, unwrap
 from wgi.estimators.joint_svm import can_hide_instances
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
@@ -31,7 +31,7 @@ from wgi.estimators.pooling import PoolingRegressor, tol_for
 from wgi.estimators.preprocessing import AppendPosition, BagTransformer, Standardize
 from wgi.estimators.training import Training
 from wgi.estimators.tuned_joint import TunedJointRegressor, TunedJointSVM
-from wgi.methods.blending import blend, constant_scores
+from wgi.methods.blending import blend
 from wgi.methods.catalogue import LOG_COV_FEATURES
 
 _KERNEL_CENTRES = 1000

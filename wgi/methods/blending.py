@@ -2,11 +2,10 @@
 
 import numpy as np
 from scipy import optimize
-from scipy.special import logit
 
 from wgi.core.targets import Targets
 from wgi.core.types import Floats
-from wgi.estimators.inspection import two_as_one
+from wgi.estimators.held_out import constant_scores
 from wgi.solvers.pooling import Likelihood
 
 # The penalty on the weights' distance from their mean: what a few dozen bags can say about that.
@@ -17,15 +16,6 @@ _INTERCEPT_RIDGE = 1.0
 _LEAST_TOTAL = 0.05
 # Of standardised numbers. It keeps the blend's loss finite where a part makes no error.
 _LEAST_NOISE = 1e-4
-
-
-def constant_scores(targets: Targets, weights: Floats) -> Floats:
-    """The likeliest scores for a model that cannot tell the bags apart."""
-    if targets.task == "classification":
-        return two_as_one(np.log(np.bincount(targets.values, weights) / weights.sum())[None])[0]
-    if targets.task == "multilabel":
-        return logit((weights @ targets.values + 0.5) / (weights.sum() + 1))
-    return weights @ targets.matrix / weights.sum()
 
 
 def blend(scores: Floats, targets: Targets, weights: Floats) -> tuple[Floats, Floats, Floats]:

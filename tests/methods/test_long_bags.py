@@ -101,12 +101,15 @@ def test_no_method_holds_the_instances_and_each_says_how_far_it_has_come(
     stored, y = too_many_to_hold
     read = []
     rows = wgi.Bags._rows
-    monkeypatch.setattr(wgi.Bags, "_rows", lambda self: read.append(self.n_instances) or rows(self))
+    monkeypatch.setattr(
+        wgi.Bags, "_rows", lambda self: read.append(self.n_instances * self.n_features) or rows(self)
+    )
     # A clock on which every step is slow.
     monkeypatch.setattr(progress, "monotonic", count(step=10).__next__)
     with caplog.at_level(logging.INFO, "wgi"):
         wgi.make_method(method).fit(stored, y).predict(stored)
-    assert sum(read) >= 2 * stored.n_instances and max(read) <= stored.n_instances / 2
+    n_values = stored.n_instances * stored.n_features
+    assert sum(read) >= 2 * n_values and max(read) <= n_values / 2
     assert any(message.endswith("pass 2: 600 of 600 bags") for message in caplog.messages)
 
 

@@ -29,6 +29,7 @@ from wgi.estimators.base import (
 )
 from wgi.estimators.features import input_description
 from wgi.estimators.routing import fit_weighted
+from wgi.migrations import former_names
 
 # One pass of their `partial_fit` gives what `fit` gives. For others, it is one training step of many.
 _STREAMED = (StandardScaler, MinMaxScaler, MaxAbsScaler, IncrementalPCA)
@@ -318,3 +319,7 @@ def _with_position(n_terms: int, block: Bags) -> Floats:
     places = np.arange(block.n_instances) - np.repeat(block.offsets[:-1], sizes)
     angles = np.pi * (places + 0.5) / np.repeat(sizes, sizes)
     return np.hstack([block.instances, np.cos(angles[:, None] * np.arange(1, n_terms + 1))])
+
+
+# Earlier pickles name a function that has moved.
+__getattr__ = former_names(__name__)

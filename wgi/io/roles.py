@@ -77,7 +77,7 @@ _NAMES = {
     ],
 }
 _PATTERNS = {kind: re.compile(re.sub(r"(?<!\[)_", "_?", "|".join(names))) for kind, names in _NAMES.items()}
-# These are clocks only if they never fall.
+# In a table of bags, these are clocks only if they rise within a bag and never fall.
 SHORT_CLOCKS = ("t", "ts", "sec", "secs", "seconds")
 
 # Where no column has a bag's name, the first of these that is present names the bags.
@@ -92,7 +92,7 @@ ID_KINDS = (Kind.PERSON, Kind.BAG, Kind.FILE, Kind.ID)
 @lru_cache(maxsize=1 << 16)
 def kind_of(name: str) -> Kind | None:
     """What a column or an array of this name is, whatever its case and punctuation. None is a feature."""
-    if name.startswith(FEATURE_MARK):
+    if name.startswith(FEATURE_MARK) or not any(map(str.isalpha, name)):
         return None
     if name.startswith(CARRY_MARK):
         return Kind.CARRIED

@@ -149,13 +149,13 @@ def _parse(text: str, lines: pd.RangeIndex, separator: str, table: Table, column
     if separator != table.decimal:
         with suppress(pd.errors.ParserError, pd.errors.EmptyDataError):
             chunk = _read_csv(text, separator, table, columns)
+            filled = lines
             if len(chunk) != len(lines):
                 # pandas has skipped the empty lines.
                 filled = lines[np.fromiter(map(bool, text.split("\n")), dtype=bool, count=len(lines))]
-            else:
-                filled = lines
             if len(chunk) == len(filled) and _has_full_rows(chunk, width):
-                return chunk.set_axis(filled)
+                chunk.index = filled
+                return chunk
 
     rows = dict(full_rows(split_rows(io.StringIO(text), separator, lines.start), width, "line"))
     if not rows:
@@ -171,7 +171,7 @@ def _read_csv(text: str, separator: str, table: Table, columns: Columns) -> pd.D
 
     def read(texts: set[int]) -> pd.DataFrame:
         content = io.BytesIO(text.encode())
-        dtype = dict.fromkeys(texts, object)
+        dtype = dict.fromkeys(texts, object) or None
         return pd.read_csv(content, header=None, dtype=dtype, na_filter=False, low_memory=False, **options)
 
     # The others' type is left open: told to expect floats, pandas reads True as 1.
@@ -186,7 +186,7 @@ def _read_csv(text: str, separator: str, table: Table, columns: Columns) -> pd.D
 
 def _has_full_rows(chunk: pd.DataFrame, width: int) -> bool:
     """pandas pads a short row with empty cells, and a separator at the end of each line adds a column."""
-    if chunk.shape[1] < width or (chunk.iloc[:, width:] != "").any(axis=None):
+    if chunk.shape[1] < width or any((chunk[i] != "").any() for i in range(width, chunk.shape[1])):
         return False
     last = chunk[width - 1]
     return last.dtype.kind in "iuf" or all(str(cell).strip() for cell in last.unique())

@@ -77,12 +77,15 @@ def check_bag(array: Array) -> Array:
 
 def frame_numbers(frame: pd.DataFrame, decimal: str, place: Callable[[int, int], str]) -> Array:
     """All of `frame` as finite numbers, float32 if it is; `place(row, column)` takes its labels."""
+    types = frame.dtypes.to_dict()
     numeric = frame.copy(deep=False)
-    for column in [column for column, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]:
+    for column in [column for column, dtype in types.items() if dtype.kind not in "biuf"]:
         numeric[column] = np.array([as_number(cell, decimal) for cell in frame[column].tolist()], np.float64)
-    plain = all(isinstance(dtype, np.dtype) for dtype in numeric.dtypes)
-    dtype = np.float32 if plain and (numeric.dtypes == np.float32).all() else np.float64
-    values = numeric.to_numpy(dtype) if plain else numeric.to_numpy(np.float64, na_value=np.nan)
+    if all(isinstance(dtype, np.dtype) for dtype in types.values()):
+        is_single = set(types.values()) == {np.dtype(np.float32)}
+        values = numeric.to_numpy(np.float32 if is_single else np.float64)
+    else:
+        values = numeric.to_numpy(np.float64, na_value=np.nan)
     if np.isfinite(values).all():
         return values
     row, column = np.argwhere(~np.isfinite(values))[0]

@@ -159,7 +159,7 @@ class Columns:
         """None if the features have no names, or are only numbered as pandas numbers them."""
         if not self.features:
             aside = listed([self.heading.name(i) for i in self.by_name if i in self.carried])
-            hint = f": if {aside} is one, name it with {flag('feature_columns')}" if aside else ""
+            hint = f" (to make one of {aside}, name it with {flag('feature_columns')})" if aside else ""
             raise InputError(f"no column is left to be a feature{hint}")
         if self.heading.names is None:
             return None

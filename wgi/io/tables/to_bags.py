@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -21,11 +22,19 @@ from wgi.io.tables.keys import BagKeys
 from wgi.io.tables.layout import is_marked
 from wgi.io.tables.table import Table
 
+_JUDGED_ROWS = 10_000
+_NUMBERING_KINDS = (*ID_KINDS, Kind.COUNTER, Kind.FOLD)
+
 
 def stream_table(table: Table, options: Options) -> Stream:
     columns = find_roles(table.heading, options)
     columns.require_bag()
-    columns = _settled_by_values(table, columns, options)
+    chunks = table.rows(columns)
+    if words := _ambiguous_words(columns, options):
+        first = next(chunks)
+        named = columns
+        columns = _settled_by_values(columns, words, first.head(_JUDGED_ROWS), table.decimal)
+        chunks = chain([first], chunks) if columns == named else table.rows(columns)
     names = columns.feature_names()
     table.has_gaps |= bool(options.missing_labels)
     keys = BagKeys(table, columns)
@@ -33,7 +42,7 @@ def stream_table(table: Table, options: Options) -> Stream:
 
     def pieces() -> Iterator[Piece]:
         with naming(table.source):
-            for chunk in table.rows(columns):
+            for chunk in chunks:
                 values, rows = table.instances(chunk, columns)
                 owners = keys.add(rows)
                 aside.add(table, rows, columns, owners)
@@ -69,24 +78,36 @@ def _refuse_commented_rows(data: Dataset, columns: Columns, options: Options) ->
             )
 
 
-def _settled_by_values(table: Table, columns: Columns, options: Options) -> Columns:
-    """A single word may name a measurement as well: `donor` in a molecule, or `y`. The first rows decide."""
-    heading = table.heading
-    words = [i for i in columns.by_name if i in columns.carried and _is_common_word(heading.name(i))]
-    asked = [*options.feature_columns, *(options.model_features or ())]
+def _ambiguous_words(columns: Columns, options: Options) -> list[int]:
+    """A single word may name a measurement as well as a role: `donor` in a molecule, `t`, or `y`."""
+    heading = columns.heading
+    words = [i for i in columns.by_name if i in columns.carried and _is_ambiguous(heading.name(i))]
     has_labels = columns.label or options.labels is not None
-    if has_labels and len(columns.features) > 1 and "x" not in map(plain, heading.names or ()):
-        free = [
-            i for i in columns.features if i not in heading.measured and not is_among(heading.name(i), asked)
-        ]
-        words += [i for i in free if plain(heading.name(i)) == "y" and not is_among(str(i), asked)]
-    if not words:
+    if not has_labels or len(columns.features) < 2 or "x" in map(plain, heading.names or ()):
+        return words
+    asked = {i for column in options.feature_columns for i in heading.matches(column)}
+    for position in set(columns.features) - asked:
+        name = heading.name(position)
+        if (
+            plain(name) == "y"
+            and position not in heading.measured
+            and name not in (options.model_features or ())
+        ):
+            words.append(position)
+    return words
+
+
+def _is_ambiguous(name: str) -> bool:
+    is_word = name.isalpha() and not name.lower().endswith("id")
+    return is_word and (kind_of(name) in _NUMBERING_KINDS or plain(name) in SHORT_CLOCKS)
+
+
+def _settled_by_values(columns: Columns, words: list[int], rows: pd.DataFrame, decimal: str) -> Columns:
+    """`columns`, where the first `rows` decide which of the `words` are features."""
+    if any(is_list(rows[i].iloc[0]) for i in (*words, *columns.bag)):
         return columns
-    chunk = next(table.rows(columns))
-    if any(is_list(chunk[i].iloc[0]) for i in (*words, *columns.bag)):
-        return columns
-    bags = chunk.groupby(columns.bag, observed=True, sort=False).ngroup().to_numpy()
-    measured = {i for i in words if _is_measurement(heading.name(i), chunk[i], bags, table.decimal)}
+    bags = rows.groupby(columns.bag, observed=True, sort=False).ngroup().to_numpy()
+    measured = {i for i in words if _is_measurement(columns.heading.name(i), rows[i], bags, decimal)}
     aside = set(words) - measured
     return replace(
         columns,
@@ -96,25 +117,17 @@ def _settled_by_values(table: Table, columns: Columns, options: Options) -> Colu
     )
 
 
-def _is_common_word(name: str) -> bool:
-    return name.isalpha() and not name.lower().endswith("id")
-
-
 def _is_measurement(name: str, cells: pd.Series, bags: Ints, decimal: str) -> bool:
-    kind = kind_of(name)
-    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    numbers = [
-        float(cell) if isinstance(cell, bool) else as_number(cell, decimal) for cell in distinct.tolist()
-    ]
-    if not np.isfinite(numbers).all():
+    numbers = [float(cell) if isinstance(cell, bool) else as_number(cell, decimal) for cell in cells.tolist()]
+    values = pd.Series(numbers)
+    if not np.isfinite(values).all():
         return False
-    values = pd.Series(np.array(numbers)[codes])
     steps = values.groupby(bags).diff().dropna()
+    kind = kind_of(name)
     if kind is None:
         # A `y` with one value a bag is a label.
         return steps.empty or bool(steps.any())
     if kind is Kind.CLOCK:
-        return plain(name) in SHORT_CLOCKS and bool((steps < 0).any())
-    if kind is Kind.PERSON and values.isin([0, 1]).all() and steps.any():
-        return True
-    return kind in (*ID_KINDS, Kind.COUNTER, Kind.FOLD) and bool((values % 1).any())
+        return bool((steps < 0).any() or not steps.any())
+    is_flag = kind is Kind.PERSON and values.isin([0, 1]).all() and steps.any()
+    return bool(is_flag or (values % 1).any())

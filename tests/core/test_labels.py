@@ -9,7 +9,8 @@ from sklearn.svm import SVC, SVR
 import wgi
 from helpers import random_bags
 from wgi.core.targets import Targets
-from wgi.estimators.base import bag_weights, class_scores
+from wgi.estimators.inspection import class_scores
+from wgi.estimators.training import bag_weights
 from wgi.methods.named import METHODS
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -13,7 +13,7 @@ from wgi.core.types import Ints
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import flag, naming, quoted
 from wgi.io.options import Options
-from wgi.io.roles import ID_KINDS, SHORT_CLOCKS, Kind, is_among, kind_of, plain
+from wgi.io.roles import ID_KINDS, SHORT_CLOCKS, Kind, kind_of, plain
 from wgi.io.stream import Piece, Stream
 from wgi.io.tables.cells import as_number, is_list
 from wgi.io.tables.columns import Columns, find_roles

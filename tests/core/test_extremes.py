@@ -25,7 +25,7 @@ def test_one_far_value_changes_almost_nothing(method, value, bags):
     clean = wgi.make_method(method).fit(bags, Y).predict(bags)
     spoiled = bags.copy()
     spoiled[3, 2, 0] = value
-    with pytest.warns(UserWarning, match="in bag 3 at instance 2, far from its other values") as caught:
+    with pytest.warns(UserWarning, match="far from its other values") as caught:
         model = wgi.make_method(method).fit(spoiled, Y)
     assert len(caught) == 1
     assert (model.predict(bags) == clean).mean() > 0.97
@@ -34,7 +34,7 @@ def test_one_far_value_changes_almost_nothing(method, value, bags):
 def test_a_code_in_every_new_bag_counts_as_missing(bags):
     model = wgi.make_method("mean-var").fit(bags, Y)
     bags[:, 0, 0] = -9999
-    with pytest.warns(UserWarning, match="So do 199 more"):
+    with pytest.warns(UserWarning, match="that counts as its median"):
         assert model.score(bags, Y) > 0.85
 
 
@@ -55,7 +55,7 @@ def test_far_instances_that_go_with_the_targets_stay(task, bags, rng):
     bags[is_rare, 0, 1] = rng.uniform(900, 1100, 10)
     y = is_rare if task == "classification" else 5 * is_rare + rng.standard_normal(200)
     assert wgi.Standardize().fit(bags, y).scale_[1] == pytest.approx(bags[:, :, 1].std())
-    with pytest.warns(UserWarning, match="So do 9 more"):
+    with pytest.warns(UserWarning, match="counts as the end of its usual range"):
         assert wgi.Standardize().fit_transform(bags, np.arange(200) % 3).instances[:, 1].max() < 5
 
 

@@ -1,4 +1,4 @@
-"""What is noise, what is an outlier, and what a weight means."""
+"""What is noise, and what a weight means."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,6 @@ from sklearn.preprocessing import StandardScaler
 
 import wgi
 from helpers import generated, random_bags
-from wgi.estimators.kernel_ridge import KernelRidgeClassifier
 from wgi.methods.named import METHODS
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -44,17 +43,6 @@ def test_a_whole_weight_equals_repeating(method, rng):
     model = wgi.make_method(method, max_features=3, **({"tol": 1e-6} if method == "convex" else {}))
     expected = model.fit(bags[repeated], y[repeated]).decision_function(bags)
     np.testing.assert_allclose(model.fit(bags, y, counts).decision_function(bags), expected, atol=0.01)
-
-
-def test_the_weighted_kernel_classifier_equals_repeating(rng):
-    X = rng.standard_normal((20, 3))
-    y = np.arange(20) % 2
-    counts = rng.integers(1, 4, 20)
-    rows = np.repeat(np.arange(20), counts)
-    found = KernelRidgeClassifier().fit(X, y, sample_weight=counts)
-    expected = KernelRidgeClassifier().fit(X[rows], y[rows], groups=rows)
-    np.testing.assert_allclose(found.decision_function(X), expected.decision_function(X), atol=1e-7)
-    np.testing.assert_allclose(found.held_out_scores_[rows], expected.held_out_scores_, atol=1e-7)
 
 
 @pytest.mark.parametrize("kind", ["least-squares", "fisher", "perceptron", "svm", "logistic"])

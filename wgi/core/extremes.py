@@ -8,11 +8,12 @@ language model's first token.
 
 from __future__ import annotations
 
+import operator
 from functools import partial
-from typing import NamedTuple
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from wgi.core._engine.compiled.sums import least_and_greatest
 from wgi.core._engine.lazy import map_instances
@@ -33,6 +34,8 @@ _LARGEST = 1e150
 _ROUNDING = 1e-5
 _FEWEST_ROWS = 32
 _SORTED_ROWS = 256
+# Blocks so large that a pass costs little more than reading them.
+_BLOCK_SCALE = 32
 # Far values go with the targets if at least this many bags have one, and chance is this many deviations away.
 _FEWEST_BAGS = 3
 _DEVIATIONS = 3.5
@@ -95,7 +98,7 @@ def fences_of(bags: Bags, sample: Floats, ends: Floats, y: Array | None) -> Floa
     suspects = np.flatnonzero(is_coded | (high > top + _GAP * width) | (low < bottom - _GAP * width))
     if len(suspects):
         by_bag = collect(partial(_ends_by_bag, suspects), bags, (2, len(suspects)), as_stored=True)
-        targets = pd.DataFrame(y).infer_objects()
+        targets = [] if y is None else list(y.reshape(len(y), -1).T)
         for place, j in enumerate(suspects):
             high[j] = _usual_end(by_bag[:, 1, place], bottom[j], top[j], width[j], targets)
             low[j] = -_usual_end(-by_bag[:, 0, place], -top[j], -bottom[j], width[j], targets)
@@ -117,7 +120,7 @@ def _ends_by_bag(features: Ints, block: Bags, out: Floats) -> None:
     least_and_greatest(for_kernel(block.instances[:, features]), block.offsets, out)
 
 
-def _usual_end(greatest: Floats, bottom: float, top: float, width: Floats, targets: pd.DataFrame) -> float:
+def _usual_end(greatest: Floats, bottom: float, top: float, width: Floats, targets: list[Array]) -> float:
     """The upper end of a feature's usual range, given each bag's `greatest` value and the central range."""
     values = np.unique(np.append(greatest[greatest > top], top))
     spans = values[:-1] - bottom
@@ -126,25 +129,28 @@ def _usual_end(greatest: Floats, bottom: float, top: float, width: Floats, targe
     for place in np.flatnonzero(is_gap):
         is_far = greatest > values[place]
         is_common = is_far.mean() >= 0.5 and not is_code[place]
-        if not is_common and not _goes_with(is_far, targets):
+        if not is_common and not any(_goes_with(is_far, target) for target in targets):
             return float(values[place])
     return float(values[-1])
 
 
-def _goes_with(is_far: Array, targets: pd.DataFrame) -> bool:
+def _goes_with(is_far: Array, target: Array) -> bool:
     """Whether the bags that have far values differ from the others in a class, a label or a number."""
     n_bags = len(is_far)
     if not _FEWEST_BAGS <= is_far.sum() < n_bags:
         return False
-    flags = (is_far - is_far.mean()) / is_far.std()
-    for _, target in targets.items():
-        is_number = target.dtype.kind in "iuf" and target.nunique() > np.sqrt(n_bags)
-        columns = (target.rank().to_frame() if is_number else pd.get_dummies(target)).astype(float)
-        # A correlation of r among n bags lies r √n deviations from none.
-        correlations = flags @ ((columns - columns.mean()) / columns.std(ddof=0)).fillna(0) / n_bags
-        if (np.abs(correlations) * np.sqrt(n_bags) > _DEVIATIONS).any():
-            return True
-    return False
+    is_numeric = all(isinstance(value, Real) for value in target)
+    distinct, codes = np.unique(target.astype(float if is_numeric else str), return_inverse=True)
+    if len(distinct) == 1:
+        return False
+    if is_numeric and len(distinct) > np.sqrt(n_bags):
+        correlations = np.corrcoef(is_far, codes)[0, 1]
+    else:
+        shares = np.bincount(codes) / n_bags
+        covariances = np.bincount(codes, is_far - is_far.mean()) / n_bags
+        correlations = covariances / (is_far.std() * np.sqrt(shares * (1 - shares)))
+    # A correlation of r among n bags lies r √n deviations from none.
+    return bool(np.abs(correlations).max() * np.sqrt(n_bags) > _DEVIATIONS)
 
 
 def neutralized(bags: Bags, fences: Floats) -> Bags:
@@ -156,48 +162,33 @@ def _neutralize(fences: Floats, block: Bags) -> Floats:
     return Fences(*fences).neutralized(block.instances)
 
 
-class _Isolated(NamedTuple):
-    """How many values are isolated, and the first of them."""
-
-    n_values: int = 0
-    bag: int = 0
-    instance: int = 0
-    feature: int = 0
-    value: float = 0.0
-    substitute: float = 0.0
-
-    def merge(self, other: _Isolated) -> _Isolated:
-        first = self if self.n_values else other
-        return first._replace(n_values=self.n_values + other.n_values)
-
-
 def within_fences(bags: Bags, fences: Floats | None) -> Bags:
     """`bags` themselves if no value is isolated, which takes a pass. Else `neutralized`, with a warning."""
     if fences is None:
         return bags
     on_block = partial(_isolated_in, fences)
-    found = accumulate(on_block, _Isolated.merge, bags, by_bag=np.arange(len(bags)), as_stored=True)
-    if not found.n_values:
+    found = accumulate(on_block, operator.or_, bags, block_scale=_BLOCK_SCALE, as_stored=True)
+    if not found:
         return bags
-    feature = repr(bags.feature_names[found.feature]) if bags.feature_names else found.feature
-    others = f" So do {found.n_values - 1:,} more values." if found.n_values > 1 else ""
-    warn(
-        f"Feature {feature} is {found.value:g} in bag {found.bag} at instance {found.instance}, far from its "
-        f"other values, and counts as {found.substitute:.3g}, a usual one.{others}"
-    )
+    # The message names no bag, since a fold numbers its bags anew.
+    feature = min(found)
+    value = found[feature]
+    name = repr(bags.feature_names[feature]) if bags.feature_names else feature
+    substitute = "its median" if _is_code(value) else "the end of its usual range"
+    others = f" So it is with {len(found) - 1:,} more of the features." if len(found) > 1 else ""
+    warn(f"Feature {name} has {value:g}, far from its other values: that counts as {substitute}.{others}")
     return neutralized(bags, fences)
 
 
-def _isolated_in(fences: Floats, block: Bags, bag_numbers: Ints) -> _Isolated:
+def _isolated_in(fences: Floats, block: Bags) -> dict[int, Any]:
+    """An isolated value of each feature that has one."""
     features = np.flatnonzero(Fences(*fences).may_be_crossed(ends_of(block.instances)))
     if not len(features):
-        return _Isolated()
+        return {}
     values = block.instances[:, features].astype(np.float64)
-    substitutes = Fences(*fences[:, features]).neutralized(values)
-    changed = np.argwhere(substitutes != values)
-    if not len(changed):
-        return _Isolated()
-    row, column = changed[0]
-    bag = np.searchsorted(block.offsets, row, side="right") - 1
-    place = (bag_numbers[bag], row - block.offsets[bag], features[column])
-    return _Isolated(len(changed), *place, values[row, column], substitutes[row, column])
+    is_isolated = Fences(*fences[:, features]).neutralized(values) != values
+    return {
+        int(feature): column[is_own][0]
+        for feature, column, is_own in zip(features, values.T, is_isolated.T, strict=True)
+        if is_own.any()
+    }

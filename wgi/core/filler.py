@@ -94,7 +94,7 @@ def _candidates(bags: Bags) -> list[Array]:
     else:
         blocks = bags[chosen]._blocks()
         ends = np.concatenate([_end_rows(block, np.arange(len(block))) for _, block in blocks], axis=2)
-    found = {}
+    found: dict[bytes, int] = {}
     for outer, inner in ends:
         is_suspect = (outer == inner).all(axis=1)
         if bags.n_features > 1:

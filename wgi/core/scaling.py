@@ -115,7 +115,9 @@ class Survey:
         n_rows = min(bags.n_instances, SAMPLED_ROWS)
         rows = np.sort(np.random.default_rng(0).choice(bags.n_instances, n_rows, replace=False))
         by_bag = np.column_stack([weights, bags.offsets[:-1]])
-        return accumulate(partial(_block_survey, rows), Survey.merge, bags, by_bag=by_bag, as_stored=True)
+        return accumulate(
+            partial(_block_survey, rows), Survey.merge, bags, by_bag=by_bag, block_scale=4, as_stored=True
+        )
 
     def merge(self, other: Survey) -> Survey:
         ends = np.array([np.minimum(self.ends[0], other.ends[0]), np.maximum(self.ends[1], other.ends[1])])

@@ -79,6 +79,10 @@ class VariableProjection:
         start = subproblem.point
         bags = bags_of_some_cost(problem)
         scorer = problem.products.scores_of(bags, subproblem.is_rough)
+        linear_tol = _LINEAR_SHARE * subproblem.accuracy
+        if not subproblem.is_rough:
+            # Near the optimum the gap is of the first order in that error, and the objective of the second.
+            linear_tol *= subproblem.accuracy
         best = start
         least = np.inf
 
@@ -92,7 +96,7 @@ class VariableProjection:
             scores = np.zeros(problem.y.shape)
             scores[bags] = own_scores
             guess = best._replace(w=w, r=r)
-            point = best_linear_part(problem, guess, scores, _LINEAR_SHARE * subproblem.accuracy)
+            point = best_linear_part(problem, guess, scores, linear_tol)
             if point.v is not None:
                 scores += problem.covariates @ point.v.T
             value, theta = subproblem.term(scores - point.b)

@@ -132,9 +132,9 @@ class AugmentedLagrangian:
     first : float, default=1/3
         The first ρ, as a multiple of one at which a round is well conditioned.
     increase : float, default=3.0
-        ρ is multiplied by this while the primal error leads.
+        The factor on ρ while the primal error leads.
     decrease : float, default=1.5
-        ρ is divided by this while the dual error is over `imbalance` times the primal error.
+        The divisor of ρ while the dual error is over `imbalance` times the primal error.
     imbalance : float, default=10.0
         See `decrease`.
     band : float, default=0.04

@@ -1,3 +1,0 @@
-from wgi.core.covariance import Covariance
-
-__all__ = ["Covariance"]

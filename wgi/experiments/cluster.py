@@ -4,6 +4,7 @@ It uses Dask's own executor. joblib's Dask backend would wait for ever once the 
 scatters a job's data, which then dies with its worker.
 """
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -57,7 +58,7 @@ class DaskCluster:
             for _ in jobs:
                 with _sending_data():
                     for position, job in islice(waiting, most - len(positions)):
-                        positions[executor.submit(job)] = position
+                        positions[executor.submit(_run_packed, _packed(job))] = position
                 finished = self._first_finished(positions)
                 yield positions.pop(finished), finished.result()
         finally:
@@ -66,7 +67,7 @@ class DaskCluster:
     def merged(self, jobs: Sequence[Callable[[], T]], merge: Callable[[T, T], T]) -> T:
         submit = partial(self.client.submit, pure=False)
         with _sending_data():
-            whole = tree_merge(partial(submit, merge), map(submit, jobs))
+            whole = tree_merge(partial(submit, merge), (submit(_run_packed, _packed(job)) for job in jobs))
         fetched = self.client.get_executor(pure=False).submit(_itself, whole)
         return self._first_finished([fetched]).result()
 
@@ -77,6 +78,15 @@ class DaskCluster:
         if future.cancelled():
             raise InputError("the Dask scheduler dropped a job: it may have stopped")
         return future
+
+
+def _packed(job: Callable[[], Any]) -> bytes:
+    """Dask would unpickle a job on arrival, where a module that is missing ends the worker, not the job."""
+    return import_extra("cloudpickle", "dask", "a cluster").dumps(job)
+
+
+def _run_packed(job: bytes) -> Any:
+    return pickle.loads(job)()
 
 
 def _itself(value: T) -> T:

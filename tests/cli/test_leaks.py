@@ -143,8 +143,22 @@ def test_another_encoders_features_are_refused(cli):
     cli("fit train -m mean -o m")
     for line in ("predict m test", "explain m test", "evaluate train --test test -m mean"):
         refused = cli(line)
-        assert (refused.status, refused.out) == (2, "") and "'virchow', but 'uni' in training" in refused.err
+        assert (
+            (refused.status, refused.out) == (2, "")
+            and "'virchow'" in refused.err
+            and "--ignore-provenance" in refused.err
+        )
         assert cli(f"{line} --ignore-provenance").status == 0
+
+
+def test_a_model_that_was_trained_on_a_column_which_is_now_carried_still_predicts(cli):
+    table = table_of(DATA).rename(columns={"a": "timestamp"})
+    table.to_csv("clock.csv", index=False)
+    model = wgi.make_method("mean").fit(DATA.bags, DATA.labels)
+    wgi.save(model, "m", feature_names=["timestamp", "b"])
+    np.testing.assert_allclose(cli("predict m clock.csv").table["score"], model.decision_function(DATA.bags))
+    cli("convert clock.csv clock.npz")
+    assert "--feature-column" in cli("predict m clock.npz").err
 
 
 def test_a_rare_class_decides_tuning_and_is_counted_by_predict(cli, rng):

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import wgi
@@ -92,3 +93,14 @@ def test_a_report_replaces_only_a_report(cli, without_pictures):
     before = contents()
     assert cli("report o").status == cli(f"{EVALUATE} o").status == 2 and contents() == before
     assert cli("report o --force").status == 0 and Path("o/notes.txt").read_text() == "mine"
+
+
+def test_no_report_holds_an_absolute_path(cli, tmp_path, without_pictures):
+    rows = [f"{bag},{bag % 2},p{bag // 2}" for bag in range(12)]
+    Path("labels.csv").write_text("\n".join(["bag,label,patient", *rows]))
+    wgi.write(wgi.Dataset(wgi.read("data.npz").bags, ids=np.arange(12)), "bare.npz")
+    Path("mine.py").write_text("import wgi\ndef method():\n    return wgi.make_method('mean')")
+    line = f"evaluate {tmp_path}/bare.npz --labels {tmp_path}/labels.csv -m {tmp_path}/mine.py:method"
+    assert "\nmine.py:method" in cli(f"{line} --folds 2 --out o").out
+    assert "labels.csv" in Path("o/summary.md").read_text("utf-8")
+    assert not [path for path in Path("o").iterdir() if tmp_path.parent.name.encode() in path.read_bytes()]

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from wgi.cli.output import note, print_table
-from wgi.estimators.base import task_of, unwrap
+from wgi.estimators.inspection import task_of, unwrap
 from wgi.experiments.tables import number
 from wgi.methods.brackets import spelled
 from wgi.methods.metrics import METRICS, Metric

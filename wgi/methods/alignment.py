@@ -3,23 +3,20 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from wgi.core._engine.lazy import map_instances
-from wgi.core.bags import Bags
 from wgi.core.errors import InputError, warn
 from wgi.core.labels import check_task, class_key, folded, means_unknown
 from wgi.core.targets import Targets
-from wgi.core.types import Array, Floats
+from wgi.core.types import Array
 from wgi.datasets import Dataset
+from wgi.estimators.features import matched
 from wgi.io.faults import flag, listed
 from wgi.io.options import Options
 from wgi.io.reading import read_with
-from wgi.io.roles import plain
 
 # What a file or a `Dataset` calls its only target for want of a name.
 _GENERIC_NAMES = {"target", "label", "y"}
@@ -47,40 +44,21 @@ def read_to_score(source: Any, feature_names: Sequence[str] | None, **options: A
 def with_features(
     data: Dataset, names: Sequence[str] | None, n_features: int, provenance: Mapping[str, str] | None = None
 ) -> Dataset:
-    """`data` with the training features in their order: by name where both sides have names."""
-    for key, trained in (provenance or {}).items():
-        if plain(found := (data.provenance or {}).get(key, trained)) != plain(trained):
-            raise InputError(
-                f"{data.name}: the {key} is {found!r}, but {trained!r} in training, so its features mean "
-                "something else. If the two are the same, give --ignore-provenance (provenance=None)"
-            )
-    own = data.feature_names
-    if names is None or own is None:
-        if data.bags.n_features != n_features:
-            cause = f"{data.name} has {data.bags.n_features} features, but the model expects {n_features}"
-            raise InputError(cause + _carried_hint(list(data.carried or ())))
-        return data
-    if list(names) == own:
-        return data
-    if missing := [name for name in names if name not in own]:
-        cause = f"{data.name} lacks the model's feature {listed(missing)}; it has {listed(own)}"
-        raise InputError(cause + _carried_hint([name for name in missing if name in (data.carried or ())]))
-    if len(set(own)) < len(own) or len(set(names)) < len(names):
-        raise InputError(f"the features of {data.name} cannot be matched by name, since some names repeat")
-    if extra := [name for name in own if name not in names]:
-        warn(f"The model does not use the column {listed(extra)} of {data.name}.")
-    choose = partial(_columns, [own.index(name) for name in names])
-    return replace(data, bags=map_instances(data.bags, choose, len(names)), feature_names=list(names))
-
-
-def _carried_hint(names: list[str]) -> str:
-    if not names:
-        return ""
-    return f". It carries {listed(names)}: read its table with {flag('feature_columns')}"
-
-
-def _columns(positions: list[int], block: Bags) -> Floats:
-    return np.ascontiguousarray(block.instances[:, positions])
+    """`data` with its bags `matched` to the training features, or an error that names the option to give."""
+    try:
+        matched(data.bags, None, None, provenance, data.name)
+    except InputError as error:
+        raise InputError(f"{error}, or --ignore-provenance") from None
+    try:
+        bags = matched(data.bags, n_features, names, None, data.name)
+    except InputError as error:
+        carried = [name for name in data.carried or () if names is None or name in names]
+        if not carried:
+            raise
+        raise InputError(
+            f"{error}. It carries {listed(carried)}: read its table with {flag('feature_columns')}"
+        ) from None
+    return replace(data, bags=bags, feature_names=bags.feature_names)
 
 
 def columns_like(data: Dataset, task: str, names: Sequence[str] | None, width: int) -> Array:

@@ -11,7 +11,7 @@ from wgi.core.errors import InputError, warn
 from wgi.core.types import Array, Floats, Ints
 from wgi.datasets.carried import flat_columns
 from wgi.datasets.dataset import Dataset, ids_of
-from wgi.estimators.base import class_scores, task_of
+from wgi.estimators.inspection import class_scores, task_of
 from wgi.io.faults import counted, listed
 from wgi.methods.alignment import usual_positive
 from wgi.methods.explanation import Explanation, explain

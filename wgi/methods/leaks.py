@@ -3,17 +3,14 @@
 import re
 from collections.abc import Hashable
 from decimal import Decimal
-from functools import partial
 
 import numpy as np
 
-from wgi.core._engine.passes import accumulate
-from wgi.core.bags import Bags
 from wgi.core.errors import InputError
 from wgi.core.labels import folded
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset
-from wgi.estimators.copies import _hashes, first_copies
+from wgi.estimators.copies import bag_hashes, first_copies
 from wgi.io.faults import counted, flag, listed
 from wgi.io.roles import Kind, kind_of
 
@@ -96,11 +93,6 @@ def without_copies(train: Dataset, trained: Ints, test: Dataset, tested: Ints) -
             "test on other bags, or on folds"
         )
     return trained[~is_copy]
-
-
-def bag_hashes(bags: Bags) -> Array:
-    hashes = accumulate(partial(_hashes, bags.n_features), np.append, bags, block_scale=4, as_stored=True)
-    return bags.sizes.astype(np.uint64) + hashes
 
 
 def copies_note(n_copies: int) -> str:

@@ -12,7 +12,7 @@ from wgi.core.errors import InputError, warn
 from wgi.core.targets import Targets
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset, ids_of
-from wgi.estimators.base import class_scores, decide, gives_numbers, n_outputs, task_of
+from wgi.estimators.inspection import class_scores, decide, gives_numbers, n_outputs, task_of
 from wgi.methods.alignment import columns_like, read_to_score, spelled_like, with_features
 from wgi.methods.leaks import check_groups
 from wgi.methods.metrics import METRICS, columns_of, default_metric, matrix_metrics

@@ -9,8 +9,8 @@ import numpy as np
 from wgi.core.errors import InputError
 from wgi.datasets.dataset import Dataset, is_usable
 from wgi.estimators import BiasedClassifier
-from wgi.estimators.base import task_of, unwrap
-from wgi.estimators.validation import fit_with_groups
+from wgi.estimators.inspection import task_of, unwrap
+from wgi.estimators.routing import fit_with_groups
 from wgi.methods.alignment import as_y, spelled_like, targets_of, usual_positive
 from wgi.methods.brackets import variants
 from wgi.methods.leaks import copies_note, held_out_parts, without_copies
@@ -95,7 +95,6 @@ def fitted_method(
     fit_with_groups(model, data.bags, as_y(targets), data.groups)
     if (status := solve_facts(model).get("status")) in _FAILED_STATUSES:
         raise InputError(f"the solver ended with the status {status}, so there is no model to write")
-    model.provenance_ = data.provenance
     return model
 
 

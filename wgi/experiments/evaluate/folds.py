@@ -59,11 +59,6 @@ def checked_folds(
     return checked, [note for note in dict.fromkeys(notes) if note]
 
 
-def warn_of_leaks(train: Dataset, tested: Dataset, folds: list[Fold]) -> None:
-    for note in checked_folds(train, tested, folds, shared_groups=True)[1]:
-        warn(note)
-
-
 def cross_validation_folds(
     labels: Array | Targets, groups: Array | None, *, folds: int, repeats: int = 1, seed: int = 0
 ) -> list[Fold]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from wgi.core.errors import InputError
-from wgi.estimators.base import final_step, gives_numbers, unwrap
+from wgi.estimators.inspection import final_step, gives_numbers, unwrap
 from wgi.experiments.evaluate.rows import BASELINE
 from wgi.experiments.identity import installed_libraries
 from wgi.methods.brackets import Variant, titled, variants

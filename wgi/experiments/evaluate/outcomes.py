@@ -18,8 +18,9 @@ from wgi.core.errors import InputError, placed, warn
 from wgi.core.targets import Targets
 from wgi.core.types import Array
 from wgi.datasets.dataset import ids_of
-from wgi.estimators.base import ScoringClassifier, class_scores, decide, final_step, unwrap
-from wgi.estimators.validation import fit_with_groups
+from wgi.estimators.base import ScoringClassifier
+from wgi.estimators.inspection import class_scores, decide, final_step, unwrap
+from wgi.estimators.routing import fit_with_groups
 from wgi.experiments.evaluate.design import Design
 from wgi.experiments.evaluate.folds import Fold
 from wgi.experiments.evaluate.methods import Entry, without_folders

@@ -15,7 +15,7 @@ from wgi.core._engine.limits import TooLargeError
 from wgi.core.bags import Bags
 from wgi.core.errors import InputError, warn
 from wgi.experiments.children import Progress, results
-from wgi.experiments.evaluate.design import Design, as_dataset  # noqa: F401
+from wgi.experiments.evaluate.design import Design
 from wgi.experiments.evaluate.methods import Lineup, Methods
 from wgi.experiments.evaluate.outcomes import Outcome, outcome_of, store_outcome, stored_outcomes
 from wgi.experiments.evaluate.rows import BASELINE, Comparison

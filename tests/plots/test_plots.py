@@ -241,6 +241,15 @@ def test_suboptimality_skips_unusable_rows_and_no_curve_ends_on_a_floor(ax):
     assert other.lines[1].get_color() == ax.lines[1].get_color() != ax.lines[2].get_color()
 
 
+def test_an_unfinished_result_is_not_its_own_reference(ax):
+    history = [(1, 0.1, 20.0, 5.0), (2, 0.2, 10.9, 10.0)]
+    stopped = SimpleNamespace(history=history, metrics={}, status="time_limit")
+    (curve,) = plots.curves({"a": stopped}, y="suboptimality", ax=ax).lines
+    assert curve.get_ydata()[-1] == pytest.approx(0.09) and curve.get_marker() == "x"
+    other = plots.suboptimality({"a": history}, best=10.9 / 0.95, ax=Figure().subplots())
+    assert legend_of(other) == ["a (ends 5% below it)"]
+
+
 def test_the_profile_counts_unsolved_problems_against_every_solver(ax):
     seconds = pd.DataFrame({"a": [1, 4, np.inf, np.nan], "b": [3, 2, 5, np.inf]})
     a, b = plots.performance_profile(seconds, ax=ax).lines

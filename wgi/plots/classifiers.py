@@ -1,5 +1,6 @@
 """How well a model does: ROC and DET curves, confusion tables, predicted numbers, and methods compared."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,17 @@ from wgi.core.errors import InputError
 from wgi.core.roc import sweep_columns
 from wgi.core.types import Array
 from wgi.methods.metrics import metric_of
-from wgi.plots.theme import GUIDE, as_label, axes_or_new, colour, is_math, line
+from wgi.plots.theme import BLUE, GUIDE, MOST_VECTOR_SHAPES, RED, as_label, axes_or_new, is_math, line
 
 _DET_TICKS = (1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99)
 _MOST_COUNTED_CLASSES = 30
 _LONGEST_NAME = 24
-_MOST_VECTOR_POINTS = 2000
+# Among more classes than this, zeros would bury the few cells that matter.
+_MOST_CLASSES_WITH_ZEROS = 5
+_DARK_SHARE = 0.6
+_POINTS_AN_INCH = 72
+# A letter's width over its height, roughly.
+_LETTER_WIDTH = 0.65
 
 
 def roc(
@@ -140,25 +146,23 @@ def confusion(y_true: ArrayLike, y_predicted: ArrayLike, *, ax: Axes | None = No
     truth, predicted = _paired(y_true, y_predicted, object, "label")
     codes, classes = pd.factorize(np.concatenate([truth, predicted]), sort=True, use_na_sentinel=False)
     size = len(classes)
-    counts = np.bincount(size * codes[: len(truth)] + codes[len(truth) :], minlength=size**2).reshape(
-        size, -1
-    )
+    counts = np.zeros((size, size), dtype=np.int64)
+    np.add.at(counts, (codes[: len(truth)], codes[len(truth) :]), 1)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
     ax = axes_or_new(ax)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
     label_points = FontProperties(size=ax.xaxis.label.get_fontsize()).get_size_in_points()
-    cell_points = 0.9 * min(ax.bbox.width, ax.bbox.height) * 72 / ax.figure.dpi / size
+    cell_points = 0.9 * min(ax.bbox.width, ax.bbox.height) * _POINTS_AN_INCH / ax.figure.dpi / size
     if size <= _MOST_COUNTED_CLASSES:
         points = min(label_points, 1.3 * cell_points / max(2, len(str(counts.max()))))
-        # Among many classes, zeros would bury the few cells that matter.
-        for row, column in np.argwhere((counts > 0) | (size <= 5)):
-            ink = "white" if shares[row, column] > 0.6 else "black"
+        for row, column in np.argwhere((counts > 0) | (size <= _MOST_CLASSES_WITH_ZEROS)):
+            ink = "white" if shares[row, column] > _DARK_SHARE else "black"
             ax.text(column, row, str(counts[row, column]), ha="center", va="center", color=ink, size=points)
-    step = -(-size // _MOST_COUNTED_CLASSES)
+    step = ceil(size / _MOST_COUNTED_CLASSES)
     names = [_short(name) for name in classes[::step]]
     points = min(label_points - 1, 0.9 * cell_points * step)
-    fits_across = 0.65 * points * max(map(len, names)) <= cell_points * step
+    fits_across = _LETTER_WIDTH * points * max(map(len, names)) <= cell_points * step
     ax.set_xticks(range(0, size, step), names, size=points, rotation=0 if fits_across else 90)
     ax.set_yticks(range(0, size, step), names, size=points)
     ax.tick_params(length=0)
@@ -207,7 +211,7 @@ def predicted(y_true: ArrayLike, y_predicted: ArrayLike, *, ax: Axes | None = No
         raise InputError(f"the target or prediction of bag {np.argmax(bad)} is NaN or infinite")
     ax = axes_or_new(ax)
     opacity = float(np.clip(8 / np.sqrt(len(truth)), 0.1, 0.8))
-    ax.plot(truth, found, "o", alpha=opacity, markeredgewidth=0, rasterized=len(truth) > _MOST_VECTOR_POINTS)
+    ax.plot(truth, found, "o", alpha=opacity, markeredgewidth=0, rasterized=len(truth) > MOST_VECTOR_SHAPES)
     ends = [min(truth.min(), found.min()), max(truth.max(), found.max())]
     ax.plot(ends, ends, **GUIDE)
     ax.set(xlabel="True", ylabel="Predicted", box_aspect=1)
@@ -236,22 +240,29 @@ def differences(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     if missing := [name for name in ["method", *columns] if name not in summary]:
         raise InputError(f"the summary has no column {missing[0]!r}: pass the table that wgi.evaluate gives")
     baselines = summary["baseline"].dropna().unique() if "baseline" in summary else ["mean-var"]
-    minus = f"minus {as_label(baselines[0]) if len(baselines) == 1 else 'the control'}'s"
-    task = (
-        "regression" if "rmse" in summary else "multilabel" if "hamming_loss" in summary else "classification"
-    )
+    baseline = as_label(baselines[0]) if len(baselines) == 1 else "the control"
+    task = "classification"
+    if "rmse" in summary:
+        task = "regression"
+    elif "hamming_loss" in summary:
+        task = "multilabel"
     metric = metric_of(task, summary["metric"].iloc[0] if "metric" in summary else None)
     name = metric.title.replace("balanced", "balanced accuracy").removesuffix(" %")
-    unit = " (points)" * (metric.scale == 100) + " (lower is better)" * (metric.sign < 0)
-    scale = metric.scale
-    title = f"{name[0].upper()}{name[1:]} {minus}{unit}"
-    above, below = (colour(0), colour(2))[:: metric.sign]
+    title = f"{name[0].upper()}{name[1:]} minus {baseline}'s"
+    if metric.title.endswith("%"):
+        title += " (points)"
+    if metric.sign < 0:
+        title += " (lower is better)"
     ax = axes_or_new(ax)
     ax.axvline(0, color="0.3", linewidth=0.7, zorder=1)
-    for row, (middle, low, high) in enumerate(scale * summary[columns].to_numpy(float, na_value=np.nan)):
-        ink = above if low > 0 else below if high < 0 else "0.35"
+    intervals = metric.scale * summary[columns].to_numpy(float, na_value=np.nan)
+    for row, (middle, low, high) in enumerate(intervals):
+        is_clear = low > 0 or high < 0
+        ink = "0.35"
+        if is_clear:
+            ink = BLUE if metric.sign * low > 0 else RED
         ax.plot([low, high], [row, row], color=ink, solid_capstyle="butt")
-        ax.plot(middle, row, "o", color=ink, markerfacecolor=ink if low > 0 or high < 0 else "white")
+        ax.plot(middle, row, "o", color=ink, markerfacecolor=ink if is_clear else "white")
         if np.isnan(middle):
             ax.annotate("no result", (0, row), (3, 0), textcoords="offset points", va="center")
     ax.set_yticks(range(len(summary)), [as_label(name) for name in summary["method"]])

@@ -15,10 +15,13 @@ from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError
 from wgi.core.integration import integrate
 from wgi.core.types import Array, Floats, Ints
-from wgi.plots.theme import as_label, axes_or_new, colour, marker
+from wgi.plots.theme import BLUE, RED, as_label, axes_or_new, colour, marker
 
 _MEAN_AREA = 9.0
 _LEAST_AREA = 0.6
+_BARS = 40
+# The room around the points, as a share of their range.
+_PADDING = 0.08
 
 
 def bags(
@@ -112,11 +115,11 @@ def weights(bags: BagsLike, weights: ArrayLike, *, ax: Axes | None = None) -> Ax
     """
     given = as_bags(bags)
     relative = _one_head(given, weights) * np.repeat(given.sizes, given.sizes)
-    width = (max(relative.max(), 1.0) - min(relative.min(), 0.0)) / 40
+    width = (max(relative.max(), 1.0) - min(relative.min(), 0.0)) / _BARS
     # Zero is an edge, so that no bar mixes the signs. A constraint's rounding does not count as negative.
     bars, counts = np.unique(np.floor(relative / width + 1e-4), return_counts=True)
     ax = axes_or_new(ax)
-    ax.bar(bars * width, counts, width, align="edge", color=[colour(2 if bar < 0 else 0) for bar in bars])
+    ax.bar(bars * width, counts, width, align="edge", color=[RED if bar < 0 else BLUE for bar in bars])
     ax.axvline(0, color="black", linewidth=0.5)
     ax.axvline(1, color="black", linewidth=0.7, linestyle=":")
     ax.set(xlabel="Weight × bag size", ylabel="Instances")
@@ -189,7 +192,7 @@ def decision_regions(
         raise InputError(f"X must hold finite points of shape (n, 2), but has shape {points.shape}")
     labels = _labels(y, len(points))
     resolution = check_count("resolution", resolution, at_least=2)
-    pad = 0.08 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1.0)
+    pad = _PADDING * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1.0)
     across, up = np.linspace(points.min(axis=0) - pad, points.max(axis=0) + pad, resolution).T
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     both = np.concatenate([labels, np.asarray(classifier.predict(grid), dtype=object)])
@@ -198,7 +201,7 @@ def decision_regions(
     ax = axes_or_new(ax)
     for code, name in enumerate(names):
         tint = to_rgba(colour(code), 0.2)
-        region = ax.contourf(across, up, 1.0 * (regions == code), [0.5, 1.5], colors=[tint])
+        region = ax.contourf(across, up, (regions == code).astype(float), [0.5, 1.5], colors=[tint])
         # In grey the tints are alike, and only the edges part them.
         region.set(edgecolor="0.5", linewidth=0.4, antialiased=True)
         own = points[codes[: len(points)] == code]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from wgi.datasets.carried import flat_columns
 from wgi.datasets.dataset import Dataset, ids_of
 from wgi.io.faults import listed
 from wgi.io.text import for_plot
-from wgi.plots.theme import GUIDE, axes_or_new, colour
+from wgi.plots.theme import BLUE, GUIDE, MOST_VECTOR_SHAPES, RED, axes_or_new
 
 MOST_PANELS = 24
+_MOST_TILES_ACROSS = 500
 _CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
 
 
@@ -71,7 +73,7 @@ def importance(
     middles = (times[1:] + times[:-1]) / 2
     reach = np.median(np.diff(times)) / 2 if len(times) > 1 else 0.5
     edges = np.concatenate([[times[0] - reach], middles, [times[-1] + reach]])
-    for side, ink in ((np.maximum(heights, 0), colour(2)), (np.minimum(heights, 0), colour(0))):
+    for side, ink in ((np.maximum(heights, 0), RED), (np.minimum(heights, 0), BLUE)):
         ax.fill_between(edges, np.append(side, side[-1]), step="post", color=ink, linewidth=0)
     ax.axhline(0, **GUIDE)
     ax.set(xlabel="Instance" if over is None else "Time", ylabel="Importance")
@@ -87,12 +89,12 @@ def _heat_map(ax: Axes, values: Floats, places: Floats, limit: float) -> PolyCol
     distinct = np.unique(places, axis=0)
     # A grid's step is the usual distance to the nearest patch. Scattered cells must show too.
     nearest = KDTree(distinct).query(distinct, k=2, p=np.inf)[0][:, 1] if len(distinct) > 1 else [1.0]
-    side = max(float(np.median(nearest)), np.ptp(places, axis=0).max() / 500)
+    side = max(float(np.median(nearest)), np.ptp(places, axis=0).max() / _MOST_TILES_ACROSS)
     order = np.argsort(np.abs(values))
     squares: Any = places[order, None] + side * _CORNERS
     look: dict[str, Any] = {"cmap": "coolwarm", "linewidths": 0, "antialiased": False}
     tiles = PolyCollection(squares, array=values[order], norm=Normalize(-limit, limit), **look)
-    tiles.set_rasterized(len(values) > 2000)
+    tiles.set_rasterized(len(values) > MOST_VECTOR_SHAPES)
     ax.add_collection(tiles)
     low = places.min(axis=0) - side
     high = places.max(axis=0) + side
@@ -131,15 +133,12 @@ def importance_figure(data: Dataset, evidence: Floats, aims: Array, over: Sequen
     if len(panels) > MOST_PANELS:
         warn(f"Only the first {MOST_PANELS} of {len(panels)} panels are drawn.")
         del panels[MOST_PANELS:]
-    n_columns = min(len(panels), 3 if is_map else 1 + (len(panels) > 3))
-    n_rows = -(-len(panels) // n_columns)
-    figure = Figure((2.6 * n_columns + 1, 2.4 * n_rows) if is_map else (7, 1.2 * n_rows + 0.4))
-    grid = figure.subplots(n_rows, n_columns, squeeze=False, sharey=not is_map).ravel()
+    figure, grid = _grid(len(panels), is_map)
     for ax, (title, rows) in zip(grid, panels, strict=False):
         places = np.column_stack([columns[name][rows] for name in names]) if names else None
-        importance(
-            values[rows], places if is_map or places is None else places[:, 0], limit=_limit(values), ax=ax
-        )
+        if places is not None and not is_map:
+            places = places[:, 0]
+        importance(values[rows], places, limit=_limit(values), ax=ax)
         labels = [*map(for_plot, names or ["Instance"]), ""]
         ax.set(title=for_plot(title), xlabel=labels[0], ylabel=labels[1])
     for ax in grid[len(panels) :]:
@@ -155,13 +154,28 @@ def importance_figure(data: Dataset, evidence: Floats, aims: Array, over: Sequen
     return figure
 
 
+def _grid(count: int, is_map: bool) -> tuple[Figure, Array]:
+    """Maps are square, three to a row. Curves are wide, and share their vertical axis."""
+    if is_map:
+        n_columns = min(count, 3)
+        n_rows = ceil(count / n_columns)
+        inches = (2.6 * n_columns + 1, 2.4 * n_rows)
+    else:
+        n_columns = 2 if count > 3 else 1
+        n_rows = ceil(count / n_columns)
+        inches = (7, 1.2 * n_rows + 0.4)
+    figure = Figure(inches)
+    return figure, figure.subplots(n_rows, n_columns, squeeze=False, sharey=not is_map).ravel()
+
+
 def _panels(data: Dataset, columns: Mapping[str, Array], aims: Array) -> Iterator[tuple[str, slice]]:
     """Each panel's title and rows. A joined bag carries its files' names first."""
     parts = next(iter(columns.values()), None)
     for bag, (start, stop) in enumerate(pairwise(data.bags.offsets.tolist())):
         has_class = data.labels is not None and not data.label_names and data.labelled[bag]
         ending = f" ({data.labels[bag]})" if has_class and data.labels is not None else ""
-        ending += f", toward {aims[bag]}" * bool((aims != aims[0]).any())
+        if (aims != aims[0]).any():
+            ending += f", toward {aims[bag]}"
         own = parts[start:stop] if parts is not None and parts.dtype.kind == "U" else np.array([], str)
         cuts = [0, *(np.flatnonzero(own[1:] != own[:-1]) + 1).tolist(), stop - start]
         if len(set(own.tolist())) == len(cuts) - 1 < min(len(own), MOST_PANELS):

@@ -21,6 +21,10 @@ COLOURS = (
     *("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6"),
     *("#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"),
 )
+BLUE = COLOURS[0]
+RED = COLOURS[2]
+# A plot of more shapes is rasterised, or its PDF would be slow to show.
+MOST_VECTOR_SHAPES = 2000
 MARKERS = "os^Dv<>PXh"
 GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.7, "linestyle": ":", "zorder": 1}
 _DASHES = ("-", "--", "-.")
@@ -48,6 +52,8 @@ _SETTINGS: dict[Any, Any] = {
     "ytick.major.width": 0.6,
 }
 _POINTS = 8.0
+_HEIGHT_SHARE = 0.8
+_TALLEST_INCHES = 3.5
 # Each kind of text, and the points by which it exceeds the body's.
 _SIZE_STEPS: dict[Any, int] = {
     **dict.fromkeys(["font.size", "axes.titlesize", "axes.labelsize", "figure.labelsize"], 0),
@@ -90,7 +96,7 @@ def style(
         The earlier settings return when the block ends.
     """
     width = check_number("width", width)
-    height = min(0.8 * width, 3.5) if height is None else check_number("height", height)
+    height = min(_HEIGHT_SHARE * width, _TALLEST_INCHES) if height is None else check_number("height", height)
     settings = _SETTINGS | _sizes(font_size) | _faces(font)
     settings["figure.figsize"] = (width, round(height, 6))
     with (

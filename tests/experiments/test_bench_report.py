@@ -98,6 +98,8 @@ def test_nine_problems_fit_a_page_with_one_legend(row, figures, width):
     solvers = {"lagrangian": 0.01, "proximal": 1.0, "benchmarks/peers.py:newton[inner=60]": 50.0}
     grid = product(sets, [0.1, 1.0, 10.0], solvers)
     report([row(solver, data, solvers[solver], C=cost) for data, cost, solver in grid], width=width)
+    latex = Path("out/table.tex").read_text()
+    assert latex.count("musk1") == 1 and (r"\emph{musk1}" in latex) == (width < 4)
     figure = figures["suboptimality"]
     figure.draw_without_rendering()
     assert figure.get_figwidth() == width and figure.get_figheight() < 4.7 and len(figure.axes) == 9

@@ -30,6 +30,12 @@ def results_with(*heads):
     return [SimpleNamespace(r=np.array(r, float), n_heads=len(r[0])) for r in heads]
 
 
+RACE = pd.DataFrame(
+    {"solver": AWKWARD[0], "status": "max_iter", "history": [[(1, 0.0, 2.0, None)]], "curve": [[0.5]]}
+    | dict.fromkeys(["data", "problem", "loss", "heads"], "")
+    | dict.fromkeys(["C", "n_bags", "seconds", "threshold"], 1.0)
+    | dict.fromkeys(["path", "tol", "optimum_gap", "seconds_to_threshold"])
+)
 CALLS = {
     "predicted": lambda **ax: plots.predicted([1.0], [1.0], **ax),
     "path": lambda **ax: plots.path([1], results_with([[1], [2], [1]]), feature_names=AWKWARD, **ax),
@@ -41,6 +47,8 @@ CALLS = {
     "curves": lambda **ax: plots.curves(
         {AWKWARD[0]: SimpleNamespace(history=[(1, 0, 2, 1)], metrics={})}, **ax
     ),
+    "race": lambda **ax: plots.race(RACE, **ax),
+    "scaling": lambda **ax: plots.scaling(RACE, **ax),
     "performance_profile": lambda **ax: plots.performance_profile(pd.DataFrame({AWKWARD[0]: [0.0]}), **ax),
     "bags": lambda **ax: plots.bags([POINTS, POINTS[:1]], AWKWARD, **ax),
     "importance": lambda **ax: plots.importance([1, -1, 0, 2], POINTS, **ax),

@@ -87,25 +87,25 @@ def latex_table(table: pd.DataFrame, *, math: bool = False) -> str:
 def paper_table(
     table: pd.DataFrame,
     math: bool,
-    headings: Sequence[str] | None = None,
+    headings: Sequence[str] = (),
     *,
     n_totals: int = 0,
     header: Sequence[Sequence[str]] | None = None,
 ) -> str:
     """`latex_table` for a report: set close to fit a page, and with true minus signs.
 
-    `headings` has a text for each row, which spans the table above each run of rows that share it. The last
-    `n_totals` rows stand below a rule, and their label spans the empty cells after it. `header` has the lines
-    of each column's name.
+    The last `n_totals` rows stand below a rule, and their label spans the empty cells after it. `headings`
+    has a text for each other row, which spans the table above each run of rows that share it. `header` has
+    the lines of each column's name.
     """
     first_total = len(table) - n_totals
     alignments = _alignments(table.iloc[:first_total])
     body = []
     for place, row in enumerate(table.itertuples(index=False)):
-        is_under_heading = headings is not None and (place == 0 or headings[place] != headings[place - 1])
+        is_under_heading = place < len(headings) and (place == 0 or headings[place] != headings[place - 1])
         if place == first_total or (is_under_heading and place > 0):
             body.append(r"\midrule")
-        if headings is not None and is_under_heading:
+        if is_under_heading:
             body.append(_latex_line([_spanning(len(row), rf"\emph{{{_latex(headings[place], math)}}}")]))
         cells = [_paper_cell(cell, side, math) for cell, side in zip(row, alignments, strict=True)]
         if place >= first_total:

@@ -99,7 +99,7 @@ def _ranking(rows: pd.DataFrame, quantity: str, baseline: str | None) -> Ranking
         if quantity == HEADLINE and min(counts) < len(problems):
             cells = [f"{count}/{len(problems)}" for count in counts]
             totals.append(["Reached", *blanks, *cells, *([""] if has_lead else [])])
-    header = [*keys, *solvers, *([f"lead of {baseline}"] if has_lead else [])]
+    header = [*keys, *solvers, *(["lead"] if has_lead else [])]
     table = pd.DataFrame([*lines, *totals], columns=header, dtype=object)
     caption = _caption(rows, quantity, keys, table.iloc[: len(lines), len(keys) : len(keys) + len(solvers)])
     if has_lead:

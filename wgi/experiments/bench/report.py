@@ -36,8 +36,9 @@ _FILES = (
 LONG_COLUMNS = ["history", "metrics", "curve", "reference", "imports", "Cs"]
 
 _ENVIRONMENT = r"^(machine|cores|threads|blas)$|^versions\."
-# In a table's header, a name is broken to about this share of the width over the number of columns.
-_HEADER_SHARE = 0.9
+# For a LaTeX table in 10-point type.
+_LETTERS_AN_INCH = 15
+_LETTERS_BETWEEN = 2
 _TEXT_INCHES = 5.5
 
 
@@ -102,11 +103,29 @@ def _write_rankings(tables: list[Ranking], stem: Path, look: Look) -> None:
     texts = [f"{markdown_table(one.table)}\n{for_markdown(one.caption)}\n" for one in tables]
     stem.with_suffix(".md").write_text("\n".join(texts), encoding="utf-8")
     for number, one in enumerate(tables, start=1):
-        inches = _HEADER_SHARE * (look.width or _TEXT_INCHES) / len(one.table.columns)
-        header = [look.lines(name, inches) for name in one.table.columns]
-        latex = paper_table(one.table, bool(look.math), n_totals=one.n_totals, header=header)
         path = stem.with_name(f"{stem.name}.tex" if number == 1 else f"{stem.name}-{number}.tex")
-        path.write_text(f"{latex}% {latex_text(one.caption)}\n", encoding="utf-8")
+        path.write_text(f"{_latex(one, look)}% {latex_text(one.caption)}\n", encoding="utf-8")
+
+
+def _latex(ranking: Ranking, look: Look) -> str:
+    """A name that several rows share is given once: in the first, or to save width, above them."""
+    width = look.width or _TEXT_INCHES
+    table = ranking.table.copy()
+    header = [look.lines(name, width / len(table.columns)) for name in table.columns]
+    headings = []
+    if ranking.n_keys > 1:
+        n_problems = len(table) - ranking.n_totals
+        names = table.iloc[:n_problems, 0]
+        columns = [[*lines, *table.iloc[:n_problems, place]] for place, lines in enumerate(header)]
+        n_letters = sum(max(map(len, column)) + _LETTERS_BETWEEN for column in columns)
+        if n_letters > width * _LETTERS_AN_INCH:
+            headings = names.tolist()
+            table.iloc[n_problems:, 1] = table.iloc[n_problems:, 0].str.replace("Geometric", "Geo.")
+            table = table.iloc[:, 1:]
+            header = header[1:]
+        else:
+            table.iloc[:n_problems, 0] = names.mask(names == names.shift(), "")
+    return paper_table(table, bool(look.math), headings, n_totals=ranking.n_totals, header=header)
 
 
 def _draw_curves(rows: pd.DataFrame, folder: Path, look: Look, x: str, y: str) -> None:

@@ -233,7 +233,7 @@ def _parts(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     if isinstance(value, Pipeline):
         return {"steps": value.steps} | ({"task": value.task} if getattr(value, "task", None) else {}), {}
     if isinstance(value, BaseEstimator):
-        state = {name: item for name, item in vars(value).items() if _FITTED_NAME.fullmatch(name)}
+        state = {name: vars(value)[name] for name in sorted(vars(value)) if _FITTED_NAME.fullmatch(name)}
         for kind in _COUNTS:
             state.pop(f"{kind}_names_", None)
         return value.get_params(deep=False), state

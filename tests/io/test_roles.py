@@ -65,7 +65,7 @@ def test_a_persons_column_is_the_group(read_each_way):
 
 
 def test_another_repeating_id_stops_until_a_flag_settles_it(read_each_way):
-    with pytest.raises(ValueError, match=r"'eye_id'.* repeats .*10 ids in 40.*--group-column.*--drop-column"):
+    with pytest.raises(ValueError, match=r"'eye_id'.* repeats .*--group-column.*--drop-column"):
         read_each_way({"eye_id": PEOPLE})
     assert read_each_way({"eye_id": PEOPLE}, drop_columns="eye_id").groups is None
     assert len(set(read_each_way({"eye_id": PEOPLE}, group_column="eye_id").groups)) == 10
@@ -81,7 +81,7 @@ def test_a_person_has_many_names_and_need_not_repeat(name):
 
 
 def test_of_nested_people_the_wider_is_the_group():
-    assert wgi.read(table(case_id=BAG // 2, mrn=PEOPLE)).groups.tolist() == PEOPLE.tolist()
+    assert wgi.read(table(user=1, case_id=BAG // 2, mrn=PEOPLE)).groups.tolist() == PEOPLE.tolist()
 
 
 @pytest.mark.parametrize(

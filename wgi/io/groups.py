@@ -22,7 +22,6 @@ from wgi.io.tables.cells import names_nobody
 
 # Until `with_groups` takes them out, the ids travel among the carried columns, and so follow their bags.
 _OFFERED = "\0"
-_BLOCK_ROWS = 1 << 16
 # With fewer values, a column of any name may well be a finer class, or a stage.
 _FEWEST_IDS = 10
 
@@ -77,11 +76,6 @@ class _Id:
         counts = by_value.nunique()
         return counts.index[counts > 1].tolist()
 
-    def by_bag(self, n_bags: int) -> Array:
-        """With empty text for a bag that has none."""
-        values = self.pairs.set_index("bag")["value"].astype(object)
-        return plain_array(values.reindex(range(n_bags), fill_value="").tolist())
-
 
 def with_groups(data: Dataset, options: Options) -> Dataset:
     """`data` with a person's id as its groups, or an error where an id leaves the groups in doubt."""
@@ -126,26 +120,15 @@ def _take_ids(data: Dataset, options: Options) -> tuple[Dataset, list[_Id]]:
 
 
 def _pairs(storage: Any, offsets: Array) -> pd.DataFrame:
-    if isinstance(storage, Runs) and not storage.step:
-        rows = np.union1d(offsets[:-1], storage.offsets[:-1])
-        blocks = [_changes(rows, storage[rows], offsets)]
-    else:
-        blocks = []
-        for start in range(0, offsets[-1], _BLOCK_ROWS):
-            stop = min(start + _BLOCK_ROWS, offsets[-1])
-            blocks.append(_changes(np.arange(start, stop), np.asarray(storage[start:stop]), offsets))
-    pairs = pd.concat(blocks).drop_duplicates().dropna()
+    # Where the values come in runs, the first row of each run or bag speaks for the others.
+    has_runs = isinstance(storage, Runs) and not storage.step
+    rows = np.union1d(offsets[:-1], storage.offsets[:-1]) if has_runs else np.arange(offsets[-1])
+    bags = np.searchsorted(offsets, rows, side="right") - 1
+    pairs = pd.DataFrame({"bag": bags, "value": plain_array(storage[rows])}).drop_duplicates().dropna()
     if pairs["value"].dtype.kind in "biuf":
         return pairs
     blanks = list(filter(names_nobody, pairs["value"].unique()))
     return pairs[~pairs["value"].isin(blanks)]
-
-
-def _changes(rows: Array, values: Array, offsets: Array) -> pd.DataFrame:
-    """The bag and the value of each of `rows` at which either changes."""
-    bags = np.searchsorted(offsets, rows, side="right") - 1
-    is_new = np.append(True, (bags[1:] != bags[:-1]) | (values[1:] != values[:-1]))
-    return pd.DataFrame({"bag": bags[is_new], "value": plain_array(values[is_new])})
 
 
 def _bag_name(data: Dataset) -> str:
@@ -184,8 +167,7 @@ def _refuse_merged_bags(data: Dataset, column: _Id, options: Options) -> None:
 
 def _grouped_by_person(data: Dataset, people: list[_Id], options: Options) -> Dataset:
     # Of a patient and the patient's cases, the one with fewer values keeps both whole.
-    column = min(people, key=lambda person: (-len(person.pairs), person.n_values))
-    groups = column.by_bag(len(data.bags))
+    column = min(people, key=lambda person: (person.n_values == 1, -len(person.pairs), person.n_values))
     lacking = data.labelled.copy()
     lacking[column.pairs["bag"]] = False
     if lacking.any() and options.is_for_training:
@@ -199,6 +181,8 @@ def _grouped_by_person(data: Dataset, people: list[_Id], options: Options) -> Da
         return data
     storages = dict(Carried.of(data.carried).storages)
     storages.pop(column.name, None)
+    by_bag = column.pairs.set_index("bag")["value"].astype(object)
+    groups = plain_array(by_bag.reindex(range(len(data.bags)), fill_value="").tolist())
     return replace(data, groups=groups, carried=Carried(storages), roles=data.roles | {"group": column.title})
 
 
@@ -233,14 +217,10 @@ def _refuse_divided_people(data: Dataset, people: list[_Id]) -> None:
 
 
 def _refuse_repeating_ids(data: Dataset, ids: list[_Id]) -> None:
-    repeating = [column for column in ids if _may_be_groups(column, data)]
-    if repeating:
-        first = repeating[0]
-        others = "".join(f", as does {column.title}" for column in repeating[1:])
+    if repeating := [column.title for column in ids if _may_be_groups(column, data)]:
         raise InputError(
-            f"{first.title} repeats across bags ({first.n_values:,} ids in {len(first.pairs):,}){others}. "
-            f"If bags that share an id belong in one fold, name it with {flag('group_column')}; "
-            f"if not, leave it out with {flag('drop_columns')}"
+            f"the id in {' and in '.join(repeating)} repeats across bags. If bags that share an id belong in "
+            f"one fold, name it with {flag('group_column')}; if not, leave it out with {flag('drop_columns')}"
         )
 
 

@@ -107,6 +107,11 @@ def marked_task(name: str) -> str | None:
     return next((task for task, mark in TASK_MARKS.items() if name.startswith(mark) and name != mark), None)
 
 
+def is_one_word(name: str) -> bool:
+    """`donor` may mean other things than `donor_id` does."""
+    return name.isalpha() and not name.lower().endswith("id")
+
+
 def is_among(name: str, given: Collection[str | int]) -> bool:
     """Whether an option that lists the columns `given` names this one."""
     return name.casefold() in {str(column).strip().casefold() for column in given}

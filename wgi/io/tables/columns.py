@@ -137,6 +137,8 @@ class Columns:
 
     def notes(self) -> dict[str, str]:
         found = {role.replace("_", " "): getattr(self, role) for role in (*ROLES, "dropped")}
+        # An id may yet become the group.
+        found["carried"] = [i for i in self.carried if i not in self.ids]
         return {role: ", ".join(map(self.heading.title, own)) for role, own in found.items() if own}
 
     def require_bag(self) -> None:

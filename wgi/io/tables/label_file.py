@@ -14,7 +14,7 @@ from wgi.io.faults import counted, flag, listed, naming
 from wgi.io.fields import plain_array
 from wgi.io.groups import offer_ids
 from wgi.io.options import TWO_TABLES_HINT, Column, Options
-from wgi.io.roles import Kind, plain
+from wgi.io.roles import Kind, is_one_word, plain
 from wgi.io.tables.cells import is_list, looks_numeric, names_nobody
 from wgi.io.tables.columns import Columns, Heading, find_roles, is_position
 from wgi.io.tables.keys import FIELDS, BagKeys, Key, taken
@@ -37,7 +37,6 @@ class LabelFile:
         self._is_chosen = options.bag_column is not None
         # Only a bag column that the user chose, and the data lack, can be wider than the data's own.
         self._may_join = self._is_chosen and not shares_bag_column and len(columns.bag) == 1
-        self._spare = [i for i in columns.carried if self._may_join or _may_list_files(heading, i)]
         self._columns = columns
         # As objects, the cells of one chunk are not cast to the type of another's.
         self._cells = pd.concat(chunk.astype(object) for chunk in table.rows(columns))
@@ -163,17 +162,18 @@ class LabelFile:
         """The column that lists the data's own ids: the bag column, or one of the files that it joins."""
         heading = self._table.heading
         bag = self._columns.bag[0]
-        if data.ids is None or not self._spare or (self._is_chosen and not self._may_join):
+        spare = [i for i in self._columns.carried if self._may_join or _may_list_files(heading, i)]
+        if data.ids is None or not spare or (self._is_chosen and not self._may_join):
             return bag
         is_text = {}
         rows = {}
-        for i in (bag, *self._spare):
+        for i in (bag, *spare):
             cells, codes = self._numbered(self._cells[i])
             is_text[i] = not all(map(looks_numeric, map(str, cells.tolist())))
             first_rows = np.flatnonzero(~pd.Series(codes).duplicated() & (codes >= 0))
             rows[i] = np.append(first_rows, -1)[match_ids(cells, data.ids)[0]]
         counts = {i: int((found >= 0).sum()) for i, found in rows.items()}
-        others = [i for i in self._spare if counts[i] and not np.array_equal(rows[i], rows[bag])]
+        others = [i for i in spare if counts[i] and not np.array_equal(rows[i], rows[bag])]
 
         def lists_files(i: int) -> bool:
             # An age or a count can match numbered files by chance.
@@ -185,8 +185,10 @@ class LabelFile:
         if used == bag and self._is_chosen and heading.kind(bag) is not Kind.PERSON:
             return bag
         for i in others:
-            is_rival = _lists_files(heading, i) or (_may_list_files(heading, i) and counts[i] > counts[used])
-            if is_rival and counts[i] >= counts[used] > 0 and not np.array_equal(rows[i], rows[used]):
+            # A column `id` may as well number the rows, so a tie does not make it a rival.
+            least = counts[used] + 1 if plain(heading.name(i)) == "id" else counts[used]
+            is_rival = _may_list_files(heading, i) and counts[i] >= least
+            if is_rival and counts[used] and not np.array_equal(rows[i], rows[used]):
                 raise InputError(
                     f"both {heading.title(used)} and {heading.title(i)} could list the bags' ids, and they "
                     f"disagree: choose one with {flag('bag_column')}, or leave the second out with "
@@ -217,11 +219,6 @@ class LabelFile:
 
 def _may_list_files(heading: Heading, position: int) -> bool:
     return heading.kind(position) in (Kind.BAG, Kind.FILE)
-
-
-def _lists_files(heading: Heading, position: int) -> bool:
-    """A column such as `id` may as well number the rows."""
-    return _may_list_files(heading, position) and plain(heading.name(position)) != "id"
 
 
 def _find_columns(heading: Heading, options: Options, ignored: Sequence[Column]) -> Columns:
@@ -263,8 +260,7 @@ def _unnamed_labels(heading: Heading, spare: list[int], options: Options) -> lis
     """The columns that could be the labels, where none has a label's usual name."""
     labels = [i for i in spare if heading.kind(i) in (None, Kind.OTHER_LABEL, Kind.CLOCK, Kind.ID)]
     # One word may be what there is to tell: the `speaker`, or whether there is a `person` in the picture.
-    words = [i for i in spare if heading.kind(i) is Kind.PERSON and heading.name(i).isalpha()]
-    words = [i for i in words if not plain(heading.name(i)).endswith("id")]
+    words = [i for i in spare if heading.kind(i) is Kind.PERSON and is_one_word(heading.name(i))]
     if options.task == "multilabel":
         tags = [i for i in words if plain(heading.name(i)) != "patient"]
         return sorted([*tags, *(i for i in labels if heading.kind(i) is not Kind.ID)])

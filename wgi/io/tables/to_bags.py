@@ -13,7 +13,7 @@ from wgi.core.types import Ints
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import flag, naming, quoted
 from wgi.io.options import Options
-from wgi.io.roles import ID_KINDS, SHORT_CLOCKS, Kind, kind_of, plain
+from wgi.io.roles import ID_KINDS, SHORT_CLOCKS, Kind, is_one_word, kind_of, plain
 from wgi.io.stream import Piece, Stream
 from wgi.io.tables.cells import as_number, is_list
 from wgi.io.tables.columns import Columns, find_roles
@@ -98,8 +98,7 @@ def _ambiguous_words(columns: Columns, options: Options) -> list[int]:
 
 
 def _is_ambiguous(name: str) -> bool:
-    is_word = name.isalpha() and not name.lower().endswith("id")
-    return is_word and (kind_of(name) in _NUMBERING_KINDS or plain(name) in SHORT_CLOCKS)
+    return is_one_word(name) and (kind_of(name) in _NUMBERING_KINDS or plain(name) in SHORT_CLOCKS)
 
 
 def _settled_by_values(columns: Columns, words: list[int], rows: pd.DataFrame, decimal: str) -> Columns:

@@ -97,3 +97,15 @@ def test_one_round_a_point_stays_near_the_optimum():
     path = follow_path(problems, Continuation(), init=start.point, certify=False)
     for problem, result in zip(problems, path, strict=True):
         assert result.objective <= 1.01 * solve(problem).lower_bound and not result.converged
+
+
+def test_a_small_head_that_carries_large_scores_is_kept(rng):
+    y = np.arange(120) % 2
+    bags = rng.standard_normal((120, 20, 6))
+    bags[:, :, 0] *= 1 + y[:, None]
+    # Each bag has a level that its features share.
+    bags = wgi.Standardize().fit_transform(bags + 20 * rng.standard_normal((120, 1, 1)))
+    start = critical_point(JointProblem(bags, y, 0.1, None, loss="logistic"))
+    problems = [start.problem_at(2.0**k) for k in range(1, 13)]
+    *_, last = follow_path(problems, Continuation(), certify=False)
+    assert last.objective <= 1.1 * solve(problems[-1], tol=1e-2).objective

@@ -14,9 +14,10 @@ from wgi.core.checks import check_number
 from wgi.solvers._common.algorithm import Algorithm, Rank, Support
 from wgi.solvers._common.factors import SPARE_HEAD, grown, refactored
 from wgi.solvers._smooth.inner import VariableProjection
-from wgi.solvers._smooth.rank_zero import EXACT, Origin, multipliers_at_zero, rank_zero_optimum
+from wgi.solvers._smooth.rank_zero import EXACT, multipliers_at_zero, rank_zero_optimum
 from wgi.solvers._smooth.rounds import Rounds
 from wgi.solvers._smooth.spectra import is_wide, spectrum_near
+from wgi.solvers._smooth.start import Origin
 from wgi.solvers.lagrangian import Lagrangian
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, UnsupportedProblemError
@@ -26,6 +27,9 @@ from wgi.solvers.run import Run
 _LEAST_SIGMA_SHARE = 1e-5
 # The first point's v and b are found to within this share of `tol`.
 _ORIGIN_SHARE = 1e-3
+# If dropping the small heads raises the objective by more than this fraction, only far smaller ones go.
+_HARMLESS_RISE = 0.05
+_SAFE_CUTOFF = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +130,8 @@ class Continuation(Algorithm):
     Parameters
     ----------
     cutoff : float, default=0.05
-        The answer keeps the heads whose singular values exceed this share of the largest.
+        The answer drops the heads whose singular values are below this share of the largest, unless that
+        would raise the objective by over 5%.
     """
 
     cutoff: float = SPARE_HEAD
@@ -152,5 +157,9 @@ class Continuation(Algorithm):
         # On wide bags each step is costly, and half a round serves.
         inner = VariableProjection(n_steps=10) if is_wide(problem) else None
         rounds = Rounds(problem, run.is_late, inner=inner)
-        point = rounds.next(rounds.first(start), run.tol).point
-        return refactored(point, cutoff=self.cutoff)
+        found = rounds.next(rounds.first(start), run.tol)
+        pruned = refactored(found.point, cutoff=self.cutoff)
+        # Along a direction in which the matrices are large, a small head can carry large scores.
+        if problem.objective(*pruned) <= found.objective + _HARMLESS_RISE * abs(found.objective):
+            return pruned
+        return refactored(found.point, cutoff=min(self.cutoff, _SAFE_CUTOFF))

@@ -12,19 +12,18 @@ import numpy as np
 from wgi.core._engine.limits import require_memory
 from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError
-from wgi.core.types import Array
 from wgi.solvers._common.algorithm import Algorithm, Rank, Support, register
 from wgi.solvers._common.blocks import STEP_ACCURACY, block_errors
 from wgi.solvers._common.factors import grown, refactored
 from wgi.solvers._smooth.preconditioners import no_preconditioner, round_values
-from wgi.solvers._smooth.rank_zero import EXACT, Origin, multipliers_at_zero, rank_zero_optimum
 from wgi.solvers._smooth.rounds import FIXED_RANK_SMOOTHING, SCREENING, Iterate, Rounds
 from wgi.solvers._smooth.smoothing import AugmentedLagrangian
 from wgi.solvers._smooth.spectra import bound_near
+from wgi.solvers._smooth.start import Start, start_of
 from wgi.solvers.alternating import Alternating
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, Status, relative_gap
-from wgi.solvers.run import Proof, Run
+from wgi.solvers.run import Run
 from wgi.solvers.user_code import UserCode, loaded
 
 _SUPPORT = Support(("covariates", "ridge"), ("gradient or prox", "conjugate"))
@@ -121,7 +120,7 @@ class Lagrangian(Algorithm):
         )
 
     def minimize(self, problem: JointProblem, run: Run) -> Point:
-        start = self._start(problem, run)
+        start = start_of(problem, run, self.initial_rank)
         if run.record(*start.best, advance=False, certify=False):
             return start.best
         rounds = self._rounds(problem, run)
@@ -131,37 +130,37 @@ class Lagrangian(Algorithm):
             return self._approach_then_alternate(rounds, start, run)
         return self._reach_partial_optimum(rounds, start, run)
 
-    def _close_gap(self, rounds: Rounds, start: "_Start", run: Run) -> Point:
+    def _close_gap(self, rounds: Rounds, start: Start, run: Run) -> Point:
         """A free rank: take a round, bound the optimum, and add the heads that the dual matrix asks for."""
         problem = rounds.problem
-        iterate = rounds.first(self._first_point(problem, start, run))
-        proof = start.proof
-        progress = _Progress(start.best, start.objective, proof.bound)
+        iterate = rounds.first(start.point)
+        progress = _Progress(start.best, start.objective, start.bound)
+        spectrum = None
         while run.status is None:
             iterate = rounds.next(iterate, self.forcing * progress.tightening * progress.gap)
             if progress.has_settled_at(iterate):
                 # An estimate's own error may be all that is left of the gap.
-                proof = run.prove(iterate.alpha)
+                spectrum, bound = run.prove(iterate.alpha)
             else:
                 objective = min(progress.objective, iterate.objective)
-                proof = bound_near(run, objective, iterate.alpha, iterate.point.r, proof.spectrum)
-            progress = progress.after(iterate, proof.bound, run)
+                spectrum, bound = bound_near(run, objective, iterate.alpha, iterate.point.r, spectrum)
+            progress = progress.after(iterate, bound, run)
             if run.record(*progress.best, certify=False):
                 break
             if rounds.is_smooth and progress.idle_rounds == self.patience:
                 run.status = Status.INEXACT
-            iterate = iterate._replace(point=grown(problem, iterate.point, proof.spectrum, run.tol))
-            gap = relative_gap(iterate.objective, proof.bound)
-            iterate = rounds.updated(iterate, dual_error=gap - iterate.primal_error)
-        if proof.spectrum.basis is not None:
+            iterate = iterate._replace(point=grown(problem, iterate.point, spectrum, run.tol))
+            dual_error = relative_gap(iterate.objective, bound) - iterate.primal_error
+            iterate = rounds.updated(iterate, dual_error)
+        if spectrum is not None and spectrum.basis is not None:
             # A limit stopped it at an estimate.
-            run.certify(proof.spectrum.alpha)
+            run.certify(spectrum.alpha)
         return progress.best
 
-    def _approach_then_alternate(self, rounds: Rounds, start: "_Start", run: Run) -> Point:
+    def _approach_then_alternate(self, rounds: Rounds, start: Start, run: Run) -> Point:
         """A fixed rank and the hinge: rounds of growing ρ, then exact steps."""
         problem = rounds.problem
-        iterate = rounds.first(self._first_point(problem, start, run))
+        iterate = rounds.first(start.point)
         best = start.best
         objective = start.objective
         while run.n_iter < _MOST_ROUNDS_BEFORE_ALTERNATION and iterate.primal_error > run.tol / 10:
@@ -169,18 +168,17 @@ class Lagrangian(Algorithm):
             if iterate.objective < objective:
                 best = iterate.best
                 objective = iterate.objective
-            run.certify(iterate.alpha)
-            if run.record(*best, certify=False):
+            if run.record(*best, alpha=iterate.alpha):
                 return best
         return Alternating().continue_from(best, problem, run)
 
-    def _reach_partial_optimum(self, rounds: Rounds, start: "_Start", run: Run) -> Point:
+    def _reach_partial_optimum(self, rounds: Rounds, start: Start, run: Run) -> Point:
         """A fixed rank: rounds until duality proves that neither block could gain more than about tol².
 
         Stopping at `tol` itself would be too soon, since both blocks together can gain far more than either.
         """
         problem = rounds.problem
-        iterate = rounds.first(self._first_point(problem, start, run))
+        iterate = rounds.first(start.point)
         best = start.best
         objective = start.objective
         goal = max(run.tol**2, 1e-10)
@@ -223,55 +221,6 @@ class Lagrangian(Algorithm):
             problem, run.is_late, _given(self.smoothing) or smoothing, inner, preconditioner, self.screening
         )
 
-    def _start(self, problem: JointProblem, run: Run) -> "_Start":
-        init = run.init
-        if run.warm and problem.n_heads is None and problem.loss.has("gradient") and _is_live(init).all():
-            # A smooth loss has multipliers at any point, so there is no need to look at W = 0.
-            objective = problem.objective(*init)
-            alpha = problem.multipliers(problem.scores(*init))
-            return _Start(init, objective, bound_near(run, objective, alpha, init.r, coarse=True), None)
-        # The gap is of the first order in the multipliers' error, and the objective of the second.
-        zero = rank_zero_optimum(problem, init if run.warm else None, max(1e-5 * run.tol**2, EXACT))
-        best = zero
-        objective = problem.objective(*zero)
-        if run.warm and (at_init := problem.objective(*init)) < objective:
-            best = init
-            objective = at_init
-        proof = bound_near(run, objective, multipliers_at_zero(problem, zero), zero.r)
-        return _Start(best, objective, proof, Origin(zero, proof.spectrum))
-
-    def _first_point(self, problem: JointProblem, start: "_Start", run: Run) -> Point:
-        """Where the first round starts: `run.init` as far as its heads can move, and else near W = 0."""
-        init = run.init
-        if start.origin is None:
-            # Where the spectrum is worth estimating, a round costs more than spare heads do.
-            spectrum = start.proof.spectrum
-            return grown(problem, init, spectrum, run.tol, noise=None if spectrum.basis is None else 0.0)
-        if not (run.warm and init.r.any()):
-            return start.origin.start_at(
-                problem, start.origin.steepest_heads(problem.n_heads or self.initial_rank)
-            )
-        is_live = _is_live(init)
-        if is_live.all():
-            return init
-        fresh = start.origin.start_at(problem, init.r[:, init.r.any(axis=0)])
-        if not is_live.any() or problem.n_heads is None:
-            return fresh
-        # The new heads are small, so that they disturb the live ones little.
-        n_live = int(is_live.sum())
-        w = np.concatenate([init.w[:, :, is_live], fresh.w[:, :, n_live:] / 3], axis=2)
-        r = np.hstack([init.r[:, is_live], fresh.r[:, n_live:] / 3])
-        return init._replace(w=w, r=r)
-
-
-class _Start(NamedTuple):
-    """The best point before any round, its objective and a first bound. A resumed solve has no `origin`."""
-
-    best: Point
-    objective: float
-    proof: Proof
-    origin: Origin | None
-
 
 class _Progress(NamedTuple):
     """At a free rank: the best point so far, its objective, and a bound, which may be an estimate."""
@@ -309,11 +258,6 @@ class _Progress(NamedTuple):
         else:
             tightening = min(self.tightening * 2, 1.0)
         return _Progress(best, objective, bound, tightening, 0 if has_moved else self.idle_rounds + 1)
-
-
-def _is_live(point: Point) -> Array:
-    """A head with a zero factor has no gradient, so it would stay at zero."""
-    return point.w.any(axis=(0, 1)) & point.r.any(axis=0)
 
 
 def _fewest_heads(problem: JointProblem, point: Point, ceiling: float) -> Point:

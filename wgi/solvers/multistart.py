@@ -21,12 +21,13 @@ from wgi.core.checks import check_count
 from wgi.core.types import Floats
 from wgi.solvers._common.algorithm import Algorithm, Rank, Support, default_solver, preferred, register
 from wgi.solvers._common.factors import refactored
+from wgi.solvers._common.settings import FACTOR_TERMS, MATRIX_TERMS, TERMS
 from wgi.solvers._common.starts import starting_point
-from wgi.solvers._smooth.rank_zero import Origin
 from wgi.solvers._smooth.rounds import FIXED_RANK_SMOOTHING, Iterate, Rounds
+from wgi.solvers._smooth.start import Origin
 from wgi.solvers.alternating import Alternating
 from wgi.solvers.lagrangian import Lagrangian
-from wgi.solvers.problem import FACTOR_TERMS, FEASIBILITY_TOL, MATRIX_TERMS, TERMS, JointProblem
+from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Status
 from wgi.solvers.run import Run
 

@@ -21,7 +21,6 @@ from wgi.solvers._common.loss_checks import check_consistent, suited_to
 from wgi.solvers._common.settings import (
     FACTOR_TERMS,
     MATRIX_TERMS,
-    TERMS,  # noqa: F401  # OLD
     read_only,
 )
 from wgi.solvers._products.sources import BagSource, MatrixSource

@@ -10,12 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wgi.core.types import Floats
-from wgi.solvers._common.factors import descent_directions
 from wgi.solvers._smooth.bfgs import minimize
 from wgi.solvers._smooth.smoothing import BAND, SmoothLoss
-from wgi.solvers._smooth.spectra import spectrum_near
 from wgi.solvers.covariates import Covariates
-from wgi.solvers.duality import Spectrum
 from wgi.solvers.losses import Multinomial
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
@@ -27,40 +24,6 @@ _MOST_ROUNDS = 40
 _LEAST_CURVATURE = 1e-6
 # From this tolerance on, rough products with the covariates will do.
 _ROUGH_TOL = 1e-6
-# The first heads' scores vary by this share of the margin.
-_FIRST_SPREAD = 0.3
-
-
-class Origin(NamedTuple):
-    """The optimum at W = 0 and its `spectrum`, whose matrix is the loss's negative gradient in W there."""
-
-    point: Point
-    spectrum: Spectrum
-
-    @staticmethod
-    def of(problem: JointProblem, guess: Point | None = None, tol: float = EXACT) -> "Origin":
-        point = rank_zero_optimum(problem, guess, tol)
-        return Origin(point, spectrum_near(problem, multipliers_at_zero(problem, point), point.r))
-
-    def steepest_heads(self, count: int) -> Floats:
-        """Up to `count` heads along which the objective falls fastest."""
-        matrix = self.spectrum.matrix
-        return self.spectrum.in_full(descent_directions(matrix, min(count, len(matrix)))[1])
-
-    def start_at(self, problem: JointProblem, r: Floats) -> Point:
-        """The heads `r`, with w along the negative gradient, at a size that gives scores below the margin."""
-        r = problem.point_at(r).r
-        r = r / np.maximum(np.linalg.norm(r, axis=0), np.finfo(float).tiny)
-        w = self.spectrum.matrix @ self.spectrum.in_basis(r)
-        # Where the gradient vanishes, any direction will do.
-        w += (1e-6 * np.abs(w).max() or 1.0) * np.random.default_rng(0).standard_normal(w.shape)
-        w = (w / np.linalg.norm(w, axis=0)).reshape(problem.n_scores, problem.n_features, -1)
-        scores = problem.products.scores(w, r)[0]
-        size = problem.score_unit * min(1.0, _FIRST_SPREAD / (scores.std(axis=0).max() or 1.0))
-        b = size * scores.mean(axis=0)
-        if not problem.is_hinge:
-            b += self.point.b
-        return Point(w * np.sqrt(size), r * np.sqrt(size), b, self.point.v)
 
 
 def multipliers_at_zero(problem: JointProblem, point: Point) -> Floats:

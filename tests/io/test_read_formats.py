@@ -120,6 +120,12 @@ def test_weka_keeps_ids_labels_and_names_as_spelled(samples):
     assert wgi.read(samples / "uea.arff").feature_names is None
 
 
+def test_a_persons_attribute_beside_a_weka_bag_is_the_group(tmp_path):
+    changes = [("@end bag", "@end bag\n@attribute subject string"), ('",no', '",p,no'), ("' ,'", "',q,'")]
+    data = read_changed(tmp_path, "weka.arff", *changes)
+    assert (as_lists(data), data.groups.tolist(), data.labels[0]) == (BAGS, ["p", "q"], "no")
+
+
 def test_one_of_several_arff_labels_must_be_chosen(tmp_path):
     text = (
         UEA.replace("@data", "@attribute wet {0,1}\n@data")

@@ -42,7 +42,8 @@ def read_series(path: Path, options: Options) -> Dataset:
         for number, line in lines:
             features = line.split(":")
             if labelled or numeric:
-                label = labels[number] = features.pop().strip()
+                label = features.pop().strip()
+                labels[number] = label
                 if not features or not label or (declared and label.lower() not in declared):
                     wanted = "a target" if numeric else f"one of the classes {listed(classes)}"
                     raise InputError(

@@ -56,14 +56,11 @@ def _alone(ids: pd.Series, spell: Callable[[str], str], side: str) -> pd.DataFra
 
 def count_differently(first: Array, second: Array) -> bool:
     """Whether one list of ids is numbered from 0, and the other from 1 to one past its end."""
-    numbers = [{_number(name) for name in ids.tolist()} for ids in (first, second)]
-    if None in numbers[0] or None in numbers[1]:
-        return False
-    lower, higher = sorted((sorted(side) for side in numbers), key=min)
-    return lower[0] == 0 and higher[0] == 1 and len(lower) > 1 and lower[-1] + 1 in higher
+    lower, higher = sorted([_numbers(first), _numbers(second)])
+    return lower[:1] == [0] and higher[:1] == [1] and lower[-1] + 1 in higher
 
 
-def _number(name: object) -> int | None:
-    """The 7 of `7` or `slide_007.svs`."""
-    found = re.fullmatch(r"\D*([0-9]+)", _stem(str(name)))
-    return int(found[1]) if found else None
+def _numbers(ids: Array) -> list[int]:
+    """In order, such as the 7 of `7` or `slide_007.svs`."""
+    matches = (re.fullmatch(r"\D*([0-9]+)", _stem(str(name))) for name in ids.tolist())
+    return sorted({int(match[1]) for match in matches if match})

@@ -141,9 +141,8 @@ class Dataset(Versioned):
         columns = {"labels": self.labels, "ids": self.ids, "split": self.split, "groups": self.groups}
         return {name: values for name, values in columns.items() if values is not None}
 
-    def _by_instance(self, indices: Array) -> dict[str, Any]:
-        starts = self.bags.offsets[:-1][indices]
-        sizes = self.bags.sizes[indices]
+    def _by_instance(self, starts: Ints, sizes: Ints) -> dict[str, Any]:
+        """The fields with a row an instance, for runs of `sizes` instances from `starts` on."""
         labels = self.instance_labels
         return {
             "informative": None,
@@ -167,7 +166,10 @@ class Dataset(Versioned):
         columns: dict = {name: values[indices] for name, values in self._by_bag().items()}
         if self.labels is not None and not self.labelled.all():
             columns["labels"] = _natural(columns["labels"])
-        return replace(self, bags=self.bags[indices], **columns, **self._by_instance(indices))
+        bags = self.bags[indices]
+        return replace(
+            self, bags=bags, **columns, **self._by_instance(self.bags.offsets[:-1][indices], bags.sizes)
+        )
 
     def _where(self, mask: Array) -> Dataset:
         return self if mask.all() else self.subset(mask)
@@ -282,7 +284,7 @@ def joined_bags(data: Dataset, owners: Ints, ids: Array, part_name: str) -> Data
     firsts = np.searchsorted(owners[order], np.arange(len(ids)))
     sizes = data.bags.sizes[order]
     offsets = offsets_of(np.add.reduceat(sizes, firsts))
-    fields = data._by_instance(order)
+    fields = data._by_instance(data.bags.offsets[order], sizes)
     for name in ("labels", "split", "groups"):
         if (values := getattr(data, name)) is not None:
             fields[name] = values[order[firsts]]

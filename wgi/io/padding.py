@@ -19,7 +19,6 @@ from wgi.core.padding import (
     mask_rows,
 )
 from wgi.core.types import Array
-from wgi.datasets.carried import Carried, Runs, all_rows
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import flag, listed
 from wgi.io.options import Options
@@ -61,18 +60,15 @@ def marked_rows(cube: Array, keys: Iterable[str], load: Callable[[str], Array], 
     """The instances of `cube`, by the mask or lengths among the arrays `keys`, or else by its NaNs."""
     keys = list(keys)
     key, _, padded = str(options.padding).partition("=")
-    # Another file's option does not overrule this file's own marks.
-    if (
-        options.padding is None
-        or (options.optional and key not in keys)
-        or padding_value(options) is not None
-    ):
+    is_borrowed = options.optional and options.padding is not None and key not in keys
+    if key == NO_PADDING:
+        # Another file's option does not overrule the marks of this one that can be nothing else.
+        keys = [key for key in keys if is_borrowed and key not in _PLAIN_MASKS]
+    if options.padding in (None, NO_PADDING) or padding_value(options) is not None or is_borrowed:
         marked = _by_usual_names(cube, keys, load)
         if not marked.keys and options.padding is None:
             _refuse_unused(cube, keys, load)
         return marked
-    if key == NO_PADDING:
-        return Marked(instance_mask(cube), [])
     if key not in keys or padded not in ("", "0", "1"):
         raise InputError(
             f"{flag('padding')} takes a number, {NO_PADDING!r}, or an array as NAME, NAME=0 or NAME=1, "
@@ -216,12 +212,5 @@ def _without_rows_of(value: float, data: Dataset) -> Dataset:
         return data
     bags = trimmed(data.bags, runs.start, runs.end)
     starts = data.bags.offsets[:-1] + runs.start
-    labels = data.instance_labels
-    return replace(
-        data,
-        bags=bags,
-        roles=data.roles | {"padding": f"rows of {value:g}"},
-        informative=None,
-        instance_labels=None if labels is None else all_rows(Runs(labels, starts, bags.sizes)),
-        carried=Carried.of(data.carried).runs(starts, bags.sizes),
-    )
+    roles = data.roles | {"padding": f"rows of {value:g}"}
+    return replace(data, bags=bags, roles=roles, **data._by_instance(starts, bags.sizes))

@@ -36,12 +36,11 @@ def one_bag(features: Array, archive: Archive, options: Options) -> Marked:
     keys = [key for key in archive.members if MAY_MARK.search(key) or key == named]
     keys = [key for key in keys if not is_among(key, options.columns("drop_columns", *INSTANCE_OPTIONS))]
     cube = (features.T if options.features_first else features)[None]
-    marked = marked_rows(cube, keys, archive.peek, options) if keys or options.padding else None
-    if marked is None or not marked.keys:
-        check_bag(features)
-        return Marked(np.ones(cube.shape[1], bool), [])
-    check_bag(cube[marked.kept])
-    return Marked(marked.kept[0], marked.keys)
+    marked = marked_rows(cube, keys, archive.peek, options)
+    # NaN is padding in a batch alone.
+    kept = marked.kept[0] if marked.keys else np.ones(cube.shape[1], bool)
+    check_bag(cube[0, kept] if marked.keys else features)
+    return Marked(kept, marked.keys)
 
 
 def refuse_labelled_rows(archive: Archive, key: str, n_rows: int, options: Options) -> None:

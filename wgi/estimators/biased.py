@@ -10,15 +10,10 @@ from wgi.core.errors import InputError
 from wgi.core.roc import bias_for_false_positive_rate
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import (
-    ScoringClassifier,
-)
+from wgi.estimators.base import ScoringClassifier
 from wgi.estimators.copies import join_copies
 from wgi.estimators.features import input_description, keep_description
-from wgi.estimators.held_out import (
-    fitted_copy,
-    refitted,
-)
+from wgi.estimators.held_out import fitted_copy, refitted
 from wgi.estimators.inspection import class_scores, n_outputs, task_of
 from wgi.estimators.parameters import parameters
 from wgi.estimators.training import Training

@@ -10,13 +10,8 @@ from sklearn.utils.metaestimators import available_if
 from wgi.core._engine.process_state import recording_warnings
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.types import Floats
-from wgi.estimators.base import (
-    ScoringClassifier,
-    ScoringRegressor,
-)
-from wgi.estimators.held_out import (
-    best_on_path,
-)
+from wgi.estimators.base import ScoringClassifier, ScoringRegressor
+from wgi.estimators.held_out import best_on_path
 from wgi.estimators.joint_model import JointModel
 from wgi.estimators.parameters import parameters
 from wgi.estimators.training import Training

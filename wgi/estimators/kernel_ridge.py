@@ -8,15 +8,8 @@ import numpy as np
 
 from wgi.core.kernels import gaussian_kernel, inverse_root, squared_distances
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import (
-    Model,
-    ScoringClassifier,
-    ScoringRegressor,
-)
-from wgi.estimators.held_out import (
-    HeldOut,
-    best_on_path,
-)
+from wgi.estimators.base import Model, ScoringClassifier, ScoringRegressor
+from wgi.estimators.held_out import HeldOut, best_on_path
 from wgi.estimators.training import Training
 
 # In units of one over the mean squared distance between vectors.

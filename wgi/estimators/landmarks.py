@@ -13,9 +13,7 @@ from wgi.core.integration import integrate
 from wgi.core.kernels import gaussian_kernel, inverse_root, squared_distances
 from wgi.core.scaling import instance_spread
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import (
-    Estimator,
-)
+from wgi.estimators.base import Estimator
 
 
 class _LandmarkPooling(TransformerMixin, Estimator):

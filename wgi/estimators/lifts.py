@@ -20,9 +20,7 @@ from wgi.core.eigen import leading_eigenpairs
 from wgi.core.kernels import gaussian_kernel, gaussian_spans, inverse_root
 from wgi.core.labels import without_weightless
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import (
-    require_moderate,
-)
+from wgi.estimators.base import require_moderate
 from wgi.estimators.parameters import parameters
 from wgi.estimators.preprocessing import BagTransformer, signed_axes
 

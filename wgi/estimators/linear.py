@@ -1,7 +1,6 @@
 """The linear classifiers and regressors behind one interface, whose fitted state is two arrays."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -14,16 +13,8 @@ from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError
 from wgi.core.scaling import Spread
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import (
-    Model,
-    ScoringClassifier,
-    ScoringRegressor,
-)
-from wgi.estimators.held_out import (
-    Path,
-    best_on_path,
-    held_out_scores,
-)
+from wgi.estimators.base import Model, ScoringClassifier, ScoringRegressor
+from wgi.estimators.held_out import Path, best_on_path, held_out_scores
 from wgi.estimators.least_squares import LeastSquaresClassifier
 from wgi.estimators.parameters import parameters
 from wgi.estimators.training import Training
@@ -34,14 +25,23 @@ from wgi.solvers.losses import Squared
 _RIDGE_CS = np.logspace(-6, 2, 17)
 # The best ridge hardly depends on the number of rows, so no more than these choose it.
 _MOST_VALIDATING_ROWS = 10_000
-# Of the rows, and of the coefficients, that a fit holds. L-BFGS keeps twenty past vectors and more.
-_COPIES = {"logistic": (3, 40), "fisher": (7, 4), "ridge": (7, 40)}
+
+
+class _Copies(NamedTuple):
+    """How many copies a fit holds of the rows, and of the coefficients."""
+
+    rows: int = 4
+    coefficients: int = 4
+
+
+# L-BFGS keeps twenty past vectors and more.
+_COPIES = {"logistic": _Copies(3, 40), "fisher": _Copies(7, 4), "ridge": _Copies(7, 40)}
 
 
 @parameters(positional=1)
 class _Linear(Model):
     _takes_bags = False
-    _KINDS: ClassVar[dict[str, Callable[[Any], Any]]]
+    _KINDS: ClassVar[tuple[str, ...]]
     kind: str
     C: float | None = 1.0
     standardize: bool = True
@@ -63,15 +63,7 @@ class _Linear(Model):
 
     def _train(self, data: Training) -> None:
         self.check_kind()
-        n, d = data.X.shape
-        k = data.targets.n_scores
-        row_copies, coef_copies = _COPIES.get(self.kind, (4, 4))
-        require_memory(
-            # Several labels are fitted one at a time.
-            row_copies * n * d + k * (4 * n + (2 if self.task_ == "multilabel" else coef_copies) * d),
-            f"A {self.kind} model of {k:,} scores on {n:,} vectors of {d:,} values",
-            "Pool into fewer values, as mean-var does, or reduce the features first with PCA.",
-        )
+        self._require_room(data)
         spread = Spread.of(data.X, data.weights)
         scale = spread.common_scale if self.standardize else np.ones(data.X.shape[1])
         scaled = data.X - spread.mean
@@ -87,6 +79,19 @@ class _Linear(Model):
         intercept = np.hstack([model.intercept_ for model in models]) - coef @ spread.mean
         self.coef_, self.intercept_ = data.units.restored(coef, intercept)
 
+    def _require_room(self, data: Training) -> None:
+        n_rows, width = data.X.shape
+        n_scores = data.targets.n_scores
+        copies = _COPIES.get(self.kind, _Copies())
+        if self.task_ == "multilabel":
+            # Several labels are fitted one at a time.
+            copies = copies._replace(coefficients=2)
+        require_memory(
+            copies.rows * n_rows * width + n_scores * (4 * n_rows + copies.coefficients * width),
+            f"A {self.kind} model of {n_scores:,} scores on {n_rows:,} vectors of {width:,} values",
+            "Pool into fewer values, as mean-var does, or reduce the features first with PCA.",
+        )
+
     def _scores(self, rows: Floats) -> Floats:
         return rows @ self.coef_.T + self.intercept_
 
@@ -95,9 +100,11 @@ class _Linear(Model):
         return check_number("C", self.C), 1.0
 
     def _fitted(self, rows: Floats, values: Array, data: Training) -> Any:
-        # Versions of scikit-learn name these penalties differently, but weights can carry them.
-        costs = data.costs * (self.C_ if self.kind in ("logistic", "ridge") else 1)
-        return self._KINDS[self.kind](self).fit(rows, values, sample_weight=costs)
+        """A model of this `kind` for one column of `values`.
+
+        Versions of scikit-learn name some penalties differently, so there the weights carry C.
+        """
+        raise NotImplementedError
 
 
 @parameters(positional=1)
@@ -136,13 +143,7 @@ class LinearClassifier(ScoringClassifier, _Linear):
         The sorted classes, or the names of the labels.
     """
 
-    _KINDS: ClassVar = {
-        "least-squares": lambda own: LeastSquaresClassifier(),
-        "fisher": lambda own: LinearDiscriminantAnalysis(),
-        "perceptron": lambda own: Perceptron(max_iter=own.max_iter, random_state=own.random_state),
-        "svm": lambda own: LinearSVC(C=own.C, dual=False, max_iter=own.max_iter),
-        "logistic": lambda own: LogisticRegression(max_iter=own.max_iter),
-    }
+    _KINDS = ("least-squares", "fisher", "perceptron", "svm", "logistic")
 
     kind: str = "logistic"
     class_weight: Any = None
@@ -152,20 +153,30 @@ class LinearClassifier(ScoringClassifier, _Linear):
 
     def _fitted(self, rows: Floats, values: Array, data: Training) -> Any:
         check_count("max_iter", self.max_iter)
-        if self.kind != "fisher":
-            return super()._fitted(rows, values, data)
-        if (data.weights != 1).any():
-            raise InputError(
-                "Fisher's discriminant takes class_weight, but no sample_weight other than 0 and 1"
-            )
-        if not any(np.ptp(rows[values == code], axis=0).any() for code in np.unique(values)):
-            raise InputError("Fisher's discriminant needs some spread within the classes: use logistic")
-        priors = np.bincount(values, data.costs) / data.costs.sum()
-        return self._KINDS[self.kind](self).set_params(priors=priors).fit(rows, values)
+        match self.kind:
+            case "least-squares":
+                return LeastSquaresClassifier().fit(rows, values, data.costs)
+            case "fisher":
+                return _fitted_fisher(rows, values, data)
+            case "perceptron":
+                perceptron = Perceptron(max_iter=self.max_iter, random_state=self.random_state)
+                return perceptron.fit(rows, values, sample_weight=data.costs)
+            case "svm":
+                return LinearSVC(C=self.C_, dual=False, max_iter=self.max_iter).fit(rows, values, data.costs)
+        return LogisticRegression(max_iter=self.max_iter).fit(rows, values, self.C_ * data.costs)
 
     @property
     def _gives_log_odds(self) -> bool:
         return self.kind in ("logistic", "fisher")
+
+
+def _fitted_fisher(rows: Floats, codes: Array, data: Training) -> LinearDiscriminantAnalysis:
+    if (data.weights != 1).any():
+        raise InputError("Fisher's discriminant takes class_weight, but no sample_weight other than 0 and 1")
+    if not any(np.ptp(rows[codes == code], axis=0).any() for code in np.unique(codes)):
+        raise InputError("Fisher's discriminant needs some spread within the classes: use logistic")
+    priors = np.bincount(codes, data.costs) / data.costs.sum()
+    return LinearDiscriminantAnalysis(priors=priors).fit(rows, codes)
 
 
 @parameters(positional=1)
@@ -176,7 +187,7 @@ class LinearRegressor(ScoringRegressor, _Linear):
     also chooses whether to shrink the columns that are mostly constant, since scaling inflates a rare value.
     """
 
-    _KINDS: ClassVar = {"ridge": lambda own: Ridge(1.0), "least-squares": lambda own: LinearRegression()}
+    _KINDS = ("ridge", "least-squares")
 
     kind: str = "ridge"
     C: float | None = None
@@ -184,6 +195,11 @@ class LinearRegressor(ScoringRegressor, _Linear):
     @property
     def _holds_out(self) -> bool:
         return self.C is None and self.kind == "ridge"
+
+    def _fitted(self, rows: Floats, values: Array, data: Training) -> Any:
+        if self.kind == "ridge":
+            return Ridge(1.0).fit(rows, values, self.C_ * data.costs)
+        return LinearRegression().fit(rows, values, data.costs)
 
     def _penalty(self, data: Training) -> tuple[float, Any]:
         if self.C is not None:

@@ -16,17 +16,8 @@ from wgi.core.shares import instance_shares
 from wgi.core.targets import Units
 from wgi.core.types import Floats
 from wgi.core.weights import canonical_heads, linear_weights, softmax_within_bags
-from wgi.estimators.base import (
-    Model,
-    ScoringClassifier,
-    ScoringRegressor,
-    rows_by_block,
-)
-from wgi.estimators.held_out import (
-    Path,
-    held_out_scores,
-    no_scores,
-)
+from wgi.estimators.base import Model, ScoringClassifier, ScoringRegressor, rows_by_block
+from wgi.estimators.held_out import Path, held_out_scores, no_scores
 from wgi.estimators.joint_svm import can_hide_instances
 from wgi.estimators.parameters import parameters
 from wgi.estimators.training import Training

@@ -24,9 +24,7 @@ from wgi.core.labels import distinct_measurements, encode_labels, without_weight
 from wgi.core.scaling import SAMPLED_ROWS, Scaling, clipped
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import (
-    Estimator,
-)
+from wgi.estimators.base import Estimator
 from wgi.estimators.features import input_description
 from wgi.estimators.routing import fit_weighted
 from wgi.migrations import former_names

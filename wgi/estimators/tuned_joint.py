@@ -6,13 +6,8 @@ from typing import Any
 from wgi.core.checks import check_number
 from wgi.core.errors import InputError
 from wgi.core.types import Floats
-from wgi.estimators.base import (
-    ScoringClassifier,
-    ScoringRegressor,
-)
-from wgi.estimators.held_out import (
-    best_on_path,
-)
+from wgi.estimators.base import ScoringClassifier, ScoringRegressor
+from wgi.estimators.held_out import best_on_path
 from wgi.estimators.parameters import parameters
 from wgi.estimators.training import Training
 from wgi.estimators.validated import Choice, ValidatedModel, Validation

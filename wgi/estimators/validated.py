@@ -113,7 +113,7 @@ class ValidatedModel(JointModel):
         return candidate.calibrated(self._usual_temperature).loss
 
     def _is_flat(self, candidate: HeldOut, best: HeldOut) -> bool:
-        """Whether `candidate` fits too much as `best` does for its held-out loss to be a sign of overfitting.
+        """Whether `candidate` fits so little closer than `best` that its held-out loss shows no overfitting.
 
         A path first fits the directions that vary most, such as a level that a bag's features share, and its
         held-out loss may rise a little before the telling ones enter.

@@ -109,8 +109,9 @@ def too_few_groups(targets: Targets, groups: Any) -> InputError:
     else:
         cause = f"the targets vary only between the {n_groups} training groups"
     return InputError(
-        f"no group can be held out to validate the model, since {cause}. Give more groups or finer ones "
-        "(groups=, --group-column), or use a method that validates nothing, such as mean with a given C"
+        f"no group can be held out to validate the model, since {cause}; groups that share a copy of a bag "
+        "count as one. Give more groups or finer ones (groups=, --group-column), or use a method that "
+        "validates nothing, such as mean with a given C"
     )
 
 

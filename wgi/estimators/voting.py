@@ -10,16 +10,8 @@ from wgi.core._engine.limits import require_memory
 from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.types import Array, Floats
-from wgi.estimators.base import (
-    Model,
-    ScoringClassifier,
-    ScoringRegressor,
-    require_moderate,
-    rows_by_block,
-)
-from wgi.estimators.held_out import (
-    fitted_copy,
-)
+from wgi.estimators.base import Model, ScoringClassifier, ScoringRegressor, require_moderate, rows_by_block
+from wgi.estimators.held_out import fitted_copy
 from wgi.estimators.inspection import class_scores, decide, holds_out, n_outputs, two_as_one
 from wgi.estimators.linear import LinearClassifier, LinearRegressor
 from wgi.estimators.training import Training

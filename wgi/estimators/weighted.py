@@ -118,9 +118,8 @@ class _Weighted(ValidatedModel):
         costs = _COSTS if self.C is None else [mean_cost * check_number("C", self.C)]
 
         def path(inside: JointProblem) -> Iterator[Result]:
-            return follow_path(
-                (inside.replace(C=C) for C in costs), rank_zero, tol=_SEARCH_TOL, certify=False
-            )
+            problems = (inside.replace(C=C) for C in costs)
+            return follow_path(problems, rank_zero, tol=_SEARCH_TOL, certify=False)
 
         best, _ = best_on_path(
             validation.candidates(path),

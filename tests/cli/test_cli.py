@@ -147,7 +147,7 @@ def test_verify_fails_with_status_one(cli, monkeypatch):
         ("fit data.csv --method joint --set nonnegative=never -o old", "true or false"),
         ("fit data.csv --method joint --set random_state=1.5 -o old", "whole number"),
         ("fit data.csv --method log-cov --set epsilon=x -o old", "epsilon must be a number"),
-        ("fit data.csv --method mean --set weighting=lda -o old", "from Python"),
+        ("fit data.csv --method mean --set weighting=lda -o old", "must be an estimator"),
         ("predict old data.csv -o out.parquet", "writes CSV"),
         ("fit data.csv --set C -o old", "KEY=VALUE"),
         ("fit data.csv --set depth=3 -o old", "no parameter 'depth'"),

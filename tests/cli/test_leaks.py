@@ -92,6 +92,11 @@ def test_predict_scores_no_part_that_shares_groups_with_training(cli):
         assert figure in meant.err and "3 groups in both" in meant.err
 
 
+def test_classes_of_one_group_each_cannot_be_cross_validated():
+    with pytest.raises(ValueError, match=r"only one group.*--drop-column"):
+        wgi.compare(replace(DATA, groups=DATA.labels), "mean")
+
+
 def test_copies_share_a_fold_and_count_once():
     twice = noise(60).subset(np.arange(120) % 60)
     assert not any(set(fold.train % 60) & set(fold.test % 60) for fold in make_folds(twice))
@@ -131,7 +136,9 @@ def test_test_labels_that_may_mean_something_else_give_no_score(cli, labels):
     test = make_bags(12, n_features=2, random_state=1)
     table_of(replace(test, labels=np.resize(labels, 12))).to_csv("test.csv", index=False)
     evaluated = cli("evaluate train.csv --test test.csv -m mean")
-    assert evaluated.status == 2 and "--missing-label" in evaluated.err
+    assert evaluated.status == 2 and "--missing-label " in evaluated.err
+    if "NA" in labels:
+        assert "8 to test" in cli("evaluate train.csv --test test.csv -m mean --missing-label NA").out
     cli("fit train.csv -m mean -o m")
     predicted = cli("predict m test.csv")
     assert len(predicted.table) == 12 and "not scored" in predicted.err and "accuracy" not in predicted.err

@@ -86,7 +86,7 @@ def test_a_report_replaces_only_a_report(cli, without_pictures):
     Path("o/notes.txt").write_text("mine")
     Path("o/summary.md").write_text("| method | my own table |")
     assert "summary.md exists" in cli(f"{EVALUATE} o").err and not Path("o/folds.jsonl").exists()
-    with pytest.raises(ValueError, match="force=True"):
+    with pytest.raises(ValueError, match="--force"):
         wgi.compare("data.npz", out="o")
     assert cli(f"{EVALUATE} o --force").status == cli(f"{EVALUATE} o").status == 0
     Path("o/summary.md").write_text("My notes")

@@ -84,9 +84,9 @@ def convert(
 ) -> None:
     """Write the data in another format. A shard folder is written by streaming."""
     from wgi.io.options import Options
-    from wgi.io.writing import guarded_convert
+    from wgi.io.writing import convert_with
 
-    guarded_convert(data, out, Options(**reading), dtype, force=force)
+    convert_with(data, out, Options(**reading), dtype, only_own_file=not force, amid_other_files=force)
     note(f"wrote {out}")
 
 

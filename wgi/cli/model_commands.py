@@ -76,8 +76,6 @@ def fit(
     check_file(output, MODEL, options.input_files(reading, data), force=force)
     params = options.method_params(settings, classifier)
     grid = options.tuning_grid(tune)
-    if metric is not None and not grid:
-        note(f"warning: --metric {metric} has no effect without --tune")
     dataset = training_part(wgi.read(data, **reading))
     with wgi.distribute(scheduler), progress_bar(f"Fitting {method}"):
         model = fitted_method(

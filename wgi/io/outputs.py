@@ -14,7 +14,7 @@ from wgi.core.errors import InputError
 from wgi.io.files import AnyPath, refuse_overwriting, require_place, require_writable
 from wgi.io.formats.c45 import source_files
 
-FORCE_HINT = "choose another name, or replace it with --force (or force=True)"
+FORCE_HINT = "choose another name, or replace it with --force"
 # What `wgi explain` writes into a picture's metadata.
 PLOT_CREATOR = "wgi explain"
 _ANY_WRITE_PERMISSION = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH

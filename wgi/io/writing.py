@@ -114,29 +114,24 @@ def convert(source: Source, target: AnyPath, *, dtype: DTypeLike | None = None, 
     **read_options
         The options of `read`.
     """
-    _convert(source, target, Options(**read_options), dtype, only_own_file=False, amid_other_files=False)
+    convert_with(source, target, Options(**read_options), dtype)
 
 
-def guarded_convert(
-    source: Source, target: AnyPath, options: Options, dtype: str | None, *, force: bool
-) -> None:
-    """`convert` for a command line, where a slip of the hand must cost no file.
-
-    Without `force` it replaces only a plain shard folder, or an .npz file that it wrote. Nothing tells its
-    tables from a user's own, so a table is replaced only by the same content.
-    """
-    _convert(source, target, options, dtype, only_own_file=not force, amid_other_files=force)
-
-
-def _convert(
+def convert_with(
     source: Source,
     target: AnyPath,
     options: Options,
     dtype: DTypeLike | None,
     *,
-    only_own_file: bool,
-    amid_other_files: bool,
+    only_own_file: bool = False,
+    amid_other_files: bool = False,
 ) -> None:
+    """`convert`, with the choices of the command line, where a slip of the hand must cost no file.
+
+    `only_own_file` replaces no .npz file but one that this wrote. Nothing tells its tables from a user's own,
+    so a table is then replaced only by the same content. `amid_other_files` replaces the shards in a folder
+    that holds other files too, and keeps those.
+    """
     writer, type_name = _plan(target, dtype, amid_other_files=amid_other_files)
     protect_inputs(target, [source, options.labels])
     path = Path(target)

@@ -111,7 +111,8 @@ def spelled_like(labels: Array, classes: Array, source: str) -> Array:
         is_a_mark = any(map(means_unknown, unknown))
         if is_a_mark or not set(known) <= set(spelled):
             raise InputError(
-                f"the {cause}: spell it as in training, or leave its bags out with {flag('missing_labels')}"
+                f"the {cause}: spell it as in training, or leave its bags out with "
+                "--missing-label (missing_labels=)"
             )
         warn(f"The {cause}, so those bags count as wrong.")
     return np.array(spelled)[positions]

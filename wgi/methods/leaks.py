@@ -17,14 +17,6 @@ from wgi.io.roles import Kind, kind_of
 _SHARED_GROUPS = "--shared-groups (shared_groups=True)"
 
 
-def held_out_parts(data: Dataset, is_trained: Array) -> dict[str, Ints]:
-    """The bags of the `val` and the `test` part of the data's split, unless they are trained on."""
-    if data.split is None:
-        return {}
-    parts = {part: np.flatnonzero((data.split == part) & ~is_trained) for part in ("val", "test")}
-    return {part: bags for part, bags in parts.items() if len(bags)}
-
-
 def check_groups(train: Dataset, trained: Ints, test: Dataset, tested: Ints, *, shared_groups: bool) -> str:
     """Raise unless the `trained` bags of `train` and the `tested` bags of `test` are of different groups.
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wgi.core._engine.process_state import recording_warnings
 from wgi.core.errors import InputError, warn
 from wgi.core.targets import Targets
 from wgi.core.types import Array
@@ -40,8 +39,7 @@ def _with_label_columns(
     model: Any, source: str, features: list[str] | None, reading: dict[str, Any]
 ) -> Dataset:
     """Spare columns that are named as the model's labels or targets are read as those."""
-    with recording_warnings() as warned:
-        data = read_to_score(source, features, **reading)
+    data = read_to_score(source, features, **reading)
     labels = getattr(model, "label_names_", None)
     spare = set(data.carried or ())
     if data.bags.n_features > model.n_features_in_:
@@ -52,8 +50,6 @@ def _with_label_columns(
         except ValueError as error:
             # The columns may hold placeholders, and the predictions stand without them.
             warn(f"The model's label columns are not read as labels, since {error}")
-    for category, message in warned:
-        warn(message, category)
     return data
 
 

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wgi.core.errors import InputError
+from wgi.core.errors import InputError, warn
 from wgi.datasets.dataset import Dataset, is_usable
 from wgi.estimators import BiasedClassifier
 from wgi.estimators.inspection import task_of, unwrap
 from wgi.estimators.routing import fit_with_groups
 from wgi.methods.alignment import as_y, spelled_like, targets_of, usual_positive
 from wgi.methods.brackets import variants
-from wgi.methods.leaks import copies_note, held_out_parts, without_copies
-from wgi.methods.metrics import default_metric, default_metric_note
+from wgi.methods.leaks import copies_note, without_copies
+from wgi.methods.metrics import default_metric, default_metric_note, metric_of
 from wgi.methods.model_file import encode
 from wgi.methods.named import make_method
 
@@ -53,8 +53,9 @@ def training_part(data: Dataset) -> Dataset:
         is_trained &= data.split == "train"
     trained = np.flatnonzero(is_trained)
     kept = trained
-    if parts := held_out_parts(data, is_trained):
-        kept = without_copies(data, trained, data, np.concatenate(list(parts.values())))
+    if data.split is not None:
+        held_out = np.flatnonzero(np.isin(data.split, ["val", "test"]) & ~is_trained)
+        kept = without_copies(data, trained, data, held_out)
     n_left = len(data.bags) - len(kept)
     if not n_left:
         return data
@@ -79,6 +80,8 @@ def fitted_method(
     """`make_method(method)`, fitted on all of `data`. A failed solve is an error."""
     task = variants(method)[0].options.get("task", params.get("task"))
     targets = targets_of(data, task)
+    if metric is not None and not tune:
+        warn(f"--metric {metric_of(targets.task, metric).name} has no effect without --tune")
     if tune and metric is None:
         metric = default_metric(targets)
         if note := default_metric_note(targets):

@@ -4,6 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
 from wgi.core.errors import InputError, warn
@@ -12,6 +13,7 @@ from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset, is_usable
 from wgi.estimators.copies import join_copies
 from wgi.estimators.validation import most_folds, stratified_folds
+from wgi.io.faults import flag, listed
 from wgi.methods.leaks import check_groups, copies_note, without_copies
 
 _MOST_RANK_BINS = 10
@@ -35,9 +37,22 @@ def make_folds(data: Dataset, *, folds: int = 10, repeats: int = 1, seed: int = 
         return [Fold(0, 0, used[parts == "train"], used[parts == "test"])]
     data = data if len(used) == len(data.bags) else data.subset(used)
     targets = Targets.of(data.require_labels(), len(data.bags), data.task)
+    if data.groups is not None and targets.task == "classification":
+        _require_groups_to_spare(targets, data.groups, data.roles.get("group", "the data's groups"))
     groups = join_copies(data.bags, data.groups)
     found = cross_validation_folds(targets, groups, folds=folds, repeats=repeats, seed=seed)
     return [fold._replace(train=used[fold.train], test=used[fold.test]) for fold in found]
+
+
+def _require_groups_to_spare(targets: Targets, groups: Array, source: str) -> None:
+    """A class of one group is either trained on or tested, never both."""
+    is_alone = (pd.Series(groups).groupby(targets.values).nunique() == 1).to_numpy()
+    if is_alone.all() or (len(is_alone) == 2 and is_alone.any()):
+        raise InputError(
+            f"the class {listed(targets.names[is_alone].tolist())} has only one group ({source}), so no fold "
+            "can both train and test on it. If the task is to recognise the groups, leave their column out "
+            f"with {flag('drop_columns')}"
+        )
 
 
 def checked_folds(

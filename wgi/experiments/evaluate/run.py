@@ -240,7 +240,7 @@ def _outcomes(
     pairs = [(title, fold) for fold in design.folds for title in lineup.entries]
     work = [partial(outcome_of, title, lineup.entries[title], design, fold) for title, fold in pairs]
     if jobs != 1 and client is None:
-        mapped = [part.bags for part in (design.train, design.tested) if is_memory_mapped(part.bags)]
+        mapped = [part.bags for part in {design.train, design.tested} if is_memory_mapped(part.bags)]
         known = fingerprint(mapped)
         work = [partial(_on_same_maps, mapped, known, job) for job in work]
 

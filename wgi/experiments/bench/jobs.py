@@ -15,7 +15,7 @@ from wgi.experiments.bench.entrants import Entrant
 from wgi.experiments.bench.problems import RATIO, USUAL, RatioRecipe, Recipe, data_of, problem_id
 from wgi.experiments.bench.worker import Row
 from wgi.experiments.identity import VERSION_MARK, fingerprint
-from wgi.solvers import JointProblem, ratio_matrices
+from wgi.solvers import JointProblem, path_values, ratio_matrices
 from wgi.solvers._common.algorithm import SOLVERS, Algorithm, preferred
 from wgi.solvers.problem import FACTOR_TERMS
 from wgi.solvers.ratio_solvers import RATIO_SOLVERS
@@ -105,12 +105,12 @@ class Plan:
             return [problem.C]
         if problem.is_hard_margin:
             raise InputError("a path needs a finite C to end at")
-        last = problem.C
+        costs = np.geomspace(problem.C / _PATH_RATIO, problem.C, self.path)
         if not is_cost_given:
             with suppress(InputError):
-                last = _PATH_RATIO * problem.critical_C()
+                costs = path_values(problem, self.path, _PATH_RATIO)
         # Rounded, so that a race resumes whatever the last digits of the critical C.
-        return [float(f"{cost:.6g}") for cost in np.geomspace(last / _PATH_RATIO, last, self.path)]
+        return [float(f"{cost:.6g}") for cost in costs]
 
     def _usual_heads(self, problem: JointProblem) -> Heads:
         """All race on one problem: free heads where the solvers need or all prefer them, and else one."""

@@ -87,7 +87,7 @@ def measure(job: Job) -> Row:
     median = sorted(repeats, key=lambda attempt: attempt.seconds)[(len(repeats) - 1) // 2]
     fields = timer.path_fields(median) if job.row["path"] else _single_fields(median, looser)
     last = median.solves[-1]
-    fields["upper_bound" if job.row["maximize"] else "lower_bound"] = last.bound
+    fields["upper_bound" if job.row["maximize"] else "lower_bound"] = fields["history"][-1][-1]
     fields["objective"] = last.objective if np.isfinite(last.objective) else None
     fields["violation"] = max(solved.violation for solved in median.solves)
     fields["heads_found"] = last.heads_found

@@ -69,42 +69,42 @@ def rankings(rows: pd.DataFrame, quantity: str = HEADLINE, baseline: str | None 
 def _ranking(rows: pd.DataFrame, quantity: str, baseline: str | None) -> Ranking:
     solvers = list(rows["solver"].unique())
     keys = varying(rows)
-    problems = [runs for _, runs in rows.groupby("posed")]
-    figures = [
-        {name: _figure(runs[runs["solver"] == name], quantity) for name in solvers} for runs in problems
-    ]
     is_objective = quantity == "objective"
-    has_lead = baseline in solvers and len(solvers) > 1 and not is_objective
-    leads = [_lead(own, str(baseline)) for own in figures] if has_lead else []
+    digits = _OBJECTIVE_DIGITS if is_objective else _DIGITS
+    maximize = is_objective and bool(rows["maximize"].any())
 
+    figures = []
     lines = []
-    for runs, own in zip(problems, figures, strict=True):
-        if is_objective:
-            cells = _marked(list(own.values()), _OBJECTIVE_DIGITS, maximize=runs["maximize"].any())
-        else:
-            cells = _marked(list(own.values()))
-        lines.append([*(_key(runs.iloc[0], name) for name in keys), *cells])
-    for line, lead in zip(lines, leads, strict=False):
-        line.append(lead.text())
-
-    totals = []
+    for _, runs in rows.groupby("posed"):
+        figures.append([_figure(runs[runs["solver"] == name], quantity) for name in solvers])
+        lines.append([*(_key(runs.iloc[0], name) for name in keys), *_marked(figures[-1], digits, maximize)])
+    caption = _caption(rows, quantity, keys, [cell for line in lines for cell in line[len(keys) :]])
+    totals = {} if is_objective or len(lines) == 1 else _totals(figures, quantity)
     blanks = [""] * (len(keys) - 1)
-    if len(problems) > 1 and not is_objective:
-        means = [_mean([own[name] for own in figures]) for name in solvers]
-        # A solver that was stopped early may yet have the least mean.
-        is_open = min(mean.low for mean in means) < min(mean.high for mean in means)
-        cells = [mean.text() for mean in means] if is_open else _marked(means)
-        totals.append(["Geometric mean", *blanks, *cells, *([_mean(leads).text()] if has_lead else [])])
-        counts = [sum(own[name].is_exact for own in figures) for name in solvers]
-        if quantity == HEADLINE and min(counts) < len(problems):
-            cells = [f"{count}/{len(problems)}" for count in counts]
-            totals.append(["Reached", *blanks, *cells, *([""] if has_lead else [])])
-    header = [*keys, *solvers, *(["lead"] if has_lead else [])]
-    table = pd.DataFrame([*lines, *totals], columns=header, dtype=object)
-    caption = _caption(rows, quantity, keys, table.iloc[: len(lines), len(keys) : len(keys) + len(solvers)])
-    if has_lead:
+    lines += [[label, *blanks, *cells] for label, cells in totals.items()]
+    table = pd.DataFrame(lines, columns=[*keys, *solvers], dtype=object)
+
+    if baseline in solvers and len(solvers) > 1 and not is_objective:
+        leads = [_lead(own, solvers.index(baseline)) for own in figures]
+        below = [_mean(leads).text(), ""][: len(totals)]
+        table.insert(
+            table.shape[1], "lead", [*(lead.text() for lead in leads), *below], allow_duplicates=True
+        )
         caption += f" The lead is the best other solver's figure over that of {baseline}."
     return Ranking(table, caption, len(keys), len(totals))
+
+
+def _totals(figures: list[list[_Figure]], quantity: str) -> dict[str, list[str]]:
+    """The rows below the problems, by their labels. `figures` has a list for each problem."""
+    by_solver = [list(own) for own in zip(*figures, strict=True)]
+    means = [_mean(own) for own in by_solver]
+    # A solver that was stopped early may yet have the least mean.
+    is_open = min(mean.low for mean in means) < min(mean.high for mean in means)
+    totals = {"Geometric mean": [mean.text() for mean in means] if is_open else _marked(means)}
+    counts = [sum(figure.is_exact for figure in own) for own in by_solver]
+    if quantity == HEADLINE and min(counts) < len(figures):
+        totals["Reached"] = [f"{count}/{len(figures)}" for count in counts]
+    return totals
 
 
 def _key(run: pd.Series, name: str) -> str:
@@ -140,9 +140,10 @@ def _marked(figures: list[_Figure], digits: int = _DIGITS, maximize: bool = Fals
     return [Bold(text) if text == winner else text for text in texts]
 
 
-def _lead(figures: dict[str, _Figure], baseline: str) -> _Figure:
+def _lead(figures: list[_Figure], baseline: int) -> _Figure:
+    """The best of the other figures over the one at that position."""
     own = figures[baseline]
-    others = [figure for name, figure in figures.items() if name != baseline]
+    others = figures[:baseline] + figures[baseline + 1 :]
     low = min(figure.low for figure in others)
     high = min(figure.high for figure in others)
     if inf in (own.low, low):
@@ -163,7 +164,7 @@ def _geometric_mean(values: list[float]) -> float:
     return geometric_mean(values) if min(values) > 0 else 0.0
 
 
-def _caption(rows: pd.DataFrame, quantity: str, keys: list[str], cells: pd.DataFrame) -> str:
+def _caption(rows: pd.DataFrame, quantity: str, keys: list[str], cells: list[str]) -> str:
     """What the figures are, what all the problems share, and what the signs among the `cells` mean."""
     first = rows.iloc[0]
     shared = problem_title(first, [name for name in problem_parts(first) if name not in keys])
@@ -175,7 +176,7 @@ def _caption(rows: pd.DataFrame, quantity: str, keys: list[str], cells: pd.DataF
     sentences = [f"{what} ({shared})." if shared else f"{what}."]
     if rows["seed"].nunique() > 1:
         sentences.append("Medians over the seeds.")
-    signs = {str(cell)[0] for cell in cells.to_numpy().ravel()}
+    signs = {cell[0] for cell in cells}
     if ">" in signs:
         sentences.append("A limit stopped the runs marked >.")
     if "+" in signs:

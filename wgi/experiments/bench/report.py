@@ -139,9 +139,6 @@ def _draw_curves(rows: pd.DataFrame, folder: Path, look: Look, x: str, y: str) -
                 ax.set_ylabel(f"Held-out {metric.title.removesuffix(' %')}")
 
     for is_path, own in rows.groupby(rows["path"].notna()):
-        stem = y if (x, y) == ("seconds", "suboptimality") else re.sub(r"\W", "_", y) + f"-{x}"
-        if is_path:
-            stem = stem.replace("suboptimality", "path") if y == "suboptimality" else f"path-{stem}"
         differing = varying(own)
         across = ["C"] if "C" in differing and not is_path else []
         down = [name for name in differing if name != "C"] or ([] if across else ["data"])
@@ -149,7 +146,16 @@ def _draw_curves(rows: pd.DataFrame, folder: Path, look: Look, x: str, y: str) -
             Panel(runs, problem_title(runs.iloc[0], down), problem_title(runs.iloc[0], across))
             for _, runs in own.groupby("posed")
         ]
-        draw_grid(folder / stem, panels, draw, look)
+        draw_grid(folder / _stem(x, y, bool(is_path)), panels, draw, look)
+
+
+def _stem(x: str, y: str, is_path: bool) -> str:
+    """Such as `gap-iterations`. The usual figure has a short name, and a path's metrics are drawn by C."""
+    if y == "suboptimality":
+        name = "path" if is_path else y
+        return name if x == "seconds" else f"{name}-{x}"
+    name = re.sub(r"\W", "_", y)
+    return f"path-{name}" if is_path else f"{name}-{x}"
 
 
 def _draw_scaling(rows: pd.DataFrame, folder: Path, look: Look, x: str, y: str) -> None:

@@ -338,7 +338,7 @@ def test_a_stopped_race_resumes_to_the_same_rows(race):
     with pytest.raises(KeyboardInterrupt):
         again(out="out", progress=stop)
     path.write_bytes(path.read_bytes()[:-20])
-    timed = ["seconds", "seconds_to_threshold", "cpu_seconds", "peak_mb", "history", "imports"]
+    timed = ["seconds", "seconds_to_threshold", "cpu_seconds", "peak_mb", "history"]
     counts = []
     resumed = again(out="out", progress=lambda done, total: counts.append(done))
     assert counts == [3, 4]

@@ -1,6 +1,5 @@
 """What makes a race fair: fresh state, one proved optimum, and equal work."""
 
-import json
 import sys
 import time
 from pathlib import Path
@@ -139,16 +138,14 @@ def test_memory_and_cpu_time_are_each_runs_own(race):
 
 
 def test_an_upgraded_library_runs_again(race):
-    def n_rows():
+    Path("site/helper.dist-info").mkdir(parents=True)
+    sys.path.append("site")
+    n_rows = []
+    for version in (1, 1, 2):
+        Path("site/helper.dist-info/METADATA").write_text(f"Name: helper\nVersion: {version}")
         race("alternating:native", max_iter=1, out="out")
-        return len(read_rows(Path("out/runs.jsonl")))
-
-    assert [n_rows(), n_rows()] == [1, 1]
-    row = json.loads(Path("out/runs.jsonl").read_text())
-    assert row["imports"]["scikit-learn"] == sys.modules["sklearn"].__version__
-    row["imports"]["scikit-learn"] = "0.1"
-    Path("out/runs.jsonl").write_text(json.dumps(row) + "\n")
-    assert n_rows() == 2
+        n_rows.append(len(read_rows(Path("out/runs.jsonl"))))
+    assert n_rows == [1, 1, 2]
 
 
 def test_a_start_comes_from_a_file_and_an_edit_to_it_runs_again(race):

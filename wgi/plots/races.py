@@ -98,7 +98,10 @@ def race(
             ax.plot([], [], label=as_label(name), **line(positions[name]))
             if is_stopped and is_convergence and x == "seconds":
                 # It had no point when its time was up.
-                place = {"transform": ax.get_xaxis_transform(), "color": colour(positions[name])}
+                place: dict[str, Any] = {
+                    "transform": ax.get_xaxis_transform(),
+                    "color": colour(positions[name]),
+                }
                 ax.plot([kept["seconds"].median()], [_NEAR_TOP], "x", **place)
             else:
                 remarks.setdefault(positions[name], "no point" if y == "suboptimality" else "not recorded")

@@ -8,7 +8,7 @@ from typing import Any
 
 from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError
-from wgi.experiments.identity import VERSION_MARK, fingerprint, own_code
+from wgi.experiments.identity import VERSION_MARK, fingerprint
 from wgi.methods.brackets import Variant, titled, variants
 from wgi.solvers._common.algorithm import Algorithm
 from wgi.solvers.driver import named_solver, solver_name
@@ -33,17 +33,14 @@ class Entrant:
             self.solver.check_installed()
 
     @cached_property
-    def identity(self) -> dict[str, str]:
-        """Runs of one `solver_id` are of one solver, and a later `code` supersedes an earlier."""
-        if isinstance(self.solver, UserCode):
-            code = fingerprint(own_code(), self.solver.version())
-            return {"solver_id": fingerprint((self.solver.name, self.keywords)), "code": code}
-        if files := {key: code for key, code in self.keywords.items() if isinstance(code, UserCode)}:
-            options = self.keywords | {key: str(code) for key, code in files.items()}
-            code = fingerprint(own_code(), [code.version() for code in files.values()])
-            return {"solver_id": fingerprint((self.solver.name, options)), "code": code}
-        name, mark, version = fingerprint(self.solver).partition(VERSION_MARK)
-        return {"solver_id": name, "code": own_code() + mark + version}
+    def identity(self) -> tuple[str, str]:
+        """The fingerprints of which solver this is, and of the version of any user's code in it."""
+        files = [part for part in (self.solver, *self.keywords.values()) if isinstance(part, UserCode)]
+        if not files:
+            name, _, version = fingerprint(self.solver).partition(VERSION_MARK)
+            return name, version
+        options = {key: str(value) if value in files else value for key, value in self.keywords.items()}
+        return fingerprint(self.solver.name, options), fingerprint([code.version() for code in files])
 
     def load(self) -> Any:
         """The solver with its keywords, which a class takes when it is made."""

@@ -14,7 +14,7 @@ from wgi.experiments.bench.data import RaceData
 from wgi.experiments.bench.entrants import Entrant
 from wgi.experiments.bench.problems import RATIO, USUAL, RatioRecipe, Recipe, data_of, problem_id
 from wgi.experiments.bench.worker import Row
-from wgi.experiments.identity import VERSION_MARK, fingerprint
+from wgi.experiments.identity import VERSION_MARK, fingerprint, installed_libraries, own_code
 from wgi.solvers import JointProblem, path_values, ratio_matrices
 from wgi.solvers._common.algorithm import SOLVERS, Algorithm, preferred
 from wgi.solvers.problem import FACTOR_TERMS
@@ -67,16 +67,15 @@ class Plan:
             pairings = self._ratio_pairings(data, recipe)
         else:
             pairings = self._pairings(data, recipe)
-        for (pairing, entrant), seed in product(pairings, self.seeds):
+        for pairing, entrant in pairings:
             settings = self.settings | entrant.settings
-            init = settings["init"]
-            row: Row = of_data | pairing | {"seed": seed, "threshold": self.threshold} | settings
-            row |= entrant.identity | {"fresh": True}
-            if init is not None and not isinstance(init, str):
-                row |= _with_own_start(row["code"], init)
-            # The names of the data and the problem do not count: their fingerprints stand for them.
-            row["run"] = fingerprint(row | {"data": None, "problem": None}, self.repeats)
-            yield Job(row, data, bytes(dumps(Entry(recipe, entrant, init))), self.repeats)
+            entry = bytes(dumps(Entry(recipe, entrant, settings["init"])))
+            shared = of_data | pairing | settings | _identity(entrant, settings["init"])
+            for seed in self.seeds:
+                row: Row = shared | {"seed": seed, "threshold": self.threshold, "fresh": True}
+                # The names of the data and the problem do not count: their fingerprints stand for them.
+                row["run"] = fingerprint(row | {"data": None, "problem": None}, self.repeats)
+                yield Job(row, data, entry, self.repeats)
 
     def _pairings(self, data: RaceData, recipe: Recipe) -> Iterator[tuple[Row, Entrant]]:
         """For each C, heads and solver: what a row says of them, and the solver."""
@@ -156,12 +155,17 @@ class Plan:
             yield {"solver": name, "heads": k} | posed, entrant
 
 
-def _with_own_start(code: str, init: Any) -> Row:
-    """A user's start goes by its name, and an edit to it counts as an edit to the solver."""
-    is_file = isinstance(init, UserCode)
-    version = init.version() if is_file else fingerprint(init)
-    name = str(init) if is_file else getattr(init, "__name__", "start")
-    return {"init": name, "code": code + VERSION_MARK + version}
+def _identity(entrant: Entrant, init: Any) -> Row:
+    """Runs of one `solver_id` are of one solver, and a later `code` supersedes an earlier.
+
+    What follows the mark in `code` does not set a solver apart in a report.
+    """
+    solver_id, version = entrant.identity
+    start = init.version() if isinstance(init, UserCode) else init
+    rest = fingerprint(version, start, installed_libraries())
+    edition = fingerprint(own_code(), version) if isinstance(entrant.solver, UserCode) else own_code()
+    name = None if init is None else getattr(init, "__name__", str(init))
+    return {"solver_id": solver_id, "code": edition + VERSION_MARK + rest, "init": name}
 
 
 def _numbers(problem: JointProblem) -> str:

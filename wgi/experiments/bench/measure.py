@@ -12,7 +12,7 @@ from wgi.experiments.bench.jobs import Job
 from wgi.experiments.bench.judging import suboptimality
 from wgi.experiments.bench.tasks import Solved, task_of
 from wgi.experiments.bench.usage import PeakMemory, blas_threads_now, environment
-from wgi.experiments.bench.worker import Row, ending_after, ending_in
+from wgi.experiments.bench.worker import Row, ending_after
 from wgi.solvers import Status
 from wgi.solvers.result import relative_gap
 from wgi.solvers.user_code import loaded
@@ -69,12 +69,10 @@ def describe_start(job: Job) -> Row:
         found["threads"] = blas_threads_now()
         return arguments[-1].init
 
-    state = FreshState(job.entry)
-    with state.unpickled() as entry, recording_warnings():
-        entry.entrant.load()
+    with FreshState(job.entry).unpickled() as entry, recording_warnings():
         settings = {"init": loaded(entry.init), "random_state": job.row["seed"]}
         start = next(task_of(job.row, job.data, entry.recipe).solves(stay, settings))
-    return found | {"start_objective": start.objective, "imports": state.imports()}
+    return found | {"start_objective": start.objective}
 
 
 def measure(job: Job) -> Row:
@@ -98,7 +96,7 @@ def measure(job: Job) -> Row:
         fields["peak_mb"] = (job.data.n_bytes + median.peak_bytes) / _BYTES_A_MEGABYTE
     if last.held_out is not None:
         fields[f"held_out_{job.data.metric}"] = last.held_out
-    return fields | {"tol_used": median.tol, "repeats": len(repeats), "imports": timer.state.imports()}
+    return fields | {"message": median.message, "tol_used": median.tol, "repeats": len(repeats)}
 
 
 class _Timer:
@@ -107,7 +105,7 @@ class _Timer:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.row = job.row
-        self.state = FreshState(job.entry)
+        self._state = FreshState(job.entry)
         self._optima = [objective if bound is None else bound for objective, bound in job.row["reference"]]
         # Unless the user has set a tolerance, the race looks for one that meets its threshold.
         self._is_tol_open = job.row["tol"] is None and bool(self._optima)
@@ -144,9 +142,8 @@ class _Timer:
 
     def _may_gain(self, attempts: list[_Attempt]) -> bool:
         latest = attempts[-1]
-        if latest.seconds >= self.row["time_limit"] or any(
-            solved.status in _FINAL for solved in latest.solves
-        ):
+        is_final = any(solved.status in _FINAL for solved in latest.solves)
+        if is_final or latest.seconds >= self.row["time_limit"]:
             return False
         if latest.has_history and latest.tol > self.row["threshold"]:
             # It does keep a history, which its warm-up was too short to show.
@@ -170,10 +167,10 @@ class _Timer:
         # A path is timed whole, so for equal work each of its solves ends at the threshold.
         stop = self._is_near if row["path"] and self._is_tol_open else None
         limit = self.row["time_limit"]
-        with self.state.unpickled() as entry:
+        with self._state.unpickled() as entry:
             task = task_of(row, self.job.data, entry.recipe)
             solver = entry.entrant.load()
-            self.state.keep_compiled()
+            self._state.keep_compiled()
             settings = {"tol": tol, "max_iter": row["max_iter"], "time_limit": row["time_limit"]}
             settings |= {"init": loaded(entry.init), "random_state": row["seed"]}
             waiting = task.solves(solver, settings, stop)
@@ -202,14 +199,9 @@ class _Timer:
         seconds = accumulate(solved.seconds for solved in solves)
         objectives = [solved.objective if solved.is_feasible else None for solved in solves]
         history = [list(record) for record in zip(iterations, seconds, objectives, bounds, strict=True)]
-        gap = None
-        if None not in bounds and None not in objectives:
-            gap = max(relative_gap(objective, bound) for _, _, objective, bound in history)
-        return ending_in(worst, attempt.message) | {
-            "gap": gap,
-            "history": history,
-            "metrics": _last_metrics(solves),
-        }
+        ends = np.array(history, dtype=float)[:, 2:]
+        gap = float(np.max([relative_gap(objective, bound) for objective, bound in ends]))
+        return {"status": worst.value, "gap": gap, "history": history, "metrics": _last_metrics(solves)}
 
 
 def _single_fields(attempt: _Attempt, looser: list[_Attempt]) -> Row:
@@ -222,11 +214,7 @@ def _single_fields(attempt: _Attempt, looser: list[_Attempt]) -> Row:
         ends = [*sorted(ends, key=lambda end: end.seconds), solved]
         history = [_ending(end) for end in ends]
         metrics = _last_metrics(ends)
-    return ending_in(solved.status, attempt.message) | {
-        "gap": solved.gap,
-        "history": history,
-        "metrics": metrics,
-    }
+    return {"status": solved.status.value, "gap": solved.gap, "history": history, "metrics": metrics}
 
 
 def _ending(solved: Solved) -> list[Any]:

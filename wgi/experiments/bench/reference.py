@@ -6,7 +6,7 @@ from wgi.experiments.bench.fresh import FreshState
 from wgi.experiments.bench.jobs import FREE, Job
 from wgi.experiments.bench.tasks import JointTask, task_of
 from wgi.experiments.bench.worker import Row
-from wgi.experiments.identity import fingerprint, own_code
+from wgi.experiments.identity import fingerprint, installed_libraries, own_code
 
 REFERENCES = "references.jsonl"
 
@@ -29,19 +29,20 @@ def accuracy_needed(threshold: float, tols: list[Any]) -> float:
 
 
 def reference_key(row: Row) -> str:
-    return fingerprint([row[name] for name in ("data_id", "problem_id", "Cs", "heads")], own_code())
+    return fingerprint(
+        [row[name] for name in ("data_id", "problem_id", "Cs", "heads")], own_code(), installed_libraries()
+    )
 
 
 def find_reference(job: Job, accuracy: float) -> Row:
     """`reference` has [objective, bound] for each C. The bound is None where none is proved."""
     time_limit = max(job.row["time_limit"], _LEAST_SECONDS)
     settings = {"tol": accuracy, "time_limit": time_limit, "max_iter": _MOST_ITERATIONS}
-    state = FreshState(job.entry)
-    with state.unpickled() as entry:
+    with FreshState(job.entry).unpickled() as entry:
         task = task_of(job.row, job.data, entry.recipe)
         # With a constraint, the bound is that of the problem without it.
         is_tight = not isinstance(task, JointTask) or task.problem.is_plain
         solves = list(task.solves(None, settings))
     reference = [[solved.objective, solved.bound if is_tight else None] for solved in solves]
     is_feasible = all(solved.is_feasible for solved in solves)
-    return {"reference": reference if is_feasible else [], "imports": state.imports()}
+    return {"reference": reference if is_feasible else []}

@@ -33,7 +33,7 @@ _FILES = (
     *(f"{stem}.{suffix}" for stem in ("suboptimality", "path", "profile") for suffix in ("png", "pdf")),
 )
 # The columns of a row that hold a list or a dict of any length.
-LONG_COLUMNS = ["history", "metrics", "curve", "reference", "imports", "Cs"]
+LONG_COLUMNS = ["history", "metrics", "curve", "reference", "Cs"]
 
 _ENVIRONMENT = r"^(machine|cores|threads|blas)$|^versions\."
 # For a LaTeX table in 10-point type.

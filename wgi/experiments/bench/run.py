@@ -17,6 +17,7 @@ from wgi.experiments.bench.problems import USUAL, recipes
 from wgi.experiments.bench.report import check_folder
 from wgi.experiments.bench.schedule import run_jobs
 from wgi.experiments.children import Progress
+from wgi.experiments.identity import installed_libraries
 from wgi.experiments.report import report
 from wgi.io.files import AnyPath
 
@@ -160,6 +161,9 @@ def benchmark(
     check_folder(out, [source for _, source in sources if not is_generated(source)], force=force)
     named = _distinct((title or one.name, one) for title, source in sources for one in datasets_of(source))
 
+    if out is not None and Path(out).exists():
+        # A library may have been upgraded since this process made the rows there.
+        installed_libraries.cache_clear()
     jobs: dict[tuple[str, str], Job] = {}
     for title, dataset in named.items():
         try:

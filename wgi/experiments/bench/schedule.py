@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from wgi.core.errors import InputError, warn
-from wgi.experiments.bench.fresh import with_unchanged_imports
 from wgi.experiments.bench.jobs import Job
 from wgi.experiments.bench.judging import suboptimality
 from wgi.experiments.bench.measure import LOAD_SECONDS, check_loads, describe_start, measure
@@ -29,7 +28,7 @@ from wgi.solvers import Status
 
 _FIGURES = ("status", "objective", "lower_bound", "upper_bound", "gap", "violation", "seconds", "cpu_seconds")
 _BLANK: Row = dict.fromkeys([*_FIGURES, "peak_mb", "n_iter", "heads_found", "tol_used", "metrics"])
-_BLANK |= {"repeats": 0, "message": "", "history": [], "imports": {}}
+_BLANK |= {"repeats": 0, "message": "", "history": []}
 # A reference whose gap is more than this share of the threshold makes it noticeably harder to reach.
 _ROUGH_SHARE = 0.1
 # These may have been the machine's doing, as for want of memory.
@@ -67,11 +66,10 @@ def run_jobs(
 
 
 def _reusable(path: Path) -> dict[str, Row]:
-    """The stored rows by their `run`, unless a library or a file that they imported has changed."""
+    """The stored rows that need no new run, by their `run`."""
     try:
         rows = current(finished_rows(path))
-        rows = [row for row in rows if row["fresh"] and row["status"] not in _TRIED_AGAIN]
-        return {row["run"]: row for row in with_unchanged_imports(rows)}
+        return {row["run"]: row for row in rows if row["fresh"] and row["status"] not in _TRIED_AGAIN}
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged: {type(error).__name__} {error}") from None
 
@@ -99,7 +97,7 @@ def _with_references(jobs: list[Job], path: Path | None, each: Callable[..., Any
     if not jobs:
         return []
     accuracy = accuracy_needed(jobs[0].row["threshold"], [job.row["tol"] for job in jobs])
-    stored = [] if path is None else with_unchanged_imports(finished_rows(path))
+    stored = [] if path is None else finished_rows(path)
     known = {row["key"]: row["reference"] for row in stored if row["accuracy"] <= accuracy}
     convex = {reference_key(job.row): job for job in jobs if has_reference(job.row)}
     missing = [key for key in convex if key not in known]

@@ -141,7 +141,7 @@ class JointTask(Task):
             gap=result.gap,
             violation=result.violation,
             seconds=result.seconds,
-            cpu_seconds=result.cpu_seconds,
+            cpu_seconds=result.cpu_seconds or 0.0,
             n_iter=result.n_iter,
             heads_found=result.n_heads,
             history=history,

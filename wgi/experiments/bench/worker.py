@@ -57,11 +57,11 @@ class Worker:
             ending = "".join(re.findall(r"\{(.*)\}", str(error)))
             if time.perf_counter() - started > _allowed(time_limit) and ending in ("EXIT(1)", ""):
                 message = f"killed: it ran past the limit of {time_limit:g} s without returning"
-                return ending_in(Status.TIME_LIMIT, message) | {"seconds": time_limit}
-            return ending_in(Status.CRASHED, f"its process ended: {ending or error}")
+                return _failure(Status.TIME_LIMIT, message) | {"seconds": time_limit}
+            return _failure(Status.CRASHED, f"its process ended: {ending or error}")
 
 
-def ending_in(status: Status, message: object) -> Row:
+def _failure(status: Status, message: object) -> Row:
     return {"status": status.value, "message": str(message)}
 
 
@@ -69,11 +69,11 @@ def faults_as_fields(work: Callable[[], Row]) -> Row:
     try:
         return work()
     except InvalidPointError as error:
-        return ending_in(Status.INVALID, error)
+        return _failure(Status.INVALID, error)
     except (UnsupportedProblemError, TooLargeError) as error:
-        return ending_in(Status.REFUSED, error)
+        return _failure(Status.REFUSED, error)
     except BaseException as error:
-        return ending_in(Status.CRASHED, " ".join(f"{type(error).__name__}: {error}".split()))
+        return _failure(Status.CRASHED, " ".join(f"{type(error).__name__}: {error}".split()))
 
 
 def _start_child(parent_id: int) -> None:

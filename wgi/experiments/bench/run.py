@@ -161,8 +161,8 @@ def benchmark(
     check_folder(out, [source for _, source in sources if not is_generated(source)], force=force)
     named = _distinct((title or one.name, one) for title, source in sources for one in datasets_of(source))
 
-    if out is not None and Path(out).exists():
-        # A library may have been upgraded since this process made the rows there.
+    if out is not None:
+        # A library may have been upgraded since this process last asked.
         installed_libraries.cache_clear()
     jobs: dict[tuple[str, str], Job] = {}
     for title, dataset in named.items():

@@ -243,7 +243,7 @@ def test_a_model_refuses_other_markers_than_it_was_trained_on(tmp_path, monkeypa
     assert run(["fit", "in.shards", "-m", "mean", "-o", "m.wgi"]) == run(["predict", "m.wgi", "in"]) == 0
     assert "marker" not in capsys.readouterr().err
     assert run(["predict", "m.wgi", "swapped.fcs"]) == 2
-    assert "marker of FL1 is 'CD8', but 'CD4' in training" in capsys.readouterr().err
+    assert "marker of FL1 of swapped is 'CD8', but the model was trained on 'CD4'" in capsys.readouterr().err
 
 
 def raw_fcs(path, dtype, **changes):

@@ -100,11 +100,9 @@ def test_a_sketch_has_the_leading_singular_value_and_spans_the_heads(m, rng):
     for _ in range(200):
         vector = matrix @ vector @ matrix
         vector /= np.linalg.norm(vector)
-    sketch = None
-    for _ in range(2):
-        sketch = InstanceProducts(bags).sketch(np.arange(60), theta, r, sketch, False)
-        assert np.linalg.norm(sketch.matrix, 2) == pytest.approx(np.linalg.norm(matrix @ vector), rel=0.02)
-        np.testing.assert_allclose(sketch.basis @ (sketch.basis.T @ r), r, atol=1e-9)
+    sketch = InstanceProducts(bags).sketch(np.arange(60), theta, r, coarse=False)
+    assert np.linalg.norm(sketch.matrix, 2) == pytest.approx(np.linalg.norm(matrix @ vector), rel=0.02)
+    np.testing.assert_allclose(sketch.basis @ (sketch.basis.T @ r), r, atol=1e-9)
 
 
 def test_many_covariates_far_from_zero_give_the_same_linear_model_when_rounded(rng):

@@ -135,24 +135,24 @@ class Lagrangian(Algorithm):
         problem = rounds.problem
         iterate = rounds.first(start.point)
         progress = _Progress(start.best, start.objective, start.bound)
-        spectrum = None
-        while run.status is None:
+        while True:
             iterate = rounds.next(iterate, self.forcing * progress.tightening * progress.gap)
             if progress.has_settled_at(iterate):
                 # An estimate's own error may be all that is left of the gap.
                 spectrum, bound = run.prove(iterate.alpha)
             else:
                 objective = min(progress.objective, iterate.objective)
-                spectrum, bound = bound_near(run, objective, iterate.alpha, iterate.point.r, spectrum)
+                spectrum, bound = bound_near(run, objective, iterate.alpha, iterate.point.r)
             progress = progress.after(iterate, bound, run)
             if run.record(*progress.best, certify=False):
                 break
             if rounds.is_smooth and progress.idle_rounds == self.patience:
                 run.status = Status.INEXACT
+                break
             iterate = iterate._replace(point=grown(problem, iterate.point, spectrum, run.tol))
             dual_error = relative_gap(iterate.objective, bound) - iterate.primal_error
             iterate = rounds.updated(iterate, dual_error)
-        if spectrum is not None and spectrum.basis is not None:
+        if spectrum.basis is not None:
             # A limit stopped it at an estimate.
             run.certify(spectrum.alpha)
         return progress.best

@@ -81,11 +81,11 @@ class Products(ABC):
         """Whether `combine` costs many gradients, and `sketch` much less."""
         return False
 
-    def sketch(self, bags: Ints, theta: Floats, r: Floats, earlier: Sketch | None, coarse: bool) -> Sketch:
+    def sketch(self, bags: Ints, theta: Floats, r: Floats, coarse: bool) -> Sketch:
         """An estimate of `combine` for the multipliers `theta` of some `bags`, which proves nothing.
 
-        Its basis spans the heads `r` and the leading right singular vectors. An `earlier` sketch of a similar
-        matrix hints at those. A `coarse` one serves to find new heads, but not to estimate a bound.
+        Its basis spans the heads `r` and the leading right singular vectors. A `coarse` one serves to find new
+        heads, but not to estimate a bound.
         """
         raise NotImplementedError
 

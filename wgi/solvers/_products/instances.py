@@ -161,10 +161,10 @@ class InstanceProducts(Products):
         self._rounded = _Rounded(bags.copy(), rows)
         return rows
 
-    def sketch(self, bags: Ints, theta: Floats, r: Floats, earlier: Sketch | None, coarse: bool) -> Sketch:
+    def sketch(self, bags: Ints, theta: Floats, r: Floats, coarse: bool) -> Sketch:
         rows = self._rounded_rows(bags)
         if self.bags.n_features >= _LANCZOS_FEATURES:
-            return lanczos_sketch(rows, theta, r, earlier)
+            return lanczos_sketch(rows, theta, r)
         sampled = _sparsified(theta, _COARSE_SHARE if coarse else _FINE_SHARE)
         return Sketch(rows.combine(sampled).reshape(-1, len(r)), np.eye(len(r)))
 

@@ -1,7 +1,7 @@
 """The dual matrix's leading singular values and vectors, without the m² an instance that forming it costs.
 
 Block Golub–Kahan–Lanczos bidiagonalisation with full reorthogonalisation, started from the present heads and
-a few more directions. Each step costs about one gradient. It stops when the largest value has settled. The
+a few random directions. Each step costs about one gradient. It stops when the largest value has settled. The
 values are lower estimates, so they can guide a solver but prove nothing.
 
 Golub, Luk and Overton, A block Lanczos method for computing the singular values and corresponding singular
@@ -10,7 +10,6 @@ vectors of a matrix (1981).
 
 import numpy as np
 
-from wgi.core.eigen import leading_eigenpairs
 from wgi.core.types import Floats
 from wgi.solvers._products import Scorer, Sketch
 
@@ -21,13 +20,13 @@ _MOST_STEPS = 10
 _SETTLED = 0.02
 
 
-def lanczos_sketch(scorer: Scorer, theta: Floats, r: Floats, earlier: Sketch | None) -> Sketch:
+def lanczos_sketch(scorer: Scorer, theta: Floats, r: Floats) -> Sketch:
     """`Products.sketch` for the augmented moments that `scorer` multiplies by."""
     n_scores = theta.shape[1]
     m = len(r) - 1
     rng = np.random.default_rng(0)
     heads = r[:, r.any(axis=0)]
-    further = rng.standard_normal((m + 1, _BLOCK_SIZE)) if earlier is None else _next_heads(earlier, heads)
+    further = rng.standard_normal((m + 1, _BLOCK_SIZE))
     right = np.linalg.qr(np.hstack([heads, further])).Q
     left = np.linalg.qr(rng.standard_normal((n_scores * m, right.shape[1]))).Q
     lefts = left
@@ -49,13 +48,6 @@ def lanczos_sketch(scorer: Scorer, theta: Floats, r: Floats, earlier: Sketch | N
         lefts = np.hstack([lefts, left])
         rights = np.hstack([rights, right])
     return Sketch(images, rights)
-
-
-def _next_heads(earlier: Sketch, heads: Floats) -> Floats:
-    """The leading right singular vectors of the `earlier` matrix, outside the span of `heads`."""
-    taken = np.linalg.qr(earlier.basis.T @ heads).Q
-    rest = earlier.matrix - earlier.matrix @ taken @ taken.T
-    return earlier.basis @ leading_eigenpairs(rest.T @ rest, _BLOCK_SIZE)[1]
 
 
 def _new_directions(block: Floats, basis: Floats) -> Floats:

@@ -9,7 +9,7 @@ from wgi.core.types import Floats
 from wgi.solvers._smooth.bfgs import minimize
 from wgi.solvers._smooth.rank_zero import best_linear_part
 from wgi.solvers._smooth.spectra import bags_of_some_cost
-from wgi.solvers._smooth.subproblem import Preconditioner, Subproblem
+from wgi.solvers._smooth.subproblem import Preconditioner, Subproblem, ridge_gradients
 from wgi.solvers.result import Point, UnsupportedProblemError
 
 # v and b are solved for to within this share of a round's accuracy, since their error spoils the gradient.
@@ -105,11 +105,8 @@ class VariableProjection:
                 best = point
                 least = value
             in_w, in_r = pullback(theta[bags])
-            if problem.ridge:
-                stacked = w.reshape(-1, r.shape[1])
-                in_w = in_w - problem.ridge * w @ (r.T @ r)
-                in_r = in_r - problem.ridge * r @ (stacked.T @ stacked)
-            return value, x - np.concatenate([in_w, in_r], axis=None)
+            of_w, of_r = ridge_gradients(problem.ridge, w, r)
+            return value, x + np.concatenate([of_w - in_w, of_r - in_r], axis=None)
 
         whole_inverse = preconditioner(subproblem)
         zero = Point(*map(np.zeros_like, start))

@@ -157,8 +157,6 @@ class GaussNewton:
         return lambda vector: units * inverse(units * vector)
 
     def _is_kept(self, problem: JointProblem, curvatures: Floats) -> Array:
-        if not self.neglected:
-            return curvatures > 0
         influence = curvatures * (problem.products.leverage + _BIAS_LEVERAGE)
         ordered = np.sort(influence, axis=None)
         totals = np.cumsum(ordered)

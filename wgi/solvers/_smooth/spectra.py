@@ -3,7 +3,6 @@
 import numpy as np
 
 from wgi.core.types import Floats, Ints
-from wgi.solvers._products import Sketch
 from wgi.solvers.duality import Spectrum
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import relative_gap
@@ -28,31 +27,21 @@ def bags_of_some_cost(problem: JointProblem) -> Ints:
     return np.flatnonzero(problem.costs.any(axis=1))
 
 
-def spectrum_near(
-    problem: JointProblem, alpha: Floats, r: Floats, earlier: Spectrum | None = None, coarse: bool = False
-) -> Spectrum:
+def spectrum_near(problem: JointProblem, alpha: Floats, r: Floats, coarse: bool = False) -> Spectrum:
     """`problem.spectrum(alpha)`, or for a wide problem an estimate, as in `Products.sketch`."""
     if not is_wide(problem):
         return problem.spectrum(alpha)
     alpha = problem.balanced(alpha)
     bags = bags_of_some_cost(problem)
-    hint = None if earlier is None or earlier.basis is None else Sketch(earlier.matrix, earlier.basis)
-    sketch = problem.products.sketch(bags, (alpha * problem.dual_signs)[bags], r, hint, coarse)
+    sketch = problem.products.sketch(bags, (alpha * problem.dual_signs)[bags], r, coarse)
     return Spectrum.of(alpha, sketch.matrix, sketch.basis)
 
 
-def bound_near(
-    run: Run,
-    objective: float,
-    alpha: Floats,
-    r: Floats,
-    earlier: Spectrum | None = None,
-    coarse: bool = False,
-) -> Proof:
+def bound_near(run: Run, objective: float, alpha: Floats, r: Floats, coarse: bool = False) -> Proof:
     """`run.prove(alpha)`, or for a wide problem only an estimate, unless that nearly meets `objective`."""
     problem = run.problem
     if is_wide(problem):
-        spectrum = spectrum_near(problem, alpha, r, earlier, coarse)
+        spectrum = spectrum_near(problem, alpha, r, coarse)
         estimate = problem.certificate(spectrum).bound if problem.has_bound else -np.inf
         if relative_gap(objective, estimate) > _PROVING_SHARE * run.tol:
             return Proof(spectrum, estimate)

@@ -148,14 +148,11 @@ class Subproblem:
         # These are negative gradients, of all but the squared norms.
         in_w, in_r = pullback(theta)
         in_v = None if covariates is None else theta.T @ covariates * self._v_unit
-        ridge = self.problem.ridge
-        if ridge:
-            stacked = w.reshape(-1, r.shape[1])
-            w_gram = stacked.T @ stacked
-            r_gram = r.T @ r
-            value += ridge / 2 * float(np.vdot(w_gram, r_gram))
-            in_w = in_w - w @ (ridge * r_gram)
-            in_r = in_r - r @ (ridge * w_gram)
+        if self.problem.ridge:
+            of_w, of_r = ridge_gradients(self.problem.ridge, w, r)
+            value += float(np.vdot(r, of_r)) / 2
+            in_w = in_w - of_w
+            in_r = in_r - of_r
 
         # The bias is subtracted from the scores, so its part already has the gradient's sign.
         gradient = flattened(in_w, in_r, self._ones.dot(theta), in_v)
@@ -216,3 +213,9 @@ def flattened(w: Floats, r: Floats, b: Floats, v: Floats | None) -> Floats:
     """Parts in the order of a `Subproblem`'s vector."""
     own = w if v is None else np.hstack([w.reshape(len(w), -1), v])
     return np.concatenate([own.ravel(), r.ravel(), b])
+
+
+def ridge_gradients(ridge: float, w: Floats, r: Floats) -> tuple[Floats, Floats]:
+    """Those of ½ ridge ‖w rᵀ‖², in w and in r."""
+    stacked = w.reshape(-1, r.shape[1])
+    return w @ (ridge * r.T @ r), r @ (ridge * stacked.T @ stacked)

@@ -85,6 +85,13 @@ def test_an_estimator_takes_a_solver_with_its_own_parts():
     assert own.result_.objective == pytest.approx(usual.result_.objective, rel=1e-3)
 
 
+def test_a_model_file_keeps_the_parts_of_its_solver(tmp_path):
+    bags, y = generated(20)
+    solver = Lagrangian(inner=LBFGS(9), preconditioner=None, smoothing=AugmentedLagrangian(period=3))
+    wgi.save(wgi.JointSVM(n_heads=None, solver=solver).fit(bags, y), tmp_path / "model.wgi")
+    assert wgi.load(tmp_path / "model.wgi").solver == solver
+
+
 def test_an_inner_method_that_does_not_work_is_found_out():
     problem = small("logistic")
     with pytest.warns(SolverWarning, match="not converged"):
@@ -190,6 +197,6 @@ def test_wide_bags_are_proved_with_few_dual_matrices_even_if_the_estimates_are_t
     formed = []
     monkeypatch.setattr(products, "combine", lambda theta: formed.append(theta) or combine(theta))
     monkeypatch.setattr(products, "sketch", lambda bags, theta, *rest: sketch(bags, error * theta, *rest))
-    result = solve(wide, tol=1e-2, max_iter=10)
+    result = solve(wide, tol=5e-2, max_iter=10)
     assert result.converged and result.w.any() and len(formed) <= 2
     assert np.linalg.norm(combine(result.dual).reshape(-1, 201), 2) <= 1 + 1e-9

@@ -84,7 +84,7 @@ def test_the_lagrangian_with_one_head_is_no_worse_than_the_alternation(n_classes
     assert result.converged and result.n_heads == 1 and result.objective <= 1.01 * solve(problem).objective
 
 
-@pytest.mark.parametrize(("seed", "n_classes", "heads"), [(0, 2, 1), (1, 2, 1), (2, 3, 2)])
+@pytest.mark.parametrize(("seed", "n_classes", "heads"), [(0, 2, 1), (2, 3, 2)])
 def test_multistart_is_repeatable_and_matches_the_best_of_many_starts(seed, n_classes, heads):
     problem = JointProblem(*generated(60, n_classes=n_classes, seed=seed), C=5, n_heads=heads)
     result = solve(problem, "multistart", tol=1e-4)

@@ -84,8 +84,8 @@ class Products(ABC):
     def sketch(self, bags: Ints, theta: Floats, r: Floats, coarse: bool) -> Sketch:
         """An estimate of `combine` for the multipliers `theta` of some `bags`, which proves nothing.
 
-        Its basis spans the heads `r` and the leading right singular vectors. A `coarse` one serves to find new
-        heads, but not to estimate a bound.
+        Its basis spans the heads `r` and the leading right singular vectors. A `coarse` one serves to find
+        new heads, but not to estimate a bound.
         """
         raise NotImplementedError
 

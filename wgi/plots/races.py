@@ -199,7 +199,7 @@ def scaling(
             ax.plot(spent.index, spent, "x", color=colour(position))
         slope = fitted_slope(medians)
         if np.isfinite(slope):
-            remarks[position] = f"slope {slope:.2f}".replace("-", "−")
+            remarks[position] = f"slope {slope:z.2f}".replace("-", "−")
     if not np.isfinite(ax.dataLim.y1):
         ax.set(xlim=(1, 10), ylim=(1, 10))
         say_empty(ax, "No run reached the threshold")

@@ -63,7 +63,7 @@ def slope_table(rows: pd.DataFrame, look: Look) -> pd.DataFrame:
                 line = {"problem": title, "solver": solver, "by": x}
                 for cost in costs_shown(look):
                     slope = fitted_slope(medians_by_size(own, x, cost))
-                    line[f"slope of {_SLOPE_TITLES.get(cost, cost)}"] = number(slope, ".2f")
+                    line[f"slope of {_SLOPE_TITLES.get(cost, cost)}"] = number(slope, "z.2f")
                 n_reached = len(medians_by_size(own, x, "seconds_to_threshold"))
                 lines.append(line | {"reached": f"{n_reached}/{own[x].nunique()}"})
     table = pd.DataFrame(lines)

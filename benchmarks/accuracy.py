@@ -20,8 +20,8 @@ from threadpoolctl import threadpool_limits
 import wgi
 from benchmarks.measure import Row, parser_for, store_row, stored_rows
 from wgi.datasets import Dataset, make_bags
-from wgi.estimators.base import final_step
-from wgi.estimators.validation import fit_with_groups
+from wgi.estimators.inspection import final_step
+from wgi.estimators.routing import fit_with_groups
 from wgi.experiments.evaluate.folds import Fold, make_folds
 from wgi.experiments.tables import markdown_table
 

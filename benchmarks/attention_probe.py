@@ -15,14 +15,17 @@ import torch
 
 import wgi
 from wgi.core.targets import Targets
-from wgi.estimators.base import Training, decide
+from wgi.estimators.copies import join_copies
 from wgi.estimators.held_out import best_on_path, held_out_scores
+from wgi.estimators.inspection import decide
+from wgi.estimators.training import Training
 from wgi.estimators.validation import tuning_folds
 
 HEADS = (1, 8)
 # AdamW's learning rate and weight decay.
 OPTIMISERS = ((3e-4, 0.01), (1e-3, 1.0), (3e-3, 1.0))
 _BATCH = 64
+_SCORING_BATCH = 256
 _MOST_EPOCHS = 40
 _PATIENCE = 3
 
@@ -56,14 +59,13 @@ class AttentionProbe:
         self.targets = Targets.of(y, len(bags))
         self.scaler = wgi.Standardize().fit(bags)
         tokens = self._tokens(bags)
-        data = Training.of(bags, self.targets, None, None)
-        folds = tuning_folds(self.targets, None, 0)
+        data = Training.of(bags, self.targets, None, join_copies(bags))
+        folds = tuning_folds(self.targets, data.groups, 0)
         trials = []
         for setting in product(HEADS, OPTIMISERS):
             paths = [self._path(tokens, fold, setting) for fold in folds]
-            best, losses = best_on_path(
-                held_out_scores(data, folds, paths), lambda one: one.calibrated(1.0)[0], patience=_PATIENCE
-            )
+            epochs = held_out_scores(data, folds, paths)
+            best, losses = best_on_path(epochs, lambda one: one.calibrated(1.0).loss, patience=_PATIENCE)
             trials.append((min(losses), best.place if best else 0, setting))
         _, last_epoch, setting = min(trials)
         self.search_seconds = time.process_time() - started
@@ -103,8 +105,6 @@ class AttentionProbe:
 
 def _scores(model: Attention, tokens: list[torch.Tensor]) -> Any:
     with torch.no_grad():
-        return (
-            torch.cat([model(tokens[first : first + 256]) for first in range(0, len(tokens), 256)])
-            .double()
-            .numpy()
-        )
+        starts = range(0, len(tokens), _SCORING_BATCH)
+        scores = torch.cat([model(tokens[first : first + _SCORING_BATCH]) for first in starts])
+    return scores.double().numpy()

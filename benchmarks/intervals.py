@@ -7,7 +7,7 @@ variances show and the means do not.
 
 import warnings
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -20,13 +20,22 @@ from wgi.experiments.tables import markdown_table
 N_INSTANCES = 8
 N_FEATURES = 3
 REPEATS = 3
-# The number of groups, their sizes, and whether a group's bags differ in their labels.
+
+
+class Design(NamedTuple):
+    """Without a `size`, the groups' sizes are log-normal. In a mixed group, the bags' labels differ."""
+
+    n_groups: int
+    size: int | None
+    is_mixed: bool = False
+
+
 DESIGNS = {
-    "120 bags, no groups": (120, lambda rng, n: 1, False),
-    "12 groups of 10": (12, lambda rng, n: 10, False),
-    "40 groups of 4": (40, lambda rng, n: 4, False),
-    "24 unequal groups": (24, lambda rng, n: np.ceil(rng.lognormal(1.5, 1, n)).astype(int), False),
-    "12 groups of 15, mixed labels": (12, lambda rng, n: 15, True),
+    "120 bags, no groups": Design(120, 1),
+    "12 groups of 10": Design(12, 10),
+    "40 groups of 4": Design(40, 4),
+    "24 unequal groups": Design(24, None),
+    "12 groups of 15, mixed labels": Design(12, 15, is_mixed=True),
 }
 METRICS = ("accuracy", "balanced_accuracy", "auc")
 
@@ -64,9 +73,12 @@ NAMED = {"mean": "mean", "mean-var": "mean-var", "var": "mean[statistic=var]"}
 def draw(design: str, signal: float, seed: int) -> wgi.Dataset:
     """With half of each class's groups as its test part."""
     rng = np.random.default_rng(seed)
-    n_groups, sizes, is_mixed = DESIGNS[design]
-    groups = np.repeat(np.arange(n_groups), sizes(rng, n_groups))
-    y = (rng.random(len(groups)) < rng.random(n_groups)[groups]).astype(int) if is_mixed else groups % 2
+    n_groups, size, is_mixed = DESIGNS[design]
+    sizes = size or np.ceil(rng.lognormal(1.5, 1, n_groups)).astype(int)
+    groups = np.repeat(np.arange(n_groups), sizes)
+    y = groups % 2
+    if is_mixed:
+        y = (rng.random(len(groups)) < rng.random(n_groups)[groups]).astype(int)
     offsets, log_spreads = rng.normal(size=(2, n_groups, 1, N_FEATURES))[:, groups]
     spreads = np.exp(0.3 * log_spreads + signal * y[:, None, None])
     bags = offsets + spreads * rng.normal(size=(len(groups), N_INSTANCES, N_FEATURES))
@@ -88,9 +100,9 @@ def verdicts(design: str, signal: float, n_draws: int, methods: dict[str, Any], 
     for seed in range(n_draws):
         for protocol, comparison in comparisons(draw(design, signal, seed), methods, folds).items():
             for metric in METRICS:
-                for method in list(methods)[1:]:
-                    _, low, high = comparison._difference(method, metric)
-                    rows.append((design, protocol, metric, method, low > 0, high < 0))
+                for own in replace(comparison, metric=metric).summary[1:].itertuples():
+                    is_better = own.difference_low > 0
+                    rows.append((design, protocol, metric, own.method, is_better, own.difference_high < 0))
     return pd.DataFrame(rows, columns=["design", "protocol", "metric", "method", "better", "worse"])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice, pairwise
+from math import ceil
 from typing import Any, Self
 
 import numpy as np
@@ -19,8 +20,9 @@ from torchmil.models import ABMIL
 
 import wgi
 from wgi import Bags, TooLargeError
-from wgi.core.types import Array, Floats, Ints
 from wgi.experiments.evaluate.folds import Fold, cross_validation_folds
+
+Array = np.ndarray
 
 MANY_BAGS = 1000
 SVM_COSTS = (1.0, 10.0, 100.0, 1000.0)
@@ -53,10 +55,10 @@ class Peer(ClassifierMixin, BaseEstimator):
             self.preparation_ = wgi.make_method("mean", ordered=self.ordered)[:-2].fit(bags)
         return self.preparation_.transform(bags).load()
 
-    def _search_and_fit(self, bags: Bags, codes: Ints, folds: list[Fold]) -> None:
+    def _search_and_fit(self, bags: Bags, codes: Array, folds: list[Fold]) -> None:
         raise NotImplementedError
 
-    def _predict_codes(self, bags: Bags) -> Ints:
+    def _predict_codes(self, bags: Bags) -> Array:
         raise NotImplementedError
 
 
@@ -72,13 +74,13 @@ class Attention(Peer):
     max_epochs = 60
     patience = 8
 
-    def _search_and_fit(self, bags: Bags, codes: Ints, folds: list[Fold]) -> None:
+    def _search_and_fit(self, bags: Bags, codes: Array, folds: list[Fold]) -> None:
         trials = [(*self._stop_early(bags, codes, folds[0], dropout), dropout) for dropout in self.dropouts]
         _, epochs, dropout = min(trials)
         self.chosen_ = {"dropout": dropout, "epochs": epochs}
         *_, self.network_ = islice(self._epochs(bags, codes, dropout), epochs)
 
-    def _stop_early(self, bags: Bags, codes: Ints, fold: Fold, dropout: float) -> tuple[float, int]:
+    def _stop_early(self, bags: Bags, codes: Array, fold: Fold, dropout: float) -> tuple[float, int]:
         """The least validation loss, and the epoch that reached it."""
         held_out = bags[fold.test]
         truth = np.eye(len(self.classes_))[codes[fold.test]]
@@ -92,22 +94,23 @@ class Attention(Peer):
                 break
         return best
 
-    def _epochs(self, bags: Bags, codes: Ints, dropout: float) -> Iterator["Network"]:
+    def _epochs(self, bags: Bags, codes: Array, dropout: float) -> Iterator["Network"]:
         torch.manual_seed(0)
         network = Network(bags.n_features, len(self.classes_), dropout)
-        batch_size, rate = (64, 1e-2) if len(bags) > MANY_BAGS else (16, 2e-3)
+        batch_size = 64 if len(bags) > MANY_BAGS else 16
+        rate = 1e-2 if len(bags) > MANY_BAGS else 2e-3
         optimizer = torch.optim.AdamW(network.parameters(), lr=rate, weight_decay=1e-2, fused=True)
         schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.96)
         for _ in range(self.max_epochs):
             network.train()
-            for batch in np.array_split(torch.randperm(len(bags)).numpy(), -(-len(bags) // batch_size)):
+            for batch in np.array_split(torch.randperm(len(bags)).numpy(), ceil(len(bags) / batch_size)):
                 optimizer.zero_grad()
                 torch.nn.functional.cross_entropy(network(bags[batch]), torch.tensor(codes[batch])).backward()
                 optimizer.step()
             schedule.step()
             yield network
 
-    def _predict_codes(self, bags: Bags) -> Ints:
+    def _predict_codes(self, bags: Bags) -> Array:
         return self.network_.probabilities(bags).argmax(axis=1)
 
 
@@ -130,7 +133,7 @@ class Network(torch.nn.Module):
         return logits[torch.from_numpy(np.argsort(np.argsort(large, kind="stable")))]
 
     def _logits(self, bags: Bags) -> torch.Tensor:
-        hidden = self.first(torch.tensor(bags._as_stored().instances, dtype=torch.float32)).relu_()
+        hidden = self.first(torch.tensor(bags.instances, dtype=torch.float32)).relu_()
         if self.training and self.dropout:
             # NumPy draws the dropout mask several times faster than torch does on a CPU.
             kept = self.rng.random(hidden.shape, dtype=np.float32) >= self.dropout
@@ -143,7 +146,7 @@ class Network(torch.nn.Module):
         padded = encoded.new_zeros(mask.size, encoded.shape[1]).index_copy_(0, slots, encoded)
         return self.abmil(padded.view(*mask.shape, -1), torch.from_numpy(mask))
 
-    def probabilities(self, bags: Bags) -> Floats:
+    def probabilities(self, bags: Bags) -> Array:
         self.eval()
         with torch.no_grad():
             logits = torch.cat([self(bags[start : start + 64]) for start in range(0, len(bags), 64)])
@@ -159,7 +162,7 @@ class SetKernel(Peer):
     max_instances = 100_000
     max_search_instances = 12_000
 
-    def _search_and_fit(self, bags: Bags, codes: Ints, folds: list[Fold]) -> None:
+    def _search_and_fit(self, bags: Bags, codes: Array, folds: list[Fold]) -> None:
         if bags.n_instances > self.max_instances:
             raise TooLargeError(
                 f"the kernel compares all pairs of instances, so it is run on at most {self.max_instances:,}"
@@ -172,29 +175,29 @@ class SetKernel(Peer):
         self.bags_ = bags
         self.svm_ = SVC(kernel="precomputed", C=self.chosen_["C"]).fit(grams[self.chosen_["gamma"]], codes)
 
-    def _gamma_from_sample(self, bags: Bags, codes: Ints, gammas: list[float]) -> float:
-        parts = -(-bags.n_instances // self.max_search_instances)
+    def _gamma_from_sample(self, bags: Bags, codes: Array, gammas: list[float]) -> float:
+        parts = ceil(bags.n_instances / self.max_search_instances)
         chosen = cross_validation_folds(codes, None, folds=parts)[0].test
         sample = bags[chosen]
         folds = cross_validation_folds(codes[chosen], None, folds=3)
         grams = {gamma: _set_kernel(sample, sample, gamma) for gamma in gammas}
         return _search_svm(grams, codes[chosen], folds)["gamma"]
 
-    def _predict_codes(self, bags: Bags) -> Ints:
+    def _predict_codes(self, bags: Bags) -> Array:
         return self.svm_.predict(_set_kernel(bags, self.bags_, self.chosen_["gamma"]))
 
 
 class _SinglePrecisionRBF(sawmil.RBF):
     """sawmil's RBF as one float32 product and an exponential in place, for speed."""
 
-    def __call__(self, X: Floats, Y: Floats) -> Array:
+    def __call__(self, X: Array, Y: Array) -> Array:
         left = np.column_stack([2 * X, -np.square(X).sum(axis=1), -np.ones(len(X))]) * self.gamma
         right = np.column_stack([Y, np.ones(len(Y)), np.square(Y).sum(axis=1)])
         exponents = left.astype(np.float32) @ right.astype(np.float32).T
         return np.exp(exponents, out=exponents)
 
 
-def _set_kernel(left: Bags, right: Bags, gamma: float) -> Floats:
+def _set_kernel(left: Bags, right: Bags, gamma: float) -> Array:
     """The normalised kernel, in blocks: sawmil holds all pairs of the instances it is given in memory."""
     kernel = sawmil.make_bag_kernel(_SinglePrecisionRBF(gamma=gamma), normalizer="none")
     rows = _blocks(left)
@@ -220,25 +223,27 @@ def _blocks(bags: Bags, instances: int = 1000) -> list[tuple[slice, list[Any]]]:
 class RbfMean(Peer):
     """Each bag's mean, classified by scikit-learn's RBF SVM."""
 
-    def _search_and_fit(self, bags: Bags, codes: Ints, folds: list[Fold]) -> None:
+    def _search_and_fit(self, bags: Bags, codes: Array, folds: list[Fold]) -> None:
         means = _means(bags)
         gammas = [width / means.var(axis=0).sum() for width in RBF_WIDTHS]
         self.chosen_ = _search_svm({gamma: rbf_kernel(means, gamma=gamma) for gamma in gammas}, codes, folds)
         self.svm_ = SVC(**self.chosen_).fit(means, codes)
 
-    def _predict_codes(self, bags: Bags) -> Ints:
+    def _predict_codes(self, bags: Bags) -> Array:
         return self.svm_.predict(_means(bags))
 
 
-def _means(bags: Bags) -> Floats:
+def _means(bags: Bags) -> Array:
     return np.add.reduceat(bags.instances, bags.offsets[:-1]) / bags.sizes[:, None]
 
 
-def _search_svm(grams: dict[float, Floats], codes: Ints, folds: list[Fold]) -> dict[str, float]:
+def _search_svm(grams: dict[float, Array], codes: Array, folds: list[Fold]) -> dict[str, float]:
     """The γ and C with the most correct validation bags; ties go to the smoother model."""
     correct = {(gamma, C): 0 for gamma in grams for C in SVM_COSTS}
     for gamma, gram in grams.items():
-        for _, _, train, test in folds:
+        for fold in folds:
+            train = fold.train
+            test = fold.test
             seen = gram[np.ix_(train, train)]
             unseen = gram[np.ix_(test, train)]
             for C in SVM_COSTS:
@@ -258,7 +263,7 @@ class Riemann(Peer):
     shrinkages = (0.01, 0.1, 0.5)
     costs = (0.1, 1.0, 10.0)
 
-    def _search_and_fit(self, bags: Bags, codes: Ints, folds: list[Fold]) -> None:
+    def _search_and_fit(self, bags: Bags, codes: Array, folds: list[Fold]) -> None:
         self.pca_ = PCA(min(self.max_features, bags.n_features), svd_solver="covariance_eigh")
         self.pca_.fit(bags.instances)
         moments = self._moments(bags)
@@ -269,7 +274,9 @@ class Riemann(Peer):
             spaces[shrinkage] = TangentSpace(metric={"mean": "logeuclid", "map": "riemann"})
             tangent = spaces[shrinkage].fit_transform(Shrinkage(shrinkage).transform(moments))
             vectors[shrinkage] = tangent
-            for _, _, train, test in folds:
+            for fold in folds:
+                train = fold.train
+                test = fold.test
                 logistic = LogisticRegression(max_iter=1000, tol=1e-3, warm_start=True)
                 for C in self.costs:
                     # As weights, since versions of scikit-learn name the penalty differently.
@@ -282,12 +289,12 @@ class Riemann(Peer):
             vectors[shrinkage], codes, np.full(len(codes), C)
         )
 
-    def _moments(self, bags: Bags) -> Floats:
+    def _moments(self, bags: Bags) -> Array:
         # One common scale, so that the components are on average as large as the constant.
         scores = self.pca_.transform(bags.instances) / np.sqrt(self.pca_.explained_variance_.mean())
         augmented = np.column_stack([scores, np.ones(len(scores))])
         return np.stack([bag.T @ bag / len(bag) for bag in np.split(augmented, bags.offsets[1:-1])])
 
-    def _predict_codes(self, bags: Bags) -> Ints:
+    def _predict_codes(self, bags: Bags) -> Array:
         shrunk = Shrinkage(self.chosen_["shrinkage"]).transform(self._moments(bags))
         return self.logistic_.predict(self.space_.transform(shrunk))

@@ -12,10 +12,11 @@ from sklearn.linear_model import LogisticRegression
 
 import wgi
 from wgi.core.targets import Targets
-from wgi.estimators.base import Training
+from wgi.estimators.copies import join_copies
 from wgi.estimators.held_out import best_on_path, held_out_scores
+from wgi.estimators.training import Training
 from wgi.estimators.validation import Fold, tuning_folds
-from wgi.estimators.weighted import _whitening
+from wgi.estimators.weighted import leading_whitening
 
 # The moments' total variance over the means'. The first is the unweighted model.
 SHARES = [0.0, *4.0 ** np.arange(-3, 9)]
@@ -30,7 +31,7 @@ class RidgeMoments:
 
     def fit(self, bags: wgi.Bags, y: Any) -> "RidgeMoments":
         scaled = self.control.fit(bags, y)[:-1].transform(bags).load()
-        self.whitening = _whitening(scaled)
+        self.whitening = leading_whitening(scaled)
         moments, self.moment_features = _moment_features(self._whitened(scaled))
         means = wgi.integrate(scaled, "mean")
         self.unit = np.sqrt(means.var(axis=0).sum() / (moments.var(axis=0).sum() or 1.0))
@@ -45,11 +46,12 @@ class RidgeMoments:
                 yield None, model.decision_function(rows[fold.test]).reshape(len(fold.test), -1)
 
         targets = Targets.of(y, len(bags))
-        data = Training.of(scaled, targets, None, None)
-        folds = tuning_folds(targets, None, 0)
-        start = next(candidates := held_out_scores(data, folds, map(path, folds)))
+        data = Training.of(scaled, targets, None, join_copies(scaled))
+        folds = tuning_folds(targets, data.groups, 0)
+        candidates = held_out_scores(data, folds, map(path, folds))
+        start = next(candidates)
         later = (one._replace(place=one.place - 1) for one in candidates)
-        best, _ = best_on_path(later, lambda one: one.calibrated(1.0)[0], patience=_PATIENCE)
+        best, _ = best_on_path(later, lambda one: one.calibrated(1.0).loss, patience=_PATIENCE)
         self.share = SHARES[best.place + 1] if best and best.gain_over(start, 1.0) > 1 else 0.0
         self.model = _classifier().fit(self._joined(means, moments, self.share), y, costs)
         return self
@@ -77,7 +79,8 @@ def _moment_features(train: list[Any]) -> tuple[Any, Callable[[list[Any]], Any]]
     if train[0].shape[1] ** 2 <= _MOST_EXPLICIT:
         return _flattened(train), _flattened
     values, vectors = np.linalg.eigh(_kernel(train, train))
-    roots = np.sqrt(values[kept := values > 1e-6 * values.mean()])
+    kept = values > 1e-6 * values.mean()
+    roots = np.sqrt(values[kept])
     vectors = vectors[:, kept]
     return vectors * roots, lambda bags: _kernel(bags, train) @ (vectors / roots)
 

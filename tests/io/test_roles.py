@@ -156,6 +156,13 @@ def test_an_id_of_any_name_in_a_second_table_shows_by_its_values(tmp_path):
     assert wgi.read(tmp_path, labels=clinic, drop_columns="who").groups is None
 
 
+def test_the_groups_may_be_any_column_of_a_folders_files(tmp_path):
+    for bag, rows in table(4, site=[7, 7, 8, 8]).groupby("bag"):
+        rows[["site", "f"]].to_csv(tmp_path / f"{bag}.csv", index=False)
+    data = wgi.read(tmp_path, labels=by_bag(4), group_column="site")
+    assert (data.groups.tolist(), data.feature_names) == (["7", "7", "8", "8"], ["f"])
+
+
 def test_a_row_that_was_made_a_comment_is_not_read_as_a_bag(tmp_path):
     (path := tmp_path / "a.csv").write_text("bag,label,f\na,x,1\n#a,x,2\nb,y,3\n")
     with pytest.raises(ValueError, match=r"'#a'.*--bag-column"):

@@ -262,8 +262,7 @@ def _share_with_table(form: _Format, heading: Heading, own: Options, for_labels:
     own.drop_columns = tuple(column for column in own.drop_columns if column not in spare)
     own.drop_if_present = spare
     if "group_column" in form.options and not heading.matches(for_labels.group_column):
-        # Those of a folder's files are among the ids that it offers.
-        own.group_column = None if form is _FOLDER else for_labels.group_column
+        own.group_column = for_labels.group_column
         for_labels.group_column = None
 
 

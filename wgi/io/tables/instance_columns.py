@@ -63,7 +63,7 @@ class InstanceColumns:
         carried = Carried({name: _typed(cells[name], name in self._ids, name) for name in self._carried})
         labels = all_rows(_typed(cells[None], False, None)) if None in cells else None
         data = replace(data, instance_labels=labels, carried=carried)
-        return offer_ids(data, {name: cells[name] for name in self._ids})
+        return offer_ids(data, {name: cells[name] for name in self._ids}, any_name=True)
 
 
 def _cells(column: pd.Series, table: Table) -> Array | pd.Categorical:

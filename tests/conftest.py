@@ -50,6 +50,8 @@ def race(tmp_path, monkeypatch, recwarn, without_children, without_pictures):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
+    # Reading every library's version again would take longer than the race.
+    monkeypatch.setattr("wgi.experiments.bench.run.installed_libraries", SimpleNamespace(cache_clear=int))
 
     def run(solvers, data=None, **options):
         data = wgi.datasets.make_bags(30, n_features=3) if data is None else data

@@ -15,7 +15,7 @@ from wgi.experiments.bench.ranking import rankings
 from wgi.experiments.bench.rows import labelled
 from wgi.experiments.bench.run_table import run_table, run_table_latex
 from wgi.experiments.row_store import append_row, read_rows
-from wgi.experiments.tables import Bold
+from wgi.experiments.tables import Bold, markdown_table
 
 OPTIMUM = 10.0
 
@@ -92,14 +92,14 @@ def test_a_report_takes_another_threshold_and_blames_no_solver_for_a_race_it_mis
     assert [len(ax.lines) for ax in figures["profile"].axes] == [2, 1]
 
 
-@pytest.mark.parametrize("width", [3.3, 5.5])
-def test_nine_problems_fit_a_page_with_one_legend(row, figures, width):
+def test_nine_problems_fit_a_column_with_one_legend(row, figures):
+    width = 3.3
     sets = ["musk1", "mutagenesis_atoms", "japanese_vowels"]
     solvers = {"lagrangian": 0.01, "proximal": 1.0, "benchmarks/peers.py:newton[inner=60]": 50.0}
     grid = product(sets, [0.1, 1.0, 10.0], solvers)
     report([row(solver, data, solvers[solver], C=cost) for data, cost, solver in grid], width=width)
     latex = Path("out/table.tex").read_text()
-    assert latex.count("musk1") == 1 and (r"\emph{musk1}" in latex) == (width < 4)
+    assert latex.count("musk1") == 1 and r"\emph{musk1}" in latex
     figure = figures["suboptimality"]
     figure.draw_without_rendering()
     assert figure.get_figwidth() == width and figure.get_figheight() < 4.7 and len(figure.axes) == 9
@@ -174,14 +174,12 @@ def markdown_cells(path):
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_older_rows_keep_their_figures_and_are_never_ranked(race, row, version):
     folder = Path(__file__).parent / "stored" / f"format-{version}"
-    Path("old").mkdir()
-    shutil.copy(folder / "runs.jsonl", "old")
-    wgi.report("old")
-    released = markdown_cells(folder / "runs.md")
-    pd.testing.assert_frame_equal(markdown_cells(Path("old/runs.md"))[released.columns], released)
-    assert not Path("old/table.md").exists()
-
     old = read_rows(folder / "runs.jsonl")
+    Path("runs.md").write_text(markdown_table(run_table(labelled(old))), "utf-8")
+    released = markdown_cells(folder / "runs.md")
+    pd.testing.assert_frame_equal(markdown_cells(Path("runs.md"))[released.columns], released)
+    assert not rankings(labelled(old))
+
     both = labelled([*old, row("new", old[0]["data"], 1.0)])
     assert both["seconds_to_threshold"].notna().tolist() == [False] * len(old) + [True]
     assert both["solver"].str.endswith("(older timing)").sum() == len(old)

@@ -11,6 +11,7 @@ from scipy import linalg, optimize
 
 import wgi
 from wgi.datasets import make_bags
+from wgi.experiments.identity import installed_libraries
 from wgi.experiments.row_store import read_rows
 from wgi.solvers import JointProblem, ratio_matrices, solve
 
@@ -137,7 +138,8 @@ def test_memory_and_cpu_time_are_each_runs_own(race):
         assert rows["peak_mb"][0] > 75 and rows["peak_mb"][1] < 20
 
 
-def test_an_upgraded_library_runs_again(race):
+def test_an_upgraded_library_runs_again(race, monkeypatch):
+    monkeypatch.setattr("wgi.experiments.bench.run.installed_libraries", installed_libraries)
     Path("site/helper.dist-info").mkdir(parents=True)
     sys.path.append("site")
     n_rows = []
@@ -145,6 +147,7 @@ def test_an_upgraded_library_runs_again(race):
         Path("site/helper.dist-info/METADATA").write_text(f"Name: helper\nVersion: {version}")
         race("alternating:native", max_iter=1, out="out")
         n_rows.append(len(read_rows(Path("out/runs.jsonl"))))
+    installed_libraries.cache_clear()
     assert n_rows == [1, 1, 2]
 
 

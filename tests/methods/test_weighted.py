@@ -137,6 +137,11 @@ def test_neither_search_gives_up_on_a_flat_start(signal, task, least, seed):
     assert model.score(bags[100:], y[100:]) > least
 
 
+def test_small_heads_stay_on_the_path_where_a_level_is_far_larger_than_the_signal(rng):
+    bags, y = with_levels(rng, 300, "spread", size=20)
+    assert wgi.make_method("weighted").fit(bags[:100], y[:100]).score(bags[100:], y[100:]) > 0.85
+
+
 def test_where_no_direction_can_hide_a_flat_path_ends_at_once(rng):
     y = np.arange(1000) % 2
     bags = rng.standard_normal((1000, 4, 3)) + 0.3 * y[:, None, None]

@@ -155,8 +155,13 @@ class Model(Estimator):
         """Check y, and keep what `predict` needs of it."""
         raise NotImplementedError
 
-    def _train(self, data: Training) -> None:
+    def _train(self, data: Training) -> Any:
+        """Set the fitted attributes. A model that always validates returns its held-out scores."""
         raise NotImplementedError
+
+    def _train_held_out(self, data: Training) -> Floats:
+        """Train, and return `HeldOut.scores` in the user's units, as a part of `auto` must."""
+        return self._train(data)
 
     def _scores(self, X: Any) -> Floats:
         """(n, n_scores), for checked new data."""

@@ -36,7 +36,10 @@ def matched(
         return as_bags(bags, n_features)
     positions = {name: place for place, name in enumerate(own)}
     if missing := [name for name in names if name not in positions]:
-        raise InputError(f"{source} lacks the model's feature {listed(missing)}; it has {listed(own)}")
+        raise InputError(
+            f"{source} lacks the model's feature {listed(missing)}; it has {listed(own)}. "
+            "If the file has that column, read it with --feature-column (feature_columns=)"
+        )
     used = set(names)
     if len(positions) < len(own) or len(used) < len(names):
         raise InputError(f"the features of {source} cannot be matched by name, since some names repeat")

@@ -16,7 +16,7 @@ Nothing is fitted before its scores are asked for, so a search that stops early 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -36,22 +36,12 @@ from wgi.solvers.losses import likelihood_loss
 Path = Iterable[tuple[Any, Floats]]
 
 
-class SelfValidating(Protocol):
-    """An estimator that gets held-out scores as it fits, which is all that a part of `auto` must do."""
-
-    def _fit_input(self, X: Any) -> Any: ...
-
-    def _training(self, X: Any, y: Any, weights: Floats, groups: Array | None) -> Training: ...
-
-    def _train_held_out(self, data: Training) -> Floats:
-        """Train on all the bags. Returns `HeldOut.scores` in the user's units."""
-
-
 class Calibration(NamedTuple):
-    """The least mean negative log-likelihood, and the multiple of the scores at which they have it."""
+    """The mean `loss` of the scores times `temperature`, and each held-out bag's loss times its cost."""
 
     loss: float
     temperature: float
+    by_bag: Floats
 
 
 class HeldOut(NamedTuple):
@@ -81,17 +71,24 @@ class HeldOut(NamedTuple):
         return float(np.sum(costs @ loss.value(targets.matrix, scores)) / costs.sum())
 
     def calibrated(self, prior: float) -> Calibration:
-        """With a temperature near `prior`."""
-        costs = self.data.costs[self.is_tested]
-        if self.data.targets.task == "regression":
-            return Calibration(float(self._losses(1.0).sum() / costs.sum()), 1.0)
-        # A weak prior keeps the multiple finite where every held-out bag is right.
+        """At the temperature, near `prior`, that gives the least negative log-likelihood."""
+        scores, targets, costs = self.tested
+        likelihood = likelihood_loss(targets)
+        y = targets.matrix
+
+        def losses(temperature: float) -> Floats:
+            return costs * likelihood.value(y, temperature * scores).reshape(len(y), -1).sum(axis=1)
+
+        if targets.task == "regression":
+            return Calibration(float(losses(1.0).sum() / costs.sum()), 1.0, losses(1.0))
+        # A weak prior keeps the temperature finite where every held-out bag is right.
         found = optimize.minimize_scalar(
-            lambda log: self._losses(np.exp(log)).sum() + np.square(log - np.log(prior)) / 2,
+            lambda log: losses(np.exp(log)).sum() + np.square(log - np.log(prior)) / 2,
             bounds=(-3, 4),
             options={"xatol": 1e-3},
         )
-        return Calibration(float(found.fun / costs.sum()), float(np.exp(found.x)))
+        temperature = float(np.exp(found.x))
+        return Calibration(float(found.fun / costs.sum()), temperature, losses(temperature))
 
     def loss_ratio(self, prior: float) -> float:
         """Its `calibrated` loss over that of the best constant scores, so about 1 at chance."""
@@ -101,20 +98,13 @@ class HeldOut(NamedTuple):
 
     def gain_over(self, other: "HeldOut", prior: float) -> float:
         """How much lower its `calibrated` loss is than `other`'s, in standard errors over bags or groups."""
-        gains = other._losses(other.calibrated(prior).temperature)
-        gains -= self._losses(self.calibrated(prior).temperature)
+        gains = other.calibrated(prior).by_bag - self.calibrated(prior).by_bag
         costs = self.data.costs[self.is_tested]
         groups = self.data.groups
         residuals = gains - costs * gains.sum() / costs.sum()
         if groups is not None:
             residuals = np.bincount(np.unique_inverse(groups[self.is_tested]).inverse_indices, residuals)
         return float(gains.sum() / (np.linalg.norm(residuals) or np.finfo(float).eps))
-
-    def _losses(self, temperature: float) -> Floats:
-        """Each held-out bag's negative log-likelihood, times its cost."""
-        scores, targets, costs = self.tested
-        losses = likelihood_loss(targets).value(targets.matrix, temperature * scores)
-        return costs * losses.reshape(len(costs), -1).sum(axis=1)
 
 
 def held_out_scores(data: Training, folds: Sequence[Fold], paths: Iterable[Path]) -> Iterator[HeldOut]:

@@ -170,6 +170,7 @@ def _unfitted(weighting: Any) -> Any:
     return found
 
 
+@parameters(positional=2)
 class LinearWeighting(Estimator):
     r"""Fixed linear weights, used exactly as given.
 
@@ -190,9 +191,8 @@ class LinearWeighting(Estimator):
         The checked constants.
     """
 
-    def __init__(self, q: ArrayLike | None = None, c: ArrayLike = 1.0) -> None:
-        self.q = q
-        self.c = c
+    q: ArrayLike | None = None
+    c: ArrayLike = 1.0
 
     def _head(self, n_features: int) -> tuple[Floats, Floats]:
         q, c = checked_head(np.zeros(n_features) if self.q is None else self.q, self.c, n_features)
@@ -219,6 +219,7 @@ class LinearWeighting(Estimator):
         return linear_weights(bags, *self._head(bags.n_features))
 
 
+@parameters(positional=2)
 class LDAWeighting(Estimator):
     r"""The linear weights that best separate the classes' weighted means, by Fisher's criterion.
 
@@ -252,10 +253,9 @@ class LDAWeighting(Estimator):
     - Fisher, The use of multiple measurements in taxonomic problems (1936).
     """
 
-    def __init__(self, n_heads: int = 1, shrinkage: float = 1e-3, *, anchor: float = 0.0) -> None:
-        self.n_heads = n_heads
-        self.shrinkage = shrinkage
-        self.anchor = anchor
+    n_heads: int = 1
+    shrinkage: float = 1e-3
+    anchor: float = 0.0
 
     def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
         anchor = check_number("anchor", self.anchor, allow_zero=True)

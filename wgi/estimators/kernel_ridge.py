@@ -10,6 +10,7 @@ from wgi.core.kernels import gaussian_kernel, inverse_root, squared_distances
 from wgi.core.types import Array, Floats
 from wgi.estimators.base import Model, ScoringClassifier, ScoringRegressor
 from wgi.estimators.held_out import HeldOut, best_on_path
+from wgi.estimators.parameters import parameters
 from wgi.estimators.training import Training
 
 # In units of one over the mean squared distance between vectors.
@@ -25,6 +26,7 @@ class _Fit(NamedTuple):
     intercept: Floats
 
 
+@parameters()
 class _KernelRidge(Model):
     """Least squares with a Gaussian kernel, whose width and ridge are chosen by exact leave-one-out error.
 
@@ -33,20 +35,12 @@ class _KernelRidge(Model):
     """
 
     _takes_bags = False
+    _holds_out = True
 
-    def __init__(self, *, n_landmarks: int = 1000, random_state: int | None = 0) -> None:
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
+    n_landmarks: int = 1000
+    random_state: int | None = 0
 
-    @property
-    def _holds_out(self) -> bool:
-        return True
-
-    def _train(self, data: Training) -> None:
-        self._train_held_out(data)
-
-    def _train_held_out(self, data: Training) -> Floats:
-        """Train, and return `held_out_scores_`; see `SelfValidating`."""
+    def _train(self, data: Training) -> Floats:
         data = data.normalized()
         order = np.random.default_rng(self.random_state).permutation(len(data.X))
         chosen = np.sort(order[: self.n_landmarks])

@@ -14,12 +14,13 @@ from wgi.core.kernels import gaussian_kernel, inverse_root, squared_distances
 from wgi.core.scaling import instance_spread
 from wgi.core.types import Array, Floats
 from wgi.estimators.base import Estimator
+from wgi.estimators.parameters import parameters
 
 
+@parameters()
 class _LandmarkPooling(TransformerMixin, Estimator):
-    def __init__(self, *, n_landmarks: int = 400, random_state: int | None = 0) -> None:
-        self.n_landmarks = n_landmarks
-        self.random_state = random_state
+    n_landmarks: int = 400
+    random_state: int | None = 0
 
     def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
         bags = bags.load()

@@ -9,9 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 from wgi.core.errors import InputError
 from wgi.core.types import Floats
 from wgi.estimators.base import ScoringClassifier
+from wgi.estimators.parameters import parameters
 from wgi.estimators.training import Training
 
 
+@parameters()
 class LeastSquaresClassifier(ScoringClassifier):
     """The least-squares linear discriminant, on vectors.
 
@@ -44,9 +46,8 @@ class LeastSquaresClassifier(ScoringClassifier):
 
     _takes_bags = False
 
-    def __init__(self, *, class_weight: Any = None, task: str | None = None) -> None:
-        self.class_weight = class_weight
-        self.task = task
+    class_weight: Any = None
+    task: str | None = None
 
     def _train(self, data: Training) -> None:
         rows = data.X

@@ -147,6 +147,7 @@ def _kernel_features(
     return features
 
 
+@parameters()
 class HalfWhiten(BagTransformer):
     r"""Whiten each bag halfway by its own moments, so that repeated instances count for less.
 
@@ -172,9 +173,8 @@ class HalfWhiten(BagTransformer):
         The factor s, which puts the median bag's moments at distance 1 from the mean's.
     """
 
-    def __init__(self, *, constant: float = 0.6, epsilon: float = 1e-4) -> None:
-        self.constant = constant
-        self.epsilon = epsilon
+    constant: float = 0.6
+    epsilon: float = 1e-4
 
     def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
         weights, bags = without_weightless(weights, bags)

@@ -48,15 +48,13 @@ class _Pooling(Model):
     task: str | None = None
     init: str = "unweighted"
 
-    @property
-    def _gives_log_odds(self) -> bool:
-        return True
+    _gives_log_odds = True
 
     def _train(self, data: Training) -> None:
         self._train_with(data, folds=[])
 
     def _train_held_out(self, data: Training) -> Floats:
-        """Train, and return held-out scores from folds that share its passes; see `SelfValidating`."""
+        """Train, and return held-out scores from folds that share its passes."""
         folds = tuning_folds(data.targets, data.groups, self.random_state)
 
         def path(fold: Fold, model: PoolingModel) -> Path:

@@ -26,6 +26,7 @@ from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
 from wgi.estimators.base import Estimator
 from wgi.estimators.features import input_description
+from wgi.estimators.parameters import parameters
 from wgi.estimators.routing import fit_weighted
 from wgi.migrations import former_names
 
@@ -33,7 +34,7 @@ from wgi.migrations import former_names
 _STREAMED = (StandardScaler, MinMaxScaler, MaxAbsScaler, IncrementalPCA)
 
 
-class BagTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=None):
+class BagTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A map of the instances. Subclasses give `_mapped(bags)`, and `_names(input names)` for its features."""
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -91,6 +92,7 @@ class BagTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=None):
         return self
 
 
+@parameters(positional=1)
 class PerInstance(BagTransformer):
     """Apply any scikit-learn transformer to the instances.
 
@@ -109,8 +111,7 @@ class PerInstance(BagTransformer):
         A fitted copy of `transformer`.
     """
 
-    def __init__(self, transformer: Any) -> None:
-        self.transformer = transformer
+    transformer: Any
 
     def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
         fitted = clone(self.transformer)
@@ -173,6 +174,7 @@ def _transformed(transformer: Any, block: Bags) -> Floats:
     return np.ascontiguousarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
 
 
+@parameters()
 class Standardize(BagTransformer):
     """Give each feature zero mean and unit variance over the training instances, in one streaming pass.
 
@@ -203,9 +205,8 @@ class Standardize(BagTransformer):
         The principal axes of the scaled instances, if they are projected.
     """
 
-    def __init__(self, *, max_features: int | None = None, robust: bool = False) -> None:
-        self.max_features = max_features
-        self.robust = robust
+    max_features: int | None = None
+    robust: bool = False
 
     def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
         scaling = Scaling.of(bags, weights, y, self.robust)
@@ -280,6 +281,7 @@ def _gram(block: Bags, weights: Floats) -> Floats:
     return rows.T @ rows
 
 
+@parameters(positional=1)
 class AppendPosition(BagTransformer):
     r"""Append each instance's position in its bag, so that pooling can see the order.
 
@@ -293,8 +295,7 @@ class AppendPosition(BagTransformer):
         The number of features to append.
     """
 
-    def __init__(self, n_terms: int = 3) -> None:
-        self.n_terms = n_terms
+    n_terms: int = 3
 
     def _mapped(self, bags: Bags) -> Bags:
         n_terms = check_count("n_terms", self.n_terms)

@@ -36,7 +36,7 @@ class _TunedJoint(ValidatedModel):
     random_state: int | None = 0
     task: str | None = None
 
-    def _train_held_out(self, data: Training) -> Floats:
+    def _train(self, data: Training) -> Floats:
         loss = self.loss or ("squared" if self.task_ == "regression" else "squared_hinge")
         problem = JointProblem(data.X, data.targets, n_heads=None, loss=loss)
         return self._solve_validated(data, problem, _solver_for(problem))

@@ -64,34 +64,21 @@ class Choice(NamedTuple):
 class ValidatedModel(JointModel):
     """A joint model whose regularisation is chosen by held-out loss, which also calibrates it.
 
-    A subclass's `_train_held_out` gives `_solve_validated` a problem and a solver, and its `_choose` says
-    which path to follow.
+    A subclass's `_train` gives `_solve_validated` a problem and a solver, and its `_choose` says which path
+    to follow.
     """
 
+    _holds_out = True
+    _gives_log_odds = True
     # What we expect before validating.
     _usual_temperature: ClassVar[float] = 1.0
 
     tol: float
     random_state: int | None
 
-    def _train_held_out(self, data: Training) -> Floats:
-        """Train, and return the choice's held-out scores; see `SelfValidating`."""
-        raise NotImplementedError
-
     def _choose(self, validation: Validation, mean_cost: float) -> Choice:
         """The problem's costs have mean 1, so its C is `mean_cost` times the user's."""
         raise NotImplementedError
-
-    @property
-    def _holds_out(self) -> bool:
-        return True
-
-    @property
-    def _gives_log_odds(self) -> bool:
-        return True
-
-    def _train(self, data: Training) -> None:
-        self._train_held_out(data)
 
     def _solve_validated(self, data: Training, problem: JointProblem, solver: Any) -> Floats:
         """Keep the solution of the best `problem`, with the costs of `data`. Returns held-out scores."""

@@ -14,6 +14,7 @@ from wgi.estimators.base import Model, ScoringClassifier, ScoringRegressor, requ
 from wgi.estimators.held_out import fitted_copy
 from wgi.estimators.inspection import class_scores, decide, holds_out, n_outputs, two_as_one
 from wgi.estimators.linear import LinearClassifier, LinearRegressor
+from wgi.estimators.parameters import parameters
 from wgi.estimators.training import Training
 
 # Small enough never to outweigh one vote.
@@ -21,14 +22,14 @@ _TIE_BREAK = 1e-9
 _FEWEST_TO_HOLD_OUT = 3
 
 
+@parameters(positional=1)
 class _ByInstance(Model):
     """Instances take their bag's target, and a bag's score is the sum of its instances' shares."""
 
     _DEFAULT: ClassVar[type]
 
-    def __init__(self, classifier: Any = None, *, task: str | None = None) -> None:
-        self.classifier = classifier
-        self.task = task
+    classifier: Any = None
+    task: str | None = None
 
     @property
     def _template(self) -> Any:

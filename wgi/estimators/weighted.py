@@ -67,7 +67,7 @@ class _Weighted(ValidatedModel):
     task: str | None = None
 
     @stage("weighted")
-    def _train_held_out(self, data: Training) -> Floats:
+    def _train(self, data: Training) -> Floats:
         self._check_parameters()
         output_length(data.X, self.statistic, 1, copies=4)
         whitening = leading_whitening(data.X)
@@ -80,7 +80,7 @@ class _Weighted(ValidatedModel):
         )
         _require_room(problem)
         held_out = self._solve_validated(data, problem, Lagrangian())
-        self.v_ = data.units.restored(self.result_.v, self.result_.b)[0]
+        self.v_ = data.units.restored(np.asarray(self.result_.v), self.result_.b)[0]
         if whitening is not None:
             self._unwhiten_heads(whitening, data)
         return held_out

@@ -21,7 +21,7 @@ from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
 from wgi.estimators import GaussianIntegrator, HalfWhiten, KernelLift, PoolingClassifier
 from wgi.estimators.base import Model, ScoringClassifier, ScoringRegressor, require_moderate
-from wgi.estimators.held_out import SelfValidating, constant_scores
+from wgi.estimators.held_out import constant_scores
 from wgi.estimators.inspection import class_scores, decide, final_step, seeded, takes_bags, unwrap
 from wgi.estimators.joint_svm import can_hide_instances
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
@@ -51,7 +51,7 @@ _SAMPLE_COPIES = 6.0
 
 
 def _parts(data: Training, seed: int | None) -> dict[str, Any]:
-    """Each part by name: a `SelfValidating` estimator, alone or after the steps that make its view of a bag.
+    """Each part by name: a model that gives held-out scores, after any steps that make its view of a bag.
 
     The blend sets each part's scale, so one middling setting does as well as a search, in half the time.
     """
@@ -84,13 +84,8 @@ class _Auto(Model):
     robust: bool = False
     max_held_values: int = 1 << 25
 
-    @property
-    def _holds_out(self) -> bool:
-        return True
-
-    @property
-    def _gives_log_odds(self) -> bool:
-        return True
+    _holds_out = True
+    _gives_log_odds = True
 
     def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
         """Fit each part, and blend them by their held-out scores."""
@@ -293,7 +288,7 @@ def _fit_step(step: Any, sample: Bags, data: Training) -> None:
         step.fences_ = None
 
 
-def _fit_model(model: SelfValidating, X: Any, data: Training) -> tuple[Floats, bool]:
+def _fit_model(model: Model, X: Any, data: Training) -> tuple[Floats, bool]:
     own = model._training(model._fit_input(X), data.targets, data.weights, data.groups)
     held_out = model._train_held_out(own)
     # Scores are of about unit size. The first few bags nearly always settle it.

@@ -42,9 +42,7 @@ class _Tuned(Estimator):
     task: str | None = None
     metric: str | None = None
 
-    @property
-    def _holds_out(self) -> bool:
-        return True
+    _holds_out = True
 
     def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
         """Try every candidate on inner folds, and fit the best on all the bags."""

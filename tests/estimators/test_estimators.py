@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -103,7 +104,6 @@ def test_constructors_follow_scikit_learn(name):
         getattr(estimator_checks, check)(name, getattr(wgi, name)())
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "model", [wgi.LeastSquaresClassifier(), wgi.LinearClassifier(), LinearRegressor()], ids=str
 )
@@ -111,7 +111,8 @@ def test_the_models_of_vectors_pass_scikit_learns_checks(model):
     # Folds hold out a weighted row whole, and part its repeats. With a given C, the check holds.
     is_validated = getattr(model, "C", 1) is None
     expected = {"check_sample_weight_equivalence_on_dense_data": "C is validated"} if is_validated else {}
-    estimator_checks.check_estimator(model, expected_failed_checks=expected)
+    with warnings.catch_warnings(action="ignore"):
+        estimator_checks.check_estimator(model, expected_failed_checks=expected, on_skip=None)
     if is_validated:
         estimator_checks.check_sample_weight_equivalence_on_dense_data("ridge", LinearRegressor(C=1.0))
 

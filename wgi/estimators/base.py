@@ -352,10 +352,3 @@ def without_overflow(compute: Callable[[Any], Floats], X: Any) -> Floats:
 def require_moderate(bags: Bags) -> None:
     """`without_overflow` for the instances, ahead of work that could not tell which bag is at fault."""
     without_overflow(partial(integrate, statistic="mean_var"), bags)
-
-
-# OLD NAMES
-from wgi.estimators.inspection import class_scores, n_outputs, task_of, unwrap  # noqa: E402, F401
-from wgi.estimators.training import bag_weights  # noqa: E402, F401
-
-BagEstimator = Estimator

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wgi.core.errors import InputError
+from wgi.core.labels import class_key
 from wgi.core.targets import Targets, Units
 from wgi.core.types import Array, Floats
 
@@ -63,12 +64,16 @@ def bag_weights(targets: Targets, class_weight: Any, sample_weight: ArrayLike | 
     classes = targets.names
     codes = targets.values
     if isinstance(class_weight, dict):
-        # Labels read from a file are text, and so are the keys of JSON.
-        by_name = {str(k): v for k, v in class_weight.items()}
-        names = [str(c) for c in classes.tolist()]
-        if unknown := [key for key in class_weight if key not in classes.tolist() and str(key) not in names]:
-            raise InputError(f"class_weight names {unknown[0]!r}, which is not among the labels")
-        factors = np.array([class_weight.get(c, by_name.get(str(c), 1.0)) for c in classes.tolist()], float)
+        # Labels read from a file are text, and so are the keys of JSON. As a key, True is also 1.
+        places = {
+            key: place for place, name in enumerate(classes.tolist()) for key in (name, class_key(name))
+        }
+        factors = np.ones(len(classes))
+        for name, factor in class_weight.items():
+            place = places.get(name, places.get(class_key(name)))
+            if place is None:
+                raise InputError(f"class_weight names {name!r}, which is not among the labels")
+            factors[place] = factor
     elif isinstance(class_weight, str) and class_weight == "balanced":
         factors = weights.sum() / (len(classes) * np.bincount(codes, weights))
     else:

@@ -141,10 +141,3 @@ def _require_one_type(groups: Array) -> None:
             f"the groups mix types: bag {text} has the text {groups[text]!r}, but bag {other} has "
             f"{groups[other]!r}. Give all as text, or all as numbers"
         )
-
-
-# OLD NAMES
-def fit_with_groups(*args: Any, **params: Any) -> Any:
-    from wgi.estimators import routing
-
-    return routing.fit_with_groups(*args, **params)

@@ -52,8 +52,8 @@ def test_another_repeating_id_stops_until_it_is_named_or_dropped(tmp_path):
         wgi.read(path)
     assert wgi.read(path, group_column="site_id").groups.tolist() == WHO.tolist()
     assert wgi.read(path, drop_columns=["site_id"]).groups is None
-    with pytest.raises(ValueError, match="names no array: 'site'"):
-        wgi.read(path, drop_columns=["site"])
+    with pytest.raises(ValueError, match="names no array: 'sight'"):
+        wgi.read(path, drop_columns=["sight"])
 
 
 def test_bags_of_a_part_without_groups_are_each_their_own(tmp_path):
@@ -72,6 +72,13 @@ def test_each_file_may_state_its_patient_and_its_encoder(tmp_path, suffix):
     with pytest.raises(ValueError, match=rf"'virchow' in .*11{suffix} but 'uni' in .*00{suffix}.*--encoder"):
         wgi.read(tmp_path)
     assert wgi.read(tmp_path, encoder="one").provenance == {"encoder": "one"}
+
+
+@pytest.mark.parametrize(("name", "options"), [("group", {}), ("site", {"group_column": "site"})])
+def test_each_file_may_state_its_group(tmp_path, name, options):
+    for number, bag in enumerate(X):
+        save(tmp_path / f"{number:02}.h5", features=bag, **{name: f"g{WHO[number]}"})
+    assert wgi.read(tmp_path, **options).groups.tolist() == [f"g{who}" for who in WHO]
 
 
 @pytest.mark.parametrize("suffix", [".npz", ".parquet", ".shards", ".csv"])

@@ -128,8 +128,8 @@ def test_marks_that_disagree_stop_until_one_is_named(read_npz):
     with pytest.raises(ValueError, match=r"'attention_mask' and 'lengths' disagree.* bag 0.*--padding"):
         read_npz(**arrays)
     assert read_npz("lengths", **arrays) == as_lists(BAGS)
-    with pytest.raises(ValueError, match="not 'lenghts'; the other arrays are 'attention_mask', 'lengths'"):
-        read_npz("lenghts", **arrays)
+    with pytest.raises(ValueError, match="not 'lenghts'"):
+        read_npz("lenghts", X=NOISY)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from wgi.core.padding import (
 )
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset
-from wgi.io.faults import flag, listed
+from wgi.io.faults import flag
 from wgi.io.options import Options
 from wgi.io.roles import kind_of
 
@@ -60,20 +60,14 @@ def marked_rows(cube: Array, keys: Iterable[str], load: Callable[[str], Array], 
     """The instances of `cube`, by the mask or lengths among the arrays `keys`, or else by its NaNs."""
     keys = list(keys)
     key, _, padded = str(options.padding).partition("=")
-    is_borrowed = options.optional and options.padding is not None and key not in keys
     if key == NO_PADDING:
         # Another file's option does not overrule the marks of this one that can be nothing else.
-        keys = [key for key in keys if is_borrowed and key not in _PLAIN_MASKS]
-    if options.padding in (None, NO_PADDING) or padding_value(options) is not None or is_borrowed:
+        keys = [key for key in keys if options.optional and key not in _PLAIN_MASKS]
+    if key not in keys or padded not in ("", "0", "1"):
         marked = _by_usual_names(cube, keys, load)
         if not marked.keys and options.padding is None:
             _refuse_unused(cube, keys, load)
         return marked
-    if key not in keys or padded not in ("", "0", "1"):
-        raise InputError(
-            f"{flag('padding')} takes a number, {NO_PADDING!r}, or an array as NAME, NAME=0 or NAME=1, "
-            f"not {options.padding!r}; the other arrays are {listed(keys) or 'none'}"
-        )
     marks = load(key)
     if padded:
         return Marked(instance_mask(cube, checked_mask(marks, cube.shape) != int(padded)), [key])
@@ -200,7 +194,10 @@ def unpadded(data: Dataset, options: Options, is_marked: bool) -> Dataset:
     if "padding" in data.roles or options.padding == NO_PADDING:
         return data
     if options.padding is not None and not options.optional:
-        raise InputError(f"{flag('padding')} takes a number or {NO_PADDING!r} here, not {options.padding!r}")
+        raise InputError(
+            f"{flag('padding')} takes a number, {NO_PADDING!r}, or one of the file's arrays as NAME, "
+            f"NAME=0 or NAME=1, not {options.padding!r}"
+        )
     if not is_marked:
         refuse_filler(data.bags, _OPTION)
     return data

@@ -119,7 +119,9 @@ def read_archive(members: Members, path: Path, options: Options, kind: str) -> D
     names = {*members, *(name for part in _PARTS for name in _names_in(part, members))}
     if options.optional:
         options = options.only(names.__contains__)
-    if unknown := [name for name in options.drop_columns if not is_among(str(name), names)]:
+    # A test file need not have the id that the training file drops.
+    dropped = [str(name) for name in options.drop_columns if kind_of(str(name)) is None]
+    if unknown := [name for name in dropped if not is_among(name, names)]:
         raise InputError(
             f"{flag('drop_columns')} names no array: {unknown[0]!r}; it has {listed(list(members))}"
         )

@@ -9,7 +9,7 @@ from wgi.core.errors import InputError
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import flag, quoted
-from wgi.io.fields import checked_fields, plain_array
+from wgi.io.fields import plain_array
 from wgi.io.formats.archive import Archive
 from wgi.io.groups import offer_ids
 from wgi.io.options import INSTANCE_OPTIONS, Options
@@ -86,11 +86,4 @@ class FileFacts:
         data = replace(data, roles=data.roles | self._roles, provenance=provenance or None)
         keys = dict.fromkeys(key for ids in self._ids for key in ids)
         columns = {key: plain_array([ids.get(key, "") for ids in self._ids]) for key in keys}
-        named = self._options.group_column
-        key = next((key for key in keys if kind_of(key) is Kind.GROUP), None) if named is None else str(named)
-        if key is not None and all(key in ids for ids in self._ids):
-            groups = checked_fields({"groups": columns.pop(key)}, len(data.bags))
-            data = replace(data, roles=data.roles | {"group": f"each file's {quoted(key)}"}, **groups)
-        elif named is not None and not self._options.optional:
-            raise InputError(f"{flag('group_column')} names {named!r}, of which not every file has one value")
-        return offer_ids(data, columns, "each file's {}")
+        return offer_ids(data, columns, "each file's {}", any_name=True)

@@ -86,22 +86,25 @@ def open_folder(path: Path, options: Options) -> Stream | Dataset:
 
 
 def _check_options(suffixes: set[str], options: Options) -> None:
-    of_arrays = ("features_key", "group_column", "drop_columns")
     if suffixes <= set(H5_SUFFIXES):
-        options.allow_only(".h5 files", *of_arrays, *INSTANCE_OPTIONS)
+        kind = ".h5 files"
+        accepted = ["features_key", "drop_columns", *INSTANCE_OPTIONS]
     elif suffixes == {".fcs"}:
-        options.allow_only(".fcs files", "drop_columns", *INSTANCE_OPTIONS)
+        kind = ".fcs files"
+        accepted = ["drop_columns", *INSTANCE_OPTIONS]
     elif suffixes <= set(TENSOR_SUFFIXES):
-        options.allow_only("a folder of tensors", "features_first", *of_arrays)
+        kind = "a folder of tensors"
+        accepted = ["features_first", "features_key", "drop_columns"]
     elif suffixes == {".npy"}:
-        options.allow_only("a folder of .npy files", "features_first")
+        kind = "a folder of .npy files"
+        accepted = ["features_first"]
     elif options.features_first or ".npy" in suffixes:
         kind = "files of features by time" if options.features_first else "a folder with .npy files"
-        options.allow_only(kind, "features_first", "drop_columns", *TEXT_OPTIONS)
+        accepted = ["features_first", "drop_columns", *TEXT_OPTIONS]
     else:
-        options.allow_only(
-            "a folder of bags", "group_column", "drop_columns", *TEXT_OPTIONS, *INSTANCE_OPTIONS
-        )
+        kind = "a folder of bags"
+        accepted = ["drop_columns", *TEXT_OPTIONS, *INSTANCE_OPTIONS]
+    options.allow_only(kind, "group_column", *accepted)
 
 
 class _BagReader:

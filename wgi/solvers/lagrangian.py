@@ -112,11 +112,14 @@ class Lagrangian(Algorithm):
 
     def check_size(self, problem: JointProblem) -> None:
         n_heads = problem.n_heads or min(2 * self.initial_rank, problem.n_features + 1)
+        remedy = "Reduce the features first with PCA."
+        if problem.is_hinge:
+            remedy = "Use alternating:native with few heads, or reduce the features first with PCA."
         require_memory(
             round_values(problem, n_heads),
             f"Solving for {n_heads} heads at once, with {max(problem.matrix_shape) - 1:,} features and "
             f"{problem.n_scores:,} scores,",
-            "Reduce the features first with PCA, or for the hinge use alternating:native with few heads.",
+            remedy,
         )
 
     def minimize(self, problem: JointProblem, run: Run) -> Point:

@@ -108,4 +108,4 @@ def _revived(problem: JointProblem, init: Point, origin: Origin) -> Point:
 
 def _is_live(point: Point) -> Array:
     """A head with a zero factor has no gradient, so it would stay at zero."""
-    return point.w.any(axis=(0, 1)) & point.r.any(axis=0)
+    return np.asarray(point.w.any(axis=(0, 1)) & point.r.any(axis=0))

@@ -185,6 +185,21 @@ def test_a_users_own_weighting_and_a_neutral_one():
         np.testing.assert_allclose(pooled, wgi.integrate(bags), atol=1e-5)
 
 
+def test_a_weighting_may_be_a_class_in_the_users_file(tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(
+        "import wgi\nclass Bare: ...\n"
+        "class Two(wgi.LDAWeighting):\n    def __init__(self): super().__init__(2)\n"
+    )
+    bags, y = generated(20)
+    found = wgi.make_method("lda", weighting=f"{file}:Two").fit(bags, y).decision_function(bags)
+    np.testing.assert_allclose(found, wgi.make_method("lda", n_heads=2).fit(bags, y).decision_function(bags))
+    with pytest.raises(ValueError, match="Bare needs the methods fit"):
+        wgi.make_method("lda", weighting=f"{file}:Bare").fit(bags, y)
+    with pytest.raises(ValueError, match="n_heads belongs to the weighting"):
+        wgi.make_method("lda", weighting=f"{file}:Two", n_heads=3)
+
+
 def test_the_joint_svm_scores_as_its_result_does():
     bags, y = generated(n_classes=3)
     model = wgi.JointSVM(n_heads=2, tol=1e-3, warm_start=True).fit(bags, y)

@@ -58,7 +58,8 @@ def test_the_spectral_start_does_not_depend_on_the_origin():
 @pytest.mark.parametrize("link", ["softmax", "linear"])
 def test_softmax_from_disk_is_the_model_from_memory(link, tmp_path):
     bags, y = slides(20, 4, 60)
-    bags[:, :, 0], bags[:, :, 1] = 1e6, 50 + 7 * bags[:, :, 1]
+    bags[:, :, 0] = 1e6
+    bags[:, :, 1] = 50 + 7 * bags[:, :, 1]
     model = wgi.make_method("softmax", link=link, n_heads=2, tol=1e-13)
     expected = model.fit(bags, y).decision_function(bags)
     stored = on_disk(bags, tmp_path / "rows.npy")

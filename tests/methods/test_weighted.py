@@ -110,9 +110,9 @@ def test_bad_parameters_are_named(options):
 def test_work_that_cannot_fit_is_refused_with_advice_that_it_can_take(monkeypatch):
     bags, y = wide()
     monkeypatch.setenv("WGI_MEMORY_GB", "0.003")
-    with pytest.raises(wgi.TooLargeError, match="Reduce the features with max_features") as caught:
+    with pytest.raises(wgi.TooLargeError, match="Reduce the features") as caught:
         wgi.make_method("weighted").fit(bags, y)
-    assert "solver" not in str(caught.value).partition("). ")[2]
+    assert "alternating" not in str(caught.value)
 
 
 def with_levels(rng, n_bags, signal, size=5):

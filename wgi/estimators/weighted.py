@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from wgi.core._engine.lazy import map_instances
-from wgi.core._engine.limits import TooLargeError
 from wgi.core._engine.progress import report, stage
 from wgi.core._engine.sampling import rows_at
 from wgi.core._engine.segments import uniform_weights
@@ -78,8 +77,10 @@ class _Weighted(ValidatedModel):
             loss=likelihood_loss(data.targets),
             covariates=integrate(data.X, self.statistic),
         )
-        _require_room(problem)
-        held_out = self._solve_validated(data, problem, Lagrangian())
+        solver = Lagrangian()
+        # Too large a problem is refused before the search.
+        solver.check(problem)
+        held_out = self._solve_validated(data, problem, solver)
         self.v_ = data.units.restored(np.asarray(self.result_.v), self.result_.b)[0]
         if whitening is not None:
             self._unwhiten_heads(whitening, data)
@@ -192,16 +193,6 @@ def _whitened(bags: Bags, covariance: Covariance) -> Bags:
 
 def _whiten_block(covariance: Covariance, block: Bags) -> Floats:
     return covariance.whitened(block.instances)
-
-
-def _require_room(problem: JointProblem) -> None:
-    """Refuse too large a problem before the search."""
-    try:
-        Lagrangian().check(problem)
-    except TooLargeError as error:
-        # The solver's own advice may be another solver, which this model cannot take.
-        estimate = str(error).partition("). ")[0]
-        raise TooLargeError(f"{estimate}). Reduce the features with max_features, or use lifted.") from None
 
 
 def _condition_number(bags: Bags) -> float:

@@ -139,7 +139,7 @@ def starting_factors(run: Run, fewest_heads: int) -> tuple[Any, Any]:
     w = run.init.w
     r = run.init.r
     # The SVD of w rᵀ, from that of a small core.
-    left, left_core = np.linalg.qr(np.vstack(w))
+    left, left_core = np.linalg.qr(w.reshape(-1, w.shape[2]))
     right, right_core = np.linalg.qr(r)
     left_turn, values, right_turn = np.linalg.svd(left_core @ right_core.T, full_matrices=False)
     used = values > 1e-3 * values[0]

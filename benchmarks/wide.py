@@ -60,7 +60,7 @@ def methods(folder: Path) -> None:
 
 def rounds(folder: Path) -> None:
     data = encoded("cr_minilm", folder).training_part()
-    problem = JointProblem(wgi.Standardize().fit_transform(data.bags), data.labels)
+    problem = JointProblem(wgi.Standardize().fit_transform(data.bags), data.require_labels())
 
     def seconds(solver: Any, C: float) -> float:
         # A round has two records.

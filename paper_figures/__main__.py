@@ -8,7 +8,7 @@ from typing import Any
 import wgi
 from paper_figures import output
 from paper_figures.common import TWO_COLUMNS
-from paper_figures.data import CLASSES, LABELS, NUMBERS, PUBLIC, Settings
+from paper_figures.data import CLASSES, LABELS, NUMBERS, Settings, Takes
 from paper_figures.gallery import write_gallery
 from wgi.io.text import for_terminal
 
@@ -24,6 +24,8 @@ def main(arguments: list[str] | None = None) -> int:
         settings = _checked_settings(options, list(scripts))
         look = _checked_look(options)
         names = _available(options, scripts, settings)
+        if options.public:
+            _fetch([scripts[name] for name in names], settings)
         for name in names:
             if not options.redraw and (note := output.compute(name, scripts[name], settings, options.out)):
                 print(for_terminal(f"note: {name}: {note}"), file=sys.stderr)
@@ -35,6 +37,13 @@ def main(arguments: list[str] | None = None) -> int:
         print(for_terminal(f"error: {error}"), file=sys.stderr)
         return 2
     return 0
+
+
+def _fetch(scripts: list[Any], settings: Settings) -> None:
+    """A public set that cannot be had stops the run before any figure is replaced."""
+    for script in scripts:
+        if isinstance(script.DATA, Takes):
+            script.DATA.choose(settings)
 
 
 def _available(options: argparse.Namespace, scripts: dict[str, Any], settings: Settings) -> list[str]:
@@ -58,7 +67,7 @@ def _parser(names: list[str]) -> argparse.ArgumentParser:
     add("--out", type=Path, default=Path("figures"), metavar="DIR", help="default: figures")
     add("--data", action="append", default=[], help="what wgi reads, or a folder of .npz sets; repeatable")
     add("--task", choices=[CLASSES, LABELS, NUMBERS], help="of --data, where the file does not say")
-    add("--public", action="store_true", help=f"download {', '.join(PUBLIC)} for figures of several sets")
+    add("--public", action="store_true", help="download public sets for the figures that use them")
     add("--reviews", type=Path, metavar="CSV", help="for tokens: columns text and label, of two classes")
     add("--quick", action="store_true", help="shrink the work")
     add("--redraw", action="store_true", help="draw from the numbers stored in DIR")
@@ -84,7 +93,7 @@ def _checked_settings(options: argparse.Namespace, known: list[str]) -> Settings
     sources = [found for given in options.data for found in sorted(Path(given).glob("*.npz")) or [given]]
     settings = Settings(options.quick, tuple(sources), options.public, options.task, options.reviews)
     # Data that cannot be read stops the run before any figure is replaced.
-    _ = settings.with_public
+    settings.offered(())
     return settings
 
 

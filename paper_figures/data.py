@@ -15,7 +15,7 @@ from wgi.datasets.dataset import is_usable
 
 T = TypeVar("T")
 
-PUBLIC = ("musk1", "elephant", "japanese_vowels", "birds", "cardano")
+PUBLIC_CLASSES = ("musk1", "elephant", "japanese_vowels")
 CLASSES = "classification"
 LABELS = "multilabel"
 NUMBERS = "regression"
@@ -45,9 +45,10 @@ class Settings:
         """The data of `--data`."""
         return [_read(source, self.task) for source in self.data_files]
 
-    @cached_property
-    def with_public(self) -> list[Any]:
-        found = [*(_read(name, None) for name in PUBLIC if self.public), *self.given]
+    def offered(self, public: tuple[str, ...]) -> list[Any]:
+        """With `--public` the sets of these names, and then the data of `--data`."""
+        found = [_read(name, None) for name in public] if self.public else []
+        found += self.given
         names = [data.name for data in found]
         if len(set(names)) < len(names):
             raise ValueError(f"two data sets would be called {max(names, key=names.count)}: rename one")
@@ -74,20 +75,25 @@ class Chosen(NamedTuple):
 
 @dataclass(frozen=True)
 class Takes:
-    """What a figure can be drawn on. Larger data is cut down to fit, and the caption says how."""
+    """What a figure can be drawn on. Larger data is cut down to fit, and the caption says how.
+
+    `public` names the sets that `--public` gives it. In a figure of one set, `--data` takes their place.
+    """
 
     tasks: tuple[str, ...] = (CLASSES,)
     several: bool = False
     two_classes: bool = False
     most_bags: int | None = None
     most_features: int | None = None
+    public: tuple[str, ...] = ()
 
     def one(self, settings: Settings) -> Any:
         """The data set to draw on, or None for the figure's own."""
         return next(iter(self.choose(settings).datasets), None)
 
     def choose(self, settings: Settings) -> Chosen:
-        offered = settings.with_public if self.several else settings.given
+        is_taken = settings.given and not self.several
+        offered = settings.given if is_taken else settings.offered(self.public)
         if len(offered) > 1 and not self.several:
             return Chosen([], [], [f"it shows one data set, and {len(offered)} were given"])
         chosen = Chosen([], [], [])
@@ -106,8 +112,9 @@ class Takes:
             wanted = " or ".join(_HOLDS[task] for task in self.tasks)
             raise UnsuitedDataError(f"it needs {wanted}, and {data.name} has {_HOLDS[data.task]}")
         changes = []
-        if self.two_classes and len((found := np.unique(data.labels, return_counts=True))[0]) > 2:
-            pair = np.sort(found[0][np.argsort(-found[1], kind="stable")[:2]])
+        if self.two_classes and len(np.unique(data.labels)) > 2:
+            classes, counts = np.unique(data.labels, return_counts=True)
+            pair = np.sort(classes[np.argsort(-counts, kind="stable")[:2]])
             data = data.subset(np.isin(data.labels, pair))
             changes.append(f"its largest classes, {pair[0]} and {pair[1]}")
         if not self.several:
@@ -116,7 +123,7 @@ class Takes:
         if data.task == CLASSES:
             most = max(most, _FEWEST_IN_CLASS * len(np.unique(data.labels)))
         if len(data.bags) > most:
-            data = replace(data.subset(_sample(data, most)), split=None)
+            data = replace(data.subset(sample(data, most)), split=None)
             changes.append(f"a sample of {len(data.bags):,} bags")
         if self.most_features and data.bags.n_features > self.most_features:
             scaled = wgi.Standardize().fit_transform(data.bags)
@@ -138,7 +145,7 @@ def _require_enough(data: Any) -> None:
             )
 
 
-def _sample(data: Any, size: int) -> np.ndarray:
+def sample(data: Any, size: int) -> np.ndarray:
     """About `size` bags, with the classes in proportion, though a rare one keeps a few."""
     order = np.random.default_rng(0).permutation(len(data.bags))
     if data.task != CLASSES:

@@ -11,18 +11,15 @@ from paper_figures.common import (
     Settings,
     Tables,
     group_numbers,
-    interval,
-    listed,
-    paired_verdict,
     panels,
     scatter_classes,
     source,
     stack,
-    standings,
     title,
     train_and_test,
 )
 from paper_figures.data import Takes
+from paper_figures.wording import by_case, gain, listed
 
 CLAIM = "Learned weights part the classes, and move each bag's Gaussian toward the instances that matter."
 TEST = (
@@ -113,35 +110,43 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def caption(tables: Tables) -> str:
-    # With one data set, the trials are its held-out bags.
+def by_trial(tables: Tables, column: str) -> pd.DataFrame:
+    """Trials by weightings. The trials are draws or, with one data set, its held-out bags."""
     trials = tables.get("draws", tables["means"])
     trials = trials.assign(trial=trials.groupby("weighting").cumcount())
-    correct, distance = (
-        trials.pivot(index="trial", columns="weighting", values=column)[list(NAMES)].astype(float)
-        for column in ("correct", "distance")
-    )
-    gains = correct.drop(columns="unweighted").sub(correct["unweighted"], axis=0)
-    groups = trials.drop_duplicates("trial").get("group")
-    first = paired_verdict(gains, "The first claim", groups)
-    over = f" over {len(correct)} draws" * ("draws" in tables)
-    return (
+    return trials.pivot(index="trial", columns="weighting", values=column)[list(NAMES)].astype(float)
+
+
+def finding(tables: Tables) -> str:
+    correct = by_trial(tables, "correct")
+    distance = by_trial(tables, "distance")
+    groups = None if "draws" in tables else tables["means"]["group"][: len(correct)]
+    learned = list(NAMES)[1:]
+    accuracy = correct.mean()
+    gains = {
+        f"{name} ({accuracy[name]:.1%})": gain(correct[name] - correct["unweighted"], groups=groups)
+        for name in learned
+    }
+    change = by_case(gains, "rises with {}", "does not clearly change with {}", "falls with {}")
+    on_accuracy = f"Held-out accuracy is {accuracy['unweighted']:.1%} without weights, and {change}."
+    if distance.isna().all(axis=None):
+        return on_accuracy
+    nearer = {name: gain(distance["unweighted"] - distance[name]) for name in learned}
+    moves = by_case(nearer, "toward them with {}", "neither way with {}", "away with {}")
+    return f"{on_accuracy} Few instances carry the label, and a bag's mean moves {moves}."
+
+
+def caption(tables: Tables) -> str:
+    text = (
         f"On {source(tables, 'generated bags, whose label is in the instances on the right')}. Top: a "
         "held-out bag of each class, with its mean (black edge) and covariance ellipse. Area shows weight, "
         "and negative weights are hollow; a cross is a mean whose covariance they have left indefinite. "
-        f"Bottom: all held-out means, each panel on its own scale. {first}"
-        f"{over}: accuracy is {listed(f'{share:.1%} ({name})' for name, share in correct.mean().items())}. "
-        + on_nearness(distance)
+        "Bottom: all held-out means, each panel on its own scale."
     )
-
-
-def on_nearness(distance: pd.DataFrame) -> str:
-    if distance.isna().all(axis=None):
-        return "The second is not tested, since the informative instances are unknown."
-    nearer = distance.drop(columns="unweighted").rsub(distance["unweighted"], axis=0)
-    ends = pd.DataFrame({name: interval(nearer[name]) for name in nearer})
+    if "draws" not in tables:
+        return f"{text} The informative instances are unknown, so nearness to them is not tested."
+    distance = by_trial(tables, "distance")
     return (
-        f"The second {standings(ends.iloc[1], ends.iloc[2], 'for')}: the distance from a bag's mean to that "
-        "of its informative instances averages "
-        f"{listed(f'{far:.1f} ({name})' for name, far in distance.mean().items())}."
+        f"{text} Over {len(distance)} draws, the distance from a bag's mean to that of its informative "
+        f"instances averages {listed(f'{far:.1f} ({name})' for name, far in distance.mean().items())}."
     )

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import wgi
-from paper_figures.common import ONE_COLUMN, Settings, Tables, panels, verdict
+from paper_figures.common import ONE_COLUMN, Settings, Tables, panels
 
 CLAIM = "At q = 0 and c = 1, weighted integration gives the ordinary mean and covariance."
 TEST = "Every relative error must be below 1e-12."
@@ -47,14 +47,22 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def caption(tables: Tables) -> str:
+def finding(tables: Tables) -> str:
     errors = tables["errors"]
     ours = errors[["mean", "covariance"]].max(axis=None)
     printed = errors["as_printed"]
-    misfit = (printed - (1 - 1 / errors["bag_size"])).abs().max()
+    agreement = "equal NumPy's to rounding" if ours < ROUNDING else f"differ from NumPy's by up to {ours:.0e}"
     return (
-        f"{verdict(ours < ROUNDING)} for the mean and the repaired covariance, whose relative error is at "
-        f"most {ours:.0e} (an error of zero is drawn at 1e-17). {verdict(printed.max() < ROUNDING, 'It')} "
-        f"for the covariance as originally printed: that is off by {printed.min():.0%} to "
-        f"{printed.max():.2%}, which is 1 − 1/η to within {misfit:.0e}."
+        f"With no weighting, wgi's mean and covariance {agreement}. The covariance as originally printed is "
+        f"off by {printed.min():.0%} to {printed.max():.2%}."
+    )
+
+
+def caption(tables: Tables) -> str:
+    errors = tables["errors"]
+    misfit = (errors["as_printed"] - (1 - 1 / errors["bag_size"])).abs().max()
+    return (
+        "The relative error of the mean and the repaired covariance is at most "
+        f"{errors[['mean', 'covariance']].max(axis=None):.0e}; an error of zero is drawn at 1e-17. That of "
+        f"the printed covariance is 1 − 1/η, to within {misfit:.0e}."
     )

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import wgi
-from paper_figures.common import Settings, Tables, panels, scatter_classes, source, stack, title, verdict
+from paper_figures.common import Settings, Tables, panels, scatter_classes, source, stack, title
 from paper_figures.data import Takes
 from wgi.solvers import solve_lda
 
@@ -60,13 +60,19 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def caption(tables: Tables) -> str:
+def finding(tables: Tables) -> str:
     ratios = tables["heads"].set_index("weighting")["ratio"]
     grid = tables["grid"]["ratio"]
+    is_best = ratios["lda"] >= grid.max() * (1 - 1e-9)
     return (
-        f"On {source(tables, 'generated bags of two features')}: the ratio over every "
-        "direction of r = [q; c] (the top edge is unweighted), and "
-        f"the pooled bags before and after. {verdict(ratios['lda'] >= grid.max() * (1 - 1e-9))}: the "
-        f"eigenvector reaches {ratios['lda']:.4f}, the best of {len(grid):,} grid points {grid.max():.4f}, "
-        f"and unweighted pooling {ratios['unweighted']:.4f}."
+        f"The top eigenvector {'maximises' if is_best else 'does not maximise'} the ratio of between-class "
+        f"to within-class scatter. It reaches {ratios['lda']:.4f}, where the best of {len(grid):,} "
+        f"directions on a grid has {grid.max():.4f}, and unweighted pooling {ratios['unweighted']:.4f}."
+    )
+
+
+def caption(tables: Tables) -> str:
+    return (
+        f"On {source(tables, 'generated bags of two features')}: the ratio over every direction of "
+        "r = [q; c], whose top edge is unweighted, and the pooled bags before and after."
     )

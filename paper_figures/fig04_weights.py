@@ -5,19 +5,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import wgi
-from paper_figures.common import (
-    GUIDE,
-    Settings,
-    Tables,
-    listed,
-    source,
-    stack,
-    title,
-    train_and_test,
-    two_bands,
-    verdict,
-)
+from paper_figures.common import GUIDE, Settings, Tables, source, stack, title, train_and_test, two_bands
 from paper_figures.data import Takes
+from paper_figures.wording import listed
 
 CLAIM = "Learned linear weights are neither non-negative nor of sum one."
 TEST = (
@@ -79,19 +69,25 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def caption(tables: Tables) -> str:
+def finding(tables: Tables) -> str:
     found = summary(tables)
     lda, joint, constrained = (found.loc[name] for name in ("lda", "joint", "joint, ω ≥ 0"))
     sums_to_one = (found[["least_sum", "greatest_sum"]] - 1).abs().max(axis=1) < ROUNDING
-    holds = min(lda.negative, joint.negative) > 0 and not sums_to_one[["lda", "joint"]].any()
+    return (
+        f"{lda.negative:.0%} of lda's weights and {joint.negative:.0%} of joint's are negative, and a bag's "
+        f"weights under joint sum to between {joint.least_sum:.2f} and {joint.greatest_sum:.2f}. Forbidding "
+        f"negative ones takes joint's accuracy from {joint.accuracy:.1%} to {constrained.accuracy:.1%}. The "
+        "weights are non-negative and sum to one only for "
+        f"{listed(found.index[sums_to_one & (found['negative'] == 0)])}."
+    )
+
+
+def caption(tables: Tables) -> str:
+    constrained = summary(tables).loc["joint, ω ≥ 0"]
     return (
         f"Weights on the training part of {source(tables, 'generated bags')}; the dotted lines mark equal "
-        f"weights and a sum of one. {verdict(holds)}: "
-        f"{lda.negative:.0%} of lda's weights and {joint.negative:.0%} of joint's are negative, and joint's "
-        f"sum to between {joint.least_sum:.2f} and {joint.greatest_sum:.2f}. The constraint ω ≥ 0 leaves "
-        f"{constrained.negative:.2%} negative in training and {constrained.new_negative:.2%} in new bags, "
-        f"with sums from {constrained.least_sum:.2f} to {constrained.greatest_sum:.2f}, and takes accuracy "
-        f"from {joint.accuracy:.1%} to {constrained.accuracy:.1%}. The weights are non-negative and of sum "
-        f"one for {listed(found.index[sums_to_one & (found['negative'] == 0)])}; auto shows those of its "
+        f"weights and a sum of one. The constraint ω ≥ 0 leaves {constrained.negative:.2%} negative in "
+        f"training and {constrained.new_negative:.2%} in new bags, with sums from "
+        f"{constrained.least_sum:.2f} to {constrained.greatest_sum:.2f}. For auto they are those of its "
         "softmax part."
     )

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 import wgi
-from paper_figures.common import GUIDE, Settings, Tables, panels, source, title, verdict
+from paper_figures.common import GUIDE, Settings, Tables, panels, source, title
 from paper_figures.data import Takes, UnsuitedDataError
 from wgi.solvers import JointProblem, r_step, w_step
 
@@ -72,15 +72,27 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def caption(tables: Tables) -> str:
+def finding(tables: Tables) -> str:
     margin = tables["rounds"]["margin"]
-    scalings = tables["scalings"]
     widens = margin.diff().min() > -1e-6 and margin.iloc[-1] > margin.iloc[0]
+    if has_no_minimiser(tables["scalings"]):
+        first_statement = (
+            "Minimising ‖w‖ alone, as the original asks, has no solution: shrinking w and growing r keeps "
+            "every constraint while ‖w‖ falls toward zero."
+        )
+    else:
+        first_statement = "Shrinking w and growing r does not give feasible points of ever smaller ‖w‖ here."
     return (
-        f"{verdict(widens, 'The first claim')}: on {source(tables, 'separable generated bags')} the margin "
-        f"goes from {margin.iloc[0]:.3f}, that of the SVM on unweighted means, to {margin.iloc[-1]:.3f}. "
-        f"{verdict(not has_no_minimiser(scalings), 'The second')}: along (w/t, t r) the least y f(A) stays "
-        f"at {scalings['least_margin'].min():.4f} while ‖w‖ falls to {scalings['norm_of_w'].min():.0e} and "
-        "on toward zero. The repaired objective is least at t = "
-        f"{scalings.set_index('t')['repaired'].idxmin():.2f}."
+        f"The alternation {'widens' if widens else 'does not steadily widen'} the margin, from "
+        f"{margin.iloc[0]:.3f} for the SVM on unweighted means to {margin.iloc[-1]:.3f}. {first_statement}"
+    )
+
+
+def caption(tables: Tables) -> str:
+    scalings = tables["scalings"].set_index("t")
+    return (
+        f"A hard margin on {source(tables, 'separable generated bags')}. Along (w/t, t r) the least y f(A) "
+        f"stays at {scalings['least_margin'].min():.4f} while ‖w‖ falls to "
+        f"{scalings['norm_of_w'].min():.0e}. The repaired objective is least at "
+        f"t = {scalings['repaired'].idxmin():.2f}."
     )

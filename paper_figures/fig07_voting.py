@@ -8,18 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 import wgi
-from paper_figures.common import (
-    Settings,
-    Tables,
-    interval,
-    listed,
-    paired_verdict,
-    panels,
-    standings,
-    title,
-    train_and_test,
-    verdict,
-)
+from paper_figures.common import Settings, Tables, panels, title, train_and_test
+from paper_figures.wording import by_case, gain, listed
 
 CLAIM = "Integration is cheaper than voting and may be more accurate; weights help when few instances matter."
 TEST = (
@@ -83,31 +73,44 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def caption(tables: Tables) -> str:
-    by_seed = tables["accuracy"].pivot_table("accuracy", ["share", "seed"], "method", sort=False)
-    accuracy = by_seed.groupby("share").mean()
+def by_seed(tables: Tables) -> pd.DataFrame:
+    return tables["accuracy"].pivot_table("accuracy", ["share", "seed"], "method", sort=False)
+
+
+def widest_share(tables: Tables) -> float:
+    """The share of informative instances at which the methods differ most."""
+    accuracy = by_seed(tables).groupby("share").mean()
+    return float((accuracy.max(axis=1) - accuracy.min(axis=1)).idxmax())
+
+
+def finding(tables: Tables) -> str:
+    trials = by_seed(tables)
+    share = widest_share(tables)
+    apart = trials.loc[share]
+    over_voting = {method: gain(apart[method] - apart["vote"]) for method in METHODS[1:]}
+    voting = by_case(over_voting, "is less accurate than {}", "is level with {}", "is more accurate than {}")
+    least_share = trials.index[0][0]
+    few = trials.loc[least_share]
+    weights = []
+    for method in WEIGHTED:
+        gains = {control: gain(few[method] - few[control]) for control in ("mean-var", "mean-cov")}
+        weights.append(f"{method} {by_case(gains, 'beats {}', 'is level with {}', 'loses to {}')}")
     seconds = least_seconds(tables)
-    share = (accuracy.max(axis=1) - accuracy.min(axis=1)).idxmax()
-    apart = by_seed.loc[share]
-    few = by_seed.loc[accuracy.index[0]]
-    pooled = apart.drop(columns="vote").sub(apart["vote"], axis=0)
-    gains = {
-        f"{method} against {control} ({100 * (gain := few[method] - few[control]).mean():+.1f})": interval(
-            gain
-        )
-        for method, control in product(WEIGHTED, few.filter(like="mean"))
-    }
-    _, low, high = (ends for _, ends in pd.DataFrame(gains).iterrows())
     slower = seconds["vote"].iloc[-1] / seconds.iloc[-1].drop("vote")
     dearer = seconds.columns[seconds.iloc[0] > seconds["vote"].iloc[0]]
-    exception = f" For bags of {seconds.index[0]} it is false of {listed(dearer)}." if len(dearer) else ""
+    exception = f" On bags of {seconds.index[0]} it is faster than {listed(dearer)}." if len(dearer) else ""
+    return (
+        f"When {share:.0%} of the instances are informative, voting {voting}. When {least_share:.0%} are, "
+        f"{'; '.join(weights)}. On bags of {seconds.index[-1]:,}, voting takes {slower.min():.1f} to "
+        f"{slower.max():.1f} times as long as the others.{exception}"
+    )
+
+
+def caption(tables: Tables) -> str:
+    share = widest_share(tables)
+    apart = by_seed(tables).loc[share]
     return (
         "Generated bags, made so that a linear weighting can find the informative instances; bands are one "
-        f"standard deviation over {len(few)} seeds. {paired_verdict(pooled, 'The claim on accuracy')} with "
-        f"{share:.0%} informative, where the methods differ most: "
-        f"{listed(f'{score:.1%} for {method}' for method, score in accuracy.loc[share].items())}. With "
-        f"{accuracy.index[0]:.0%} informative, and gains in points, the claim on weights "
-        f"{standings(low, high, 'for')}. {verdict(slower.min() > 1, 'The claim on cost')} for bags of "
-        f"{seconds.index[-1]:,}, where voting takes from {slower.min():.1f} times as long as "
-        f"{slower.idxmin()} to {slower.max():.1f} times as long as {slower.idxmax()}.{exception}"
+        f"standard deviation over {len(apart)} seeds. The methods differ most with {share:.0%} informative: "
+        f"{listed(f'{score:.1%} for {method}' for method, score in apart.mean().items())}."
     )

@@ -11,15 +11,13 @@ from paper_figures.common import (
     Tables,
     digits,
     error_bars,
-    interval,
     panels,
     source,
-    standing,
     title,
     train_and_test,
-    verdict,
 )
 from paper_figures.data import Takes
+from paper_figures.wording import Gain, gain
 
 CLAIM = "More heads lower the objective, toward the optimum of the convex problem."
 TEST = (
@@ -78,9 +76,8 @@ def draw(tables: Tables) -> Figure:
     convex = 100 * tables["convex"]["accuracy"]
     left.axhline(1, label="Convex optimum", **GUIDE)
     right.axhline(convex.mean(), **GUIDE)
-    right.axhspan(
-        *(convex.mean() + np.nan_to_num(convex.std()) * np.array([-1, 1])), color="0.9", lw=0, zorder=0
-    )
+    spread = np.nan_to_num(convex.std())
+    right.axhspan(convex.mean() - spread, convex.mean() + spread, color="0.9", lw=0, zorder=0)
     left.set(xlabel="Heads", ylabel="Objective / certified bound", xticks=ratio.index)
     right.set(xlabel="Heads", ylabel="Held-out accuracy (%)", xticks=ratio.index)
     left.legend(loc="upper right")
@@ -89,20 +86,33 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def caption(tables: Tables) -> str:
-    convex = tables["convex"]
+def accuracy_gain(tables: Tables) -> Gain:
+    """Of the most heads over one. The splits share their bags, which widens the interval."""
+    _, accuracy = by_split(tables, "multistart")
+    return gain(accuracy.iloc[-1] - accuracy.iloc[0], tables["convex"]["overlap"][0])
+
+
+def finding(tables: Tables) -> str:
     ratio, accuracy = by_split(tables, "multistart")
     mean = ratio.mean(axis=1)
+    lowers = (ratio.iloc[-1] < ratio.iloc[0]).all() and mean.pct_change().max() < 0.01
+    unclear = f"a change that {ratio.shape[1]} overlapping splits are too few to prove"
+    certainty = accuracy_gain(tables).worded("a clear gain", unclear, "a clear loss")
+    return (
+        f"More heads {'lower' if lowers else 'do not steadily lower'} the objective, from {mean.iloc[0]:.2f} "
+        f"times the certified bound with one to {mean.iloc[-1]:.3f} times with {mean.index[-1]}. Held-out "
+        f"accuracy goes from {accuracy.iloc[0].mean():.1%} to {accuracy.iloc[-1].mean():.1%}, {certainty}."
+    )
+
+
+def caption(tables: Tables) -> str:
+    convex = tables["convex"]
     plain = by_split(tables, "alternating")[0].iloc[-1].mean()
-    holds = (ratio.iloc[-1] < ratio.iloc[0]).all() and mean.pct_change().max() < 0.01
-    gain, low, high = interval(accuracy.iloc[-1] - accuracy.iloc[0], convex.get("overlap", [0])[0])
+    found = accuracy_gain(tables)
     return (
         f"The joint SVM on {source(tables, 'handwritten digits')}; bars and the band are one standard "
-        f"deviation over {len(convex)} random splits. {verdict(holds)}: multistart goes from "
-        f"{mean.iloc[0]:.2f} times the certified bound with one head to {mean.iloc[-1]:.3f} times with "
-        f"{mean.index[-1]}, where the plain alternation has {plain:.3f}. A claim that they also raise its "
-        f"accuracy {standing(low, high)}: {accuracy.iloc[0].mean():.1%} to {accuracy.iloc[-1].mean():.1%} "
-        f"({100 * gain:+.1f} points, in an interval from {100 * low:+.1f} to {100 * high:+.1f}, which is "
-        "widened because the splits share their bags). The convex optimum has "
+        f"deviation over {len(convex)} random splits. The numbers above are multistart's: with the most "
+        f"heads, the alternation ends at {plain:.3f} times the bound. The gain in accuracy has an interval "
+        f"from {100 * found.low:+.1f} to {100 * found.high:+.1f} points. The convex optimum has "
         f"{convex['accuracy'].mean():.1%}, with up to {convex['heads'].max()} heads."
     )

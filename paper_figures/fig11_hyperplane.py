@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import wgi
-from paper_figures.common import GUIDE, Settings, Tables, panels, scatter_classes, title, verdict
+from paper_figures.common import GUIDE, Settings, Tables, panels, scatter_classes, title
 
 CLAIM = (
     "The two-class boundary has normal w/‖w‖ and lies w₀/‖w‖ from the origin. With K classes the regions are "
@@ -57,10 +57,10 @@ def compute(settings: Settings) -> Tables:
 
 def draw(tables: Tables) -> Figure:
     figure, (left, middle, right) = panels(1, 3, 2.6)
-    plane, many, functions, path = (
-        tables["plane"].iloc[0],
-        *(tables[name] for name in ("many", "functions", "confidences")),
-    )
+    plane = tables["plane"].iloc[0]
+    many = tables["many"]
+    functions = tables["functions"]
+    path = tables["confidences"]
     scatter_classes(left, tables["two"], 3)
     normal = plane[XY].to_numpy()
     wgi.plots.hyperplane(normal, plane["distance"], ax=left)
@@ -89,17 +89,24 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
+def finding(tables: Tables) -> str:
+    is_on_line = tables["plane"]["largest_score_on_line"].iloc[0] < 1e-9
+    is_convex = tables["segments"]["leaving_it"].iloc[0] == 0
+    confidences = tables["confidences"].filter(like="class")
+    sums_to_one = (confidences.sum(axis=1) - 1).abs().max() < 1e-9
+    return (
+        f"The two-class boundary {'has' if is_on_line else 'lacks'} the stated normal and distance, and with "
+        f"four classes the regions are {'convex' if is_convex else 'not convex'}. The confidences "
+        f"{'sum' if sums_to_one else 'do not sum'} to one, and run from {confidences.min(axis=None):.2f} to "
+        f"{confidences.max(axis=None):.2f}."
+    )
+
+
 def caption(tables: Tables) -> str:
     error = tables["plane"]["largest_score_on_line"].iloc[0]
     segments = tables["segments"].iloc[0]
-    confidences = tables["confidences"].filter(like="class")
-    misfit = (confidences.sum(axis=1) - 1).abs().max()
-    leaves = confidences.min(axis=None) < 0 or confidences.max(axis=None) > 1
-    holds = max(error, misfit) < 1e-9 and segments["leaving_it"] == 0 and leaves
     return (
-        f"{verdict(holds)}: on the line with that normal "
-        f"and distance (+ is the origin) the score is at most {error:.0e} in size. Of "
-        f"{segments['inside_one_region']:,} random points between two points of one region, "
-        f"{segments['leaving_it']} lie outside it. The confidences sum to one within {misfit:.0e}, and run "
-        f"from {confidences.min(axis=None):.2f} to {confidences.max(axis=None):.2f}."
+        f"In (a), + is the origin, and the score on the line is at most {error:.0e} in size. Of "
+        f"{segments['inside_one_region']:,} random points between two points of one region in (b), "
+        f"{segments['leaving_it']} lie outside it."
     )

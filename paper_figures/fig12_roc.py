@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from scipy.special import ndtr, ndtri
 
 import wgi
-from paper_figures.common import Settings, Tables, title, two_bands, verdict
+from paper_figures.common import Settings, Tables, title, two_bands
 
 CLAIM = "For a signal in Gaussian noise, a bias B trades misses for false alarms along the optimal curve."
 TEST = "The true-positive rate must stay within 3/√n of the optimum, for n held-out vectors."
@@ -62,18 +62,26 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def caption(tables: Tables) -> str:
+def largest_error(tables: Tables) -> float:
     # With only a few false positives, the measured rate is too rough to compare at.
     sweep = tables["sweep"].query("FP >= 50")
-    marked = tables["marked"]
-    error = (sweep["TPR"] - sweep["optimal_TPR"]).abs().max()
-    n_test = len(tables["scores"])
-    low = marked.iloc[0]
-    high = marked.iloc[-1]
+    return float((sweep["TPR"] - sweep["optimal_TPR"]).abs().max())
+
+
+def finding(tables: Tables) -> str:
+    is_optimal = largest_error(tables) < 3 / np.sqrt(len(tables["scores"]))
+    low = tables["marked"].iloc[0]
+    high = tables["marked"].iloc[-1]
     return (
-        f"A sine wave of norm {SIGNAL_NORM:g} in unit white noise, on {n_test:,} held-out vectors. "
-        f"{verdict(error < 3 / np.sqrt(n_test))}: wherever there are 50 false positives or more, the "
-        f"true-positive rate is within {error:.3f} of the optimum Φ({SIGNAL_NORM:g} + Φ⁻¹(FPR)). From B = "
-        f"{low['bias']:g} to {high['bias']:g}, misses go from {low['FNR']:.1%} to {high['FNR']:.1%} and "
-        f"false alarms from {low['FPR']:.1%} to {high['FPR']:.1%}."
+        f"Raising the bias from {low['bias']:g} to {high['bias']:g} takes misses from {low['FNR']:.1%} to "
+        f"{high['FNR']:.1%}, and false alarms from {low['FPR']:.1%} to {high['FPR']:.1%}. The trade "
+        f"{'follows' if is_optimal else 'strays from'} the optimal curve for a signal in Gaussian noise."
+    )
+
+
+def caption(tables: Tables) -> str:
+    return (
+        f"A sine wave of norm {SIGNAL_NORM:g} in unit white noise, on {len(tables['scores']):,} held-out "
+        "vectors. Wherever there are 50 false positives or more, the true-positive rate is within "
+        f"{largest_error(tables):.3f} of the optimum Φ({SIGNAL_NORM:g} + Φ⁻¹(FPR))."
     )

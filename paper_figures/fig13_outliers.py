@@ -7,12 +7,19 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import wgi
-from paper_figures.common import Settings, Tables, panels, scatter_classes, stack, title, verdict
+from paper_figures.common import Settings, Tables, panels, scatter_classes, stack, title
+from paper_figures.wording import grouped, listed
 
 CLAIM = "Outliers drag the least-squares boundary; Fisher's discriminant, the perceptron and the SVM resist."
 TEST = "A classifier is dragged if the farthest outliers cost it more than 2 points of accuracy."
 DATA = "it moves points of its own in the plane, and has no bags"
 LOOKS = {"fisher": "C9-", "least-squares": "C2-", "perceptron": "C4-.", "svm": "k--"}
+NAMES = {
+    "least-squares": "least squares",
+    "fisher": "Fisher's discriminant",
+    "perceptron": "the perceptron",
+    "svm": "the SVM",
+}
 DISTANCES = [0, 3, 6, 9, 12, 15, 18]
 SHOWN = 12
 DRAGGED = 0.02  # the least loss of accuracy that counts
@@ -76,18 +83,26 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def caption(tables: Tables) -> str:
+def finding(tables: Tables) -> str:
     accuracy, dragged = accuracies(tables)
-    findings = [
-        f"{verdict(dragged[kind] == (kind == 'least-squares'), f'For {kind} the claim')} "
-        f"({accuracy[kind].iloc[0]:.1%} to {accuracy[kind].iloc[-1]:.1%})."
-        for kind in LOOKS
-    ]
+    costs = 100 * (accuracy.iloc[0] - accuracy.iloc[-1])
+    sentences = []
+    if hurt := {name: f"{costs[kind]:.0f}" for kind, name in NAMES.items() if dragged[kind]}:
+        losses = listed(f"{names} {points} points" for points, names in grouped(hurt).items())
+        sentences.append(f"Outliers on the correct side of the boundary cost {losses} of accuracy.")
+    if spared := [name for kind, name in NAMES.items() if not dragged[kind]]:
+        sentences.append(f"They hardly move {listed(spared)}.")
+    return " ".join(sentences)
+
+
+def caption(tables: Tables) -> str:
+    accuracy, _ = accuracies(tables)
+    ends = listed(f"{own.iloc[0]:.1%} to {own.iloc[-1]:.1%} for {kind}" for kind, own in accuracy.items())
     fits = tables["fits"]
     angles = {kind: np.arctan2(own["w1"], own["w0"]).to_numpy() for kind, own in fits.groupby("classifier")}
     apart = np.degrees(np.abs(angles["fisher"] - angles["least-squares"]).max())
     return (
-        "A fifth of one class moves away from the boundary, on its correct side; accuracy is given without "
-        f"outliers and with the farthest. {' '.join(findings)} With two classes, Fisher's direction is that "
-        f"of least squares: here they differ by at most {apart:.0e} degrees."
+        f"A fifth of one class moves away from the boundary. At its farthest, accuracy goes from {ends}. "
+        "With two classes, Fisher's direction is that of least squares: here they differ by at most "
+        f"{apart:.0e} degrees."
     )

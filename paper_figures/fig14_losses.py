@@ -9,21 +9,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import wgi
-from paper_figures.common import (
-    Settings,
-    Tables,
-    error_bars,
-    interval,
-    listed,
-    panels,
-    source,
-    stack,
-    standing,
-    title,
-    train_and_test,
-    verdict,
-)
+from paper_figures.common import Settings, Tables, error_bars, panels, source, stack, title, train_and_test
 from paper_figures.data import CLASSES, NUMBERS, Takes
+from paper_figures.wording import gain, listed
 from wgi.solvers import JointProblem, solve
 
 CLAIM = (
@@ -70,7 +58,7 @@ def spoiled(y: np.ndarray, task: str, share: float, seed: int) -> np.ndarray:
 def shapes(task: str) -> pd.DataFrame:
     """Each loss of one score f, for a target of +1 or, with numbers, of 0."""
     f = np.linspace(-3, 3, 121)
-    y = np.full((len(f), 1), float(task == CLASSES))
+    y = np.full((len(f), 1), 1.0 if task == CLASSES else 0.0)
     values = {
         loss: JointProblem([[[0.0]], [[1.0]]], [0, 1], loss=loss).loss.value(y, f[:, None]).ravel()
         for loss in LOOKS[task]
@@ -100,11 +88,10 @@ def compute(settings: Settings) -> Tables:
             options = {"standardize_targets": False} if task == NUMBERS else {}
             model = wgi.make_method("convex", task=task, loss=loss, **options)
             found = model.fit(train.bags, spoiled(train.labels, task, share, split)).predict(test.bags)
-            error = (
-                np.mean(found != test.labels)
-                if task == CLASSES
-                else np.sqrt(np.mean((found - test.labels) ** 2))
-            )
+            if task == CLASSES:
+                error = np.mean(found != test.labels)
+            else:
+                error = np.sqrt(np.mean((found - test.labels) ** 2))
             trials.append({"task": task, "loss": loss, "split": split, "wrong": share, "error": error})
     curves = stack(shapes(data.task).assign(task=data.task) for data in datasets)
     return {"shapes": curves, "gaps": stack(gaps), "trials": pd.DataFrame(trials)}
@@ -142,25 +129,43 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def caption(tables: Tables) -> str:
+def worst_errors(tables: Tables, task: str) -> pd.DataFrame:
+    """Splits by losses, with the most wrong targets."""
+    trials = tables["trials"]
+    own = trials[(trials["task"] == task) & (trials["wrong"] == trials["wrong"].max())]
+    return own.pivot(index="split", columns="loss", values="error")
+
+
+def written(error: float, task: str) -> str:
+    return f"{error:.2f}" if task == NUMBERS else f"{error:.1%}"
+
+
+def finding(tables: Tables) -> str:
     ends = tables["gaps"].groupby("loss").last()
-    gap = (1 - ends["bound"] / ends["objective"]).max()
-    findings = []
-    for task, own in tables["trials"].groupby("task", sort=False):
-        most = own["wrong"].max()
-        linear, square = RIVALS[str(task)]
-        errors = own[own["wrong"] == most].pivot(index="split", columns="loss", values="error")
+    gaps = 1 - ends["bound"] / ends["objective"]
+    if short := list(gaps.index[gaps > GAP * (1 + 1e-6)]):
+        proof = f"The gap of {GAP:.0e} was not proved for {listed(short)}."
+    else:
+        proof = f"Every loss is solved to a proved gap of {GAP:.0e}."
+    clauses = []
+    for task in tables["trials"]["task"].unique():
+        linear, square = RIVALS[task]
+        errors = worst_errors(tables, task)
         # The splits are halves of the same bags, so the interval is widened.
-        _, low, high = interval(errors[square] - errors[linear], overlap=1.0)
-        form, metric = (".2f", "RMSE, in deviations of the target,") if task == NUMBERS else (".1%", "error")
-        means = listed(f"{error:{form}} ({loss})" for loss, error in errors.mean().sort_values().items())
-        findings.append(
-            f"For {linear} the second {standing(low, high)}: with {most:.0%} wrong, the {metric} is {means}."
-        )
+        saved = gain(errors[square] - errors[linear], overlap=1.0)
+        relation = saved.worded("errs less than", "is not clearly apart from", "errs more than")
+        ours, theirs = (written(errors[loss].mean(), task) for loss in (linear, square))
+        metric = "an RMSE of " if task == NUMBERS else ""
+        clauses.append(f"{linear} {relation} {square} ({metric}{ours} against {theirs})")
+    wrong = tables["trials"]["wrong"].max()
+    return f"{proof} With {wrong:.0%} of the training targets wrong, {', and '.join(clauses)}."
+
+
+def caption(tables: Tables) -> str:
     return (
         f"Free heads and C = 1, on {source(tables, 'generated bags with three classes, or with numbers')}. "
-        f"A wrong training target is another class, or a number off by {BLUNDER} deviations; bars are one "
-        f"deviation over {tables['trials']['split'].nunique()} splits. Multinomial is drawn for two classes, "
-        f"where it is logistic. {verdict(gap <= GAP * (1 + 1e-6), 'The first claim')}: the widest final gap "
-        f"is {gap:.1e}, where {GAP:.0e} was asked for. {' '.join(findings)}"
+        f"A wrong training target is another class, or a number off by {BLUNDER} deviations. For numbers, "
+        "the error is the RMSE in deviations of the target. Bars are one deviation over "
+        f"{tables['trials']['split'].nunique()} splits. Multinomial is drawn for two classes, where it is "
+        "logistic."
     )

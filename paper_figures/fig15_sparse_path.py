@@ -8,21 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import wgi
-from paper_figures.common import (
-    GUIDE,
-    Settings,
-    Tables,
-    group_numbers,
-    interval,
-    listed,
-    panels,
-    source,
-    standing,
-    title,
-    train_and_test,
-    verdict,
-)
+from paper_figures.common import GUIDE, Settings, Tables, group_numbers, panels, source, title, train_and_test
 from paper_figures.data import Takes
+from paper_figures.wording import gain, listed
 from wgi.solvers import L1, JointProblem, solve_path
 
 CLAIM = "An L1 penalty sets entries of q to exactly zero, and the sparse weighting is the more accurate."
@@ -33,6 +21,7 @@ TEST = (
 DATA = Takes(two_classes=True, most_bags=2000)
 # More lines than this cannot be told apart in grey.
 NAMED = 3
+MOST_LISTED = 5
 
 
 def compute(settings: Settings) -> Tables:
@@ -94,26 +83,33 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def caption(tables: Tables) -> str:
+def finding(tables: Tables) -> str:
     heads, names, accuracy = along_path(tables)
-    used = {strength: np.flatnonzero(r[:-1]) for strength, r in heads.items()}
-    chosen = accuracy["validation"].idxmax()
+    counts = {strength: np.count_nonzero(r[:-1]) for strength, r in heads.items()}
+    strongest = accuracy.index[0]
     weakest = accuracy.index[-1]
+    chosen = accuracy["validation"].idxmax()
     hits = tables["held_out"].query("part == 'test'").groupby("strength")
     ours = hits.get_group(chosen)
     theirs = hits.get_group(weakest)
-    gains = ours["correct"].to_numpy(float) - theirs["correct"].to_numpy(float)
-    _, low, high = interval(gains, groups=ours.get("group"))
-    last = next((features for features in used.values() if len(features)), used[weakest])
-    counts = [len(features) for features in used.values()]
+    found = gain(ours["correct"].to_numpy(float) - theirs["correct"].to_numpy(float), groups=ours["group"])
+    return (
+        f"As the L1 penalty grows, the weighting goes from {counts[weakest]} of its {len(names)} features to "
+        f"{counts[strongest] or 'none'}. The strength that validation chooses keeps "
+        f"{counts[chosen] or 'none'}, and is {found.worded('more', 'not clearly more', 'less')} accurate "
+        f"than the weakest: {accuracy.loc[chosen, 'test']:.1%} against {accuracy.loc[weakest, 'test']:.1%}."
+    )
+
+
+def caption(tables: Tables) -> str:
+    heads, names, accuracy = along_path(tables)
+    used = [np.flatnonzero(r[:-1]) for r in heads.values()]
+    last = [names[feature] for feature in next((own for own in used if len(own)), [])]
+    if len(last) > MOST_LISTED:
+        last = [*last[:MOST_LISTED], "others"]
     data = source(tables, "generated bags whose informative instances stand out in x0")
     return (
-        f"One head and the logistic loss, on {data}, with one split. "
-        f"A cross marks where a feature leaves. {verdict(min(counts) < len(names), 'The first claim')}: "
-        f"{counts[-1]} of {len(names)} features are in use at the weakest penalty and {counts[0]} at the "
-        f"strongest; last to leave: {listed(names[feature] for feature in last[:5])}"
-        f"{', among others' * (len(last) > 5)}. The second {standing(low, high)}: the strength chosen on "
-        f"validation bags keeps {len(used[chosen])}, and has a test accuracy of "
-        f"{accuracy.loc[chosen, 'test']:.1%}, against {accuracy.loc[weakest, 'test']:.1%} at the weakest "
-        f"penalty and {accuracy['test'].iloc[0]:.1%} at the strongest."
+        f"One head and the logistic loss, on {data}, with one split. A cross marks where a feature leaves; "
+        f"last to leave: {listed(last)}. At the strongest penalty, test accuracy is "
+        f"{accuracy['test'].iloc[0]:.1%}."
     )

@@ -9,23 +9,13 @@ from sklearn.linear_model import RidgeClassifierCV
 from sklearn.pipeline import make_pipeline
 
 import wgi
-from paper_figures.common import (
-    TWO_COLUMNS,
-    Settings,
-    Tables,
-    against,
-    gain_lines,
-    gain_standings,
-    listed,
-    samples,
-    stack,
-    title,
-)
-from paper_figures.data import Takes
+from paper_figures.common import TWO_COLUMNS, Settings, Tables, against, gain_lines, samples, stack, title
+from paper_figures.data import PUBLIC_CLASSES, Takes
+from paper_figures.wording import gains_of, grouped, helps_on, listed
 
 CLAIM = "After the lifts, two moments tell apart bags that they otherwise cannot."
 TEST = "The gain in accuracy over no lift must have a 95% interval above zero."
-DATA = Takes(several=True, most_bags=1000)
+DATA = Takes(several=True, most_bags=1000, public=PUBLIC_CLASSES)
 SHOWN = 10
 RADIUS = 1.38
 LOOKS = {"HalfWhiten": "C1s", "KernelLift": "C0o", "both": "C2^", "lifted": "kD"}
@@ -79,8 +69,8 @@ def draw(tables: Tables) -> Figure:
     ):
         ax = wgi.plots.bags([own[["x0", "x1"]].to_numpy()], ax=axes["ab"[position]])
         ax.collections[0].set(sizes=[3], color="0.55", linewidth=0)
-        ax.set(xlim=(-3.2, 3.2), ylim=(-3.2, 3.2), aspect="equal", xlabel="Feature 0" * position)
-        ax.tick_params(labelbottom=bool(position))
+        ax.set(xlim=(-3.2, 3.2), ylim=(-3.2, 3.2), aspect="equal", xlabel="Feature 0" if position else "")
+        ax.tick_params(labelbottom=position > 0)
         ax.lines[-1].set_markersize(3)
         title(ax, position, name)
     gain_lines(axes["c"], results, LOOKS)
@@ -90,16 +80,29 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
+def finding(tables: Tables) -> str:
+    rings = tables["results"].query("data == 'rings'").set_index("method")["accuracy"]
+    real = tables["results"].query("data != 'rings'")
+    text = (
+        f"Rings and normal clouds have the same two moments, so a model of those is right on "
+        f"{rings['control']:.0%} of them. After half whitening it is right on {rings['HalfWhiten']:.0%}, and "
+        f"after the kernel lift on {rings['KernelLift']:.0%}."
+    )
+    if real.empty:
+        return text
+    outcomes = grouped({lift: helps_on(gains_of(real, lift)) for lift in LOOKS})
+    if len(outcomes) == 1:
+        return f"{text} Lifting {next(iter(outcomes))}."
+    return text + "".join(f" With {lifts}, lifting {outcome}." for outcome, lifts in outcomes.items())
+
+
 def caption(tables: Tables) -> str:
     results = tables["results"]
     plain = results[results["method"] == "control"].itertuples()
     return (
-        f"Left: {SHOWN} bags of each class of the generated rings, "
-        "which have the same mean and covariance. Each lift is followed by "
-        "ridge on the bags' moments, with its penalty chosen by leave-one-out; lifted is the named "
-        "method, with both lifts and the certified joint model. Lines are paired 95% intervals, over folds "
-        "or a set's own split. "
-        f"With no lift, accuracy is {listed(f'{row.accuracy:.1%} on {row.data}' for row in plain)}. "
-        + " ".join(f"For {name} the claim {gain_standings(results, name)}." for name in LOOKS)
+        f"Left: {SHOWN} bags of each class of the generated rings. Each lift is followed by ridge on the "
+        "bags' moments, with its penalty chosen by leave-one-out; lifted is the named method, with both "
+        "lifts and the certified joint model. Lines are paired 95% intervals, over folds or a set's own "
+        f"split. With no lift, accuracy is {listed(f'{row.accuracy:.1%} on {row.data}' for row in plain)}."
         + samples(tables)
     )

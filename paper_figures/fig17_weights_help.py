@@ -17,19 +17,18 @@ from paper_figures.common import (
     Tables,
     against,
     gain_lines,
-    gain_standings,
-    interval,
     panels,
     samples,
     stack,
     title,
     two_bands,
 )
-from paper_figures.data import Takes
+from paper_figures.data import PUBLIC_CLASSES, Takes
+from paper_figures.wording import gain, gains_of, grouped, helps_on, listed
 
 CLAIM = "Learned weights beat the same model without them."
 TEST = "The gain in accuracy over the control must have a 95% interval above zero."
-DATA = Takes(several=True, most_bags=1000)
+DATA = Takes(several=True, most_bags=1000, public=PUBLIC_CLASSES)
 CONTROLS = {"joint": "mean", "convex": "mean-cov", "weighted": "weighted[max_strength=1]"}
 LOOKS = {"joint": "C0o-", "convex": "C2s--", "weighted": "k^-."}
 BAG_SIZE = 50
@@ -109,7 +108,7 @@ def gains(tables: Tables, method: str) -> pd.DataFrame:
     """For each sweep and value, the mean gain in points over the control, and its interval."""
     rows = tables["generated"].set_index(["sweep", "value"])
     by_cell = (100 * (rows[method] - rows[CONTROLS[method]])).groupby(["sweep", "value"])
-    return pd.DataFrame({cell: interval(own) for cell, own in by_cell}, ["gain", "low", "high"]).T
+    return pd.DataFrame({cell: gain(own) for cell, own in by_cell}, ["gain", "low", "high"]).T
 
 
 def draw(tables: Tables) -> Figure:
@@ -148,20 +147,36 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def finding(tables: Tables, method: str) -> str:
+def distinct_gains(tables: Tables, method: str) -> pd.DataFrame:
+    """The usual setting is in every sweep, and counts once."""
     own = gains(tables, method)
+    return own.drop([cell for cell in list(USUAL.items())[1:] if cell in own.index])
 
-    def at(cell: Any) -> str:
-        return f"{own.loc[cell, 'gain']:+z.1f} points ({cell[0]} {cell[1]}{'%' * (cell[0] == 'share')})"
 
-    # The usual setting is in every sweep, and counts once.
-    settings = own.drop([cell for cell in list(USUAL.items())[1:] if cell in own.index])
-    real = f" On real data it {gain_standings(tables['real'], method)}." if "real" in tables else ""
-    return (
-        f"For {method} the claim holds in {(settings['low'] > 0).sum()} of {len(settings)} generated "
-        f"settings and is false in {(settings['high'] < 0).sum()}, with gains from "
-        f"{at(own['gain'].idxmin())} to {at(own['gain'].idxmax())}.{real}"
-    )
+def finding(tables: Tables) -> str:
+    helped = {}
+    harms = []
+    for method in CONTROLS:
+        own = distinct_gains(tables, method)
+        helped[method] = str((own["low"] > 0).sum())
+        if n_losses := (own["high"] < 0).sum():
+            harms.append(f"{method} in {n_losses}")
+    helps = ", ".join(f"{methods} in {count}" for count, methods in grouped(helped).items())
+    sentences = [f"Of {len(own)} generated settings, weights clearly help {helps}."]
+    if harms:
+        sentences.append(f"They hurt {listed(harms)}.")
+    if "real" in tables:
+        outcomes = grouped({method: helps_on(gains_of(tables["real"], method)) for method in CONTROLS})
+        sentences += [f"For {methods}, weighting {outcome}." for outcome, methods in outcomes.items()]
+    return " ".join(sentences)
+
+
+def extremes(tables: Tables, method: str) -> str:
+    own = distinct_gains(tables, method)["gain"]
+    ends = []
+    for sweep, value in (own.idxmin(), own.idxmax()):
+        ends.append(f"{own[sweep, value]:+z.1f} ({sweep} {value}{'%' if sweep == 'share' else ''})")
+    return f"from {ends[0]} to {ends[1]} for {method}"
 
 
 def caption(tables: Tables) -> str:
@@ -170,7 +185,7 @@ def caption(tables: Tables) -> str:
         f"Generated bags of {BAG_SIZE} instances suit a linear weighting, so they are its best case; unless "
         f"varied, {USUAL['share']}% are informative and stand out by {USUAL['salience']} deviations in one "
         f"of {USUAL['features']} features. Lines are 95% intervals over "
-        f"{tables['generated']['seed'].nunique()} draws, or over a real set's folds or own split. "
-        + " ".join(finding(tables, method) for method in CONTROLS)
+        f"{tables['generated']['seed'].nunique()} draws, or over a real set's folds or own split. In points, "
+        f"the gains on generated bags run {listed(extremes(tables, method) for method in CONTROLS)}."
         + samples(tables)
     )

@@ -10,14 +10,13 @@ from paper_figures.common import (
     Tables,
     digits,
     group_numbers,
-    paired_verdict,
     panels,
     source,
     title,
     train_and_test,
-    verdict,
 )
 from paper_figures.data import Takes
+from paper_figures.wording import gain
 from wgi.solvers import JointProblem, solve
 
 CLAIM = "Heads enter only beyond the critical strength, and those that validation keeps raise accuracy."
@@ -47,7 +46,7 @@ def compute(settings: Settings) -> Tables:
     for strength in AROUND:
         t = strength * last.critical_
         result = solve(problem.replace(C=t * last.C_, covariate_ridge=t), tol=1e-6)
-        heads.append({"strength": strength, "n_heads": result.n_heads * int(result.w.any())})
+        heads.append({"strength": strength, "n_heads": result.n_heads if result.w.any() else 0})
     hits = {
         "start": start.predict(test.bags) == test.labels,
         "chosen": model.predict(test.bags) == test.labels,
@@ -81,19 +80,23 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def caption(tables: Tables) -> str:
-    path = tables["path"]
+def finding(tables: Tables) -> str:
     solved = tables["solved"]
     test = tables["test"]
-    chosen = path[path["chosen"]].iloc[0]
+    chosen = tables["path"].query("chosen")["strength"].iloc[0]
     hits = test[["start", "chosen"]].astype(float)
     enters = ((solved["n_heads"] > 0) == (solved["strength"] > 1)).all()
-    gains = (hits["chosen"] - hits["start"]).to_frame()
-    counts = ", ".join(f"{row.n_heads} at {row.strength:g}" for row in solved.itertuples())
+    found = gain(hits["chosen"] - hits["start"], groups=test["group"])
     return (
-        f"The weighted method on half of {source(tables, 'the handwritten digits')}. "
-        f"{verdict(enters, 'The first claim')}: the heads number {counts}. "
-        f"{paired_verdict(gains, 'The second', test['group'])}: validation chose a strength of "
-        f"{chosen['strength']:g}, and accuracy on the other half goes from {hits['start'].mean():.1%} to "
-        f"{hits['chosen'].mean():.1%}."
+        f"The first head {'enters' if enters else 'does not enter'} at the critical strength. Validation "
+        f"chooses {chosen:g} times that, which {found.worded('raises', 'does not clearly change', 'lowers')} "
+        f"test accuracy, from {hits['start'].mean():.1%} without weights to {hits['chosen'].mean():.1%}."
+    )
+
+
+def caption(tables: Tables) -> str:
+    counts = ", ".join(f"{row.n_heads} at {row.strength:g}" for row in tables["solved"].itertuples())
+    return (
+        f"The weighted method, trained on half of {source(tables, 'the handwritten digits')} and tested on "
+        f"the other half. Solved from scratch, the heads number {counts}."
     )

@@ -11,14 +11,16 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
 import wgi
-from paper_figures.common import TWO_COLUMNS, Settings, Tables, as_label, paired_verdict, title
+from benchmarks import texts
+from paper_figures.common import TWO_COLUMNS, Settings, Tables, as_label, title
+from paper_figures.wording import gain
 
 CLAIM = "Deleting the token with the largest share changes more predictions than deleting a random one."
 TEST = (
     "A token is deleted from each held-out sentence, which is then encoded again. The largest share's excess "
     "of changed predictions over a random token's must have a 95% interval above zero."
 )
-DATA = "it takes the sentences of --reviews"
+DATA = "it takes the sentences of --reviews, or with --public the customer reviews"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SHOWN = [
     "The battery lasts all week, and I love the screen.",
@@ -37,7 +39,7 @@ DELETED = {"largest": "Largest", "random": "Random"}
 def lacks(settings: Settings) -> str:
     if not (find_spec("torch") and find_spec("transformers")):
         return "it needs torch and transformers"
-    return "" if settings.reviews else "it needs --reviews"
+    return "" if settings.reviews or settings.public else "it needs --public or --reviews"
 
 
 def encoded(encoder: Any, sentences: list[list[int]]) -> Any:
@@ -58,7 +60,10 @@ def encoded(encoder: Any, sentences: list[list[int]]) -> Any:
 def compute(settings: Settings) -> Tables:
     from transformers import AutoModel, AutoTokenizer
 
-    reviews = pd.read_csv(str(settings.reviews), dtype=str, keep_default_na=False)
+    if settings.reviews:
+        reviews = pd.read_csv(settings.reviews, dtype=str, keep_default_na=False)
+    else:
+        reviews = texts.sentences("cr").astype(str)
     if not {"text", "label"} <= set(reviews) or reviews["label"].nunique() != 2 or len(reviews) < FEWEST:
         raise ValueError(f"--reviews needs {FEWEST} rows or more, with a `text` and one of two `label`s")
     tokenizer = AutoTokenizer.from_pretrained(ENCODER)
@@ -66,7 +71,8 @@ def compute(settings: Settings) -> Tables:
     reviews["tokens"] = tokenizer(reviews["text"].tolist(), truncation=True)["input_ids"]
     # The first and the last token are the tokenizer's own, and are never deleted.
     reviews = reviews[reviews["tokens"].map(len) > 2].sample(frac=1, random_state=0)
-    test = reviews[: (count := min(len(reviews) // 3, MOST_TESTED))]
+    count = min(len(reviews) // 3, MOST_TESTED)
+    test = reviews[:count]
     train = reviews[count:]
     model = wgi.make_method("weighted").fit(encoded(encoder, train["tokens"].tolist()), train["label"])
 
@@ -131,12 +137,19 @@ def draw(tables: Tables) -> Figure:
     return figure
 
 
-def caption(tables: Tables) -> str:
+def finding(tables: Tables) -> str:
     changed = tables["changed"].astype(float)
-    correct, largest, random = changed[["correct", *DELETED]].mean()
+    excess = gain(changed["largest"] - changed["random"])
+    return (
+        f"Deleting the token with the largest share changes {changed['largest'].mean():.1%} of the held-out "
+        f"predictions, {excess.worded('clearly more', 'not clearly more', 'clearly fewer')} than the "
+        f"{changed['random'].mean():.1%} that deleting a random token changes."
+    )
+
+
+def caption(tables: Tables) -> str:
+    changed = tables["changed"]
     return (
         f"The weighted method on MiniLM's tokens of {tables['probe']['n_train'][0]:,} reviews, right on "
-        f"{correct:.1%} of {len(changed):,} others. The sentences in (a) are made up. "
-        f"{paired_verdict((changed['largest'] - changed['random']).to_frame())}: deleting the token with the "
-        f"largest share changes {largest:.1%} of the held-out predictions, and a random one {random:.1%}."
+        f"{changed['correct'].mean():.1%} of {len(changed):,} others. The sentences in (a) are made up."
     )

@@ -12,7 +12,6 @@ from PIL import Image
 from paper_figures.output import read_tables
 from wgi.io.files import staged_files
 
-VERDICT = r"\b(?:holds|is false|is unproved|not tested)\b"
 _HEADING = "## Gallery\n"
 
 
@@ -31,7 +30,8 @@ def write_gallery(
                 small = picture.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)
             small.save(scratch / f"{name}.png", optimize=True)
             shutil.copy(folder / f"{name}.txt", scratch)
-    parts = [manual, *[_HEADING] * (_HEADING not in manual), *(sections[n] for n in scripts if n in sections)]
+    parts = [manual] if _HEADING in manual else [manual, _HEADING]
+    parts += [sections[name] for name in scripts if name in sections]
     with staged_files(docs) as scratch:
         (scratch / page.name).write_text("\n\n".join(map(str.rstrip, parts)) + "\n", encoding="utf-8")
 
@@ -41,13 +41,6 @@ def _section(name: str, script: ModuleType, folder: Path) -> str:
     if tables["run"]["quick"].any() or tables["run"]["data_files"].any():
         raise ValueError(f"the gallery needs a full run on built-in data, and {name} is not from one")
     heading = str(script.__doc__).splitlines()[0].rstrip(".")
-    text = textwrap.fill(f"*{script.CLAIM}* {verdicts(script.caption(tables))}", 110, break_on_hyphens=False)
+    text = textwrap.fill(script.finding(tables), 110, break_on_hyphens=False)
     picture = f"![{name}](figures/{name}.png)\n[Caption](figures/{name}.txt)"
     return "\n\n".join([f"### {heading} (`{name}`)", text, picture])
-
-
-def verdicts(caption: str) -> str:
-    """The sentences of a caption that judge, without the evidence that follows or stands in brackets."""
-    sentences = re.split(r"(?<=\.) (?=[A-Z])", re.sub(r" \([^()]*\)", "", caption))
-    clauses = (re.split(r"\.$|: |, (?:whose|where|with) ", sentence)[0] for sentence in sentences)
-    return " ".join(f"{clause}." for clause in clauses if re.search(VERDICT, clause))

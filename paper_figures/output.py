@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 import wgi
-from paper_figures.common import ONE_COLUMN, TWO_COLUMNS, Tables, listed
+from paper_figures.common import ONE_COLUMN, TWO_COLUMNS, Tables
 from paper_figures.data import Settings, Takes, UnsuitedDataError
+from paper_figures.wording import listed
 from wgi.experiments.report_parts import save_figure
 from wgi.experiments.tables import csv_table, latex_text
 from wgi.io.files import staged_files
@@ -40,14 +41,16 @@ def compute(name: str, script: ModuleType, settings: Settings, folder: Path) -> 
     # One thread makes the sums, and so the numbers, the same on every run, and the times comparable.
     with threadpool_limits(1):
         tables, phrases, notes = _computed(script, settings)
-    note = f"Not drawn on {'all the' if phrases else 'the'} data given: {'; '.join(notes)}." if notes else ""
+    note = ""
+    if notes and settings.data_files:
+        note = f"Not drawn on {'all the' if phrases else 'the'} data given: {'; '.join(notes)}."
     run = pd.DataFrame({"table": list(tables), "quick": settings.quick, "wgi": wgi.__version__})
     run = run.assign(data_files=len(settings.data_files), cpu_seconds=process_time() - started)
-    run = run.assign(source=listed(phrases) if phrases else "", note=note if settings.data_files else "")
+    run = run.assign(source=listed(phrases) if phrases else "", note=note)
     with staged_files(folder) as scratch:
         for table, frame in (tables | {"run": run}).items():
             (scratch / f"{name}.{table}.csv").write_text(csv_table(frame), encoding="utf-8", newline="")
-    return run["note"][0]
+    return note
 
 
 def _computed(script: ModuleType, settings: Settings) -> tuple[Tables, list[str], list[str]]:
@@ -82,12 +85,13 @@ def draw(
     """Write the PDF, the PNG, the caption and any LaTeX table, from the stored numbers alone."""
     tables = read_tables(name, folder)
     run = tables["run"].iloc[0].dropna()
-    remarks = [
-        script.caption(tables),
-        run.get("note"),
-        "These numbers are from a quick run." * int(run["quick"]),
-    ]
-    caption = f"Claim: {script.CLAIM}\n\nTest: {script.TEST}\n\n{' '.join(filter(None, remarks))}\n"
+    remarks = [script.caption(tables)]
+    if "note" in run:
+        remarks.append(run["note"])
+    if run["quick"]:
+        remarks.append("These numbers are from a quick run.")
+    paragraphs = [f"Claim: {script.CLAIM}", f"Test: {script.TEST}", script.finding(tables), " ".join(remarks)]
+    caption = "\n\n".join(paragraphs) + "\n"
     with wgi.plots.style(font=font), staged_files(folder) as scratch:
         figure = script.draw(tables)
         is_wide = figure.get_figwidth() > ONE_COLUMN

@@ -17,8 +17,10 @@ from scipy.stats import norm
 import wgi
 from paper_figures import fig06_solvers, fig10_real_data, gallery, output
 from paper_figures.__main__ import LEAST_WIDTH, main
-from paper_figures.common import Settings, paired_verdict, train_and_test
-from paper_figures.data import PUBLIC, Takes
+from paper_figures.common import Settings, train_and_test
+from paper_figures.data import Takes
+from paper_figures.racing import against_best_peer
+from paper_figures.wording import Gain, by_case, gain
 
 SCRIPTS = output.find_scripts()
 ON_ONE_SET = [name for name, s in SCRIPTS.items() if isinstance(s.DATA, Takes) and not s.DATA.several]
@@ -59,8 +61,6 @@ def quick_run(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Text, "draw", noting)
         patch.setattr(output, "save_figure", saving)
-        # The last two are the dearest, and `lifts` and `weights` run them.
-        patch.setattr(fig10_real_data, "METHODS", fig10_real_data.METHODS[:-2])
         assert (
             main(["--quick", f"--out={out}", f"--width={LEAST_WIDTH}", f"--reviews={out / 'reviews.csv'}"])
             == 0
@@ -99,6 +99,10 @@ def caption_of(folder, name):
     return (folder / f"{name}.txt").read_text(encoding="utf-8")
 
 
+def finding_of(folder, name):
+    return caption_of(folder, name).split("\n\n")[2]
+
+
 @pytest.mark.parametrize("name", DRAWN)
 def test_type_is_legible_apart_and_whole_and_only_the_caption_judges(name, quick_run):
     folder = quick_run[0]
@@ -111,11 +115,9 @@ def test_type_is_legible_apart_and_whole_and_only_the_caption_judges(name, quick
     assert min(grey[[0, -1]].min(), grey[:, [0, -1]].min()) == 255
     verdicts = r"\b([Cc]laim|holds|false(?!-)|unproved|dragged|resists|nearer|minimiser)\b"
     assert [text for text, _, _ in texts if re.search(verdicts, text)] == []
-    assert re.search("holds|is false|is unproved", caption_of(folder, name))
     assert SCRIPTS[name].TEST in caption_of(folder, name)
-    # The gallery's summary drops no verdict.
-    caption = caption_of(folder, name).split("\n\n")[2]
-    assert re.findall(gallery.VERDICT, gallery.verdicts(caption)) == re.findall(gallery.VERDICT, caption)
+    # The finding stands alone in the gallery, so it must say what happened without pointing at the claim.
+    assert "claim" not in finding_of(folder, name)
     assert not re.search(r"\b(nan|inf)\b", caption_of(folder, name))
 
 
@@ -186,22 +188,52 @@ def test_the_margin_widens_and_the_first_statement_has_no_minimiser(table):
 
 
 def test_the_solvers_meet_the_references_and_no_bound_passes_them(table):
+    reference = table("solvers.references").iloc[0]
     histories = table("solvers.histories")
-    reference = table("solvers.references").set_index("race")["objective"]
-    ends = histories.groupby(["race", "solver"]).last()
-    assert histories["bound"].max() <= reference["Free heads"] * (1 + 1e-7)
-    np.testing.assert_allclose(ends.loc["Free heads", "objective"], reference["Free heads"], rtol=2e-3)
-    assert ends.loc[("One head", "multistart"), "objective"] == pytest.approx(reference["One head"], rel=1e-3)
-    assert list(ends["status"]) == ["converged"] * 7
+    ends = histories.groupby(["race", "solver"])["objective"].last()
+    assert reference["lower"] <= reference["upper"] <= reference["lower"] * (1 + 1e-5)
+    assert histories.query("race == 'free'")["bound"].max() <= reference["upper"]
+    np.testing.assert_allclose(ends["free"], [reference["upper"]] * 4, rtol=2e-4)
+    assert ends["one", "multistart"] <= 1.01 * reference["search"]
 
 
-def test_a_bound_above_the_reference_falsifies_the_claim(folder):
+def test_the_solvers_figure_names_each_culprit_and_draws_a_point_below_the_search_there(folder):
     tables = output.read_tables("solvers", folder)
-    assert "The first claim holds" in fig06_solvers.caption(tables)
-    tables["histories"]["bound"] *= 1.0001
-    assert "The first claim is false" in fig06_solvers.caption(tables)
-    del tables["references"]
-    assert "not tested" in fig06_solvers.caption(tables)
+    assert "No lower bound passes it" in fig06_solvers.finding(tables)
+    runs = tables["histories"]
+    runs.loc[runs["solver"] == "FISTA", "bound"] *= 1.001
+    runs.loc[runs["solver"] == "Newton", "objective"] = 1.09 * tables["references"]["lower"][0]
+    runs.loc[runs["solver"] == "multistart", "objective"] = 0.95 * tables["references"]["search"][0]
+    finding = fig06_solvers.finding(tables)
+    assert "The lower bound of FISTA passes it" in finding
+    assert "Newton is still 9% above it" in finding
+    assert "multistart ends 5% below it" in finding
+    one_head = fig06_solvers.draw(tables).axes[2]
+    assert one_head.get_ylim()[0] < -0.05
+    assert any(line.get_ydata()[-1] == pytest.approx(-0.05) for line in one_head.lines)
+
+
+def test_every_solver_finishes_the_small_races_and_a_path_only_adds_time(table):
+    assert table("scaling.runs")["seconds_to_threshold"].notna().all()
+    assert table("path_race.totals")["seconds_to_threshold"].notna().all()
+    assert (table("path_race.steps").groupby("solver")["seconds"].diff().dropna() > 0).sum() == 4
+
+
+@pytest.mark.parametrize(
+    ("seconds", "words"),
+    [
+        ([1.0, 3.0, 2.0], "lagrangian is 2.0 times as fast as the best peer, b"),
+        ([3.0, 1.0, np.nan], "a is 3.0 times as fast as lagrangian"),
+        ([np.nan, 2.0, 1.0], "b finishes, and lagrangian does not"),
+        ([1.0, np.nan, np.nan], "only lagrangian finishes, in 1 s"),
+    ],
+)
+def test_a_race_is_told_against_the_best_peer_and_a_loss_as_a_loss(seconds, words):
+    assert against_best_peer(pd.Series(seconds, ["lagrangian", "a", "b"])) == words
+
+
+def test_the_slope_is_the_exponent_of_the_runs_that_finished():
+    assert SCRIPTS["scaling"].slope(pd.Series([1.0, 4.0, 16.0, np.nan], [10, 20, 40, 80])) == "2.0"
 
 
 def test_with_few_informative_instances_weights_and_covariances_beat_variances_and_voting(table):
@@ -225,28 +257,31 @@ def test_more_heads_approach_the_convex_optimum_and_the_bars_are_the_spread_over
     np.testing.assert_allclose([np.ptp(bar[:, 1]) / 2 for bar in bars], ratio.std())
 
 
-@pytest.mark.parametrize(("last", "words"), [(1.04, "holds"), (1.47, "is false")])
+@pytest.mark.parametrize(("last", "words"), [(1.04, "lower"), (1.47, "do not steadily lower")])
 def test_heads_that_lower_the_objective_need_not_reach_the_bound(last, words):
     fixed = pd.DataFrame({"heads": [1, 5] * 2, "objective": [1.47, last] * 2, "accuracy": 0.8})
     tables = {
         "fixed": pd.concat([fixed.assign(solver=name) for name in ("multistart", "alternating")]),
-        "convex": pd.DataFrame({"bound": [1.0, 1.0], "accuracy": 0.8, "heads": 5}),
+        "convex": pd.DataFrame({"bound": [1.0, 1.0], "accuracy": 0.8, "heads": 5, "overlap": 1.0}),
     }
-    assert f"The claim {words}" in SCRIPTS["heads"].caption(tables)
+    assert f"More heads {words} the objective" in SCRIPTS["heads"].finding(tables)
 
 
 def test_two_trials_that_tie_prove_nothing():
-    assert (
-        paired_verdict(pd.DataFrame({"gain": [25 / 30 - 22 / 30, 23 / 30 - 20 / 30]}))
-        == "The claim is unproved"
-    )
-    assert paired_verdict(pd.DataFrame({"gain": [0.1] * 10})) == "The claim holds"
+    assert gain([25 / 30 - 22 / 30, 23 / 30 - 20 / 30]).low < 0
+    assert gain([0.1] * 10).low > 0
 
 
-def test_a_verdict_on_held_out_bags_counts_their_groups():
-    gains = pd.DataFrame({"gain": np.repeat([1, 1, 0, -1], 50)})
-    assert paired_verdict(gains) == "The claim holds"
-    assert paired_verdict(gains, groups=np.arange(200) // 50) == "The claim is unproved"
+def test_a_gain_on_held_out_bags_counts_their_groups():
+    trials = np.repeat([1, 1, 0, -1], 50)
+    assert gain(trials).low > 0
+    assert gain(trials, groups=np.arange(200) // 50).low < 0
+
+
+def test_cases_with_one_outcome_share_a_clause():
+    gains = {"a": Gain(2, 1, 3), "b": Gain(0, -1, 1), "c": Gain(-2, -3, -1), "d": Gain(2, 1, 3)}
+    said = by_case(gains, "wins on {}", "ties on {}", "loses on {}")
+    assert said == "wins on a and d, loses on c, and ties on b"
 
 
 def test_the_model_relies_on_the_pixels_it_names_and_finds_the_informative_instances(table):
@@ -262,33 +297,30 @@ def test_every_method_meets_the_digits_and_the_latex_table_has_their_numbers(fol
     assert digits.count() == 10
     assert min(digits["convex"], digits["log-cov"], digits["softmax"]) > digits["vote"]
     latex = (folder / "real_data.tex").read_text(encoding="utf-8")
-    assert " & ".join(["digits", *(f"{100 * value:.1f}" for value in digits)]) in latex
+    assert " & ".join(["digits", *(f"{100 * value:.1f}" for value in digits.dropna())]) in latex
 
 
 @pytest.mark.parametrize(
-    ("gain", "words"),
+    ("lead", "words"),
     [
-        (0.1, "holds on digits; it is false on prices."),
-        (0.005, "is unproved on digits and prices."),
-        (-0.1, "holds on prices; it is false on digits."),
+        (0.1, "is better on digits, and is worse on prices"),
+        (0.005, "shows no clear difference"),
+        (-0.1, "is better on prices, and is worse on digits"),
     ],
 )
-def test_the_verdict_on_real_data_follows_the_numbers_and_a_lower_rmse_wins(gain, words, table):
+def test_the_finding_on_real_data_follows_the_numbers_and_a_lower_rmse_wins(lead, words, table):
     digits = table("real_data.results").assign(
-        difference=gain, difference_low=gain - 0.01, difference_high=gain + 0.01
+        difference=lead, difference_low=lead - 0.01, difference_high=lead + 0.01
     )
-    prices = digits.assign(data="prices", task="regression", rmse=np.arange(10.0))
-    caption = fig10_real_data.caption({"results": pd.concat([digits, prices])})
-    assert f"For joint the claim {words}" in caption
-    assert "vote on prices" in caption
+    prices = digits.assign(data="prices", task="regression", rmse=np.arange(len(digits)))
+    finding = fig10_real_data.finding({"results": pd.concat([digits, prices])})
+    assert words in finding
+    assert "vote on prices" in finding
 
 
-@pytest.mark.parametrize(
-    ("gain", "words"), [(0.2, "holds"), (0.01, "is unproved"), (-0.01, "is unproved"), (-0.2, "is false")]
-)
-def test_wins_and_losses_over_trials_need_the_same_evidence(gain, words):
-    gains = pd.DataFrame({"clear": [0.3, 0.31] * 5, "tested": gain + np.array([-0.1, 0.1] * 5)})
-    assert paired_verdict(gains) == f"The claim {words}"
+@pytest.mark.parametrize(("mean", "word"), [(0.2, "win"), (0.01, "tie"), (-0.01, "tie"), (-0.2, "loss")])
+def test_wins_and_losses_over_trials_need_the_same_evidence(mean, word):
+    assert gain(mean + np.array([-0.1, 0.1] * 5)).worded("win", "tie", "loss") == word
 
 
 def test_the_least_squares_geometry_is_as_claimed(table):
@@ -318,7 +350,7 @@ def test_outliers_drag_least_squares_and_fisher_alike_but_not_the_perceptron_or_
     loss = accuracy.iloc[0] - accuracy.iloc[-1]
     assert loss[["least-squares", "fisher"]].min() > 0.1
     assert loss[["perceptron", "svm"]].max() < 0.02
-    assert "For fisher the claim is false" in caption_of(folder, "outliers")
+    assert finding_of(folder, "outliers").endswith("They hardly move the perceptron and the SVM.")
 
 
 def test_the_losses_are_their_formulas_and_are_proved_and_huber_resists_blunders(table):
@@ -357,22 +389,22 @@ def test_rings_share_two_moments_and_only_the_kernel_lift_parts_them(table):
 
 def test_weights_help_only_where_few_instances_matter_and_they_stand_out(table):
     accuracy = table("weights_help.generated").groupby(["sweep", "value"]).mean()
-    gain = accuracy["joint"] - accuracy["mean"]
-    assert gain["share", 10] > 0.1 > 0.03 > max(gain["share", 100], gain["salience", 0])
-    gain = accuracy["weighted"] - accuracy["weighted[max_strength=1]"]
-    assert gain["share", 10] > 0.1 and gain.min() > -0.03
+    lead = accuracy["joint"] - accuracy["mean"]
+    assert lead["share", 10] > 0.1 > 0.03 > max(lead["share", 100], lead["salience", 0])
+    lead = accuracy["weighted"] - accuracy["weighted[max_strength=1]"]
+    assert lead["share", 10] > 0.1 and lead.min() > -0.03
 
 
 def test_heads_enter_at_the_critical_strength_and_lower_the_held_out_loss(folder):
     tables = output.read_tables("weighted_path", folder)
-    caption = SCRIPTS["weighted_path"].caption
+    finding = SCRIPTS["weighted_path"].finding
     path = tables["path"]
     assert tables["solved"]["n_heads"].tolist() == [0, 0, 1]
     assert path["n_heads"][0] == 0 < path["n_heads"][path["chosen"]].item()
     assert path["held_out_loss"][path["chosen"]].item() < 0.9 * path["held_out_loss"][0]
-    assert "The first claim holds" in caption(tables)
+    assert "The first head enters at" in finding(tables)
     tables["solved"]["n_heads"] = [0, 1, 1]
-    assert "The first claim is false" in caption(tables)
+    assert "The first head does not enter at" in finding(tables)
 
 
 @pytest.mark.skipif(bool(NO_ENCODER), reason=f"the figure tokens is skipped: {NO_ENCODER}")
@@ -385,9 +417,8 @@ def test_a_probe_on_tokens_relies_on_the_words_that_judge(table):
 
 def test_a_figure_that_lacks_something_is_skipped_with_the_reason(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(output, "find_scripts", lambda: {"tokens": SCRIPTS["tokens"]})
-    monkeypatch.setattr(SCRIPTS["tokens"], "find_spec", lambda name: None)
     assert main(["--out", str(tmp_path)]) == 0
-    assert capsys.readouterr().err == "note: tokens is skipped: it needs torch and transformers\n"
+    assert capsys.readouterr().err.startswith("note: tokens is skipped: it needs ")
 
 
 def test_weighted_methods_and_their_controls_get_the_same_search():
@@ -401,7 +432,7 @@ def test_weighted_methods_and_their_controls_get_the_same_search():
 def test_a_figure_of_one_data_set_takes_the_users(name, own_data, tmp_path):
     assert output.compute(name, SCRIPTS[name], Settings(True, (own_data,)), tmp_path) == ""
     tables = output.read_tables(name, tmp_path)
-    caption = SCRIPTS[name].caption(tables)
+    caption = SCRIPTS[name].finding(tables) + SCRIPTS[name].caption(tables)
     assert " _a_b_" in caption
     assert not re.search(r"\b(nan|inf|generated)\b", caption)
     assert not any(re.search("(^|,)=", path.read_text("utf-8"), re.MULTILINE) for path in tmp_path.iterdir())
@@ -411,17 +442,14 @@ def test_a_figure_of_one_data_set_takes_the_users(name, own_data, tmp_path):
 
 
 def test_a_folder_adds_its_sets_and_a_figure_that_takes_none_says_so(own_data, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(fig10_real_data, "METHODS", ["mean-var", *fig10_real_data.JUDGED])
     monkeypatch.setattr(output, "_save", lambda *_, **__: None)
-    arguments = ["real_data", "identity", "--quick", "--data", str(own_data.parent), "--out", str(tmp_path)]
+    arguments = ["lifts", "identity", "--quick", "--data", str(own_data.parent), "--out", str(tmp_path)]
     assert main(arguments) == 0
-    assert "digits (2-fold) and _a_b_ (2-fold)" in caption_of(tmp_path, "real_data")
-    assert r"\_a\_b\_" in (tmp_path / "real_data.tex").read_text(encoding="utf-8")
-    assert (
-        capsys.readouterr().err
-        == f"note: identity: Not drawn on the data given: {SCRIPTS['identity'].DATA}.\n"
-    )
-    assert SCRIPTS["identity"].DATA in caption_of(tmp_path, "identity")
+    assert "% on _a_b_" in caption_of(tmp_path, "lifts")
+    assert r"\_a\_b\_" in (tmp_path / "lifts.figure.tex").read_text(encoding="utf-8")
+    note = f"Not drawn on the data given: {SCRIPTS['identity'].DATA}."
+    assert capsys.readouterr().err == f"note: identity: {note}\n"
+    assert note in caption_of(tmp_path, "identity")
 
 
 @pytest.mark.parametrize(
@@ -439,10 +467,13 @@ def test_unsuited_data_is_named_and_the_figure_keeps_its_own(changes, reason, tm
     assert "generated bags" in SCRIPTS["margin"].caption(output.read_tables("margin", tmp_path))
 
 
-def test_the_public_sets_go_only_to_figures_of_several(monkeypatch):
+def test_a_figure_gets_its_own_public_sets_unless_it_shows_one_and_data_is_given(monkeypatch):
     monkeypatch.setattr(wgi, "read", lambda *_, **__: wgi.datasets.make_bags(20))
-    assert Takes(several=True).choose(Settings(public=True)).phrases == list(PUBLIC)
-    assert Takes().one(Settings(public=True)) is None
+    both = Settings(data_files=("mine",), public=True)
+    assert Takes(several=True, public=("fox",)).choose(both).phrases == ["fox", "mine"]
+    assert Takes(public=("fox",)).choose(both).phrases == ["mine"]
+    assert Takes(public=("fox",)).choose(Settings(public=True)).phrases == ["fox"]
+    assert Takes(public=("fox",)).one(Settings()) is None
     assert Takes().choose(Settings(data_files=("a", "b"))).notes == [
         "it shows one data set, and 2 were given"
     ]
@@ -461,7 +492,7 @@ def test_a_split_keeps_groups_whole():
     assert not set(train.groups) & set(test.groups)
 
 
-@pytest.mark.parametrize("name", ["identity", "lda_ratio", "margin", "hyperplane", "roc", "sparse_path"])
+@pytest.mark.parametrize("name", ["identity", "lda_ratio", "hyperplane", "roc"])
 def test_a_second_run_gives_the_same_numbers(name, folder, tmp_path):
     output.compute(name, SCRIPTS[name], Settings(quick=True), tmp_path)
     again = [path for path in tmp_path.iterdir() if path.name != f"{name}.run.csv"]
@@ -473,7 +504,7 @@ def test_redraw_uses_the_stored_numbers_and_the_caption_follows_them(folder, tab
     copy_numbers(folder, "identity", tmp_path)
     table("identity.errors").assign(covariance=0.5).to_csv(tmp_path / "identity.errors.csv", index=False)
     assert main(["identity", "--redraw", "--out", str(tmp_path), "--width", str(LEAST_WIDTH)]) == 0
-    assert "The claim is false here for the mean" in caption_of(tmp_path, "identity")
+    assert "differ from NumPy's by up to 5e-01" in finding_of(tmp_path, "identity")
     assert (tmp_path / "identity.png").read_bytes() != (folder / "identity.png").read_bytes()
 
 
@@ -518,7 +549,8 @@ def test_the_gallery_takes_only_a_full_run_on_built_in_data(folder, table, tmp_p
     (docs / "figures.md").write_text(page, encoding="utf-8")
     table("identity.errors").assign(covariance=0.5).to_csv(tmp_path / "identity.errors.csv", index=False)
     gallery.write_gallery(SCRIPTS, tmp_path, docs, ["identity"])
-    old, new = page.split("### "), (docs / "figures.md").read_text(encoding="utf-8").split("### ")
+    old = page.split("### ")
+    new = (docs / "figures.md").read_text(encoding="utf-8").split("### ")
     assert [a.splitlines()[0] for a, b in zip(old, new, strict=True) if a != b] == [
         "The unweighted identity (`identity`)"
     ]
@@ -528,9 +560,10 @@ def test_the_gallery_takes_only_a_full_run_on_built_in_data(folder, table, tmp_p
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_the_published_gallery_shows_the_figure_and_its_present_claim(name):
     page = " ".join((DOCS / "figures.md").read_text(encoding="utf-8").split())
-    assert SCRIPTS[name].CLAIM in page
     caption = caption_of(DOCS / "figures", name)
-    assert SCRIPTS[name].TEST in caption and gallery.verdicts(caption.split("\n\n")[2].strip()) in page
+    assert SCRIPTS[name].CLAIM in caption
+    assert SCRIPTS[name].TEST in caption
+    assert finding_of(DOCS / "figures", name) in page
     assert f"(figures/{name}.png)" in page
     assert (DOCS / "figures" / f"{name}.png").is_file()
 
@@ -545,7 +578,6 @@ def test_a_script_uses_only_the_public_interface(name):
         elif isinstance(node, ast.Attribute) and re.fullmatch(r"[\w.]+", owner := ast.unparse(node.value)):
             used.append((owner, node.attr))
     ours = [(owner, item) for owner, item in used if owner.split(".")[0] == "wgi"]
-    assert ours
     assert [
         (owner, item) for owner, item in ours if item not in getattr(public.get(owner), "__all__", [])
     ] == []

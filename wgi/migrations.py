@@ -235,7 +235,7 @@ def race_row(row: State) -> State:
     # Versions 1 and 2 have no fingerprints.
     lacking |= dict.fromkeys(["problem", "data_id", "problem_id", "solver_id", "code"], "")
     lacking |= {"loss": "hinge", "fresh": False, "raw": False, "maximize": False, "threshold": 0.01}
-    lacking |= {"Cs": [row["C"]], "reference": [], "imports": {}}
+    lacking |= {"Cs": [row["C"]], "reference": []}
     lacking["start_objective"] = row["history"][0][2] if row["history"] else None
     return row | {name: value for name, value in lacking.items() if name not in row}
 

@@ -44,7 +44,9 @@ def rewritten(source, target, change):
 )
 def test_a_loaded_model_predicts_identically(method, params, tmp_path):
     bags, codes = generated(45, n_classes=3)
-    model = wgi.make_method(method, **params).fit(list(bags), np.array(["007", "7", "=é"], dtype=object)[codes])
+    model = wgi.make_method(method, **params).fit(
+        list(bags), np.array(["007", "7", "=é"], dtype=object)[codes]
+    )
     wgi.save(model, tmp_path / "model")
     loaded = wgi.load(tmp_path / "model")
     np.testing.assert_array_equal(loaded.decision_function(bags), model.decision_function(bags))

@@ -7,16 +7,14 @@ names their value, and are an error where chance does not explain why they lie a
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import gammaln
 
 from wgi.core.errors import InputError
 from wgi.core.types import Array, Ints
-
-if TYPE_CHECKING:
-    from wgi.core.bags import Bags
 
 NO_PADDING = "none"
 _SAMPLED_BAGS = 512
@@ -31,6 +29,22 @@ _SPARSE_CHANCE = 1e-5
 _ONE_SIDED = 3
 # Where a few bags may well end in a plateau, at least this share must do so.
 _PADDED_SHARE = 0.25
+
+
+class _Bags(Protocol):
+    """What is needed of `Bags`, whose constructor calls this module."""
+
+    offsets: Ints
+    n_features: int
+
+    @property
+    def sizes(self) -> Ints: ...
+    @property
+    def in_memory(self) -> bool: ...
+    def __len__(self) -> int: ...
+    def _take(self, indices: Ints) -> _Bags: ...
+    def _rows(self) -> Array: ...
+    def _blocks(self) -> Iterator[tuple[int, _Bags]]: ...
 
 
 class FillerRows(NamedTuple):
@@ -51,7 +65,7 @@ class FillerRows(NamedTuple):
         return FillerRows(*np.where(has_instances, [start, end, counts - start - end], 0))
 
 
-def runs_of(bags: Bags, value: float) -> FillerRows:
+def runs_of(bags: _Bags, value: float) -> FillerRows:
     """The rows that hold only `value`, to the six digits in which a message gives it."""
     by_block = [
         np.isclose(block._rows(), value, rtol=1e-5, atol=0).all(axis=1) for _, block in bags._blocks()
@@ -62,7 +76,7 @@ def runs_of(bags: Bags, value: float) -> FillerRows:
     return FillerRows.of(is_filler, bags.offsets)
 
 
-def refuse_filler(bags: Bags, option: str) -> None:
+def refuse_filler(bags: _Bags, option: str) -> None:
     """Raise if they look padded. `option` spells the remedy: `{0}` is the padding, and `{1}` its literal."""
     sizes = bags.sizes
     if sizes.max() < 2 or len(np.unique(sizes)) > max(1, len(bags) / _SMALLEST_BATCH):
@@ -85,14 +99,14 @@ def refuse_filler(bags: Bags, option: str) -> None:
         )
 
 
-def _candidates(bags: Bags) -> list[Array]:
+def _candidates(bags: _Bags) -> list[Array]:
     """For each end, the commonest row there that has one value throughout, or that its neighbour repeats."""
     chosen = np.flatnonzero(bags.sizes > 1)
     chosen = chosen[:: 1 + len(chosen) // _SAMPLED_BAGS]
     if bags.in_memory:
         ends = _end_rows(bags, chosen)
     else:
-        blocks = bags[chosen]._blocks()
+        blocks = bags._take(chosen)._blocks()
         ends = np.concatenate([_end_rows(block, np.arange(len(block))) for _, block in blocks], axis=2)
     found: dict[bytes, int] = {}
     for outer, inner in ends:
@@ -105,14 +119,14 @@ def _candidates(bags: Bags) -> list[Array]:
     return [np.frombuffer(row) for row in found]
 
 
-def _end_rows(bags: Bags, chosen: Ints) -> Array:
+def _end_rows(bags: _Bags, chosen: Ints) -> Array:
     """(2, 2, n_chosen, m): of the end and of the start, the outer row and its neighbour."""
     first = bags.offsets[chosen]
     last = bags.offsets[chosen + 1] - 1
     return bags._rows()[np.array([[last, last - 1], [first, first + 1]])]
 
 
-def _padded_side(bags: Bags, filler: Array) -> tuple[str, Ints] | None:
+def _padded_side(bags: _Bags, filler: Array) -> tuple[str, Ints] | None:
     """In words, the end at which `filler` is padding, and each bag's rows of it there; None if it is not."""
     matches = []
     are_whole = True

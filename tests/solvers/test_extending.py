@@ -100,3 +100,16 @@ def test_they_race_and_evaluate(added, without_children):
     assert {"descent", "proximal"} <= set(rows["solver"]) and set(rows["status"]) == {"converged"}
     methods = ["convex[solver=descent,loss=logistic,tol=0.01]", "joint[loss=logistic,penalty=one_sided:0.5]"]
     assert len(wgi.compare(data, methods, folds=2).summary) == 2
+
+
+def test_registering_a_solver_does_not_make_its_claim_true(added):
+    class Boasts(GradientDescent):
+        supports = {"free": Support(("matrix_penalty",))}  # noqa: RUF012
+
+        def minimize(self, problem, run):
+            run.status = "converged"
+            return run.init
+
+    register(Boasts())
+    problem = JointProblem(*generated(20), n_heads=None, matrix_penalty=cp.norm1)
+    assert solve(problem, "descent").status == "finished"

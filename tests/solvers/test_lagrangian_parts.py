@@ -200,3 +200,9 @@ def test_wide_bags_are_proved_with_few_dual_matrices_even_if_the_estimates_are_t
     result = solve(wide, tol=5e-2, max_iter=10)
     assert result.converged and result.w.any() and len(formed) <= 2
     assert np.linalg.norm(combine(result.dual).reshape(-1, 201), 2) <= 1 + 1e-9
+
+
+def test_an_inner_method_that_falls_to_the_saddle_at_zero_has_not_converged():
+    solver = Lagrangian(inner=lambda subproblem, _: subproblem.point_of(1e-12 * subproblem.start))
+    with pytest.warns(SolverWarning, match="not converged"):
+        assert not solve(JointProblem(*generated(20), loss="logistic"), solver).converged

@@ -111,6 +111,8 @@ def test_a_solver_of_the_ratio_is_judged_by_its_heads_alone(wide):
     assert result.gap == pytest.approx(1 - ratio(np.eye(16)[-1], *matrices) / expected.ratios[0])
     twice = solve_ratio(*matrices, lambda *_: expected.r[:, [0, 0]], n_heads=2)
     assert twice.ratio == pytest.approx(expected.ratios[0]) and not twice.converged
+    indefinite = solve_ratio(np.diag([3.0, -1, -2]), np.eye(3), lambda *_: np.eye(3)[:, [0, 0]], n_heads=2)
+    assert indefinite.ratio < indefinite.upper_bound and not indefinite.converged
     with pytest.warns(SolverWarning, match="failed"):
         assert solve_ratio(*matrices, lambda *_: np.zeros(16)).status == Status.FAILED
     with pytest.raises(ValueError, match=r"shape \(16, 1\), not \(15,\)"):

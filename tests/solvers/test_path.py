@@ -65,11 +65,13 @@ def test_a_path_that_cannot_be_followed_is_refused():
     for solver in (rank_zero, Continuation()):
         with pytest.raises(UnsupportedProblemError, match="hinge"):
             solve(JointProblem(bags, y, n_heads=None), solver)
+    with pytest.raises(UnsupportedProblemError, match="anchor"):
+        solve(JointProblem(bags, y, loss="logistic", anchor=1), rank_zero)
 
 
 def test_the_critical_factor_is_the_inverse_of_the_literal_spectral_norm():
     problem = with_means()
-    start = critical_point(problem)
+    start = critical_point(problem, tuple(problem.initial_point()))
     theta = -problem.costs * problem.loss.gradient(problem.y, problem.scores(*start.point))
     np.testing.assert_allclose(theta.T @ problem.covariates, start.point.v, atol=1e-6)
     sigma = np.linalg.norm(np.tensordot(theta[:, 0], literal_moments(problem.bags), 1), 2)

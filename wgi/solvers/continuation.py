@@ -92,6 +92,8 @@ def critical_point(
         Its `point`, the critical `factor`, and `problem_at(strength)`.
     """
     Continuation().check(problem)
+    if guess is not None:
+        guess = problem.checked_point(guess)
     point = rank_zero_optimum(problem, guess, tol or EXACT)
     alpha = multipliers_at_zero(problem, point)
     spectrum = problem.spectrum(alpha) if tol is None else spectrum_near(problem, alpha, point.r)
@@ -105,7 +107,7 @@ def rank_zero(problem: JointProblem, run: Run) -> Point:
     Parameters
     ----------
     problem : JointProblem
-        One with a smooth loss.
+        One with a smooth loss, and no penalty, constraints or anchor.
     run : Run
         Its `tol` is the relative error allowed in the objective.
 
@@ -116,6 +118,8 @@ def rank_zero(problem: JointProblem, run: Run) -> Point:
     """
     if not problem.loss.has("gradient"):
         raise UnsupportedProblemError(f"rank_zero needs a smooth loss, not {problem.loss.name}")
+    if not problem.is_plain:
+        raise UnsupportedProblemError("rank_zero needs a problem without a penalty, constraints or an anchor")
     return rank_zero_optimum(problem, run.init if run.warm else None, run.tol)
 
 

@@ -62,7 +62,7 @@ def solve(
         in that dict come back in `Result.metrics`. Returning True ends the run with the status `stopped`.
     certify : bool, default=True
         False is for a search that solves many times and wants only the points. The result then has no bound
-        but one that the solver proved, and there is no check of rounding or of w = 0.
+        but one that the solver proved, and w = 0 brings no warning. Any bound or `converged` is as sound.
 
     Returns
     -------

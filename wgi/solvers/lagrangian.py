@@ -14,7 +14,7 @@ from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError
 from wgi.solvers._common.algorithm import Algorithm, Rank, Support, register
 from wgi.solvers._common.blocks import STEP_ACCURACY, block_errors
-from wgi.solvers._common.factors import grown, refactored
+from wgi.solvers._common.factors import grown, refactored, zero_heads
 from wgi.solvers._smooth.preconditioners import no_preconditioner, round_values
 from wgi.solvers._smooth.rounds import FIXED_RANK_SMOOTHING, SCREENING, Iterate, Rounds
 from wgi.solvers._smooth.smoothing import AugmentedLagrangian
@@ -201,7 +201,7 @@ class Lagrangian(Algorithm):
             idle_rounds = idle_rounds + 1 if is_idle else 0
             # A warm start with a zero head passes both blocks' tests, so it must also outlast the new rounds.
             if (is_best and error <= goal) or (is_idle and error <= max(run.tol, STEP_ACCURACY)):
-                run.status = Status.CONVERGED
+                run.status = Status.INEXACT if _is_saddle(best, objective, run) else Status.CONVERGED
             elif idle_rounds == self.patience:
                 run.status = Status.INEXACT
             elif is_idle and not is_best and best.w.any():
@@ -261,6 +261,14 @@ class _Progress(NamedTuple):
         else:
             tightening = min(self.tightening * 2, 1.0)
         return _Progress(best, objective, bound, tightening, 0 if has_moved else self.idle_rounds + 1)
+
+
+def _is_saddle(point: Point, objective: float, run: Run) -> bool:
+    """Whether an inner method has fallen to W = 0, where a smooth loss's gap shows that a head would gain."""
+    problem = run.problem
+    if not (problem.loss.has("gradient") and problem.has_bound):
+        return False
+    return bool(zero_heads(problem, point).all()) and run.gap(objective) > max(run.tol, STEP_ACCURACY)
 
 
 def _fewest_heads(problem: JointProblem, point: Point, ceiling: float) -> Point:

@@ -28,7 +28,10 @@ class Ratio:
             raise InputError(f"n_heads is {n_heads}, but these matrices allow at most {len(self.within)}")
         # In the coordinates R r, with within = RᵀR, the ratio is an ordinary Rayleigh quotient.
         self._factor = linalg.cholesky(self.within)
-        self.optimum = float(linalg.eigh(self.between, self.within, eigvals_only=True)[-n_heads:].sum())
+        values = linalg.eigh(self.between, self.within, eigvals_only=True)
+        self.optimum = float(values[-n_heads:].sum())
+        # A head that repeats others adds nothing, and must not gain by that where eigenvalues are negative.
+        self._of_repeated_head = min(float(values[0]), 0.0)
 
     def checked(self, r: Any) -> Floats:
         """A copy of the heads, as columns."""
@@ -50,7 +53,8 @@ class Ratio:
         whitened = self._factor @ (r / np.abs(r).max(axis=0))
         basis = linalg.orth(whitened / np.linalg.norm(whitened, axis=0))
         heads = linalg.solve_triangular(self._factor, basis)
-        return float(np.vdot(heads, self.between @ heads))
+        n_repeated = self.shape[1] - basis.shape[1]
+        return float(np.vdot(heads, self.between @ heads)) + n_repeated * self._of_repeated_head
 
 
 class RatioRun(Progress):

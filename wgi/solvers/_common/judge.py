@@ -52,7 +52,8 @@ def judge(
     status = _status(point, run, objective, violation, tol, solver)
     warning = _remedy(problem, status, name)
 
-    lost = _lost_precision(problem, point, objective, tol) if certify else None
+    has_claim = status is Status.CONVERGED or run.lower_bound is not None
+    lost = _lost_precision(problem, point, objective, tol) if certify or has_claim else None
     if lost:
         status = Status.INEXACT if warning is None else status
         warning = f"lost precision: {lost}. It claims no convergence or bound. Standardise the features."
@@ -152,7 +153,10 @@ def _is_constant(problem: JointProblem, point: Point) -> bool:
 def _bears_out(problem: JointProblem, point: Point, tol: float, gap: float, solver: Any) -> bool:
     """Whether a claim of convergence holds although the gap is open."""
     if problem.n_heads is None:
-        return is_registered(solver) and (gap <= solver.trusted_gap or problem.has_matrix_terms)
+        if not (is_registered(solver) and solver.trusted_gap):
+            return False
+        # Terms in W leave no bound here, so such a solver has measured its own gap.
+        return gap <= solver.trusted_gap or problem.has_matrix_terms
     if is_registered(solver) and solver.proves_partial_optimum:
         return True
     if zero_heads(problem, point).all():

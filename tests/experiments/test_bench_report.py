@@ -75,8 +75,31 @@ def test_no_mean_leaves_out_a_problem_that_a_solver_did_not_finish(row):
 
     # One that was stopped after little time may yet be the fastest.
     rows[4] = row("slow", "b", 1.0, 0.3, "max_iter")
-    means = rankings(labelled(rows))[0].table.iloc[2]
-    assert means["slow"] == ">0.71" and not isinstance(means["ours"], Bold)
+    table = rankings(labelled(rows))[0].table
+    assert table["slow"][1:3].tolist() == [">1.0", ">0.71"]
+    assert not any(isinstance(cell, Bold) for cell in table["ours"])
+    assert "2 of 6 runs did not reach" in rankings(labelled(rows), "seconds")[0].caption
+
+
+def test_a_run_that_was_made_for_another_threshold_gives_only_a_bound(row):
+    rows = [row("earlier", "a", 1.0, 5e-4), row("later", "a", 2.0, threshold=1e-6)]
+    assert rankings(labelled(rows))[0].table.iloc[0].tolist() == ["a", ">1.0", "2.0"]
+    rows.append(row("silent", "a", 3.0, history=[[1, 3.0, OPTIMUM, None]]))
+    assert rankings(labelled(rows, 0.1))[0].table.iloc[0].tolist() == ["a", "1.0", "2.0", "<3.0"]
+
+
+def test_a_path_that_misses_a_value_is_not_drawn_as_solved(row, figures):
+    def path(solver, costs, excess):
+        history = [[1, 1.0, OPTIMUM * (1 + excess), None] for _ in costs]
+        along = {"path": len(costs), "Cs": costs, "reference": [[OPTIMUM, OPTIMUM]] * len(costs)}
+        return row(solver, "a", 1.0, history=history, **along)
+
+    report([path("mine", [0.1, 1.0], 0.09), path("mine", [0.01, 0.1, 1.0], 0.0)])
+    short, solved = figures["path"].axes
+    assert short.artists[0].texts[0].get_text() == "up to 9% off" and not solved.artists
+    assert (
+        "path of 3" in solved.get_title("left") and "each of 3 values" in Path("out/table-2.tex").read_text()
+    )
 
 
 def test_a_report_takes_another_threshold_and_blames_no_solver_for_a_race_it_missed(row, figures):

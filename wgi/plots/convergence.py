@@ -199,16 +199,20 @@ class Median:
         end = np.flatnonzero(self.middle > floor).max(initial=-1) + 2
         return Median(self.across[:end], self.values[:, :end])
 
-    def draw(self, ax: Axes, position: int, label: str, end: str, floor: float) -> None:
+    def draw(
+        self, ax: Axes, position: int, label: str, end: str, floor: float, in_steps: bool = False
+    ) -> None:
         """The median with the marker `end` at its end, in a band. Nothing is drawn below the floor."""
         middle = np.maximum(self.middle, floor)
         at = [-1] if len(middle) else None
-        ax.plot(self.across, middle, label=label, marker=end, markevery=at, **line(position))
+        style = line(position) | {"drawstyle": "steps-post" if in_steps else "default"}
+        ax.plot(self.across, middle, label=label, marker=end, markevery=at, **style)
         if len(self.values) > 1:
             # A seed that is at the floor must not pull the band down to nothing.
             lowest = np.where(self.values > floor, self.values, middle).min(axis=0)
             highest = np.maximum(self.values.max(axis=0), floor)
-            ax.fill_between(self.across, lowest, highest, color=colour(position), alpha=0.2, linewidth=0)
+            band: dict[str, Any] = {"color": colour(position), "alpha": 0.2, "linewidth": 0}
+            ax.fill_between(self.across, lowest, highest, step="post" if in_steps else None, **band)
 
 
 def usable(across: ArrayLike, values: ArrayLike) -> Floats:

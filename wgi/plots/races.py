@@ -51,7 +51,8 @@ def race(
     """Draw each solver's progress on one problem of a race.
 
     A curve ends in a dot, in a cross where a limit stopped the run, or in a triangle where it passes below
-    the axis. Several seeds are drawn as their median, in a band from the least to the greatest.
+    the axis. By time, suboptimality falls in steps, at the solver's records. Several seeds are drawn as
+    their median, in a band from the least to the greatest. A path that missed the threshold says by how much.
 
     Parameters
     ----------
@@ -115,7 +116,13 @@ def race(
             else:
                 median = median.down_to(floor)
                 end = "v"
-        median.draw(ax, positions[name], as_label(name), end, floor if is_convergence else -np.inf)
+        # A sloping line would cross the threshold before the solver has, most of all where records are few.
+        in_steps = is_convergence and x == "seconds"
+        median.draw(ax, positions[name], as_label(name), end, floor if is_convergence else -np.inf, in_steps)
+        worst = kept["suboptimality"].astype(float).fillna(np.inf).median()
+        if is_path and not is_stopped and worst > rows["threshold"].iloc[0]:
+            remark = f"up to {100 * worst:.3g}% off" if np.isfinite(worst) else "not solved"
+            remarks.setdefault(positions[name], remark)
 
     values = np.concatenate([[], *(points[:, 1] for points in every_run)])
     if y == "suboptimality" or (y != "holdout" and spans_a_decade(values)):

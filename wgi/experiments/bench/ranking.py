@@ -98,10 +98,8 @@ def _totals(figures: list[list[_Figure]], quantity: str) -> dict[str, list[str]]
     """The rows below the problems, by their labels. `figures` has a list for each problem."""
     by_solver = [list(own) for own in zip(*figures, strict=True)]
     means = [_mean(own) for own in by_solver]
-    # A solver that was stopped early may yet have the least mean.
-    is_open = min(mean.low for mean in means) < min(mean.high for mean in means)
-    totals = {"Geometric mean": [mean.text() for mean in means] if is_open else _marked(means)}
-    counts = [sum(figure.is_exact for figure in own) for own in by_solver]
+    totals = {"Geometric mean": _marked(means)}
+    counts = [sum(figure.high < inf for figure in own) for own in by_solver]
     if quantity == HEADLINE and min(counts) < len(figures):
         totals["Reached"] = [f"{count}/{len(figures)}" for count in counts]
     return totals
@@ -116,12 +114,16 @@ def _key(run: pd.Series, name: str) -> str:
 def _figure(runs: pd.DataFrame, quantity: str) -> _Figure:
     """The median over one solver's seeds. A run that a limit has stopped would have taken longer."""
     values = runs[quantity].where(runs["feasible"]).fillna(inf)
-    is_stopped = runs["status"].isin(_LIMITS)
     if quantity != HEADLINE:
         is_cut = (runs["status"] == Status.TIME_LIMIT) & (quantity not in ("objective", "peak_mb"))
         return _Figure(values.median(), values.mask(is_cut, inf).median())
     spent = np.minimum(runs["seconds"], runs["time_limit"])
+    is_stopped = runs["status"].isin(_LIMITS) | (runs["raced_to"] > runs["threshold"])
     at_least = values.mask(is_stopped & (values == inf), spent)
+    # A path is timed whole, and a first record may come long after a looser threshold was passed.
+    first_seconds = runs["history"].map(lambda history: history[0][1] if history else inf)
+    is_coarse = runs["path"].notna() | (values == first_seconds)
+    at_least = at_least.mask(is_coarse & (runs["raced_to"] < runs["threshold"]) & (values < inf), 0.0)
     final = runs["suboptimality"].fillna(inf).median()
     if final < inf and not (runs["status"] == DIVERGED).any():
         otherwise = f"+{significant(100 * final)}%"
@@ -134,7 +136,9 @@ def _marked(figures: list[_Figure], digits: int = _DIGITS, maximize: bool = Fals
     """Their texts, with the best in bold, and also any that reads the same."""
     exact = [figure.low for figure in figures if figure.is_exact]
     texts = [figure.text(digits) for figure in figures]
-    if not exact or len(figures) == 1:
+    # A solver that was stopped early may yet be the best.
+    is_open = min(figure.low for figure in figures) < min(exact, default=inf)
+    if is_open or not exact or len(figures) == 1:
         return texts
     winner = significant(max(exact) if maximize else min(exact), digits)
     return [Bold(text) if text == winner else text for text in texts]
@@ -177,8 +181,13 @@ def _caption(rows: pd.DataFrame, quantity: str, keys: list[str], cells: list[str
     if rows["seed"].nunique() > 1:
         sentences.append("Medians over the seeds.")
     signs = {cell[0] for cell in cells}
-    if ">" in signs:
+    if (rows["raced_to"].dropna() != first["threshold"]).any() and signs & {"<", ">"}:
+        sentences.append("A run marked < or > was made for another threshold, or stopped by a limit.")
+    elif ">" in signs:
         sentences.append("A limit stopped the runs marked >.")
+    n_short = rows[HEADLINE].isna().sum()
+    if n_short and quantity not in (HEADLINE, "objective"):
+        sentences.append(f"The work is unequal: {n_short} of {len(rows)} runs did not reach the threshold.")
     if "+" in signs:
         sentences.append("A percentage is how far away a solver ended.")
     return " ".join(sentences)

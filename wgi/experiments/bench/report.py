@@ -52,7 +52,8 @@ def draw_bench(
 ) -> None:
     rows = labelled(stored, threshold)
     _check_curves(rows, look)
-    flat = pd.json_normalize(rows.drop(columns=[*LONG_COLUMNS, "feasible", "posed"]).to_dict("records"))
+    figures = rows.drop(columns=[*LONG_COLUMNS, "feasible", "posed", "raced_to"])
+    flat = pd.json_normalize(figures.to_dict("records"))
     (folder / "runs.csv").write_text(csv_table(flat), encoding="utf-8")
     _warn_of_mixed_environments(flat.filter(regex=_ENVIRONMENT), rows["posed"])
 
@@ -140,8 +141,10 @@ def _draw_curves(rows: pd.DataFrame, folder: Path, look: Look, x: str, y: str) -
 
     for is_path, own in rows.groupby(rows["path"].notna()):
         differing = varying(own)
-        across = ["C"] if "C" in differing and not is_path else []
-        down = [name for name in differing if name != "C"] or ([] if across else ["data"])
+        down = [name for name in differing if name != "C"]
+        # Each set's path has values of its own, which are named only if nothing else tells two panels apart.
+        is_cost_needed = len(own.drop_duplicates(["data", *down])) < own["posed"].nunique()
+        across = ["C"] if "C" in differing and (is_cost_needed or not is_path) else []
         panels = [
             Panel(runs, problem_title(runs.iloc[0], down), problem_title(runs.iloc[0], across))
             for _, runs in own.groupby("posed")

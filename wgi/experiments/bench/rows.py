@@ -16,16 +16,8 @@ from wgi.migrations import race_row
 DIVERGED = "diverged"
 
 _NUMBERS = ["objective", "lower_bound", "gap", "seconds", "cpu_seconds", "peak_mb", "n_iter", "C"]
-_NUMBERS += [
-    "upper_bound",
-    "path",
-    "seconds_to_threshold",
-    "suboptimality",
-    "optimum_gap",
-    "tol",
-    "max_iter",
-    "time_limit",
-]
+_NUMBERS += ["upper_bound", "path", "seconds_to_threshold", "suboptimality", "optimum_gap"]
+_NUMBERS += ["tol", "max_iter", "time_limit"]
 _SHOWN_DIGITS = 6
 # A run has diverged if it ends this many times its starting objective above that.
 _DIVERGENCE = 100
@@ -50,13 +42,17 @@ def current(stored: list[Row]) -> list[Row]:
 def labelled(stored: list[Row] | pd.DataFrame, threshold: float | None = None) -> pd.DataFrame:
     """The `current` rows, `judged`, with names that differ just where the data, problems or solvers do.
 
-    `posed` numbers the problems. Runs that have diverged get that status.
+    `posed` numbers the problems. `raced_to` is the threshold for which the race chose a run's tolerance, if
+    it did. Runs that have diverged get that status.
     """
     counted = current(plain(stored.to_dict("records")) if isinstance(stored, pd.DataFrame) else stored)
     rows = pd.DataFrame(judged(counted, threshold)).astype(dict.fromkeys(_NUMBERS, float) | {"heads": str})
     numbers: dict[Any, int] = {}
     rows["posed"] = [numbers.setdefault(problem_key(row), len(numbers)) for row in counted]
     rows["problem_id"] = _without_version(rows["problem_id"])
+    rows["raced_to"] = [
+        row["threshold"] if row["reference"] and row["tol"] is None else np.nan for row in counted
+    ]
     rows["metrics"] = [row.get("metrics") or {} for row in counted]
 
     names = _first_names(rows, "data")
@@ -141,4 +137,4 @@ def varying(rows: pd.DataFrame) -> list[str]:
 def fields(rows: pd.DataFrame) -> list[pd.DataFrame]:
     """The rows in groups of problems that the same solvers ran, so that none fails where it never ran."""
     entered = rows.groupby("posed")["solver"].transform(lambda names: repr(sorted(set(names))))
-    return [runs for _, runs in rows.groupby([entered, rows["path"].notna(), "maximize"], sort=False)]
+    return [runs for _, runs in rows.groupby([entered, rows["path"].fillna(0), "maximize"], sort=False)]

@@ -108,7 +108,7 @@ def test_constructors_follow_scikit_learn(name):
     "model", [wgi.LeastSquaresClassifier(), wgi.LinearClassifier(), LinearRegressor()], ids=str
 )
 def test_the_models_of_vectors_pass_scikit_learns_checks(model):
-    # Folds hold out a weighted row whole, and part its repeats. With a given C, the check holds.
+    # The check also shuffles the rows, which moves the inner folds. With a given C, it holds.
     is_validated = getattr(model, "C", 1) is None
     expected = {"check_sample_weight_equivalence_on_dense_data": "C is validated"} if is_validated else {}
     with warnings.catch_warnings(action="ignore"):

@@ -6,13 +6,15 @@ from sklearn import config_context
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, ShuffleSplit, StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 import wgi
 from helpers import generated
 from wgi.core.kernels import gaussian_kernel, inverse_root
 from wgi.core.targets import Targets
 from wgi.estimators.inspection import unwrap
-from wgi.estimators.kernel_ridge import KernelRidgeRegressor
+from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
+from wgi.estimators.linear import LinearRegressor
 from wgi.estimators.routing import fit_with_groups
 from wgi.estimators.validation import inner_folds
 
@@ -135,6 +137,71 @@ def test_a_users_search_gets_folds_of_whole_groups(cv, is_inside, rng):
     search = unwrap(fit_with_groups(model, bags, groups % 2, groups)).search
     assert search.best_score_ < 0.75 and not np.concatenate(seen).any()
     assert repr(search.cv) == repr(cv)
+
+
+def pooled(model):
+    return make_pipeline(wgi.GaussianIntegrator("mean"), model)
+
+
+NESTED = {
+    "through a pipeline": lambda search, last: search(pooled(search(last))),
+    "through a method": lambda search, last: search(wgi.make_method("mean", classifier=search(last))),
+    "around a method": lambda search, last: search(search(wgi.make_method("mean", classifier=last))),
+    "as a step": lambda search, last: pooled(search(search(last))),
+    "as a classifier": lambda search, last: wgi.make_method("mean", classifier=search(search(last))),
+}
+
+
+@pytest.mark.parametrize("kind", NESTED)
+def test_a_search_within_a_search_gets_folds_of_whole_groups(kind, rng):
+    bags, groups = patients(rng)
+    order = rng.permutation(len(groups))
+    seen = []
+
+    def whole_groups(model, X, y):
+        seen.append(not (np.unique_counts(y).counts % 3).any())
+        return 0.0
+
+    def search(model):
+        return GridSearchCV(model, {}, cv=2, scoring=whole_groups, error_score="raise")
+
+    model = NESTED[kind](search, KNeighborsClassifier(1))
+    fit_with_groups(model, bags[order], groups[order] % 2, groups[order])
+    # Two outer folds, and two inner ones for each of those and for the last fit.
+    assert seen == [True] * 8
+
+
+def test_a_comparison_keeps_copies_together_in_a_users_search(rng):
+    bags = np.tile(rng.standard_normal((24, 2, 3)), (2, 1, 1))
+    seen = []
+
+    def has_pairs(model, X, y):
+        seen.append((np.unique_counts([bag.sum() for bag in X]).counts == 2).all())
+        return 0.0
+
+    search = GridSearchCV(pooled(KNeighborsClassifier(1)), {}, cv=2, scoring=has_pairs)
+    wgi.compare((bags, np.arange(48) % 2), {"mine": search}, folds=2)
+    assert seen == [True] * 4
+
+
+def test_the_ridge_takes_repeated_rows_as_weights(rng):
+    rows = rng.standard_normal((20, 30))
+    y = rng.standard_normal(20)
+    counts = np.arange(20) % 4
+    weighted = LinearRegressor().fit(rows, y, counts)
+    repeated = LinearRegressor().fit(rows.repeat(counts, axis=0), y.repeat(counts))
+    np.testing.assert_allclose(repeated.predict(rows), weighted.predict(rows))
+
+
+def test_the_kernel_classifiers_weights_are_repeats_at_the_ridge_that_it_chose(rng):
+    rows = rng.standard_normal((20, 3))
+    y = np.arange(20) % 2
+    counts = 1 + np.arange(20) % 3
+    model = KernelRidgeClassifier().fit(rows, y, counts)
+    features = np.linalg.cholesky(gaussian_kernel(rows, rows, model.gamma_))
+    # Its ridge is for weights of mean 1.
+    ridge = Ridge(model.ridge_ * counts.mean()).fit(features.repeat(counts, axis=0), 2 * y.repeat(counts) - 1)
+    np.testing.assert_allclose(model.decision_function(rows), ridge.predict(features), atol=1e-6)
 
 
 @pytest.mark.parametrize("method", ["mean", "vote", "lda", "weighted"])

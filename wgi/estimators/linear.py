@@ -9,11 +9,13 @@ from sklearn.svm import LinearSVC
 
 from wgi.core._engine.limits import require_memory
 from wgi.core._engine.process_state import blas_threads, ignoring_warnings
+from wgi.core.bags import as_bags
 from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError
 from wgi.core.scaling import Spread
 from wgi.core.types import Array, Floats
 from wgi.estimators.base import Model, ScoringClassifier, ScoringRegressor
+from wgi.estimators.copies import first_copies
 from wgi.estimators.held_out import Path, best_on_path, held_out_scores
 from wgi.estimators.least_squares import LeastSquaresClassifier
 from wgi.estimators.parameters import parameters
@@ -206,6 +208,8 @@ class LinearRegressor(ScoringRegressor, _Linear):
             return super()._penalty(data)
         if self.kind != "ridge":
             return 1.0, 1.0
+        if data.groups is None:
+            data = _repeats_as_weights(data)
         mean_cost = float(data.costs.mean())
         data = data.normalized()
         # A standardised column spans 2 or more, and a bit that is set in a share p of the rows about 1/√p.
@@ -227,3 +231,16 @@ class LinearRegressor(ScoringRegressor, _Linear):
         best, _ = best_on_path(candidates, lambda one: one.loss(Squared()))
         C, factors = best.models[0] if best else (1.0, 1.0)
         return C / mean_cost, factors
+
+
+def _repeats_as_weights(data: Training) -> Training:
+    """Each row once with its target, so that no fold is tested on a repeat of what it was fitted to."""
+    pairs = np.column_stack([first_copies(as_bags(data.X[:, None])), data.targets.matrix])
+    _, firsts, codes = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
+    if len(firsts) == len(pairs):
+        return data
+    originals = firsts[codes.ravel()]
+    kept = np.sort(firsts)
+    weights = np.bincount(originals, data.weights)[kept]
+    costs = np.bincount(originals, data.costs)[kept]
+    return data.subset(kept)._replace(weights=weights, costs=costs)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import config_context
 from sklearn.base import is_classifier
-from sklearn.model_selection import PredefinedSplit, StratifiedKFold, check_cv
+from sklearn.model_selection import BaseCrossValidator, PredefinedSplit, StratifiedKFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
@@ -40,21 +40,41 @@ def fit_weighted(step: Any, X: Any, y: Any, weights: Floats, groups: Array | Non
 @contextmanager
 def routed_groups(model: Any, y: Any, groups: Array | None) -> Iterator[dict[str, Any]]:
     """The keywords that carry `groups` through the `fit` of a pipeline or search. Fit it inside."""
-    # A search keeps the keyword `groups` for its splitter, so only scikit-learn's own routing can hand it on.
-    needs_routing = (
-        _is_search(model)
-        and not isinstance(model.estimator, Pipeline)
-        and _requests_groups(model.estimator, "fit")
-    )
-    with config_context(enable_metadata_routing=needs_routing), ExitStack() as stack:
+    with ExitStack() as stack:
+
+        def set_cv(part: Any, cv: Any) -> None:
+            stack.callback(setattr, part, "cv", part.cv)
+            part.cv = cv
+
+        for step in _steps(model) if groups is not None else []:
+            if hasattr(step, "predict") and hasattr(step, "cv") and _ignores_groups(step.cv):
+                set_cv(step, _WholeGroups(step.cv, is_classifier(step)).split(None, y, groups))
+            for search in _inner_searches(step):
+                # It sees only a part of the samples, so its folds cannot be made ahead.
+                if _ignores_groups(search.cv):
+                    set_cv(search, _WholeGroups(search.cv, is_classifier(search)))
+        needs_routing = _needs_routing(model)
+        stack.enter_context(config_context(enable_metadata_routing=needs_routing))
         if groups is None:
             yield {}
-            return
-        for step in _steps(model):
-            if hasattr(step, "predict") and hasattr(step, "cv") and _ignores_groups(step.cv):
-                stack.callback(setattr, step, "cv", step.cv)
-                step.cv = _grouped_folds(step, np.asarray(y), groups)
-        yield dict.fromkeys(_keywords(model), groups)
+        else:
+            yield dict.fromkeys(["groups"] if needs_routing else _keywords(model), groups)
+
+
+def _needs_routing(model: Any) -> bool:
+    """A search keeps the keyword `groups` for its splitter, so only scikit-learn's routing can hand it on."""
+    if _is_search(model) and not isinstance(model.estimator, Pipeline):
+        return _requests_groups(model.estimator, "fit")
+    searches = [one for step in _steps(model) if _is_search(step) for one in (step, *_inner_searches(step))]
+    return any(_is_search(one.estimator) and _requests_groups(one.estimator, "fit") for one in searches)
+
+
+def _inner_searches(model: Any) -> list[Any]:
+    """The searches within a search, at any depth."""
+    if not _is_search(model):
+        return []
+    searches = filter(_is_search, _steps(model.estimator))
+    return [one for search in searches for one in (search, *_inner_searches(search))]
 
 
 def _keywords(model: Any) -> list[str]:
@@ -80,18 +100,30 @@ def _ignores_groups(cv: Any) -> bool:
     return is_standard and not _requests_groups(cv, "split")
 
 
-def _grouped_folds(search: Any, y: Array, groups: Array) -> list[tuple[Ints, Ints]]:
-    """Folds like those of `search.cv`, but of whole groups."""
-    splitter = check_cv(search.cv, y, classifier=is_classifier(search))
-    if splitter is search.cv:
-        return folds_of_groups(lambda firsts: splitter.split(firsts, y[firsts]), groups)
-    codes = np.zeros(len(y), dtype=np.int64)
-    if isinstance(splitter, StratifiedKFold):
-        codes = np.unique(y.ravel(), return_inverse=True)[1]
-    n_folds = min(splitter.n_splits, most_folds(codes, groups))
-    if n_folds < 2:
-        raise InputError(f"{type(search).__name__} needs two training groups or more, to hold one out")
-    return stratified_folds(codes, groups, n_folds, seed=0)
+class _WholeGroups(BaseCrossValidator):
+    """Folds like those of `cv`, but of whole groups."""
+
+    __metadata_request__split: ClassVar = {"groups": True}
+
+    def __init__(self, cv: Any, classifier: bool) -> None:
+        self.cv = cv
+        self.classifier = classifier
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> list[tuple[Ints, Ints]]:
+        y = np.asarray(y)
+        splitter = check_cv(self.cv, y, classifier=self.classifier)
+        if splitter is self.cv:
+            return folds_of_groups(lambda firsts: splitter.split(firsts, y[firsts]), groups)
+        codes = np.zeros(len(y), dtype=np.int64)
+        if isinstance(splitter, StratifiedKFold):
+            codes = np.unique(y.ravel(), return_inverse=True)[1]
+        n_folds = min(splitter.n_splits, most_folds(codes, groups))
+        if n_folds < 2:
+            raise InputError("a search needs two training groups or more, to hold one out")
+        return stratified_folds(codes, groups, n_folds, seed=0)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return len(self.split(X, y, groups))
 
 
 def _is_search(model: Any) -> bool:

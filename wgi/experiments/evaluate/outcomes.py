@@ -18,8 +18,9 @@ from wgi.core.errors import InputError, placed, warn
 from wgi.core.targets import Targets
 from wgi.core.types import Array
 from wgi.datasets.dataset import ids_of
-from wgi.estimators.base import ScoringClassifier
-from wgi.estimators.inspection import class_scores, decide, final_step, unwrap
+from wgi.estimators.base import Estimator, ScoringClassifier
+from wgi.estimators.copies import join_copies
+from wgi.estimators.inspection import class_scores, decide, final_step, holds_out, unwrap
 from wgi.estimators.routing import fit_with_groups
 from wgi.experiments.evaluate.design import Design
 from wgi.experiments.evaluate.folds import Fold
@@ -29,6 +30,7 @@ from wgi.experiments.row_store import append_row, finished_rows
 from wgi.methods.alignment import as_y
 from wgi.methods.brackets import spelled
 from wgi.methods.metrics import class_probabilities
+from wgi.methods.pipeline import MethodPipeline
 from wgi.methods.prediction import named_columns
 from wgi.solvers import SolverWarning
 
@@ -53,7 +55,11 @@ def outcome_of(title: str, entry: Entry, design: Design, fold: Fold) -> Outcome 
     with recording_warnings() as warned:
         try:
             started = working_seconds()
-            model = fit_with_groups(clone(entry.model), inside.bags, y, inside.groups)
+            groups = inside.groups
+            if not isinstance(entry.model, Estimator | MethodPipeline) and holds_out(entry.model):
+                # Another library's search would not know the copies of a bag.
+                groups = join_copies(inside.bags, groups)
+            model = fit_with_groups(clone(entry.model), inside.bags, y, groups)
             seconds = working_seconds() - started
             if targets.task == "classification":
                 columns = _predicted_classes(model, outside, truth, targets)

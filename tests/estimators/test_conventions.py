@@ -44,7 +44,7 @@ def test_features_are_matched_by_name_also_after_loading(method, tmp_path):
     swapped = [bag[list("cab")] for bag in bags]
     np.testing.assert_array_equal(model.decision_function(swapped), expected.scores[:, 0])
     np.testing.assert_array_equal(wgi.explain(model, swapped).importance, expected.importance)
-    with pytest.raises(ValueError, match="lacks the model's feature 'b'"):
+    with pytest.raises(ValueError, match=r"lacks the model's feature 'b'.*feature_columns="):
         model.predict([bag.rename(columns={"b": "d"}) for bag in bags])
 
 

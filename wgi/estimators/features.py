@@ -28,8 +28,8 @@ def matched(
         if plain(found) != plain(trained):
             raise InputError(
                 f"the {key} of {source} is {found!r}, but the model was trained on {trained!r}. Give it "
-                "features of the same kind or, if both names mean the same, drop the provenance with "
-                "dataclasses.replace(data, provenance=None)"
+                "features of the same kind or, if both names mean the same, give --ignore-provenance (in "
+                "Python, dataclasses.replace(data, provenance=None))"
             )
     own = bags.feature_names
     if names is None or own is None or list(names) == own:

@@ -44,20 +44,13 @@ def read_to_score(source: Any, feature_names: Sequence[str] | None, **options: A
 def with_features(
     data: Dataset, names: Sequence[str] | None, n_features: int, provenance: Mapping[str, str] | None = None
 ) -> Dataset:
-    """`data` with its bags `matched` to the training features, or an error that names the option to give."""
-    try:
-        matched(data.bags, None, None, provenance, data.name)
-    except InputError as error:
-        raise InputError(f"{error}, or --ignore-provenance") from None
-    try:
-        bags = matched(data.bags, n_features, names, None, data.name)
-    except InputError as error:
-        carried = [name for name in data.carried or () if names is None or name in names]
-        if not carried:
-            raise
+    """`data` with its bags `matched` to the training features."""
+    if names is None and data.carried and data.bags.n_features < n_features:
         raise InputError(
-            f"{error}. It carries {listed(carried)}: read its table with {flag('feature_columns')}"
-        ) from None
+            f"{data.name} has {data.bags.n_features} of the model's {n_features} features. "
+            f"It carries {listed(list(data.carried))}: read its table with {flag('feature_columns')}"
+        )
+    bags = matched(data.bags, n_features, names, provenance, data.name)
     return replace(data, bags=bags, feature_names=bags.feature_names)
 
 

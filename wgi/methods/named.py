@@ -114,8 +114,9 @@ def make_method(
 
     Several labels share the heads, and get a score each. A `classifier` of your own gets the label matrix
     whole, so wrap one that takes a single column in `OneVsRestClassifier`. With three classes or more,
-    `SVC(decision_function_shape="ovo")` is refused, since it scores pairs of classes. Labels that differ only
-    in case or Unicode form stay separate classes, with a warning.
+    `SVC(decision_function_shape="ovo")` is refused, since it scores pairs of classes. Equal numbers and
+    Unicode forms are one class. Labels that differ only in case, or one such as `NA`, are an error unless
+    `task` says that they are classes.
 
     New bags' features are matched by name where both they and the training bags have names, as DataFrames and
     the bags of `wgi.read` do, and otherwise by position. A missing feature, or another provenance such as

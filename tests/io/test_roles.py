@@ -64,6 +64,28 @@ def test_a_persons_column_is_the_group(read_each_way):
     assert (data.groups.astype(int).tolist(), data.feature_names) == (PEOPLE.tolist(), ["f", "g"])
 
 
+def test_a_dropped_person_is_still_the_group_unless_there_are_to_be_none(read_each_way):
+    data = read_each_way({"subject_id": PEOPLE}, drop_columns="subject_id")
+    assert (data.groups.astype(int).tolist(), data.carried) == (PEOPLE.tolist(), None)
+    assert read_each_way({"subject_id": PEOPLE}, group_column="none").groups is None
+
+
+def test_a_person_that_is_set_aside_gives_groups_only_for_want_of_others():
+    assert wgi.read(table(mrn=PEOPLE), carry_columns="mrn").groups.tolist() == PEOPLE.tolist()
+    assert len(set(wgi.read(table(mrn=PEOPLE, subject=BAG % 7), drop_columns="mrn").groups)) == 7
+    assert wgi.read(table().assign(speaker=[1, 2, 1] * N), drop_columns="speaker").groups is None
+
+
+@pytest.mark.parametrize("options", [[], ["--drop-column", "subject_id"]])
+def test_a_file_of_one_person_is_tested_on_another_but_not_on_the_same(tmp_path, capsys, options):
+    table(8, subject_id="ann").to_csv(tmp_path / "train.csv", index=False)
+    for person, status in (("bo", 0), ("ann", 2)):
+        table(8, subject_id=person).assign(g=1.5).to_csv(tmp_path / "test.csv", index=False)
+        files = [str(tmp_path / "train.csv"), "--test", str(tmp_path / "test.csv")]
+        assert run(["evaluate", *files, "-m", "mean", *options]) == status
+    assert "1 group in both train and test" in capsys.readouterr().err
+
+
 def test_another_repeating_id_stops_until_a_flag_settles_it(read_each_way):
     with pytest.raises(ValueError, match=r"'eye_id'.* repeats .*--group-column.*--drop-column"):
         read_each_way({"eye_id": PEOPLE})
@@ -110,14 +132,13 @@ def test_bags_that_are_people_need_no_groups():
         ({"group": [f"{i // 4:0{1 + i % 2}}" for i in BAG]}, "'0', '00'", {"group_column": "group"}, 10),
         ({"mrn": PEOPLE, "group": BAG % 2}, "from column 'group'.*'mrn'", {"group_column": "mrn"}, 10),
         ({"mrn": PEOPLE, "subject": BAG % 7}, "'subject'.*'mrn'", {"group_column": "subject"}, 7),
-        ({"mrn": np.where(BAG < 8, np.nan, PEOPLE)}, "'mrn'.* blank for 8 bags", {"drop_columns": "mrn"}, 0),
-        ({"mrn": np.where(BAG < 8, "[Not Available]", "p")}, "blank for 8", {"drop_columns": "mrn"}, 0),
+        ({"mrn": np.where(BAG < 8, np.nan, PEOPLE)}, "'mrn'.* blank for 8", {"group_column": "none"}, 0),
+        ({"mrn": np.where(BAG < 8, "[Not Available]", "p")}, "blank for 8", {"group_column": "none"}, 0),
     ],
 )
 def test_doubtful_groups_stop_until_a_flag_settles_them(columns, message, options, n_groups):
-    flag = "--group-column" if n_groups else "--drop-column"
     for source, second in ((table(**columns), {}), (table()[["bag", "f"]], {"labels": by_bag(**columns)})):
-        with pytest.raises(ValueError, match=f"{message}.*{flag}"):
+        with pytest.raises(ValueError, match=f"{message}.*--group-column"):
             wgi.read(source, **second)
         groups = wgi.read(source, **second, **options).groups
         assert (0 if groups is None else len(set(groups))) == n_groups
@@ -314,6 +335,13 @@ def test_a_doubtful_class_stops_until_a_flag_settles_it(doubtful):
     assert wgi.read(frame, task="classification").labels[0] == doubtful
     with pytest.warns(UserWarning, match="no label for 1 bag"):
         assert wgi.read(frame, missing_labels=doubtful).labels[:2].tolist() == [None, "ill"]
+
+
+def test_codes_that_are_equal_as_fractions_are_not_merged():
+    codes = np.array(["1.1", "1.9", "1.10"])[BAG % 3]
+    with pytest.raises(ValueError, match=r"'1.1' and '1.10'.*--task"):
+        wgi.read(table(label=codes))
+    assert wgi.read(table(label=codes), task="classification").labels.tolist() == codes.tolist()
 
 
 def test_classes_may_share_a_part_of_their_names():

@@ -77,11 +77,12 @@ def refuse_doubtful_classes(y: ArrayLike | None) -> None:
             f"the label {marks[0]!r} may stand for no label. If so, leave those bags out, as reading with "
             '--missing-label (missing_labels=) does; if it is a class, give task="classification" (--task)'
         )
-    if alike := lookalikes(names, folded):
-        raise InputError(
-            f"the labels {' and '.join(map(repr, alike[0]))} differ only in case or punctuation. If they are "
-            'one class, spell them alike; if not, give task="classification" (--task)'
-        )
+    for spell, difference in ((folded, "case or punctuation"), (class_key, "their last zeros")):
+        if alike := lookalikes(names, spell):
+            raise InputError(
+                f"the labels {' and '.join(map(repr, alike[0]))} differ only in {difference}. If they are "
+                'one class, spell them alike; if not, give task="classification" (--task)'
+            )
 
 
 def means_unknown(label: object) -> bool:
@@ -97,7 +98,7 @@ def _texts(labels: Array) -> list[str]:
 
 def with_one_spelling(labels: Array) -> Array:
     """`labels`, with the shortest of its spellings for each class."""
-    for spellings in lookalikes(_texts(labels), class_key):
+    for spellings in lookalikes(_texts(labels), strict_class_key):
         labels = labels.copy()
         labels[np.isin(labels, spellings)] = min(spellings, key=len)
     return labels
@@ -120,6 +121,14 @@ def class_key(label: object) -> Hashable:
     """What the spellings of one class share: `0` and `0.0` are one number, and Unicode forms one text."""
     text = unicodedata.normalize("NFC", str(label))
     return Decimal(text) if _NUMBER.fullmatch(text) else text
+
+
+def strict_class_key(label: object) -> Hashable:
+    """As `class_key`, but `1.10` is not `1.1`: in one list of classes, it may be the code after `1.9`."""
+    key = class_key(label)
+    if isinstance(key, Decimal) and key != key.to_integral_value():
+        return key.as_tuple()
+    return key
 
 
 def folded(name: str) -> str:

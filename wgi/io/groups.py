@@ -16,7 +16,7 @@ from wgi.datasets.dataset import Dataset, ids_of
 from wgi.io.faults import counted, flag, listed, quoted
 from wgi.io.fields import plain_array
 from wgi.io.leaks import CHANCE, label_codes
-from wgi.io.options import Options
+from wgi.io.options import NO_GROUPS, Options
 from wgi.io.roles import ID_KINDS, Kind, is_among, kind_of, plain
 from wgi.io.tables.cells import names_nobody
 
@@ -52,11 +52,15 @@ def offer_ids(
 
 @dataclass(frozen=True)
 class _Id:
-    """`pairs` has a row for each `value` that occurs in a `bag`. Blanks are left out."""
+    """`pairs` has a row for each `value` that occurs in a `bag`. Blanks are left out.
+
+    An id `is_set_aside` if the user dropped or carried it. It gives the groups only for want of any other.
+    """
 
     name: str
     title: str
     pairs: pd.DataFrame
+    is_set_aside: bool
 
     @property
     def is_person(self) -> bool:
@@ -81,9 +85,15 @@ def with_groups(data: Dataset, options: Options) -> Dataset:
     """`data` with a person's id as its groups, or an error where an id leaves the groups in doubt."""
     data, ids = _take_ids(data, options)
     for column in ids:
-        _refuse_merged_bags(data, column, options)
+        if not column.is_set_aside:
+            _refuse_merged_bags(data, column, options)
+    if options.is_ungrouped:
+        roles = {role: note for role, note in data.roles.items() if role != "group"}
+        return replace(data, groups=None, roles=roles)
     ids = [column for column in ids if len(column.pairs) and not column.varies_in_a_bag]
-    people = [column for column in ids if column.is_person]
+    people = [column for column in ids if column.is_person and not column.is_set_aside]
+    if data.groups is None and not people:
+        people = [column for column in ids if column.is_person]
     if data.groups is None and options.group_column is not None:
         people = [column for column in ids if is_among(column.name, [options.group_column])]
         if not (people or options.optional):
@@ -109,13 +119,14 @@ def with_groups(data: Dataset, options: Options) -> Dataset:
 def _take_ids(data: Dataset, options: Options) -> tuple[Dataset, list[_Id]]:
     """`data` without the offered ids, and those of them that no option has settled."""
     storages = dict(Carried.of(data.carried).storages)
-    settled = options.columns("drop_columns", "carry_columns", "feature_columns")
     ids = []
     for key in [key for key in storages if key.startswith(_OFFERED)]:
         storage = storages.pop(key)
         name, title = key.split(_OFFERED)[1:3]
-        if not is_among(name, settled):
-            ids.append(_Id(name, title, _pairs(storage, data.bags.offsets)))
+        is_set_aside = is_among(name, options.columns("drop_columns", "carry_columns"))
+        if is_among(name, options.feature_columns) or (is_set_aside and kind_of(name) is not Kind.PERSON):
+            continue
+        ids.append(_Id(name, title, _pairs(storage, data.bags.offsets), is_set_aside))
     return replace(data, carried=Carried(storages)), ids
 
 
@@ -139,6 +150,16 @@ def _bag_name(data: Dataset) -> str:
 
 def bags_are_people(data: Dataset) -> bool:
     return kind_of(_bag_name(data)) is Kind.PERSON
+
+
+def lone_person(data: Dataset) -> Array | None:
+    """For each bag, the id of the one person whose data these are. It is carried, since it makes no folds."""
+    for name, storage in Carried.of(data.carried).storages.items():
+        if kind_of(name) is Kind.PERSON and len(storage.shape) == 1:
+            people = _pairs(storage, data.bags.offsets)["value"].unique()
+            if len(people) == 1:
+                return np.repeat(plain_array(people.tolist()), len(data.bags))
+    return None
 
 
 def _refuse_merged_bags(data: Dataset, column: _Id, options: Options) -> None:
@@ -174,13 +195,16 @@ def _grouped_by_person(data: Dataset, people: list[_Id], options: Options) -> Da
         raise InputError(
             f"{column.title} is blank for {counted(int(lacking.sum()), 'bag')}, "
             f"{listed(ids_of(data)[lacking].tolist(), 3)}, so one person could lie on both sides of a fold: "
-            f"fill it in, or do without these groups by {flag('drop_columns')}"
+            f"fill it in, or do without groups by giving {NO_GROUPS!r} as {flag('group_column')}"
         )
+    storages = dict(Carried.of(data.carried).storages)
     # The bags of a single person can only be compared among themselves.
     if column.n_values == 1 and options.is_for_training and not data.has_split:
-        return data
-    storages = dict(Carried.of(data.carried).storages)
-    storages.pop(column.name, None)
+        person = plain_array(column.pairs["value"].iloc[:1].tolist())
+        storages.setdefault(column.name, Runs(person, np.array([0]), data.bags.offsets[-1:], step=0))
+        return replace(data, carried=Carried(storages))
+    if not column.is_set_aside:
+        storages.pop(column.name, None)
     by_bag = column.pairs.set_index("bag")["value"].astype(object)
     groups = plain_array(by_bag.reindex(range(len(data.bags)), fill_value="").tolist())
     return replace(data, groups=groups, carried=Carried(storages), roles=data.roles | {"group": column.title})

@@ -22,7 +22,8 @@ ROLES = {option.removesuffix("_column"): option for option in (*KEY_OPTIONS, "in
 ROLES["carried"] = "carry_columns"
 _REPEATABLE = ("bag_column", "label_column", "drop_columns", "carry_columns", "feature_columns")
 _ANY_FORMAT = ("feature_columns", "missing_labels", "padding", "encoder")
-_INTERNAL = ("model_features", "optional", "drop_if_present", "chunk_bytes")
+_INTERNAL = ("model_features", "optional", "drop_if_present", "is_ungrouped", "chunk_bytes")
+NO_GROUPS = "none"
 TEXT_OPTIONS = ("header", "separator", "decimal", "encoding")
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 TWO_TABLES_HINT = (
@@ -59,6 +60,8 @@ class Options:
     optional: bool = False
     # Those of the user's `drop_columns` that the file of labels has, so that the data need not.
     drop_if_present: Sequence[str] = ()
+    # The user gave `NO_GROUPS` as the group column.
+    is_ungrouped: bool = False
     # About how much of a table is parsed at a time.
     chunk_bytes: int = 1 << 23
 
@@ -69,6 +72,9 @@ class Options:
         self.missing_labels = tuple(map(str, _several(self.missing_labels)))
         self.bag_column = _several(self.bag_column) or None
         self.label_column = _several(self.label_column) or None
+        if self.group_column == NO_GROUPS:
+            self.group_column = None
+            self.is_ungrouped = True
         check_task(None, self.task)
         self.labels = one_table(self.labels)
         if self.separator is not None:

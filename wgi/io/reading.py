@@ -133,8 +133,9 @@ def read(
         The column that says `train`, `val` or `test`.
     group_column : str or int, optional
         The column or array of groups, which folds keep whole. By default it is `group`, or a person's id.
+        With `"none"` there are no groups.
     drop_columns : list of str or int, optional
-        Columns or arrays to leave out. An id that is left out gives no groups.
+        Columns or arrays to leave out. A table's column of people still gives the groups.
     labels : path or DataFrame, optional
         A second table with a row a bag, which gives labels, and perhaps a split and groups.
     header : bool, optional
@@ -226,7 +227,7 @@ def open_source(source: Source | np.ndarray, options: Options) -> Stream | Datas
             data = with_settled_labels(data, options)
             # Shards were judged when they were written, and what a user has stored must open.
             is_settled = form.kind in (_SHARDS.kind, _NAMED) and label_file is None
-            if not is_settled:
+            if not is_settled or options.is_ungrouped:
                 data = with_groups(data, options)
             if not is_settled and options.is_for_training:
                 refuse_doubtful_labels(data)

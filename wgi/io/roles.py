@@ -78,7 +78,7 @@ _NAMES = {
 }
 _PATTERNS = {kind: re.compile(re.sub(r"(?<!\[)_", "_?", "|".join(names))) for kind, names in _NAMES.items()}
 # In a table of bags, these are clocks only if they rise within a bag and never fall.
-SHORT_CLOCKS = ("t", "ts", "sec", "secs", "seconds")
+SHORT_CLOCKS = ("t", "ts", "sec", "secs", "seconds", "clock")
 
 # Where no column has a bag's name, the first of these that is present names the bags.
 BAG_FALLBACKS = (

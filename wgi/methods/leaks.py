@@ -12,6 +12,7 @@ from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset
 from wgi.estimators.copies import bag_hashes, first_copies
 from wgi.io.faults import counted, flag, listed
+from wgi.io.groups import lone_person
 from wgi.io.roles import Kind, kind_of
 
 _SHARED_GROUPS = "--shared-groups (shared_groups=True)"
@@ -50,12 +51,12 @@ def check_groups(train: Dataset, trained: Ints, test: Dataset, tested: Ints, *, 
 
 
 def _owners(data: Dataset, other: Dataset) -> Array | None:
-    """The groups; or the ids, where a bag is a person. Other ids often start again in each file."""
+    """The groups, or whose bags they are. Ids that are not people's often start again in each file."""
     if data.groups is not None:
         return data.groups
     if _bags_are_people(data) or (other.groups is None and _bags_are_people(other)):
         return data.ids
-    return None
+    return lone_person(data)
 
 
 def _bags_are_people(data: Dataset) -> bool:

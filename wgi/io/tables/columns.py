@@ -113,8 +113,9 @@ class Columns:
     def ids(self) -> list[int]:
         """Those that may turn out to be the groups."""
         ids = [i for i in self.by_name if self.heading.kind(i) in ID_KINDS]
-        if len(self.bag) > 1:
-            ids += [i for i in self.bag if self.heading.kind(i) is Kind.PERSON]
+        # To keep a person's id from the features is not to say that folds may divide people.
+        aside = [*self.dropped, *self.carried, *(self.bag if len(self.bag) > 1 else ())]
+        ids += [i for i in aside if self.heading.kind(i) is Kind.PERSON and i not in ids]
         if not self.bag:
             # The table is one bag's file.
             ids += [*self.group, *(i for i in self.by_name if self.heading.kind(i) is Kind.GROUP)]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from wgi.core.errors import InputError
-from wgi.core.labels import class_key, means_unknown
+from wgi.core.labels import means_unknown, strict_class_key
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import with_gaps
 from wgi.io.faults import flag, quoted
@@ -81,7 +81,7 @@ class Key:
         if (task := self._columns.task) in TASK_MARKS:
             number = label_numbers([cell], task, self._table.decimal)[0]
             return number if math.isfinite(number) else str(cell)
-        return class_key(str(cell).replace(",", ".") if self._table.decimal == "," else cell)
+        return strict_class_key(str(cell).replace(",", ".") if self._table.decimal == "," else cell)
 
 
 class BagKeys:

@@ -28,7 +28,7 @@ class LabelFile:
     def __init__(
         self, table: Table, options: Options, shares_bag_column: bool, ignored: Sequence[Column]
     ) -> None:
-        """`shares_bag_column` says that the data have `bag_column` too. `ignored` columns give no ids."""
+        """`shares_bag_column` says that the data have `bag_column` too. `ignored` are the dropped columns."""
         self.source = table.source
         heading = table.heading
         if shares_bag_column and not all(map(heading.matches, options.columns("bag_column"))):
@@ -77,7 +77,8 @@ class LabelFile:
             stated = pd.DataFrame({"bag": owners, "id": codes}, rows.index).drop_duplicates()
             stated = stated[stated["id"] >= 0]
             is_second = stated["bag"].duplicated()
-            if is_person and is_second.any() and not bags_are_people:
+            is_dropped = position in self._columns.dropped
+            if is_person and is_second.any() and not (bags_are_people or is_dropped):
                 raise InputError(
                     f"{self._table.place(stated.index[is_second][0], position)}: its bag is listed for two "
                     f"people. If the ids start again for each, give both columns as {flag('bag_column')}; "
@@ -251,6 +252,7 @@ def _find_columns(heading: Heading, options: Options, ignored: Sequence[Column])
         label=label,
         features=[],
         instance_label=[],
+        dropped=sorted(left_out.intersection(spare) - set(label)),
         carried=[i for i in spare if i not in used],
         by_name=[i for i in found.by_name if i in found.ids and i not in used],
     )

@@ -41,6 +41,7 @@ def test_products_equal_the_literal_moments(form, m, n_scores, k, rng):
     w, r, theta = factors(rng, 20, m, n_scores, k)
     matrix = np.einsum("il,iac->lac", theta, moments)
     some = np.arange(2, 19)
+    shuffled = np.array([9, 2, 4, 2])
     own_scores = some % n_scores
     scores, pullback = products.scores(w, r)
     in_w, in_r = products.jacobian_rows(w, r, some, own_scores)
@@ -51,6 +52,7 @@ def test_products_equal_the_literal_moments(form, m, n_scores, k, rng):
         (scores, np.einsum("lac,iac->il", w @ r.T, moments)),
         (products.scores(w, r)[0], scores),
         (products.scores_of(some, False)(w, r)[0], scores[some]),
+        (products.scores_of(shuffled, False)(w, r)[0], scores[shuffled]),
         (pullback(theta)[0], matrix @ r),
         (pullback(theta)[1], (matrix.mT @ w).sum(axis=0)),
         (in_w, moments[some] @ r),

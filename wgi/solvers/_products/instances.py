@@ -145,6 +145,9 @@ class InstanceProducts(Products):
         return in_w, in_r
 
     def scores_of(self, bags: Ints, rough: bool) -> Scorer:
+        if (np.diff(bags) <= 0).any():
+            # The copies below are made by a mask, which would lose a minibatch's order and its repeats.
+            return InstanceProducts(self.bags._take(bags)).scores
         if rough:
             return self._rounded_rows(bags)
         return InstanceProducts(view_of(self.bags, np.isin(np.arange(len(self.bags)), bags))).scores

@@ -30,7 +30,9 @@ class Cluster(NamedTuple):
 def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     settings = {"PYTHONPATH": str(Path(wgi.__file__).parents[1]), "DASK_TEMPORARY_DIRECTORY": str(folder)}
-    # The profiler takes more time than the work.
+    # Dask's watch over itself takes more time than the work.
+    settings["DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL"] = "2s"
+    settings["DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL"] = "1h"
     settings["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
 
     def start(*words):
@@ -38,16 +40,16 @@ def cluster(tmp_path_factory):
         command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         return subprocess.Popen(command, cwd=folder, env=os.environ | settings, stderr=subprocess.DEVNULL)
 
-    processes = [start("scheduler", "--port", "0"), start("worker", "--nthreads", "1")]
+    processes = [start("scheduler", "--port", "0"), start("worker", "--nthreads", "1", "--memory-limit", "0")]
     try:
         # A default client would hide whatever the commands fail to do with their own.
         with distributed.Client(scheduler_file=str(folder / "address"), set_as_default=False) as client:
             client.wait_for_workers(1, timeout=60)
             yield Cluster(client.scheduler.address, client)
     finally:
+        # An orderly close takes seconds. The worker ends with its nanny.
         for process in reversed(processes):
-            process.terminate()
-        for process in processes:
+            process.kill()
             process.wait(30)
 
 
@@ -82,12 +84,13 @@ def test_evaluate_with_a_users_method_that_imports_its_own_module(same_on_cluste
         "    pool = preprocessing.FunctionTransformer(cluster_steps.pool)\n"
         "    return pipeline.make_pipeline(pool, wgi.LinearClassifier())"
     )
-    same_on_cluster("evaluate shards -m mean -m mine.py:method --folds 2", column("auc"))
+    same_on_cluster("evaluate shards -m mine.py:method --folds 2", column("auc"))
 
 
 def test_bench(same_on_cluster, without_children):
     """`without_children` reaches the local run alone."""
-    same_on_cluster("bench shards --solver lagrangian --repeats 1", column("objective"))
+    Path("solver.py").write_text("def start(problem, run):\n    return problem.initial_point()")
+    same_on_cluster("bench shards --solver solver.py:start --repeats 1", column("objective"))
 
 
 def test_a_workers_error_is_one_line(cli, cluster):

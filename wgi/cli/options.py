@@ -65,7 +65,7 @@ _READ_OPTIONS: dict[str, tuple[Any, str]] = {
     "label_column": (list[str], "The column of labels; repeat it for several labels or targets."),
     "task": (str, "classification, multilabel or regression, where the data do not say."),
     "split_column": (str, "The column that says train, val or test."),
-    "group_column": (str, "The column of groups, which folds keep together."),
+    "group_column": (str, "The column of groups, which folds keep together; or none."),
     "drop_columns": (list[str], "A column to leave out; may be repeated."),
     "instance_label_column": (str, "The column of each instance's own label, which is no feature."),
     "carry_columns": (list[str], "A column, such as a time, to keep beside the features; may be repeated."),

@@ -244,8 +244,10 @@ class ScoringClassifier(ClassifierMixin, Model):
         """
         check_is_fitted(self)
         if self.task_ == "classification" and self.classes_.dtype.kind in "OUT":
-            spellings = {class_key(name): name for name in self.classes_.tolist()}
-            y = [spellings.get(class_key(label), label) for label in np.ravel(y).tolist()]
+            # An exact spelling prevails, since `1.1` and `1.10` may both be classes.
+            spellings = {key: name for name in self.classes_.tolist() for key in (name, class_key(name))}
+            labels = np.ravel(y).tolist()
+            y = [spellings.get(label, spellings.get(class_key(label), label)) for label in labels]
         return super().score(X, y, sample_weight)
 
     @available_if(lambda self: self._gives_log_odds)

@@ -102,6 +102,11 @@ def test_a_person_has_many_names_and_need_not_repeat(name):
         assert wgi.read(table(**{name: people})).groups.tolist() == people.tolist()
 
 
+def test_text_of_an_unusual_name_may_be_the_groups():
+    with pytest.raises(ValueError, match=r"'who'.* not a number.*--drop-column.*--group-column"):
+        wgi.read(table(who=[f"N{i}" for i in PEOPLE]))
+
+
 def test_of_nested_people_the_wider_is_the_group():
     assert wgi.read(table(user=1, case_id=BAG // 2, mrn=PEOPLE)).groups.tolist() == PEOPLE.tolist()
 

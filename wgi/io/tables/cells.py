@@ -94,4 +94,7 @@ def frame_numbers(frame: pd.DataFrame, decimal: str, place: Callable[[int, int],
     is_misspelt = isinstance(cell, str) and looks_numeric(cell.strip())
     if not np.isfinite(values[:, column]).any() and not is_misspelt:
         reason += f"; if the column is not a feature, {DROP_HINT}"
+        if isinstance(cell, str) and not looks_missing(cell.strip()):
+            # To drop a person's id of an unusual name would let folds divide people.
+            reason += f", but give an id that bags share as {flag('group_column')}"
     raise InputError(f"{place(frame.index[row], frame.columns[column])}: {reason}")

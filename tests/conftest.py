@@ -35,6 +35,8 @@ def without_children(monkeypatch):
     monkeypatch.setattr(measure, "ending_after", lambda *limits: nullcontext())
     # A collection is slow in a process that holds the whole suite.
     monkeypatch.setattr(usage, "gc", SimpleNamespace(collect=int))
+    # Reading every library's version again would take longer than the race.
+    monkeypatch.setattr("wgi.experiments.bench.run.installed_libraries", SimpleNamespace(cache_clear=int))
 
 
 @pytest.fixture
@@ -50,8 +52,6 @@ def race(tmp_path, monkeypatch, recwarn, without_children, without_pictures):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    # Reading every library's version again would take longer than the race.
-    monkeypatch.setattr("wgi.experiments.bench.run.installed_libraries", SimpleNamespace(cache_clear=int))
 
     def run(solvers, data=None, **options):
         data = wgi.datasets.make_bags(30, n_features=3) if data is None else data

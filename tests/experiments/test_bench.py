@@ -127,13 +127,14 @@ def test_time_spent_recording_does_not_get_a_solver_killed(one_child):
             return np.zeros(1)
 
     def records(problem, run):
-        while not run.record(*run.init[:2], SlowToRead()):
+        is_warm_up = run.max_iter <= 2
+        while not is_warm_up and not run.record(*run.init[:2], SlowToRead()):
             pass
         return run.init
 
-    # Seven records take 3.5 s, and a solver that hangs is killed after 2.5.
-    rows = wgi.benchmark(make_bags(10, n_features=2), records, time_limit=0.4, max_iter=7, repeats=1)
-    assert (rows["status"][0], rows["n_iter"][0]) == ("max_iter", 7)
+    # Six records take 3 s, and a solver that hangs is killed after 2.5.
+    rows = wgi.benchmark(make_bags(10, n_features=2), records, time_limit=0.4, max_iter=6, repeats=1)
+    assert (rows["status"][0], rows["n_iter"][0]) == ("max_iter", 6)
 
 
 def test_bad_solvers_become_rows_and_the_rest_go_on(tmp_path, capfd, one_child):

@@ -1,7 +1,7 @@
 """The tables and figures of a race, from rows whose figures are known."""
 
 import re
-import shutil
+import warnings
 from itertools import combinations, product
 from pathlib import Path
 
@@ -20,11 +20,19 @@ from wgi.experiments.tables import Bold, markdown_table
 OPTIMUM = 10.0
 
 
+@pytest.fixture(scope="module")
+def real_rows():
+    """Filled by the first test that needs it, since `race` lasts for one test."""
+    return []
+
+
 @pytest.fixture
-def row(race):
+def row(race, real_rows):
     """Makes the row of a run that ends `excess` above a proved optimum after `seconds`."""
-    race("lagrangian", problems="loss=logistic,heads=free", out="real")
-    (real,) = read_rows(Path("real/runs.jsonl"))
+    if not real_rows:
+        race("lagrangian", problems="loss=logistic,heads=free", out="real")
+        real_rows += read_rows(Path("real/runs.jsonl"))
+    (real,) = real_rows
 
     def make(solver, data, seconds, excess=0.0, status="converged", **more):
         objective = OPTIMUM * (1 + excess)
@@ -50,7 +58,6 @@ def figures(monkeypatch):
 
 
 def report(rows, **options):
-    shutil.rmtree("out", ignore_errors=True)
     for one in rows:
         append_row(Path("out/runs.jsonl"), one)
     return wgi.report("out", **options)
@@ -104,11 +111,9 @@ def test_a_path_that_misses_a_value_is_not_drawn_as_solved(row, figures):
 
 def test_a_report_takes_another_threshold_and_blames_no_solver_for_a_race_it_missed(row, figures):
     rows = [row("mine_1", "a", 1.0, 0.02), row("peer", "a", 2.0), row("third", "b", 3.0)]
-    options = {"math": True, "rename": {"peer": r"$\alpha$"}, "table": "objective"}
-    report(rows, **options)
-    assert "| a | +2.0% | **2.0** |" in Path("out/table.md").read_text()
+    assert "| a | +2.0% | **2.0** |" in markdown_table(rankings(labelled(rows))[0].table)
+    report(rows, threshold=0.03, math=True, rename={"peer": r"$\alpha$"}, table="objective")
     assert "| a | 10.20 | **10.00** |" in Path("out/table-objective.md").read_text()
-    report(rows, threshold=0.03, **options)
     latex = Path("out/table.tex").read_text()
     assert r"data & mine\_1 & $\alpha$ \\" in latex and r"a & \textbf{1.0} & 2.0 \\" in latex
     assert "third" in Path("out/table-2.tex").read_text()
@@ -164,8 +169,9 @@ def test_a_diverged_seed_is_counted_apart(blown, row):
     assert ax.artists[0].texts[0].get_text() == "1 of 3 diverged" and ax.get_ylim()[1] < 100
 
 
-def test_times_from_two_machines_are_not_ranked_in_silence(row, figures):
-    with pytest.warns(UserWarning, match="differ in their cores, so"):
+def test_times_from_two_machines_are_not_ranked_in_silence(row):
+    # As an error it comes before the figures, which are most of a report's time.
+    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="differ in their cores"):
         report([row("one", "a", 1.0, cores=2), row("other", "a", 1.0, cores=8)])
 
 

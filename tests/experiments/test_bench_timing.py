@@ -2,6 +2,8 @@
 
 import sys
 import time
+from functools import partial
+from importlib.metadata import distributions
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +55,15 @@ def test_no_run_starts_from_what_an_earlier_one_left(race):
 
     rows = race(["keeps.py:solver", closure], repeats=3, seeds=2)
     assert [metrics["seen"] for metrics in rows["metrics"]] == [[2]] * 4 and set(rows["repeats"]) == {3}
+
+
+def test_a_solver_that_changes_the_bags_gets_no_figures(race):
+    def rescales(problem, run):
+        problem.bags.instances[:] *= 2
+        return run.init
+
+    row = race(rescales).iloc[0]
+    assert (row["status"], row["objective"]) == ("invalid", None) and "in place" in row["message"]
 
 
 def test_matrices_are_raced_as_given_and_bags_only_if_asked(race):
@@ -140,8 +151,8 @@ def test_memory_and_cpu_time_are_each_runs_own(race):
 
 def test_an_upgraded_library_runs_again(race, monkeypatch):
     monkeypatch.setattr("wgi.experiments.bench.run.installed_libraries", installed_libraries)
+    monkeypatch.setattr("wgi.experiments.identity.distributions", partial(distributions, path=["site"]))
     Path("site/helper.dist-info").mkdir(parents=True)
-    sys.path.append("site")
     n_rows = []
     for version in (1, 1, 2):
         Path("site/helper.dist-info/METADATA").write_text(f"Name: helper\nVersion: {version}")

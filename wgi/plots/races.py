@@ -119,10 +119,8 @@ def race(
         # A sloping line would cross the threshold before the solver has, most of all where records are few.
         in_steps = is_convergence and x == "seconds"
         median.draw(ax, positions[name], as_label(name), end, floor if is_convergence else -np.inf, in_steps)
-        worst = kept["suboptimality"].astype(float).fillna(np.inf).median()
-        if is_path and not is_stopped and worst > rows["threshold"].iloc[0]:
-            remark = f"up to {100 * worst:.3g}% off" if np.isfinite(worst) else "not solved"
-            remarks.setdefault(positions[name], remark)
+        if is_path and not is_stopped and (miss := _miss(kept)):
+            remarks.setdefault(positions[name], miss)
 
     values = np.concatenate([[], *(points[:, 1] for points in every_run)])
     if y == "suboptimality" or (y != "holdout" and spans_a_decade(values)):
@@ -142,6 +140,16 @@ def race(
     log_x(ax, "C" if is_path else ACROSS[x].label)
     _finish(ax, remarks)
     return ax
+
+
+def _miss(runs: pd.DataFrame) -> str:
+    """How far one solver's paths were from the optimum at their worst, if that is beyond the threshold."""
+    worst = runs["suboptimality"].astype(float).fillna(np.inf).median()
+    if worst <= runs["threshold"].iloc[0]:
+        return ""
+    if worst == np.inf:
+        return "not solved"
+    return f"up to {np.format_float_positional(100 * worst, 2, fractional=False, trim='-')}% off"
 
 
 def _points(run: Any, x: str, y: str) -> Floats:

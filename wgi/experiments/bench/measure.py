@@ -13,8 +13,9 @@ from wgi.experiments.bench.judging import suboptimality
 from wgi.experiments.bench.tasks import Solved, task_of
 from wgi.experiments.bench.usage import PeakMemory, blas_threads_now, environment
 from wgi.experiments.bench.worker import Row, ending_after
+from wgi.experiments.identity import fingerprint
 from wgi.solvers import Status
-from wgi.solvers.result import relative_gap
+from wgi.solvers.result import InvalidPointError, relative_gap
 from wgi.solvers.user_code import loaded
 
 LOAD_SECONDS = 60.0
@@ -78,10 +79,15 @@ def describe_start(job: Job) -> Row:
 def measure(job: Job) -> Row:
     """The figures of a row, which are all those of its run of median time."""
     timer = _Timer(job)
+    bags_before = _bags_id(job)
     *looser, first = timer.search()
     repeats = [first]
     while len(repeats) < job.repeats and sum(one.seconds for one in repeats) < job.row["time_limit"] / 2:
         repeats.append(timer.attempt(first.tol))
+    if _bags_id(job) != bags_before:
+        raise InvalidPointError(
+            "it changed the bags in place, and so solved another problem: copy them first"
+        )
     median = sorted(repeats, key=lambda attempt: attempt.seconds)[(len(repeats) - 1) // 2]
     fields = timer.path_fields(median) if job.row["path"] else _single_fields(median, looser)
     last = median.solves[-1]
@@ -97,6 +103,11 @@ def measure(job: Job) -> Row:
     if last.held_out is not None:
         fields[f"held_out_{job.data.metric}"] = last.held_out
     return fields | {"message": median.message, "tol_used": median.tol, "repeats": len(repeats)}
+
+
+def _bags_id(job: Job) -> str | None:
+    """The runs of a job share its bags with their judge. Bags on disk cannot be written to."""
+    return fingerprint(job.data.bags) if job.data.bags.in_memory else None
 
 
 class _Timer:

@@ -225,7 +225,8 @@ def encode(value: Any, arrays: list[Array]) -> Any:
         return {"dict": [encode(list(pair), arrays) for pair in value.items()]}
     raise InputError(
         f"cannot save a model that holds a {type(value).__name__}: a model file takes only wgi's own "
-        "estimators and plain values. Use pickle for this one"
+        "estimators and plain values. Use pickle for this one, or cloudpickle if it holds code from a "
+        "file.py:name"
     )
 
 

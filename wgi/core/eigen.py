@@ -1,5 +1,7 @@
 """The leading part of a symmetric eigendecomposition."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -14,5 +16,5 @@ def leading_eigenpairs(symmetric: Floats, count: int) -> tuple[Floats, Floats]:
     if not failed and n_found == count:
         return values[:count][::-1], vectors[:, :count][:, ::-1]
     # Bisection takes a half to a third of the time, but cannot always split a cluster of equal values.
-    values, vectors = np.linalg.eigh(symmetric, UPLO="U")
-    return values[::-1][:count], vectors[:, ::-1][:, :count]
+    every: Any = np.linalg.eigh(symmetric, UPLO="U")
+    return every.eigenvalues[::-1][:count], every.eigenvectors[:, ::-1][:, :count]

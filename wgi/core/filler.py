@@ -154,8 +154,9 @@ def _padded_side(bags: _Bags, filler: Array) -> tuple[str, Ints] | None:
         n_bags = np.count_nonzero(own)
         # A bag's first such row may be its origin, or the token that ends a sentence.
         may_be_a_mark = not (has_one_size and is_plain) or n_bags == len(bags) > 1
-        n_rows = own.sum() - n_bags if may_be_a_mark else own.sum()
-        is_common = n_bags >= fewest_bags and (is_plain or n_bags > 1) and n_rows > max(1, runs.inside.sum())
+        n_rows = int(own.sum() - n_bags if may_be_a_mark else own.sum())
+        n_inside = int(runs.inside.sum())
+        is_common = n_bags >= fewest_bags and (is_plain or n_bags > 1) and n_rows > max(1, n_inside)
         is_one_sided = not is_sparse or n_rows > _ONE_SIDED * opposite.sum()
         log_chance = _log_chance(own, own + runs.inside + opposite, bags.sizes)
         if is_common and is_one_sided and log_chance < np.log(least_chance):

@@ -205,8 +205,8 @@ class Median:
         """The median with the marker `end` at its end, in a band. Nothing is drawn below the floor."""
         middle = np.maximum(self.middle, floor)
         at = [-1] if len(middle) else None
-        style = line(position) | {"drawstyle": "steps-post" if in_steps else "default"}
-        ax.plot(self.across, middle, label=label, marker=end, markevery=at, **style)
+        style = "steps-post" if in_steps else "default"
+        ax.plot(self.across, middle, label=label, marker=end, markevery=at, drawstyle=style, **line(position))
         if len(self.values) > 1:
             # A seed that is at the floor must not pull the band down to nothing.
             lowest = np.where(self.values > floor, self.values, middle).min(axis=0)

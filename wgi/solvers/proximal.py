@@ -147,7 +147,7 @@ def _threshold_singular_values(problem: JointProblem, run: Run, start: Point) ->
     best = start
     least = problem.objective(*start)
     for iteration in count(1):
-        next_momentum = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
+        next_momentum = float(1 + np.sqrt(1 + 4 * momentum**2)) / 2
         ahead = now.extrapolated(before, (momentum - 1) / next_momentum)
         step = centred.step(ahead, length)
         length = step.length

@@ -146,7 +146,10 @@ def draw(tables: Tables) -> Figure:
             # A run that a limit has stopped ends in a hollow mark.
             is_stopped = run["status"].iloc[0] == "time_limit"
             marks = {"markevery": [-1], "markersize": 4.5, "mfc": "white" if is_stopped else None}
-            (curves[solver],) = ax.semilogx(run["seconds"], run[column], LOOKS[str(solver)], **marks)
+            # In steps, since a slope between two records would show progress that nobody measured.
+            (curves[solver],) = ax.semilogx(
+                run["seconds"], run[column], LOOKS[str(solver)], drawstyle="steps-post", **marks
+            )
         # The axis is linear near zero, so that a point past its reference is drawn as such.
         linear = NEAR if runs is one else THRESHOLD / 100
         ax.set_yscale("symlog", linthresh=linear, linscale=0.5)

@@ -169,6 +169,17 @@ def test_a_diverged_seed_is_counted_apart(blown, row):
     assert ax.artists[0].texts[0].get_text() == "1 of 3 diverged" and ax.get_ylim()[1] < 100
 
 
+def test_a_run_whose_loose_tolerance_took_all_its_time_counts_as_stopped(row):
+    (ranking,) = rankings(labelled([row("ours", "a", 1.0), row("slow", "a", 60.1, 0.004)]))
+    assert ranking.table.iloc[0].tolist() == ["a", "1.0", ">60"]
+
+
+def test_a_curve_by_time_falls_only_at_a_record(row):
+    ax = wgi.plots.race(labelled([row("ours", "a", 1.0, 1e-4)]), ax=Figure().subplots())
+    (curve,) = [line for line in ax.lines if line.get_label() == "ours"]
+    assert curve.get_drawstyle() == "steps-post"
+
+
 def test_times_from_two_machines_are_not_ranked_in_silence(row):
     # As an error it comes before the figures, which are most of a report's time.
     with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="differ in their cores"):

@@ -141,13 +141,13 @@ def _threshold_singular_values(problem: JointProblem, run: Run, start: Point) ->
     centred = _CentredProblem(problem)
     now = centred.iterate_of(start)
     before = now
-    length = centred.first_length
+    length: float = centred.first_length
     momentum = 1.0
     next_record = 2.0
     best = start
     least = problem.objective(*start)
     for iteration in count(1):
-        next_momentum = float(1 + np.sqrt(1 + 4 * momentum**2)) / 2
+        next_momentum = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
         ahead = now.extrapolated(before, (momentum - 1) / next_momentum)
         step = centred.step(ahead, length)
         length = step.length

@@ -12,6 +12,7 @@ from wgi.experiments.bench.worker import Row
 from wgi.experiments.identity import VERSION_MARK, fingerprint
 from wgi.experiments.row_store import FORMAT_VERSION, plain
 from wgi.migrations import race_row
+from wgi.solvers import Status
 
 DIVERGED = "diverged"
 
@@ -66,6 +67,10 @@ def labelled(stored: list[Row] | pd.DataFrame, threshold: float | None = None) -
         names = names.where(rows["fresh"], names + " (older timing)")
     solvers = rows["solver_id"] + _without_version(rows["code"])
     rows["solver"] = _told_apart(names, solvers.map(lambda both: both and fingerprint(both)), [])
+    # It met a loose tolerance, and the time was up before the race could give it a tighter one.
+    is_out_of_time = rows["raced_to"].notna() & (rows["seconds"] >= rows["time_limit"])
+    is_cut_short = is_out_of_time & rows["seconds_to_threshold"].isna() & (rows["status"] == Status.CONVERGED)
+    rows["status"] = rows["status"].mask(is_cut_short, Status.TIME_LIMIT.value)
     rows["status"] = rows["status"].mask(rows.apply(_has_diverged, axis=1), DIVERGED)
     return rows
 

@@ -29,7 +29,7 @@ def rng():
 @pytest.fixture
 def without_children(monkeypatch):
     """Races are measured in this process, since a child takes seconds to start."""
-    from wgi.experiments.bench import measure, usage, worker
+    from wgi.experiments.bench.timing import measure, usage, worker
 
     monkeypatch.setattr(worker.Worker, "run", lambda self, work, limit: worker.faults_as_fields(work))
     monkeypatch.setattr(measure, "ending_after", lambda *limits: nullcontext())

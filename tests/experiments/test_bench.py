@@ -16,9 +16,9 @@ import pytest
 import wgi
 from helpers import literal_objective
 from wgi.datasets import make_bags
-from wgi.experiments.bench.rows import labelled
-from wgi.experiments.bench.run_table import run_table
-from wgi.experiments.bench.worker import Worker
+from wgi.experiments.bench.report.rows import labelled
+from wgi.experiments.bench.report.run_table import run_table
+from wgi.experiments.bench.timing.worker import Worker
 from wgi.experiments.row_store import append_row, read_rows
 from wgi.solvers import L1, GroupL1, JointProblem, SolverWarning, solve
 

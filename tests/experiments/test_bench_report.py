@@ -11,9 +11,9 @@ import pytest
 from matplotlib.figure import Figure
 
 import wgi
-from wgi.experiments.bench.ranking import rankings
-from wgi.experiments.bench.rows import labelled
-from wgi.experiments.bench.run_table import run_table, run_table_latex
+from wgi.experiments.bench.report.ranking import rankings
+from wgi.experiments.bench.report.rows import labelled
+from wgi.experiments.bench.report.run_table import run_table, run_table_latex
 from wgi.experiments.row_store import append_row, read_rows
 from wgi.experiments.tables import Bold, markdown_table
 

@@ -14,8 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import wgi
 from helpers import with_task
-from wgi.experiments.bench.rows import labelled
-from wgi.experiments.bench.run_table import run_table
+from wgi.experiments.bench.report.rows import labelled
+from wgi.experiments.bench.report.run_table import run_table
 from wgi.experiments.evaluate.folds import make_folds
 from wgi.experiments.evaluate.intervals import terms_by_bag
 from wgi.experiments.evaluate.report import verdict

@@ -107,7 +107,7 @@ def bench(
 ) -> None:
     """Time solvers to one accuracy. --solver, --problem, --C and --heads may be repeated."""
     from wgi.experiments.bench.data import is_generated
-    from wgi.experiments.bench.report import LONG_COLUMNS, check_folder
+    from wgi.experiments.bench.report.files import LONG_COLUMNS, check_folder
 
     look = look_of(locals(), out)
     _check_baseline(baseline, solver)
@@ -164,10 +164,10 @@ def _check_baseline(baseline: str | None, solvers: list[str] | None) -> None:
 
 def _print_tables(measured: Any, look: Any, baseline: str | None) -> None:
     """Each run's figures, then the problems by the solvers, then any slopes."""
-    from wgi.experiments.bench.ranking import HEADLINE, rankings
-    from wgi.experiments.bench.rows import labelled
-    from wgi.experiments.bench.run_table import run_table, run_table_note
-    from wgi.experiments.bench.sweeps import slope_table
+    from wgi.experiments.bench.report.ranking import HEADLINE, rankings
+    from wgi.experiments.bench.report.rows import labelled
+    from wgi.experiments.bench.report.run_table import run_table, run_table_note
+    from wgi.experiments.bench.report.sweeps import slope_table
     from wgi.experiments.tables import Bold
 
     rows = labelled(measured)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from wgi.core.checks import check_number
 from wgi.core.errors import InputError
-from wgi.experiments.bench.report import draw_bench
+from wgi.experiments.bench.report.files import draw_bench
 from wgi.experiments.evaluate.report import draw_comparison
 from wgi.experiments.evaluate.rows import Comparison
 from wgi.experiments.report_parts import Look

@@ -11,6 +11,8 @@ import numpy as np
 from wgi.core.errors import InputError, warn
 from wgi.io.files import naming_output
 
+Row = dict[str, Any]
+
 BENCH_ROWS = "runs.jsonl"
 FOLD_ROWS = "folds.jsonl"
 # Each version is for what the releases before it would misread. 2: any task but classes, any loss but the
@@ -33,7 +35,7 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def append_row(path: Path, row: dict[str, Any]) -> None:
+def append_row(path: Path, row: Row) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with naming_output(path), path.open("a+b") as file:
         # A run that was killed may have left half a line, which must not spoil this one.
@@ -42,7 +44,7 @@ def append_row(path: Path, row: dict[str, Any]) -> None:
         file.write(start + json.dumps({"format": 1} | plain(row)).encode() + b"\n")
 
 
-def read_rows(path: Path, newest: int = FORMAT_VERSION, *, quiet: bool = False) -> list[dict[str, Any]]:
+def read_rows(path: Path, newest: int = FORMAT_VERSION, *, quiet: bool = False) -> list[Row]:
     rows = []
     for number, line in enumerate(path.read_bytes().splitlines(), start=1):
         try:
@@ -55,7 +57,7 @@ def read_rows(path: Path, newest: int = FORMAT_VERSION, *, quiet: bool = False) 
     return rows
 
 
-def finished_rows(path: Path, newest: int = FORMAT_VERSION) -> list[dict[str, Any]]:
+def finished_rows(path: Path, newest: int = FORMAT_VERSION) -> list[Row]:
     """What a run can resume from. The work of a line that was cut short is simply done again."""
     return read_rows(path, newest, quiet=True) if path.exists() else []
 
@@ -68,7 +70,7 @@ def note_resuming(n_done: int, total: int, what: str, path: Path) -> None:
         )
 
 
-def checked_version(stored: Any, place: str, newest: int = FORMAT_VERSION) -> dict[str, Any]:
+def checked_version(stored: Any, place: str, newest: int = FORMAT_VERSION) -> Row:
     if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
         raise InputError(f"{place} was not written by wgi")
     if stored["format"] > newest:

@@ -29,8 +29,6 @@ from wgi.io.formats.series import read_series
 from wgi.io.formats.shards import is_shard_folder, read_shards
 from wgi.io.formats.single_cells import open_h5ad
 from wgi.io.formats.tensors import TENSOR_SUFFIXES
-from wgi.io.groups import with_groups
-from wgi.io.leaks import refuse_leaks
 from wgi.io.options import (
     COLUMN_OPTIONS,
     INSTANCE_OPTIONS,
@@ -40,14 +38,16 @@ from wgi.io.options import (
     Options,
     is_arrow_frame,
 )
-from wgi.io.padding import unpadded
-from wgi.io.provenance import with_encoder
 from wgi.io.roles import kind_of
+from wgi.io.rules.groups import with_groups
+from wgi.io.rules.labels import refuse_doubtful_labels, with_settled_labels
+from wgi.io.rules.leaks import refuse_leaks
+from wgi.io.rules.padding import unpadded
+from wgi.io.rules.provenance import with_encoder
 from wgi.io.stream import Stream
 from wgi.io.tables.columns import KEY_ROLES, Heading, is_position
 from wgi.io.tables.label_file import LabelFile
 from wgi.io.tables.table import Table
-from wgi.io.tables.tasks import refuse_doubtful_labels, with_settled_labels
 from wgi.io.tables.to_bags import stream_table
 from wgi.io.text import for_terminal
 

@@ -16,7 +16,6 @@ from numpy.typing import DTypeLike
 from wgi.core.errors import InputError
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import flag, naming
-from wgi.io.fields import checked_fields
 from wgi.io.files import AnyPath, atomic_path, require_place, require_writable
 from wgi.io.formats.archive import bag_arrays
 from wgi.io.formats.arrays import write_npz
@@ -25,8 +24,9 @@ from wgi.io.formats.frames import write_parquet
 from wgi.io.formats.shards import DTYPES, is_shard_folder, other_entries, stream_shards, write_shards
 from wgi.io.options import Options
 from wgi.io.outputs import FORCE_HINT, OutputKind, head_of, protect_inputs, require_replaceable
-from wgi.io.provenance import for_text
 from wgi.io.reading import Source, open_source
+from wgi.io.rules.fields import checked_fields
+from wgi.io.rules.provenance import for_text
 from wgi.io.stream import own_type
 
 Writer = Callable[[Dataset, Path, str], None]

@@ -12,8 +12,8 @@ from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset
 from wgi.estimators.copies import bag_hashes, first_copies
 from wgi.io.faults import counted, flag, listed
-from wgi.io.groups import lone_person
 from wgi.io.roles import Kind, kind_of
+from wgi.io.rules.groups import lone_person
 
 _SHARED_GROUPS = "--shared-groups (shared_groups=True)"
 

@@ -13,8 +13,8 @@ from wgi.core.errors import InputError
 from wgi.experiments.bench.data import RaceData
 from wgi.experiments.bench.entrants import Entrant
 from wgi.experiments.bench.problems import RATIO, USUAL, RatioRecipe, Recipe, data_of, problem_id
-from wgi.experiments.bench.worker import Row
 from wgi.experiments.identity import VERSION_MARK, fingerprint, installed_libraries, own_code
+from wgi.experiments.row_store import Row
 from wgi.solvers import JointProblem, path_values, ratio_matrices
 from wgi.solvers._common.algorithm import SOLVERS, Algorithm, preferred
 from wgi.solvers.problem import FACTOR_TERMS

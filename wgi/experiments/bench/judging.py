@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from wgi.core.types import Floats
-from wgi.experiments.bench.worker import Row
 from wgi.experiments.identity import VERSION_MARK
+from wgi.experiments.row_store import Row
 from wgi.solvers.problem import FEASIBILITY_TOL
 
 # An objective this much better than the optimum, relatively, is at a point that breaks a constraint.

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from wgi.experiments.bench.fresh import FreshState
 from wgi.experiments.bench.jobs import FREE, Job
-from wgi.experiments.bench.tasks import JointTask, task_of
-from wgi.experiments.bench.worker import Row
+from wgi.experiments.bench.timing.fresh import FreshState
+from wgi.experiments.bench.timing.tasks import JointTask, task_of
 from wgi.experiments.identity import fingerprint, installed_libraries, own_code
+from wgi.experiments.row_store import Row
 
 REFERENCES = "references.jsonl"
 

@@ -14,7 +14,7 @@ from wgi.experiments.bench.entrants import checked_settings, entrants
 from wgi.experiments.bench.jobs import Job, Plan
 from wgi.experiments.bench.judging import judged
 from wgi.experiments.bench.problems import USUAL, recipes
-from wgi.experiments.bench.report import check_folder
+from wgi.experiments.bench.report.files import check_folder
 from wgi.experiments.bench.schedule import run_jobs
 from wgi.experiments.children import Progress
 from wgi.experiments.identity import installed_libraries

@@ -12,7 +12,6 @@ import numpy as np
 from wgi.core.errors import InputError, warn
 from wgi.experiments.bench.jobs import Job
 from wgi.experiments.bench.judging import suboptimality
-from wgi.experiments.bench.measure import LOAD_SECONDS, check_loads, describe_start, measure
 from wgi.experiments.bench.reference import (
     REFERENCES,
     accuracy_needed,
@@ -20,10 +19,18 @@ from wgi.experiments.bench.reference import (
     has_reference,
     reference_key,
 )
-from wgi.experiments.bench.rows import current
-from wgi.experiments.bench.worker import Row, Worker
+from wgi.experiments.bench.report.rows import current
+from wgi.experiments.bench.timing.measure import LOAD_SECONDS, check_loads, describe_start, measure
+from wgi.experiments.bench.timing.worker import Worker
 from wgi.experiments.children import Progress, results
-from wgi.experiments.row_store import BENCH_ROWS, FORMAT_VERSION, append_row, finished_rows, note_resuming
+from wgi.experiments.row_store import (
+    BENCH_ROWS,
+    FORMAT_VERSION,
+    Row,
+    append_row,
+    finished_rows,
+    note_resuming,
+)
 from wgi.solvers import Status
 
 _FIGURES = ("status", "objective", "lower_bound", "upper_bound", "gap", "violation", "seconds", "cpu_seconds")

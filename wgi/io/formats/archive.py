@@ -20,14 +20,14 @@ from wgi.core.labels import TASKS
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset, joined_parts, with_gaps
 from wgi.io.faults import flag, listed, quoted, require_count
-from wgi.io.fields import checked_fields, plain_array
-from wgi.io.groups import offer_ids
 from wgi.io.options import INSTANCE_OPTIONS, Options
-from wgi.io.padding import marked_rows, refuse_masked_rows, unpadded
-from wgi.io.provenance import ENCODER_KEYS
 from wgi.io.roles import CARRY_MARK, ID_KINDS, Kind, is_among, kind_of
+from wgi.io.rules.fields import checked_fields, plain_array
+from wgi.io.rules.groups import offer_ids
+from wgi.io.rules.labels import with_task
+from wgi.io.rules.padding import marked_rows, refuse_masked_rows, unpadded
+from wgi.io.rules.provenance import ENCODER_KEYS
 from wgi.io.stream import require_room
-from wgi.io.tables.tasks import with_task
 
 BAG_FIELDS = ("labels", "ids", "split", "groups")
 FEATURE_KEYS = ("instances", "X", "last_hidden_state", "hidden_states", "embeddings", "embedding", "features")

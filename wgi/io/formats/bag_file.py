@@ -9,13 +9,13 @@ from wgi.core.errors import InputError
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import flag, quoted
-from wgi.io.fields import plain_array
 from wgi.io.formats.archive import Archive
-from wgi.io.groups import offer_ids
 from wgi.io.options import INSTANCE_OPTIONS, Options
-from wgi.io.padding import MAY_MARK, Marked, marked_rows
-from wgi.io.provenance import Encoders
 from wgi.io.roles import Kind, is_among, kind_of
+from wgi.io.rules.fields import plain_array
+from wgi.io.rules.groups import offer_ids
+from wgi.io.rules.padding import MAY_MARK, Marked, marked_rows
+from wgi.io.rules.provenance import Encoders
 from wgi.io.tables.cells import check_bag
 
 

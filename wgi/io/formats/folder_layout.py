@@ -9,10 +9,10 @@ import pandas as pd
 from wgi.core.errors import InputError
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import flag, format_suffix, listed, plain_path
-from wgi.io.fields import checked_fields, part_of
 from wgi.io.formats.hdf5 import H5_SUFFIXES
 from wgi.io.formats.tensors import TENSOR_SUFFIXES
 from wgi.io.options import Options
+from wgi.io.rules.fields import checked_fields, part_of
 
 # The bags are the files of the kind with the most votes. A .txt file is often a note beside a bag.
 _KINDS = {

@@ -19,13 +19,13 @@ from wgi.core.types import Array
 from wgi.datasets.carried import Carried, all_rows
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import counted, decoding, flag, import_extra, listed, naming, quoted, require_count
-from wgi.io.fields import plain_array
 from wgi.io.formats.archive import FEATURE_KEYS, TRAINING_KEYS, Archive, read_archive
 from wgi.io.formats.bag_file import FileFacts, holds_several_bags, one_bag, refuse_labelled_rows
 from wgi.io.options import Options
-from wgi.io.padding import Marked, unpadded
-from wgi.io.provenance import ENCODER_KEYS
 from wgi.io.roles import Kind, is_among, kind_of
+from wgi.io.rules.fields import plain_array
+from wgi.io.rules.padding import Marked, unpadded
+from wgi.io.rules.provenance import ENCODER_KEYS
 from wgi.io.stream import Piece, Stream, require_room
 from wgi.io.tables.cells import check_bag
 

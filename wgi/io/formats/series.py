@@ -13,10 +13,10 @@ from wgi.core.types import Floats
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import content_lines, listed, open_text, quoted, require_count
 from wgi.io.options import Options
-from wgi.io.padding import unpadded
+from wgi.io.rules.labels import label_fields
+from wgi.io.rules.padding import unpadded
 from wgi.io.stream import require_room
 from wgi.io.tables.cells import as_number, why_not_a_number
-from wgi.io.tables.tasks import label_fields
 
 
 def read_series(path: Path, options: Options) -> Dataset:

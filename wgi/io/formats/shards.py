@@ -22,9 +22,9 @@ from wgi.core.targets import Targets
 from wgi.core.types import Ints
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import counted, decoding, naming
-from wgi.io.fields import checked_fields
 from wgi.io.formats.archive import BAG_FIELDS, bag_arrays, side_arrays, with_side_arrays
 from wgi.io.formats.arrays import load_npy
+from wgi.io.rules.fields import checked_fields
 from wgi.io.stream import Piece, Stream, as_type, pieces_of, sorted_by_bag
 from wgi.io.tables.cells import check_bag
 

@@ -15,7 +15,7 @@ from wgi.core.types import Array
 from wgi.io.faults import decoding, flag, import_extra, listed
 from wgi.io.formats.archive import FEATURE_KEYS, Archive
 from wgi.io.options import Options
-from wgi.io.padding import MAY_MARK
+from wgi.io.rules.padding import MAY_MARK
 from wgi.io.stream import require_room
 
 TENSOR_SUFFIXES = (".pt", ".pth", ".safetensors")

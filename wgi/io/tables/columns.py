@@ -8,7 +8,7 @@ from wgi.core.errors import InputError
 from wgi.io.faults import DROP_HINT, flag, listed, quoted
 from wgi.io.options import ROLES, Column, Options
 from wgi.io.roles import BAG_FALLBACKS, CARRY_MARK, FEATURE_MARK, ID_KINDS, Kind, kind_of, marked_task, plain
-from wgi.io.tables.tasks import require_one_class
+from wgi.io.rules.labels import require_one_class
 
 # A bag has one value for each of these roles.
 KEY_ROLES = ("bag", "label", "split", "group")

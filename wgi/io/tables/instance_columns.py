@@ -11,8 +11,8 @@ from wgi.core.types import Array, Ints
 from wgi.datasets.carried import Carried, Runs, all_rows
 from wgi.datasets.dataset import Dataset, ids_of
 from wgi.io.faults import flag, listed, quoted
-from wgi.io.groups import bags_are_people, offer_ids
 from wgi.io.roles import Kind, kind_of
+from wgi.io.rules.groups import bags_are_people, offer_ids
 from wgi.io.tables.cells import as_number, is_list, looks_missing, looks_numeric
 from wgi.io.tables.columns import Columns
 from wgi.io.tables.table import Table

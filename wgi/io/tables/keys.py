@@ -13,12 +13,12 @@ from wgi.core.labels import means_unknown, strict_class_key
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import with_gaps
 from wgi.io.faults import flag, quoted
-from wgi.io.fields import part_of, plain_array, require_parts
 from wgi.io.roles import TASK_MARKS, Kind, plain
+from wgi.io.rules.fields import part_of, plain_array, require_parts
+from wgi.io.rules.labels import checked_numbers, label_fields, label_numbers
 from wgi.io.tables.cells import names_nobody
 from wgi.io.tables.columns import Columns
 from wgi.io.tables.table import Table
-from wgi.io.tables.tasks import checked_numbers, label_fields, label_numbers
 from wgi.io.text import from_spreadsheet
 
 FIELDS = {"label": "labels", "split": "split", "group": "groups"}

@@ -11,10 +11,10 @@ from wgi.core.errors import InputError, warn
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset, ids_of, joined_bags, with_gaps
 from wgi.io.faults import counted, flag, listed, naming
-from wgi.io.fields import plain_array
-from wgi.io.groups import offer_ids
 from wgi.io.options import TWO_TABLES_HINT, Column, Options
 from wgi.io.roles import Kind, is_one_word, plain
+from wgi.io.rules.fields import plain_array
+from wgi.io.rules.groups import offer_ids
 from wgi.io.tables.cells import is_list, looks_numeric, names_nobody
 from wgi.io.tables.columns import Columns, Heading, find_roles, is_position
 from wgi.io.tables.keys import FIELDS, BagKeys, Key, taken

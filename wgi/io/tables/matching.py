@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wgi.core.types import Array, Ints
-from wgi.io.groups import loosely
+from wgi.io.rules.groups import loosely
 
 
 def _without_suffix(name: str) -> str:

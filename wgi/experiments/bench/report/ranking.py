@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wgi.core.errors import InputError
-from wgi.experiments.bench.rows import DIVERGED, fields, problem_parts, problem_title, varying
+from wgi.experiments.bench.report.rows import DIVERGED, fields, problem_parts, problem_title, varying
 from wgi.experiments.tables import MISSING, Bold, number, significant
 from wgi.solvers import Status
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from wgi.core.errors import InputError
 from wgi.experiments.bench.data import RaceData
-from wgi.experiments.bench.held_out import Scorer, held_out_scorer
 from wgi.experiments.bench.jobs import FREE
 from wgi.experiments.bench.problems import RatioRecipe, Recipe
-from wgi.experiments.bench.worker import Row
+from wgi.experiments.bench.timing.held_out import Scorer, held_out_scorer
+from wgi.experiments.row_store import Row
 from wgi.solvers import JointProblem, Result, Run, Status, follow_path, ratio_matrices, solve_ratio
 from wgi.solvers._common.algorithm import is_registered
 from wgi.solvers._common.starts import starting_point

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from wgi.core.errors import InputError
-from wgi.experiments.bench.rows import problem_parts
+from wgi.experiments.bench.report.rows import problem_parts
 from wgi.experiments.report_parts import COSTS, SIZES, Look
 from wgi.experiments.tables import number
 

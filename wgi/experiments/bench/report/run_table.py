@@ -5,7 +5,7 @@ from collections import Counter
 import pandas as pd
 
 from wgi.experiments.bench.judging import suboptimality
-from wgi.experiments.bench.rows import DIVERGED, problem_title
+from wgi.experiments.bench.report.rows import DIVERGED, problem_title
 from wgi.experiments.tables import MISSING, number, paper_table, significant
 from wgi.methods.metrics import METRICS, Metric
 

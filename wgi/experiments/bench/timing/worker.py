@@ -17,12 +17,11 @@ from joblib.externals import loky
 
 from wgi.core._engine.compiled import compiling_seconds, working_seconds
 from wgi.core._engine.limits import TooLargeError
-from wgi.experiments.bench.usage import environment
+from wgi.experiments.bench.timing.usage import environment
 from wgi.experiments.children import POLL_SECONDS, end_with_parent
+from wgi.experiments.row_store import Row
 from wgi.solvers import Status, UnsupportedProblemError
 from wgi.solvers.result import InvalidPointError
-
-Row = dict[str, Any]
 
 _LONGEST_COMPILING = 300.0
 # A solver that heeds its time limit may overrun it by this share and these seconds, to return its point.

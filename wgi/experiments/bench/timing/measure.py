@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from wgi.core._engine.process_state import recording_warnings
-from wgi.experiments.bench.fresh import FreshState
 from wgi.experiments.bench.jobs import Job
 from wgi.experiments.bench.judging import suboptimality
-from wgi.experiments.bench.tasks import Solved, task_of
-from wgi.experiments.bench.usage import PeakMemory, blas_threads_now, environment
-from wgi.experiments.bench.worker import Row, ending_after
+from wgi.experiments.bench.timing.fresh import FreshState
+from wgi.experiments.bench.timing.tasks import Solved, task_of
+from wgi.experiments.bench.timing.usage import PeakMemory, blas_threads_now, environment
+from wgi.experiments.bench.timing.worker import ending_after
 from wgi.experiments.identity import fingerprint
+from wgi.experiments.row_store import Row
 from wgi.solvers import Status
 from wgi.solvers.result import InvalidPointError, relative_gap
 from wgi.solvers.user_code import loaded

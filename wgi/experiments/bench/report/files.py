@@ -10,15 +10,19 @@ from typing import Any
 import pandas as pd
 
 from wgi.core.errors import InputError, warn
-from wgi.experiments.bench.grid import Panel, draw_grid
-from wgi.experiments.bench.ranking import HEADLINE, Ranking, rankings
 from wgi.experiments.bench.reference import REFERENCES
-from wgi.experiments.bench.rows import fields, labelled, problem_title, varying
-from wgi.experiments.bench.run_table import held_out_metrics, run_table, run_table_latex, run_table_note
-from wgi.experiments.bench.sweeps import costs_shown, slope_table, sweeps
-from wgi.experiments.bench.worker import Row
+from wgi.experiments.bench.report.grid import Panel, draw_grid
+from wgi.experiments.bench.report.ranking import HEADLINE, Ranking, rankings
+from wgi.experiments.bench.report.rows import fields, labelled, problem_title, varying
+from wgi.experiments.bench.report.run_table import (
+    held_out_metrics,
+    run_table,
+    run_table_latex,
+    run_table_note,
+)
+from wgi.experiments.bench.report.sweeps import costs_shown, slope_table, sweeps
 from wgi.experiments.report_parts import COSTS, PROGRESS, SIZES, Look, write_tables
-from wgi.experiments.row_store import BENCH_ROWS
+from wgi.experiments.row_store import BENCH_ROWS, Row
 from wgi.experiments.tables import csv_table, latex_text, markdown_table, paper_table
 from wgi.io.files import AnyPath
 from wgi.io.outputs import check_report_folder

@@ -8,9 +8,8 @@ import pandas as pd
 from wgi.experiments.bench.entrants import SETTINGS
 from wgi.experiments.bench.judging import judged, problem_key
 from wgi.experiments.bench.problems import RATIO
-from wgi.experiments.bench.worker import Row
 from wgi.experiments.identity import VERSION_MARK, fingerprint
-from wgi.experiments.row_store import FORMAT_VERSION, plain
+from wgi.experiments.row_store import FORMAT_VERSION, Row, plain
 from wgi.migrations import race_row
 from wgi.solvers import Status
 

@@ -14,10 +14,10 @@ from wgi.core.types import Array
 from wgi.datasets.carried import Carried, Runs
 from wgi.datasets.dataset import Dataset, ids_of
 from wgi.io.faults import counted, flag, listed, quoted
-from wgi.io.fields import plain_array
-from wgi.io.leaks import CHANCE, label_codes
 from wgi.io.options import NO_GROUPS, Options
 from wgi.io.roles import ID_KINDS, Kind, is_among, kind_of, plain
+from wgi.io.rules.fields import plain_array
+from wgi.io.rules.leaks import CHANCE, label_codes
 from wgi.io.tables.cells import names_nobody
 
 # Until `with_groups` takes them out, the ids travel among the carried columns, and so follow their bags.

@@ -1,0 +1,1 @@
+"""One timed run, in a child process."""

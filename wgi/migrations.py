@@ -140,6 +140,7 @@ _RELEASED_DEFAULTS: dict[str, State] = {
         "matrix_penalty": None,
         "matrix_constraints": None,
         "_covariates": None,
+        "_unseen": None,
     },
 }
 

@@ -277,7 +277,7 @@ def test_huge_targets_are_solved_or_say_what_to_do(heads, recwarn):
     [
         (np.linspace(0, 1, 20), {}, "hinge loss is for classes"),
         (np.array(list("ab" * 10)), {"loss": "squared"}, "table of numbers"),
-        (np.r_[np.nan, np.ones(19)], {"loss": "huber"}, "bag 0 is missing"),
+        (np.r_[np.inf, np.ones(19)], {"loss": "huber"}, "bag 0 is missing"),
         (np.eye(20)[:, :3], {"loss": "multinomial"}, "does not suit the multilabel"),
         (2 * np.eye(20)[:, :3], {"loss": "logistic"}, "holds 0 and 1"),
         (np.arange(20) % 2, {"loss": "logistic", "C": np.inf}, "finite C"),

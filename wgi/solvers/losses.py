@@ -86,8 +86,8 @@ class Loss:
         ----------
         y, f : ndarray of shape (n_bags, n_scores)
             The targets and the scores.
-        step : ndarray of shape (n_bags, 1)
-            Each bag's step.
+        step : ndarray of shape (n_bags, 1) or (n_bags, n_scores)
+            Each bag's step, or each score's if they have weights of their own.
 
         Returns
         -------

@@ -23,6 +23,7 @@ from wgi.solvers._common.settings import (
     MATRIX_TERMS,
     read_only,
 )
+from wgi.solvers._common.unseen import with_stand_ins
 from wgi.solvers._products.sources import BagSource, MatrixSource
 from wgi.solvers.covariates import Covariates
 from wgi.solvers.duality import Duality
@@ -51,14 +52,15 @@ class JointProblem(Duality):
     y : array of shape (n_bags,) or (n_bags, n_scores)
         Classes, a 0/1 matrix of labels, or numbers. Two classes have one score, with +1 for the later.
         More classes have one each, and so do the columns of a matrix. All scores share the heads. Numbers
-        are used as given, so their spread acts as C does: standardise them too.
+        are used as given, so their spread acts as C does: standardise them too. NaN is a target that was
+        not seen, and costs nothing. Each score needs one that was.
     C : float, default=1.0
         The weight of the loss. `inf` is the hinge's hard margin, which solvers approach by raising C tenfold
         until no slack is left.
     n_heads : int or None, default=1
         The rank k. None leaves it free.
-    sample_weight : array of shape (n_bags,), optional
-        The weights s.
+    sample_weight : array of shape (n_bags,) or (n_bags, n_scores), optional
+        The weights s, for each bag or for each of its targets. `multinomial` takes only the first kind.
     nonnegative : bool, default=False
         Require Aᵀq + c ≥ 0 on the training instances.
     penalty : Penalty, str or callable, optional
@@ -88,7 +90,8 @@ class JointProblem(Duality):
     Attributes
     ----------
     y, costs : ndarray of shape (n_bags, n_scores)
-        The targets as ±1 or numbers, and the cost C sᵢ of each.
+        The targets as ±1 or numbers, and the cost C s of each. One that was not seen has a cost of 0, and a
+        finite stand-in in `y`, so a solver that multiplies by `costs` honours it.
     loss : Loss
         The loss as an object, with its `value`, and its `gradient` or `prox`.
 
@@ -123,10 +126,12 @@ class JointProblem(Duality):
     ) -> None:
         source = bags if isinstance(bags, MatrixSource) else BagSource(as_bags(bags))
         n_bags = source.shape[0]
-        loss, targets = suited_to(named_loss(loss), y, n_bags)
+        filled, unseen = with_stand_ins(y)
+        loss, targets = suited_to(named_loss(loss), filled, n_bags, getattr(y, "columns", None))
         check_consistent(loss, targets.matrix)
         vars(self).update(
             _source=source,
+            _unseen=unseen,
             _covariates=None if covariates is None else Covariates.checked(covariates, n_bags),
             loss=loss,
             targets=targets,
@@ -158,7 +163,7 @@ class JointProblem(Duality):
         T : array or tensor of shape (n_matrices, n_rows, n_columns)
             They are copied and used as given, and need be neither square nor symmetric.
         y : array of shape (n_matrices,) or (n_matrices, n_scores)
-            Classes, a 0/1 matrix of labels, or numbers.
+            Classes, a 0/1 matrix of labels, or numbers, with NaN for a target that was not seen.
         *settings, **named
             As for `JointProblem`. `anchor`, `nonnegative` and the `lda` start belong to bags, and are
             refused. `L1` and `GroupL1` act on every row of r, and so choose columns of the matrices.

@@ -18,7 +18,9 @@ from wgi.solvers._common.settings import (
     check_together,
     checked_setting,
     entry_costs,
+    read_only,
 )
+from wgi.solvers._common.unseen import checked_entry_weights
 from wgi.solvers._products import Products
 from wgi.solvers._products.sources import MatrixSource
 from wgi.solvers.covariates import Covariates
@@ -48,12 +50,18 @@ class Statement(Versioned):
     matrix_penalty: Terms | None
     matrix_constraints: Terms | None
     _source: Any
+    _unseen: Array | None
     _covariates: Covariates | None
 
     def _adopt(self, **settings: Any) -> None:
         """Take checked settings, while the problem is still being made."""
         for name, value in settings.items():
-            vars(self)[name] = checked_setting(name, value, self.targets, self._source.n_constants)
+            if name == "sample_weight":
+                vars(self)[name] = read_only(
+                    checked_entry_weights(value, self.targets, self._unseen, self.loss)
+                )
+            else:
+                vars(self)[name] = checked_setting(name, value, self._source.n_constants)
         check_together(self.loss, self.C, bool(self.anchor or self.nonnegative), self.has_bags)
         check_fits(self.n_bags, self.n_scores, self.matrix_shape, self.n_heads or 1)
         vars(self)["costs"] = entry_costs(self.C, self.sample_weight, self.n_scores)
@@ -158,6 +166,11 @@ class Statement(Versioned):
     def codes(self) -> Array:
         """Each bag's position in `classes`, or its row of labels or numbers."""
         return self.targets.values
+
+    @property
+    def has_entry_weights(self) -> bool:
+        """True where a bag's scores differ in weight, as when only some of its targets were seen."""
+        return self.sample_weight.ndim == 2
 
     @property
     def score_unit(self) -> float:

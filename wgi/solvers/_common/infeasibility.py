@@ -33,7 +33,10 @@ def is_proved_infeasible(problem: JointProblem, seconds_left: float) -> bool:
     features = np.hstack([entries, linear])
     sizes = np.hstack([bounds, np.abs(linear)])
     seconds = float(np.clip(seconds_left, 1.0, _MOST_SECONDS)) / problem.n_scores
-    return any(_has_certificate(signs[:, None] * features, sizes, seconds) for signs in problem.signs[used].T)
+    return any(
+        _has_certificate((signs[:, None] * features)[seen], sizes[seen], seconds)
+        for signs, seen in zip(problem.signs[used].T, problem.costs[used].T > 0, strict=True)
+    )
 
 
 def _distinct_entries(problem: JointProblem, used: Ints) -> tuple[Floats, Floats]:

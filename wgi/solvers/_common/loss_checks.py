@@ -17,11 +17,11 @@ _SUITED = {
 }
 
 
-def suited_to(loss: Loss, y: Any, n_bags: int) -> tuple[Loss, Targets]:
+def suited_to(loss: Loss, y: Any, n_bags: int, columns: Any = None) -> tuple[Loss, Targets]:
     """The loss as it applies to the targets, and the targets as it takes them."""
     is_numeric = loss.task == "regression"
     is_raw = not isinstance(y, Targets)
-    targets = Targets.of(y, n_bags, "regression" if is_numeric and is_raw else None)
+    targets = Targets.of(y, n_bags, "regression" if is_numeric and is_raw else None, columns)
     names = targets.names
     if is_raw and names.dtype.kind == "f" and (names % 1).any() and max(10, n_bags / 2) < len(names):
         raise InputError(

@@ -7,7 +7,6 @@ import numpy as np
 from wgi.core._engine.limits import require_memory
 from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError
-from wgi.core.targets import Targets
 from wgi.core.types import Floats
 from wgi.solvers.losses import Hinge, Loss
 from wgi.solvers.penalties import checked_function, named_penalty
@@ -21,7 +20,7 @@ TERMS = ("covariates", "ridge", *FACTOR_TERMS, *MATRIX_TERMS)
 SETTINGS = ("C", "n_heads", "sample_weight", "ridge", "covariate_ridge", *FACTOR_TERMS, *MATRIX_TERMS)
 
 
-def checked_setting(name: str, value: Any, targets: Targets, n_constants: int) -> Any:
+def checked_setting(name: str, value: Any, n_constants: int) -> Any:
     """`value` as the problem holds it. The last `n_constants` rows of r belong to no feature."""
     value = loaded(value)
     match name:
@@ -29,8 +28,6 @@ def checked_setting(name: str, value: Any, targets: Targets, n_constants: int) -
             return check_number(name, value, allow_infinite=True)
         case "n_heads":
             return None if value is None else check_count(name, value)
-        case "sample_weight":
-            return read_only(targets.checked_weights(value))
         case "ridge" | "anchor":
             return check_number(name, value, allow_zero=True)
         case "covariate_ridge":
@@ -68,7 +65,7 @@ def check_fits(n_bags: int, n_scores: int, matrix_shape: tuple[int, int], n_head
 def entry_costs(C: float, weights: Floats, n_scores: int) -> Floats:
     """The cost of each entry of y, (n, scores). A weight of 0 costs nothing, even where C is infinite."""
     costs = np.where(weights > 0, C, 0.0) * weights
-    return read_only(np.repeat(costs[:, None], n_scores, axis=1))
+    return read_only(np.broadcast_to(costs.reshape(len(costs), -1), (len(costs), n_scores)))
 
 
 def read_only(array: Floats) -> Floats:

@@ -47,6 +47,8 @@ def _named_start(problem: JointProblem, name: str, rng: np.random.Generator) -> 
             raise InputError("the lda start separates classes, so it cannot serve regression")
         if not problem.has_bags:
             raise UnsupportedProblemError("the lda start needs bags, not matrices: use the random one")
+        if problem.has_entry_weights:
+            raise UnsupportedProblemError("the lda start needs all of a bag's targets: use the random one")
         weights = problem.sample_weight
         found = solve_lda(problem.bags, problem.targets, min(k, width), _LDA_SHRINKAGE, sample_weight=weights)
         return problem.point_at(found.r)

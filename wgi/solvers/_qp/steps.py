@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wgi.core._engine.limits import require_memory
-from wgi.core.types import Floats, Ints
+from wgi.core.types import Array, Floats, Ints
 from wgi.solvers._common.blocks import Step, block_curvature, block_linear_term, own_curvature
 from wgi.solvers._qp.active_set_kernels import signed_deviations
 from wgi.solvers._qp.hinge_qp import HingeQP, QPAnswer, QPSolver
@@ -25,11 +25,12 @@ class StepQP:
     """A step for some of the scores, on centred features, with x measured from its quadratic's minimum.
 
     With a ridge, the unknowns are those of the block in the `basis` (k, k) that makes the quadratic round.
-    After them come the covariates' v for these scores, in the `v_units` that do the same.
+    After them come the covariates' v for these scores, in the `v_units` that do the same. Its rows are the
+    entries of y that `is_used` marks, (n, scores).
     """
 
     qp: HingeQP
-    bags: Ints | slice
+    is_used: Array
     scores: Ints
     origin: Floats
     means: Floats
@@ -99,8 +100,9 @@ def _step_qp(
     """minimise ½ curvature ‖x‖² − linearᵀx + the hinge loss on `features` (n, L, d), with limits x ≥ 0."""
     curvature = quadratic.curvature
     costs = problem.costs.take(scores, axis=1)
-    # Bags that cost nothing are left out.
-    bags = slice(None) if costs.all() else np.flatnonzero(costs.any(axis=1))
+    # Bags that cost nothing are left out, and then such entries of the others.
+    is_used = costs > 0
+    bags = slice(None) if is_used.all() else np.flatnonzero(is_used.any(axis=1))
     signs = problem.y.take(scores, axis=1)[bags].ravel()
     v_units = np.full(len(scores) * problem.n_covariates, np.sqrt(curvature / problem.covariate_ridge))
     if problem.covariates is not None:
@@ -120,9 +122,11 @@ def _step_qp(
     signed_deviations(features, signs, means, rows)
     owners = np.arange(n * n_scores) % n_scores if n_scores > 1 else np.zeros(n, np.int64)
     qp = HingeQP(rows, 1 - rows @ origin, costs[bags].ravel() / curvature, signs, owners, n_scores)
+    if problem.has_entry_weights:
+        qp = qp.take(is_used[bags].ravel())
     if limits is not None:
         qp = _with_constraints(qp, limits, -limits @ origin)
-    return StepQP(qp, bags, scores, origin, means, curvature, quadratic.basis, v_units)
+    return StepQP(qp, is_used, scores, origin, means, curvature, quadratic.basis, v_units)
 
 
 def _with_constraints(qp: HingeQP, rows: Floats, targets: Floats) -> HingeQP:
@@ -163,7 +167,6 @@ def _step_from_qps(
     loss = 0.0
     v = np.empty((len(biases), 0)) if point.v is None else point.v.copy()
     alpha = np.zeros(problem.signs.shape)
-    bags = np.arange(problem.n_bags)[:, None]
     for part in step_qps(problem, block, point, proximal):
         answer = answer_of(part)
         x, own_b, own_v = part.from_qp(answer.x, answer.b)
@@ -171,7 +174,8 @@ def _step_from_qps(
         biases[part.scores] = own_b
         v[part.scores] = own_v
         margin_rows = answer.alpha[part.qp.signs != 0] if problem.nonnegative else answer.alpha
-        alpha[bags[part.bags], part.scores] = part.curvature * margin_rows.reshape(-1, len(part.scores))
+        bags, columns = part.is_used.nonzero()
+        alpha[bags, part.scores[columns]] = part.curvature * margin_rows
         answered.append((part, answer))
         loss += part.curvature * part.qp.loss(answer.x, answer.b)
     values = np.concatenate(unknowns).reshape(getattr(point, block).shape)

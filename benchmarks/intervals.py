@@ -6,12 +6,15 @@ variances show and the means do not.
 """
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import GroupShuffleSplit
 
 import wgi
 from benchmarks.measure import parser_for
@@ -20,6 +23,7 @@ from wgi.experiments.tables import markdown_table
 N_INSTANCES = 8
 N_FEATURES = 3
 REPEATS = 3
+N_MODELS = 5
 
 
 class Design(NamedTuple):
@@ -94,11 +98,25 @@ def comparisons(data: wgi.Dataset, methods: dict[str, Any], folds: int) -> dict[
     return {"folds": replace(repeated, **first), "repeated folds": repeated, "one split": split}
 
 
-def verdicts(design: str, signal: float, n_draws: int, methods: dict[str, Any], folds: int) -> pd.DataFrame:
+def on_given_folds(data: wgi.Dataset, methods: dict[str, Any], folds: int) -> dict[str, Any]:
+    """Test parts that overlap at random, and one test part for models that each miss a share of the rest."""
+    groups = np.arange(len(data.bags)) if data.groups is None else data.groups
+    is_train = data.split == "train"
+    given = {
+        "random splits": GroupShuffleSplit(folds, test_size=0.3, random_state=0).split(groups, groups=groups),
+        "one test part": [(is_train & (groups % N_MODELS != left), ~is_train) for left in range(N_MODELS)],
+    }
+    whole = replace(data, split=None)
+    return {name: wgi.compare(whole, methods, folds=own, baseline="mean") for name, own in given.items()}
+
+
+def verdicts(
+    design: str, signal: float, n_draws: int, compare: Callable[..., dict[str, Any]]
+) -> pd.DataFrame:
     """A row for each draw, protocol, metric and method: whether its interval is above zero, or below."""
     rows = []
     for seed in range(n_draws):
-        for protocol, comparison in comparisons(draw(design, signal, seed), methods, folds).items():
+        for protocol, comparison in compare(draw(design, signal, seed)).items():
             for metric in METRICS:
                 for own in replace(comparison, metric=metric).summary[1:].itertuples():
                     is_better = own.difference_low > 0
@@ -113,15 +131,17 @@ def main() -> None:
     parser.add_argument("--signal", type=float, default=0.7, help="the log of the ratio of the spreads")
     parser.add_argument("--design", default="", help="only the designs whose names hold this text")
     parser.add_argument("--named", action="store_true", help="wgi's own methods, which take longer")
+    parser.add_argument("--given", action="store_true", help="given folds, whose test parts overlap")
     options = parser.parse_args()
     methods = NAMED if options.named else CHEAP
+    compare = partial(on_given_folds if options.given else comparisons, methods=methods, folds=options.folds)
     designs = [design for design in DESIGNS if options.design in design]
     warnings.simplefilter("ignore")
     for title, signal, n_draws in (
         ("False verdicts", 0.0, options.draws),
         ("Found better", options.signal, options.draws // 4),
     ):
-        rows = pd.concat(verdicts(design, signal, n_draws, methods, options.folds) for design in designs)
+        rows = pd.concat(verdicts(design, signal, n_draws, compare) for design in designs)
         rows["rate"] = 100.0 * (rows["better"] if signal else rows["better"] | rows["worse"])
         table = rows.pivot_table("rate", ["design", "metric"], ["protocol", "method"], sort=False).round(1)
         table.columns = [f"{protocol}: {method}" for protocol, method in table.columns]

@@ -58,7 +58,14 @@ def evaluate(
     test_labels: Annotated[str | None, typer.Option(help="A table of labels for --test.")] = None,
     shared_groups: SharedGroups = False,
     ignore_provenance: IgnoreProvenance = False,
-    folds: int = 10,
+    folds: Annotated[int | None, typer.Option(help="The number of folds; 10 by default.")] = None,
+    fold_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column that says which fold tests each bag.")
+    ] = None,
+    splits: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="CLAM's splits_0.csv and so on, with ids under train and test."),
+    ] = None,
     repeats: int = 1,
     seed: Seed = 0,
     jobs: Annotated[int | None, typer.Option(help="Processes for the folds; -1 for all cores.")] = None,
@@ -88,8 +95,11 @@ def evaluate(
     *,
     reading: ReadOptions,
 ) -> None:
-    """Compare methods on the same folds, or on the data's own split."""
+    """Compare methods on the same folds: drawn, given, or the data's own split."""
+    from wgi.experiments.evaluate.given_folds import clam_folds, column_folds
     from wgi.experiments.report import check_comparison_folder, write_comparison
+    from wgi.io.options import Options
+    from wgi.io.reading import read_with
     from wgi.methods.alignment import read_to_score
 
     look = look_of(locals(), out)
@@ -97,9 +107,18 @@ def evaluate(
     grid = options.tuning_grid(tune)
     if test is None and test_labels is not None:
         raise InputError("--test-labels needs --test")
+    if sum(given is not None for given in (folds, fold_column, splits)) > 1:
+        raise InputError("give only one of --folds, --fold-column and --splits")
     if out is not None:
-        check_comparison_folder(out, options.input_files(reading, data, test, test_labels), force=force)
-    dataset = wgi.read(data, **reading)
+        check_comparison_folder(
+            out, options.input_files(reading, data, test, test_labels, splits), force=force
+        )
+    dataset = read_with(data, Options(**reading, fold_column=fold_column))
+    chosen: Any = 10 if folds is None else folds
+    if fold_column is not None:
+        chosen = column_folds(dataset, fold_column)
+    elif splits is not None:
+        chosen = clam_folds(dataset, splits, reading.get("encoding", "utf-8"))
     tested = None
     if test is not None:
         alike = options.for_second_source(reading | {"task": dataset.task}, data, test, test_labels)
@@ -112,7 +131,7 @@ def evaluate(
             method,
             test=tested,
             shared_groups=shared_groups,
-            folds=folds,
+            folds=chosen,
             repeats=repeats,
             seed=seed,
             ordered=ordered,

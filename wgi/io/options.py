@@ -22,7 +22,7 @@ ROLES = {option.removesuffix("_column"): option for option in (*KEY_OPTIONS, "in
 ROLES["carried"] = "carry_columns"
 _REPEATABLE = ("bag_column", "label_column", "drop_columns", "carry_columns", "feature_columns")
 _ANY_FORMAT = ("feature_columns", "missing_labels", "padding", "encoder")
-_INTERNAL = ("model_features", "optional", "drop_if_present", "is_ungrouped", "chunk_bytes")
+_INTERNAL = ("model_features", "optional", "drop_if_present", "is_ungrouped", "fold_column", "chunk_bytes")
 NO_GROUPS = "none"
 TEXT_OPTIONS = ("header", "separator", "decimal", "encoding")
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -62,6 +62,8 @@ class Options:
     drop_if_present: Sequence[str] = ()
     # The user gave `NO_GROUPS` as the group column.
     is_ungrouped: bool = False
+    # A column to carry, from the file of labels if that has it, and otherwise from the data.
+    fold_column: str | None = None
     # About how much of a table is parsed at a time.
     chunk_bytes: int = 1 << 23
 

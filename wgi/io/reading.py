@@ -38,7 +38,7 @@ from wgi.io.options import (
     Options,
     is_arrow_frame,
 )
-from wgi.io.roles import kind_of
+from wgi.io.roles import is_among, kind_of
 from wgi.io.rules.groups import with_groups
 from wgi.io.rules.labels import refuse_doubtful_labels, with_settled_labels
 from wgi.io.rules.leaks import refuse_leaks
@@ -203,6 +203,12 @@ def open_source(source: Source | np.ndarray, options: Options) -> Stream | Datas
     label_table = None if options.labels is None else _open_labels(options.labels, for_labels)
     if label_table:
         _share_with_table(form, label_table.heading, own, for_labels)
+    if (fold := options.fold_column) is not None and not is_among(fold, options.columns("group_column")):
+        if label_table and label_table.heading.matches(fold) and not is_position(fold):
+            for_labels.carry_columns = (fold,)
+            own.drop_if_present = (*own.drop_if_present, fold)
+        elif "carry_columns" in form.options and not is_among(fold, own.carry_columns):
+            own.carry_columns = (*own.carry_columns, fold)
     with naming(source):
         opened = form.open(source, own)
         if isinstance(opened, Table):

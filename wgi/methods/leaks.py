@@ -1,8 +1,9 @@
 """What a training part shares with a test part that the user chose: groups, and copies of bags."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
+from itertools import chain
 
 import numpy as np
 
@@ -18,8 +19,10 @@ from wgi.io.rules.groups import lone_person
 _SHARED_GROUPS = "--shared-groups (shared_groups=True)"
 
 
-def check_groups(train: Dataset, trained: Ints, test: Dataset, tested: Ints, *, shared_groups: bool) -> str:
-    """Raise unless the `trained` bags of `train` and the `tested` bags of `test` are of different groups.
+def check_groups(
+    train: Dataset, test: Dataset, splits: list[tuple[Ints, Ints]], *, shared_groups: bool
+) -> str:
+    """Raise unless, in each of the `splits`, the bags of `train` and those of `test` are of different groups.
 
     With `shared_groups`, return instead a sentence for the report. It is empty if no group is shared.
     """
@@ -36,16 +39,22 @@ def check_groups(train: Dataset, trained: Ints, test: Dataset, tested: Ints, *, 
             f"{cause}. Give both their groups, as with {flag('group_column')}, "
             f"or go on unchecked with {_SHARED_GROUPS}"
         )
-    seen = {_identity(name) for name in set(ours[trained].tolist())}
-    names = list(dict.fromkeys(theirs[tested].tolist()))
-    shared = [name for name in names if _identity(name) in seen]
-    if not shared:
+    shared = []
+    n_tested = []
+    for trained, tested in splits:
+        seen = {_identity(name) for name in set(ours[trained].tolist())}
+        names = list(dict.fromkeys(theirs[tested].tolist()))
+        shared.append([name for name in names if _identity(name) in seen])
+        n_tested.append(len(names))
+    if not any(shared):
         return ""
-    count = f"{counted(len(shared), 'group')} in both train and test, of {len(names):,} tested"
+    subject = "the split" if len(splits) == 1 else "each split"
+    count = f"{span(list(map(len, shared)), 'group')} in both train and test, of {span(n_tested)} tested"
     if shared_groups:
-        return f"The split has {count}, so its scores may not hold for new groups."
+        return f"{subject.capitalize()} has {count}, so its scores may not hold for new groups."
+    examples = listed(list(dict.fromkeys(chain(*shared))))
     raise InputError(
-        f"the split has {count}: {listed(shared)}. A model can score well just by recognising them. "
+        f"{subject} has {count}: {examples}. A model can score well just by recognising them. "
         f"Split by group or, for a within-subject design or a published split, give {_SHARED_GROUPS}"
     )
 
@@ -88,5 +97,13 @@ def without_copies(train: Dataset, trained: Ints, test: Dataset, tested: Ints) -
     return trained[~is_copy]
 
 
-def copies_note(n_copies: int) -> str:
-    return f"Left out of training: {counted(n_copies, 'bag')} identical to a held-out bag."
+def copies_note(*n_copies: int) -> str:
+    """There is a count for each split."""
+    where = "" if len(n_copies) == 1 else " in each split"
+    return f"Left out of training{where}: {span(n_copies, 'bag')} identical to a held-out bag."
+
+
+def span(counts: Sequence[int], noun: str = "") -> str:
+    """Such as `4 to 12 groups`, or `1 group` where the counts agree."""
+    most = counted(max(counts), noun) if noun else f"{max(counts):,}"
+    return most if min(counts) == max(counts) else f"{min(counts):,} to {most}"

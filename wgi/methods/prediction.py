@@ -104,7 +104,7 @@ def held_out_caveat(data: Dataset, parts: dict[str, Array], part: str, *, shared
     if part == "train" or "train" not in parts:
         return ""
     trained = np.flatnonzero(parts["train"])
-    return check_groups(data, trained, data, np.flatnonzero(parts[part]), shared_groups=shared_groups)
+    return check_groups(data, data, [(trained, np.flatnonzero(parts[part]))], shared_groups=shared_groups)
 
 
 def _truth_for(model: Any, data: Dataset) -> Array:

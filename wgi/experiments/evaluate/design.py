@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset, ids_of, usable_part
 from wgi.estimators.copies import first_copies
 from wgi.experiments.evaluate.folds import Fold, checked_folds, make_folds
+from wgi.experiments.evaluate.given_folds import given_folds
 from wgi.experiments.identity import fingerprint, own_code
+from wgi.io.faults import counted
 from wgi.io.reading import read
 from wgi.methods.alignment import columns_like, read_to_score, spelled_like, targets_of, with_features
 
@@ -38,8 +41,12 @@ class Design:
 
     @staticmethod
     def of(
-        data: Any, test: Any, task: str | None, *, folds: int, repeats: int, seed: int, shared_groups: bool
+        data: Any, test: Any, task: str | None, *, folds: Any, repeats: int, seed: int, shared_groups: bool
     ) -> "Design":
+        if not isinstance(folds, Integral):
+            if test is not None or repeats != 1:
+                raise InputError("given folds say what to test and how often: leave out test and repeats")
+            return Design._on_given(_read(data, task), task, folds, shared_groups=shared_groups)
         train = as_dataset(data, task)
         if test is not None:
             train = _part_of(train, "train")
@@ -47,7 +54,9 @@ class Design:
         targets = targets_of(train, task)
         if test is None:
             tested = train
-            parts = make_folds(replace(train, task=targets.task), folds=folds, repeats=repeats, seed=seed)
+            parts = make_folds(
+                replace(train, task=targets.task), folds=int(folds), repeats=repeats, seed=seed
+            )
         else:
             if not isinstance(test, Dataset | tuple):
                 test = read_to_score(test, train.feature_names, task=targets.task)
@@ -60,6 +69,24 @@ class Design:
             parts, notes = checked_folds(train, tested, parts, shared_groups=shared_groups)
         units, grouped_by = _units(tested, parts)
         return Design(train, targets, tested, truth, parts, units, grouped_by, notes)
+
+    @staticmethod
+    def _on_given(data: Dataset, task: str | None, folds: Any, *, shared_groups: bool) -> "Design":
+        if data.split is not None:
+            warn(f"{data.name} has a split of its own, which the given folds replace.")
+        parts, notes = given_folds(data, folds)
+        used = np.unique(np.concatenate([part for fold in parts for part in (fold.train, fold.test)]))
+        if n_unused := len(data.bags) - len(used):
+            notes = [*notes, f"Neither trained nor tested on in any fold: {counted(n_unused, 'bag')}."]
+            data = replace(data, ids=ids_of(data)).subset(used)
+        parts = [
+            fold._replace(train=used.searchsorted(fold.train), test=used.searchsorted(fold.test))
+            for fold in parts
+        ]
+        targets = targets_of(data, task)
+        parts, leaks = checked_folds(data, data, parts, shared_groups=shared_groups)
+        truth = _truth(data, targets, data)
+        return Design(data, targets, data, truth, parts, *_units(data, parts), [*notes, *leaks])
 
     @property
     def training_targets(self) -> Targets:
@@ -75,9 +102,13 @@ class Design:
 
 
 def as_dataset(data: Any, task: str | None = None) -> Dataset:
+    return usable_part(_read(data, task))
+
+
+def _read(data: Any, task: str | None) -> Dataset:
     if isinstance(data, tuple) and len(data) == 2:
         data = Dataset(*data)
-    return usable_part(data if isinstance(data, Dataset) else read(data, task=task))
+    return data if isinstance(data, Dataset) else read(data, task=task)
 
 
 def _part_of(data: Dataset, part: str) -> Dataset:

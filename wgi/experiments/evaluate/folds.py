@@ -63,15 +63,14 @@ def checked_folds(
     They index `train` and `tested`. Each test part stays whole, and its copies leave the training part.
     A group on both sides is an error, unless `shared_groups`.
     """
-    notes = []
-    checked = []
-    for fold in folds:
-        notes.append(check_groups(train, fold.train, tested, fold.test, shared_groups=shared_groups))
-        kept = without_copies(train, fold.train, tested, fold.test)
-        if len(kept) < len(fold.train):
-            notes.append(copies_note(len(fold.train) - len(kept)))
-        checked.append(fold._replace(train=kept))
-    return checked, [note for note in dict.fromkeys(notes) if note]
+    splits = [(fold.train, fold.test) for fold in folds]
+    shared = check_groups(train, tested, splits, shared_groups=shared_groups)
+    notes = [shared] if shared else []
+    checked = [fold._replace(train=without_copies(train, fold.train, tested, fold.test)) for fold in folds]
+    n_copies = [len(fold.train) - len(kept.train) for fold, kept in zip(folds, checked, strict=True)]
+    if any(n_copies):
+        notes.append(copies_note(*n_copies))
+    return checked, notes
 
 
 def cross_validation_folds(

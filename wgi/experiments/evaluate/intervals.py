@@ -24,7 +24,7 @@ def paired_interval(
     resolution: float = 0.0,
     largest: float = 1.0,
     *,
-    repeats: int = 1,
+    repeats: float = 1,
     n_groups: float = np.inf,
 ) -> Interval:
     """The mean of paired differences, and its interval, cut at the `largest` that there can be.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from wgi.core.types import Floats
 from wgi.experiments.evaluate.intervals import (
     Interval,
     balanced_terms_by_fold,
@@ -116,20 +117,40 @@ class Comparison(Versioned):
             return np.nan, np.nan, np.nan
         own = self.predictions[self.predictions["method"] == method]
         base = self.predictions[self.predictions["method"] == baseline]
-        first = own[own["repeat"] == 0]
-        groups = first["group"].to_numpy() if "group" in first else np.arange(len(first))
         largest = np.inf if self.task == "regression" else 1.0
         if len(ours) == 1:
-            terms = terms_by_bag(self.task, metric, own) - terms_by_bag(self.task, metric, base)
-            is_by_class = self.task == "classification" and metric != "accuracy"
-            strata = own["label"].to_numpy(str) if is_by_class else np.zeros(len(own))
-            return split_interval(terms, groups, strata, largest)
+            return self._jackknife(metric, self._terms(metric, own, base), own, largest)
         differences = self._by_fold(method, metric).to_numpy() - self._by_fold(baseline, metric).to_numpy()
-        return paired_interval(
+        first = own[own["repeat"] == 0]
+        unit = "group" if "group" in first else "bag"
+        mean, low, high = paired_interval(
             differences[~np.isnan(differences)],
             ours["n_test"].sum() / ours["n_train"].sum(),
             1 / ours["n_test"].mean() if self.task == "classification" else 0.0,
             largest,
-            repeats=ours["repeat"].nunique(),
-            n_groups=len(pd.unique(groups)),
+            repeats=ours["repeat"].nunique() * _folds_each(first, "bag"),
+            n_groups=first[unit].nunique(),
         )
+        if np.isnan(low) or _folds_each(first, unit) == 1:
+            return mean, low, high
+        # Folds that test the same groups agree on them, so their spread hides the luck of those groups' draw.
+        moves = pd.Series(np.nan, own.index)
+        for (_, fold), (_, other) in zip(own.groupby("fold"), base.groupby("fold"), strict=True):
+            terms = self._terms(metric, fold, other)
+            moves[fold.index] = (terms - terms.mean()) * ours["n_test"].mean() / len(fold)
+        moves = moves.dropna()
+        _, least, most = self._jackknife(metric, mean + moves.to_numpy(), own.loc[moves.index], largest)
+        return mean, float(np.minimum(low, least)), float(np.maximum(high, most))
+
+    def _terms(self, metric: str, own: pd.DataFrame, base: pd.DataFrame) -> Floats:
+        return terms_by_bag(self.task, metric, own) - terms_by_bag(self.task, metric, base)
+
+    def _jackknife(self, metric: str, terms: Floats, own: pd.DataFrame, largest: float) -> Interval:
+        is_by_class = self.task == "classification" and metric != "accuracy"
+        strata = own["label"].to_numpy(str) if is_by_class else np.zeros(len(own))
+        return split_interval(terms, own["group" if "group" in own else "bag"].to_numpy(), strata, largest)
+
+
+def _folds_each(predictions: pd.DataFrame, unit: str) -> float:
+    """In how many folds a bag or a group is tested, on average. Only given folds make it more than 1."""
+    return float(predictions.groupby(unit)["fold"].nunique().mean())

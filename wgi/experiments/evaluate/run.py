@@ -62,7 +62,7 @@ def compare(
     *,
     test: Any = None,
     shared_groups: bool = False,
-    folds: int = 10,
+    folds: Any = 10,
     repeats: int = 1,
     seed: int = 0,
     ordered: bool = False,
@@ -94,11 +94,13 @@ def compare(
     test : like `data`, optional
         Test on this instead of on folds. Its features and labels are matched to those of `data` by name.
     shared_groups : bool, default=False
-        Go on where the data's split, or `test`, has a group on both sides, as a within-subject design or a
-        published split may. The notes then say how many. Otherwise that is an error.
-    folds : int, default=10
+        Go on where the data's split, `test` or a given fold has a group on both sides, as a within-subject
+        design or a published split may. The notes then say how many. Otherwise that is an error.
+    folds : int, splitter, list of (train, test) pairs, or path, default=10
         The number of folds. They share out evenly each class, each label (the rarest first), or each
-        target's ranks (in up to ten bins).
+        target's ranks (in up to ten bins). Or the folds themselves, which replace any split of the data's: a
+        scikit-learn splitter, which gets the labels and groups; pairs of positions or masks among all the
+        bags; or a folder of CLAM's `splits_0.csv` and so on, whose `val` parts are not used.
     repeats : int, default=1
         How often the folds are drawn.
     seed : int, default=0
@@ -169,7 +171,8 @@ def compare(
     of freedom for every four groups, a ratio set by simulation. Repeats test the same bags again, so they add
     degrees of freedom but do not divide the variance. On one split, the interval is the jackknife over whole
     test groups on the metric's linear approximation (DeLong's, for AUC), where unequal groups and rare
-    classes count for fewer degrees of freedom.
+    classes count for fewer degrees of freedom. Given folds count as so many repeats as they test a bag on
+    average. Where several test one group, the interval is at least the jackknife's over all their test bags.
 
     **Leaks.** Folds keep a group whole, and the copies of a bag together. A given test part stays whole, and
     its copies are left out of training. Its groups are matched to the training part's whatever their case,

@@ -307,7 +307,7 @@ def _side_arrays_in(archive: Archive, spare: Archive, options: Options, bags: Ba
     if options.instance_label_column is not None:
         keys["instance_labels"] = archive.require(str(options.instance_label_column))
     arrays = {name: archive.load(key) for name, key in keys.items()}
-    for key in map(str, options.carry_columns):
+    for key in [str(name) for name in options.carry_columns if f"{CARRY_MARK}{name}" not in arrays]:
         values = spare.load(spare.require(key))
         is_by_bag = values.shape[:1] == (len(bags),)
         arrays[CARRY_MARK + key] = np.repeat(values, bags.sizes, axis=0) if is_by_bag else values

@@ -183,7 +183,7 @@ class Columns:
 
 def _without_mark(name: str) -> str:
     """`numpy.savetxt` puts `# ` before a header's first name."""
-    return name.casefold().removeprefix("# ").removeprefix(FEATURE_MARK)
+    return name.casefold().removeprefix("# ").removeprefix(FEATURE_MARK).removeprefix(CARRY_MARK)
 
 
 def is_position(column: Column | None) -> bool:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from wgi.core.errors import InputError, warn
 from wgi.core.types import Array, Ints
+from wgi.datasets.carried import Carried, Runs
 from wgi.datasets.dataset import Dataset, ids_of, joined_bags, with_gaps
 from wgi.io.faults import counted, flag, listed, naming
 from wgi.io.options import TWO_TABLES_HINT, Column, Options
@@ -49,6 +50,12 @@ class LabelFile:
         rows = self._rows_with_ids(columns.bag)
         self._ids = self._ids_by_bag(rows, keys.add(rows))
         self._fields = keys.fields()
+        self._carried = {}
+        for name in options.carry_columns:
+            own = BagKeys(self._table, Columns(heading=heading, bag=columns.bag, group=heading.matches(name)))
+            own.keys[0].noun = "fold"
+            own.add(rows)
+            self._carried[str(name)] = own.fields()["groups"]
         # Reports show the roles, so they name no folder.
         self._name = os.path.basename(table.source)
         self._notes = {role: f"{title} of {self._name}" for role, title in columns.notes().items()}
@@ -121,7 +128,10 @@ class LabelFile:
                 fields["labels"] = with_gaps(values[rows[found]], found, fields["task"])
             else:
                 fields[FIELDS[role]] = taken(values, rows)
-        data = replace(data, roles=data.roles | notes, **fields)
+        carried = dict(Carried.of(data.carried).storages)
+        for name, values in self._carried.items():
+            carried[name] = Runs(taken(values, rows), np.arange(len(rows)), data.bags.sizes, step=0)
+        data = replace(data, roles=data.roles | notes, carried=Carried(carried), **fields)
         ids = {name: taken(values, rows) for name, values in self._ids.items()}
         return offer_ids(data, ids, "column {} of " + self._name, any_name=True)
 

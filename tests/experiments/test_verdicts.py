@@ -1,6 +1,7 @@
 """Intervals that count groups, and the metric that they are in."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,10 @@ from wgi.experiments.evaluate.report import verdict
 
 def test_false_verdicts_are_rare_and_real_differences_are_found():
     methods = {name: intervals.CHEAP[name] for name in ("mean", "var")}
-    null = intervals.verdicts("12 groups of 10", 0.0, 12, methods, folds=4)
+    compare = partial(intervals.comparisons, methods=methods, folds=4)
+    null = intervals.verdicts("12 groups of 10", 0.0, 12, compare)
     assert (null["better"] | null["worse"]).mean() <= 0.08
-    assert intervals.verdicts("40 groups of 4", 1.0, 2, methods, folds=6)["better"].all()
+    assert intervals.verdicts("40 groups of 4", 1.0, 2, partial(compare, folds=6))["better"].all()
 
 
 def test_one_splits_interval_is_the_t_interval_of_equal_groups_and_the_jackknifes_of_unequal_ones(rng):

@@ -195,7 +195,7 @@ def test_one_positive_instance_makes_a_positive_matlab_bag(tmp_path):
 
 def test_other_matlab_files_are_refused_with_the_reason(tmp_path):
     savemat(tmp_path / "a.mat", {"spam": [1]})
-    with pytest.raises(ValueError, match=r"a\.mat: .*neither.*'spam'"):
+    with pytest.raises(ValueError, match=r"a\.mat: .*needs an array.*'spam'"):
         wgi.read(tmp_path / "a.mat")
     (tmp_path / "a.mat").write_bytes(b"MATLAB 7.3".ljust(124) + b"\x00\x02IM")
     with pytest.raises(ValueError, match="'-v7'"):

@@ -83,9 +83,10 @@ _READ_OPTIONS: dict[str, tuple[Any, str]] = {
     ),
     "encoder": (str, "The model that made the features. It prevails over what the files state."),
     "features_first": (bool, "A folder's arrays are features by time, as librosa's are."),
+    "bag_axis": (str, "first, middle or last: the axis of a .mat file's array that has the bags (trials)."),
     "features_key": (
         str,
-        "The array of features in .h5, .npz or tensor files; an .h5ad's obsm key or layer.",
+        "The array of features in .h5, .npz, .mat or tensor files; an .h5ad's obsm key or layer.",
     ),
 }
 # Typer makes the others' flags from their names.

@@ -24,6 +24,7 @@ _REPEATABLE = ("bag_column", "label_column", "drop_columns", "carry_columns", "f
 _ANY_FORMAT = ("feature_columns", "missing_labels", "padding", "encoder")
 _INTERNAL = ("model_features", "optional", "drop_if_present", "is_ungrouped", "fold_column", "chunk_bytes")
 NO_GROUPS = "none"
+BAG_AXES = ("first", "middle", "last")
 TEXT_OPTIONS = ("header", "separator", "decimal", "encoding")
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 TWO_TABLES_HINT = (
@@ -46,6 +47,7 @@ class Options:
     encoding: str = "utf-8"
     sheet: str | int | None = None
     features_first: bool = False
+    bag_axis: str | None = None
     task: str | None = None
     instance_label_column: Column | None = None
     carry_columns: Sequence[Column] = ()
@@ -85,6 +87,8 @@ class Options:
                 raise InputError(
                     f"{flag('separator')} must be one character, 'tab' or 'space', not {self.separator!r}"
                 )
+        if self.bag_axis not in (None, *BAG_AXES):
+            raise InputError(f"{flag('bag_axis')} must be 'first', 'middle' or 'last', not {self.bag_axis!r}")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"{flag('decimal')} must be '.' or ',', not {self.decimal!r}")
         if self.header not in (None, True, False) or type(self.header) is int:

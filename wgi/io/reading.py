@@ -79,7 +79,7 @@ _FILES = {
     (".xlsx", ".xlsm"): _Format("an Excel workbook", (*COLUMN_OPTIONS, "header", "sheet"), open_excel),
     (".arff",): _Format("an ARFF file", (*COLUMN_OPTIONS, "encoding"), open_arff),
     (".ts",): _Format("a .ts file", ("encoding",), read_series),
-    (".mat",): _Format("a MATLAB file", (), lambda path, _: open_matlab(path)),
+    (".mat",): _Format("a MATLAB file", (*_ARCHIVE_OPTIONS, "bag_axis"), open_matlab),
     (".npz",): _Format("an .npz file", _ARCHIVE_OPTIONS, read_npz),
     TENSOR_SUFFIXES: _Format("a file of tensors", _ARCHIVE_OPTIONS, open_tensors),
     (".npy",): _Format("an .npy file", ("features_first",), read_npy),
@@ -112,6 +112,7 @@ def read(
     missing_labels: Sequence[str] = (),
     padding: float | str | None = None,
     encoder: str | None = None,
+    bag_axis: str | None = None,
 ) -> Dataset:
     """Read bags from a file, a folder, a DataFrame, a 3-D array or a data set's name.
 
@@ -158,7 +159,7 @@ def read(
     carry_columns : list of str or int, optional
         Columns or arrays to keep beside the features. Those named as ids, counters or clocks need no option.
     features_key : str, optional
-        The array of features in .h5, .npz and tensor files, or the `obsm` key or layer of an .h5ad file.
+        The array of features in .h5, .npz, .mat and tensor files, or an .h5ad file's `obsm` key or layer.
     feature_columns : list of str or int, optional
         Columns that are real features, although their names or values suggest otherwise.
     missing_labels : list of str, optional
@@ -168,6 +169,8 @@ def read(
         bag; the name of a mask or of lengths in a file of arrays; or `none`, if every row is an instance.
     encoder : str, optional
         The model that made the features. It prevails over what the files state.
+    bag_axis : {"first", "middle", "last"}, optional
+        The axis of a .mat file's 3-D array that has the bags, where the number of labels does not show it.
 
     Returns
     -------

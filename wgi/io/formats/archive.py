@@ -75,6 +75,17 @@ class Archive:
             raise InputError(f"it needs an array {wanted}, but has {listed(list(self.members)) or 'none'}")
         return key
 
+    def whole_key(self, options: Options) -> str | None:
+        """The key of the features, or None if there is an array of them for each of the `parts`."""
+        if named := options.features_key or self.find("instances", "X"):
+            return self.require(named)
+        return None if self.find(*TRAINING_KEYS) else self.require(*FEATURE_KEYS)
+
+    def parts(self) -> dict[str, dict[str, str]]:
+        """For each part of a split that has features, its keys by their plain names, such as `X` and `y`."""
+        names = {part: _names_in(part, self.members) for part in _PARTS}
+        return {part: keys for part, keys in names.items() if "X" in keys}
+
     def provenance(self) -> dict[str, str]:
         """The rows of `provenance`, as `write` stores it, and any text under an encoder's key."""
         stated = {}
@@ -130,12 +141,10 @@ def read_archive(members: Members, path: Path, options: Options, kind: str) -> D
     if (stated := str(archive.peek("task"))) in TASKS:
         archive.used.add("task")
         task = task or stated
-    named = options.features_key or archive.find("instances", "X")
-    if not named and archive.find(*TRAINING_KEYS):
-        data, labels, spare = _parts(archive, options)
-    else:
-        key = archive.require(named) if named else archive.require(*FEATURE_KEYS)
+    if key := archive.whole_key(options):
         data, labels, spare = _whole(archive, key, options, task)
+    else:
+        data, labels, spare = _parts(archive, options)
     data = replace(
         data, feature_names=archive.names("feature_names"), provenance=archive.provenance() or None
     )
@@ -241,8 +250,7 @@ def _names_in(part: str, keys: Collection[str]) -> dict[str, str]:
 
 def _parts(archive: Archive, options: Options) -> tuple[Dataset, Array | None, Archive]:
     """As `_whole`, for `X_train` and `y_train`, and likewise any `val` and `test` parts."""
-    names = {part: _names_in(part, archive.members) for part in _PARTS}
-    names = {part: keys for part, keys in names.items() if "X" in keys}
+    names = archive.parts()
     of_parts = {key for keys in names.values() for key in keys.values()}
     common = {key: key for key in archive.members if key not in of_parts}
     parts = {}

@@ -1,5 +1,7 @@
-"""MATLAB files in the layouts of Andrews et al. and of MIProblems (PRTools)."""
+"""MATLAB files of plain arrays, and in the layouts of Andrews et al. and of MIProblems (PRTools)."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +11,21 @@ from scipy import io, sparse
 
 from wgi.core.errors import InputError
 from wgi.core.types import Array
-from wgi.io.faults import decoding, listed
+from wgi.datasets.dataset import Dataset
+from wgi.io.faults import decoding, flag, listed
+from wgi.io.formats.archive import Archive, read_archive
+from wgi.io.options import BAG_AXES, Options
 from wgi.io.stream import require_room
 from wgi.io.tables.columns import Heading
 from wgi.io.tables.table import Table
 
 _NEGATIVE_AND_POSITIVE: list[set[Any]] = [{-1, 1}, {0, 1}, {"negative", "positive"}]
+_ALIASES = {"x": "X", "Y": "y"}
+# The first of these that a file has shows the number of bags.
+_BY_BAG = ("labels", "y", "targets", "ids", "split", "groups")
 
 
-def open_matlab(path: Path) -> Table:
+def open_matlab(path: Path, options: Options) -> Table | Dataset:
     with decoding("a MATLAB file"), path.open("rb") as file:
         if io.matlab.matfile_version(file)[0] == 2:
             raise InputError("SciPy cannot read MATLAB 7.3 files: save it again with save(..., '-v7')")
@@ -42,15 +50,93 @@ def open_matlab(path: Path) -> Table:
         notes = {"bag": "ident.milbag", "label": "nlab and lablist"}
     elif any(isinstance(value, io.matlab.MatlabOpaque) for value in variables.values()):
         raise InputError(
-            "it holds an opaque MATLAB object, which SciPy cannot read: "
-            "in MATLAB, save the arrays features, bag_ids and labels instead"
+            "it holds an opaque MATLAB object, such as a table, a categorical or a string array, which SciPy "
+            "cannot read: in MATLAB, save plain arrays instead, with cellstr for text"
         )
     else:
-        raise InputError(
-            "it has neither Andrews' features and bag_ids nor a MIProblems data set, "
-            f"but {listed(list(variables)) or 'nothing'}"
-        )
+        return _plain_arrays(variables, path, options)
+    options.allow_only(f"a MATLAB file in the {layout} layout")
     return _table(path, features, ids, labels, {"format": f"MATLAB, {layout} layout"} | notes)
+
+
+def _plain_arrays(variables: dict[str, Any], path: Path, options: Options) -> Dataset:
+    """Read as an .npz file is, once the arrays have NumPy's shapes and the bags are on the first axis."""
+    for alias, name in _ALIASES.items():
+        if alias in variables and name not in variables and alias != options.features_key:
+            variables[name] = variables.pop(alias)
+    members = {name: partial(_as_numpy, name, value) for name, value in variables.items()}
+    archive = Archive(members, path)
+    if key := archive.whole_key(options):
+        parts = [{name: name for name in members} | {"X": key}]
+    else:
+        parts = list(archive.parts().values())
+    for keys in parts:
+        members[keys["X"]] = partial(_numbers, keys["X"], variables[keys["X"]])
+    cubes = {keys["X"]: archive.load(keys["X"]) for keys in parts}
+    if options.bag_axis == "last":
+        # MATLAB drops a last axis of length 1.
+        cubes = {key: np.atleast_3d(cube) for key, cube in cubes.items()}
+    if any(cube.ndim != 3 for cube in cubes.values()):
+        return read_archive(members, path, options, "MATLAB, plain arrays")
+
+    by_bag = {keys["X"]: next((keys[name] for name in _BY_BAG if name in keys), "") for keys in parts}
+    by_bag = {key: name for key, name in by_bag.items() if name}
+    axis = _bag_axis({key: cube.shape for key, cube in cubes.items()}, by_bag, archive, options)
+    for key, cube in cubes.items():
+        members[key] = partial(np.moveaxis, cube, axis, 0)
+        if key in by_bag and len(labels := archive.load(by_bag[key])) != cube.shape[axis]:
+            members[by_bag[key]] = partial(np.transpose, labels)
+    data = read_archive(members, path, options, "MATLAB, plain arrays")
+    return replace(data, roles=data.roles | {"axes": f"the bags are on the {BAG_AXES[axis]} axis"})
+
+
+def _bag_axis(
+    shapes: dict[str, tuple[int, ...]], by_bag: dict[str, str], archive: Archive, options: Options
+) -> int:
+    """`by_bag` has, for the key of a 3-D array, that of an array with an entry a bag, such as its labels."""
+    if options.bag_axis is not None:
+        return BAG_AXES.index(options.bag_axis)
+    counts = {key: archive.load(name).shape for key, name in by_bag.items()}
+    axes = [axis for axis in range(3) if all(shapes[key][axis] in counts[key] for key in counts)]
+    if len(axes) == 1:
+        return axes[0]
+    sizes = {key: " x ".join(map(str, shape)) for key, shape in shapes.items()}
+    remedy = f"give one of {listed([BAG_AXES[axis] for axis in axes])} as {flag('bag_axis')}"
+    if not counts:
+        key = next(iter(shapes))
+        raise InputError(
+            f"{key} is {sizes[key]}, and no variable y or labels shows the axis of the bags: {remedy}"
+        )
+    found = "; ".join(f"{key} is {sizes[key]} and {by_bag[key]} has shape {counts[key]}" for key in counts)
+    if not axes:
+        raise InputError(f"no axis has an entry for each bag (trial): {found}")
+    raise InputError(f"{found}, so several axes could have the bags (trials): {remedy}")
+
+
+def _numbers(name: str, value: Any) -> Array:
+    with decoding("a MATLAB file"):
+        array = _dense(value)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} is no array of real numbers, but a cell array, a struct, text or complex")
+    return array
+
+
+def _as_numpy(name: str, value: Any) -> Array:
+    """MATLAB has no vectors or scalars, but matrices with one row or column."""
+    with decoding("a MATLAB file"):
+        array = _dense(value)
+    cells = list(array.flat) if array.dtype == object else []
+    if (
+        any(np.size(cell) > 1 or np.asarray(cell).dtype.kind not in "biufU" for cell in cells)
+        or array.dtype.names
+    ):
+        raise InputError(f"{name} must be numbers, text, or a cell array with one of those in each cell")
+    if name == "task":
+        return _vector(array).squeeze()
+    is_vector = array.ndim == 1 or (array.ndim == 2 and 1 in array.shape)
+    if is_vector:
+        return _vector(array)
+    return _vector(array).reshape(array.shape) if cells else array
 
 
 def _table(path: Path, features: Any, ids: Array, labels: Array | None, notes: dict[str, str]) -> Table:
@@ -96,9 +182,11 @@ def _vector(values: Any) -> Array:
     """A row, a column or a cell array. MATLAB pads text, and stores whole numbers as floats."""
     vector = _dense(values).ravel()
     if vector.dtype == object:
-        vector = np.array([cell.item() for cell in vector])
+        vector = np.array([cell.item() if cell.size else "" for cell in vector])
     if vector.dtype.kind == "U":
         return np.strings.strip(vector)
+    if vector.dtype.kind == "c" or not np.all(np.abs(vector) < 2.0**63):
+        return vector
     return vector.astype(np.int64) if np.all(vector % 1 == 0) else vector
 
 

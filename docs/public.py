@@ -29,6 +29,8 @@ ONLY_PRIVATE = re.compile(r"Parameters \{('_\w+'(, )?)+\} not documented")
 RETURNED = [
     "wgi.estimators.weighted.WeightedClassifier",
     "wgi.estimators.tuned_joint.TunedJointSVM",
+    "wgi.estimators.matrix.MatrixClassifier",
+    "wgi.estimators.matrix.StandardizeMatrices",
     "wgi.methods.auto.AutoClassifier",
     "wgi.methods.tuning.TunedClassifier",
     "wgi.methods.pipeline.MethodPipeline",

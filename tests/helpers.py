@@ -3,6 +3,10 @@
 import numpy as np
 
 import wgi
+from wgi.methods.catalogue import METHODS
+
+# Those that take bags of unequal sizes.
+BAG_METHODS = [name for name in METHODS if name != "matrix"]
 
 
 def random_bags(seed=0, n=12, m=3, sizes=(1, 9), n_classes=2):

@@ -7,8 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import wgi
-from helpers import generated, random_bags
-from wgi.methods.named import METHODS
+from helpers import BAG_METHODS, generated, random_bags
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -19,7 +18,7 @@ def centred(seed, n=40):
     return [(1 + label) * (bag - bag.mean(axis=0)) for bag, label in zip(bags, y, strict=True)], y
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", BAG_METHODS)
 def test_a_zero_weight_equals_leaving_out(method):
     for seed, spelling in enumerate(["sample_weight", "classify__sample_weight"]):
         bags, y = random_bags(seed, n=20, n_classes=2 + seed)
@@ -64,7 +63,7 @@ def test_weights_follow_scikit_learns_routing_too(rng):
         np.testing.assert_allclose(model.fit(bags, y, weights).decision_function(bags), expected)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", BAG_METHODS)
 def test_rounding_barely_moves_the_scores(method):
     for bags, y in (centred(0), random_bags(1, n=40)):
         model = wgi.make_method(method)
@@ -106,7 +105,7 @@ def test_robust_scaling_streams(tmp_path, rng):
     )
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", BAG_METHODS)
 def test_a_value_too_large_to_score_names_its_bag(method):
     bags, y = random_bags()
     model = wgi.make_method(method).fit(bags, y)

@@ -15,9 +15,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
 import wgi
-from helpers import generated, random_bags
+from helpers import BAG_METHODS, generated, random_bags
 from wgi.methods.model_file import CLASSES
-from wgi.methods.named import METHODS
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -34,7 +33,7 @@ def stored(tmp_path):
     return wgi.read(tmp_path / "shards")
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", BAG_METHODS)
 def test_features_are_matched_by_name_also_after_loading(method, tmp_path):
     bags, y = frames()
     wgi.save(wgi.make_method(method).fit(wgi.Bags(bags)[2:], y[2:]), tmp_path / "model")

@@ -15,12 +15,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import wgi
-from helpers import awkward_cases, generated, random_bags, spread_only
+from helpers import BAG_METHODS, awkward_cases, generated, random_bags, spread_only
 from wgi.core.targets import Targets
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier
 from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.estimators.linear import LinearRegressor
-from wgi.methods.named import METHODS
 from wgi.solvers.pooling import PoolingProblem
 
 CLASSIFIERS = ["least-squares", "fisher", "perceptron", "svm", "logistic"]
@@ -28,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.mark.parametrize("case", awkward_cases())
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", BAG_METHODS)
 def test_every_method_fits_awkward_data(method, case):
     bags, y = awkward_cases()[case]
     predicted = wgi.make_method(method).fit(bags, y).predict(bags)
@@ -71,7 +70,7 @@ def test_position_terms_follow_the_formula():
     np.testing.assert_allclose(found[:, 1:], np.cos(np.pi * np.outer([0.5, 1.5, 2.5], [1, 2]) / 3))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", BAG_METHODS)
 def test_methods_clone_pickle_and_check_new_bags(method):
     bags, y = generated(30)
     model = clone(wgi.make_method(method)).fit(bags, y)
@@ -80,7 +79,7 @@ def test_methods_clone_pickle_and_check_new_bags(method):
         model.predict(np.ones((2, 3, 5)))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", BAG_METHODS)
 def test_a_dozen_easy_bags_are_enough(method):
     data = wgi.datasets.make_bags(24, n_features=2, bag_size=5, informative_share=1.0, separation=6.0)
     model = wgi.make_method(method).fit(data.bags[:12], data.labels[:12])
@@ -352,7 +351,7 @@ def test_a_target_false_positive_rate_holds_on_new_bags():
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", BAG_METHODS)
 def test_shares_and_bias_add_up_to_the_score(method, n_classes):
     bags, y = generated(45, n_classes=n_classes, bag_size=(1, 12))
     model = wgi.make_method(method, ordered=True, **({"n_heads": 2} if method in ("lda", "softmax") else {}))

@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsClassifier
 
 import wgi
-from helpers import generated
+from helpers import BAG_METHODS, generated
 from wgi.estimators.inspection import class_scores, task_of
-from wgi.methods.named import METHODS
 
 STORED = Path(__file__).parents[1] / "models"
 
@@ -27,7 +26,7 @@ def rewritten(source, target, change):
 @pytest.mark.parametrize(
     ("method", "params"),
     [
-        *((method, {"ordered": True}) for method in METHODS),
+        *((method, {"ordered": True}) for method in BAG_METHODS),
         *(("lda", {"classifier": kind}) for kind in ("least-squares", "fisher", "perceptron", "svm")),
         (
             "joint",
@@ -60,7 +59,7 @@ def test_a_loaded_model_predicts_identically(method, params, tmp_path):
     [
         (v, name)
         for v in (1, 2)
-        for name in (*METHODS, "biased")
+        for name in (*BAG_METHODS, "biased")
         if (v, name) != (1, "lifted") and name != "weighted"
     ],
 )

@@ -15,15 +15,15 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler
 
 import wgi
-from helpers import literal_moments, random_bags
+from helpers import BAG_METHODS, literal_moments, random_bags
 from wgi.estimators.inspection import class_scores, task_of
 from wgi.estimators.kernel_ridge import KernelRidgeRegressor
-from wgi.methods.named import METHODS, method_parameters
+from wgi.methods.named import method_parameters
 from wgi.solvers import L1, GroupL1, Huber, JointProblem, Proximal, solve
 
 pytestmark = pytest.mark.filterwarnings("error")
-REGRESSORS = [name for name in METHODS if name != "lda"]
-CASES = [*((name, "multilabel") for name in METHODS), *((name, "regression") for name in REGRESSORS)]
+REGRESSORS = [name for name in BAG_METHODS if name != "lda"]
+CASES = [*((name, "multilabel") for name in BAG_METHODS), *((name, "regression") for name in REGRESSORS)]
 
 
 def sample(task, n=24, seed=0):
@@ -57,7 +57,7 @@ def test_every_method_learns_explains_and_saves_each_task(method, task, tmp_path
         np.testing.assert_array_equal(model.predict_proba(new) >= 0.5, model.predict(new))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", BAG_METHODS)
 def test_constant_labels_and_weightless_bags_change_no_other_score(method):
     bags, y = sample("multilabel", 14)
     expected = wgi.make_method(method).fit(bags[1:], y[1:]).decision_function(bags)

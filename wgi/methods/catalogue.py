@@ -94,5 +94,11 @@ METHODS = {
         Step("TunedJointSVM"),
         Step("TunedJointRegressor"),
     ),
+    "matrix": Method(
+        {"scale": Step("StandardizeMatrices")},
+        Step("MatrixClassifier"),
+        Step("MatrixRegressor"),
+        "matrix[norm=frobenius]",
+    ),
     "auto": Method(None, Step("AutoClassifier"), Step("AutoRegressor")),
 }

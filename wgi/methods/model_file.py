@@ -23,10 +23,11 @@ from wgi import __version__, estimators, solvers
 from wgi.core.errors import InputError
 from wgi.core.types import Array
 from wgi.estimators.features import describe_input, input_description
-from wgi.estimators.inspection import n_outputs, takes_bags
+from wgi.estimators.inspection import final_step, n_outputs, takes_bags
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
 from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.estimators.linear import LinearRegressor
+from wgi.estimators.matrix import MatrixClassifier, MatrixRegressor, StandardizeMatrices
 from wgi.estimators.pooling import PoolingRegressor
 from wgi.estimators.tuned_joint import TunedJointRegressor, TunedJointSVM
 from wgi.estimators.voting import InstanceAveraging
@@ -162,7 +163,7 @@ def _model(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Any:
     check_is_fitted(model)
     if takes_bags(model) and hasattr(model, "predict"):
         # A missing or misshapen part should fail here, where the file can be named.
-        model.predict(np.ones((1, 1, model.n_features_in_)))
+        model.predict(np.ones((1, getattr(final_step(model), "n_rows_", 1), model.n_features_in_)))
     for kind, count in _COUNTS.items():
         names = manifest.get(f"{kind}_names")
         if names is not None and not (
@@ -185,6 +186,7 @@ _KINDS: list[Any] = [
     *(*map(type, [*LOSSES.values(), *SOLVERS.values()]), *PENALTIES.values()),
     *(TunedClassifier, TunedJointRegressor, TunedJointSVM, TunedRegressor),
     *(WeightedClassifier, WeightedRegressor),
+    *(MatrixClassifier, MatrixRegressor, StandardizeMatrices),
     *(solvers.LBFGS, solvers.VariableProjection, solvers.GaussNewton, solvers.Kronecker),
     *(solvers.AugmentedLagrangian, solvers.Continuation),
     *(Point, Record, Result, Status),

@@ -68,6 +68,9 @@ def make_method(
     `lifted`
         Solves the convex problem on lifted instances, at a validated C and ridge. `gamma`, `n_components`,
         `n_landmarks`, `loss`, `C`, `ridge` (`KernelLift`, `HalfWhiten`, `TunedJointSVM`).
+    `matrix`
+        Takes bags of one shape as matrices, which it scales by row and column, and validates a model of low
+        rank. `C`, `norm`, `tol` (`StandardizeMatrices`, `MatrixClassifier`).
 
     Parameters
     ----------

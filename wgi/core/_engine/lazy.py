@@ -8,9 +8,10 @@ from functools import partial
 
 import numpy as np
 
+from wgi.core._engine.compiled.sums import standardize
 from wgi.core._engine.segments import cached_spans
 from wgi.core._engine.sharded import ShardedArray
-from wgi.core.bags import EAGER_VALUES, Bags, LazyBags, StoredBags, unchecked_bags
+from wgi.core.bags import EAGER_VALUES, Bags, LazyBags, StoredBags, for_kernel, unchecked_bags
 from wgi.core.types import Array, Floats, Ints
 from wgi.migrations import Versioned
 
@@ -69,9 +70,12 @@ class ScaledBags(MappedBags):
 
 
 def shift_and_scale(mean: Floats, scale: Floats, block: Bags) -> Floats:
-    centred = block.instances - mean
-    centred *= 1.0 / scale
-    return centred
+    rows = for_kernel(block.instances)
+    out = np.empty(rows.shape)
+    # The kernel checks no bounds, and a stored model may be damaged.
+    shift, factor = np.broadcast_to([mean, 1.0 / scale], (2, block.n_features))
+    standardize(rows, for_kernel(shift), for_kernel(factor), out)
+    return out
 
 
 def map_instances(bags: Bags, function: Callable[[Bags], Floats], n_features: int) -> Bags:

@@ -113,3 +113,11 @@ def least_and_greatest(a: Array, offsets: Ints, out: Floats) -> None:
         for j in range(m):
             out[i, 0, j] = least[j]
             out[i, 1, j] = greatest[j]
+
+
+@kernel
+def standardize(a: Array, shift: Floats, factor: Floats, out: Floats) -> None:
+    """(a − shift) · factor, in one pass where NumPy makes two."""
+    for t in range(len(a)):
+        for j in range(a.shape[1]):
+            out[t, j] = (a[t, j] - shift[j]) * factor[j]

@@ -23,6 +23,13 @@ def test_a_sweep_prints_its_winners_and_slopes(cli, without_children):
     assert all(row["seconds_to_threshold"] == row["seconds"] and row["cpu_seconds"] >= 0 for row in rows)
 
 
+def test_a_folders_earlier_runs_complete_a_sweep(cli, tmp_path, without_children, without_pictures):
+    line = "bench synthetic[n_bags={},n_features=3] --problem lda --solver eigh --repeats 1 --out o"
+    cli(line.format(20))
+    assert cli(line.format(40) + " --x n_bags").status == 0
+    assert "| 2/2 |" in (tmp_path / "o" / "slopes.md").read_text()
+
+
 def test_a_users_own_table_is_replaced_only_by_force(cli, tmp_path, without_children, without_pictures):
     (tmp_path / "table.tex").write_text("mine")
     line = "bench synthetic --problem lda --solver eigh --repeats 1 --out ."
@@ -36,6 +43,9 @@ def test_a_users_own_table_is_replaced_only_by_force(cli, tmp_path, without_chil
         ("bench synthetic --solver mine.py:solve", "mine.py"),
         ("bench synthetic --solver alternating:magic", "no solver 'magic'"),
         ("bench synthetic --solver lagrangian --baseline mine", "baseline must be one of"),
+        ("bench synthetic --baseline mine -o o", "baseline must be one of"),
+        ("bench synthetic --x n_bags -o o", "needs problems that differ in it"),
+        ("bench synthetic --y seconds -o o", "drawn against a size"),
         ("bench synthetic --solver eigh", "add --problem lda"),
         ("bench synthetic --problem lda --solver lagrangian", "cannot solve the LDA ratio"),
         ("bench synthetic --problem lda -C 2", "has no C"),

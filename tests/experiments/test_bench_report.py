@@ -88,6 +88,17 @@ def test_no_mean_leaves_out_a_problem_that_a_solver_did_not_finish(row):
     assert "2 of 6 runs did not reach" in rankings(labelled(rows), "seconds")[0].caption
 
 
+def test_a_run_that_ends_short_of_the_threshold_wins_no_table_of_costs(row):
+    rows = [row("ours", "a", 1.0), row("peer", "a", 2.0), row("short", "a", 0.1, 0.042, "finished")]
+    rows += [row("ours", "b", 4.0), row("peer", "b", 8.0), row("short", "b", 0.4)]
+    (ranking,) = rankings(labelled(rows), "seconds", baseline="ours")
+    assert markdown_table(ranking.table).splitlines()[2:] == [
+        "| a | **1.0** | 2.0 | 0.10 | 2.0 |",
+        "| b | 4.0 | 8.0 | **0.40** | 0.10 |",
+        "| Geometric mean | **2.0** | 4.0 | 0.20 | 0.45 |",
+    ]
+
+
 def test_a_run_that_was_made_for_another_threshold_gives_only_a_bound(row):
     rows = [row("earlier", "a", 1.0, 5e-4), row("later", "a", 2.0, threshold=1e-6)]
     assert rankings(labelled(rows))[0].table.iloc[0].tolist() == ["a", ">1.0", "2.0"]

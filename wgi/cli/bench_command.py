@@ -20,7 +20,6 @@ from wgi.cli.experiment_support import (
 )
 from wgi.cli.options import Force, Json, ReadOptions, Scheduler, SharedGroups
 from wgi.cli.output import note, print_json, print_table, progress_bar, show
-from wgi.core.errors import InputError
 
 Threshold = Annotated[
     float | None,
@@ -107,10 +106,9 @@ def bench(
 ) -> None:
     """Time solvers to one accuracy. --solver, --problem, --C and --heads may be repeated."""
     from wgi.experiments.bench.data import is_generated
-    from wgi.experiments.bench.report.files import LONG_COLUMNS, check_folder
+    from wgi.experiments.bench.report.files import LONG_COLUMNS, check_folder, check_plan
 
     look = look_of(locals(), out)
-    _check_baseline(baseline, solver)
     files = [source for source in data or [] if not is_generated(source)]
     check_folder(out, options.input_files(reading, *files), force=force)
     datasets = [wgi.read(source, **reading) if source in files else source for source in data or []]
@@ -138,6 +136,7 @@ def bench(
             draw=False,
             client=scheduler,
             progress=progress,
+            check=lambda planned: check_plan(planned, out, look, baseline),
         )
     try:
         if as_json:
@@ -150,16 +149,6 @@ def bench(
         # A closed or full standard output must not cost the folder.
         if out is not None:
             draw(out, look, threshold=rows["threshold"].iloc[0], baseline=baseline, force=force)
-
-
-def _check_baseline(baseline: str | None, solvers: list[str] | None) -> None:
-    """Fail now, instead of after the race."""
-    from wgi.experiments.bench.entrants import entrants
-
-    if baseline is not None and solvers:
-        names = [name for given in solvers for name, _ in entrants(given)]
-        if baseline not in names:
-            raise InputError(f"the baseline must be one of the solvers: {', '.join(names)}")
 
 
 def _print_tables(measured: Any, look: Any, baseline: str | None) -> None:

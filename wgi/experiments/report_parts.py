@@ -49,6 +49,15 @@ class Look:
     table: Sequence[str] = ()
 
     @property
+    def sizes(self) -> list[str]:
+        return [x for x in self.x if x in SIZES]
+
+    @property
+    def costs(self) -> list[str]:
+        """What is drawn against the `sizes`."""
+        return [y for y in self.y if y in COSTS] or ["seconds_to_threshold", "peak_mb"]
+
+    @property
     def needs_files(self) -> bool:
         """False if it asks only for tables and slopes, which a terminal can show."""
         curves = set(self.x) - set(SIZES) or set(self.y) - set(COSTS)
@@ -65,6 +74,8 @@ class Look:
         for option, given, known in (("x", self.x, (*PROGRESS, *SIZES)), ("table", self.table, QUANTITIES)):
             if unknown := set(given) - set(known):
                 raise InputError(f"{option} must be one of {', '.join(known)}, not {min(unknown)!r}")
+        if not self.sizes and (costs := set(self.y) & set(COSTS)):
+            raise InputError(f"--y {min(costs)} is drawn against a size: add --x {' or --x '.join(SIZES)}")
         if self._changes_the_setting:
             from wgi.plots.theme import as_label
 

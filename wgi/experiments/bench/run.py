@@ -1,6 +1,6 @@
 """Racing solvers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
@@ -50,6 +50,7 @@ def benchmark(
     draw: bool = True,
     client: Any = None,
     progress: Progress | None = None,
+    check: Callable[[pd.DataFrame], None] | None = None,
 ) -> pd.DataFrame:
     """Time solvers to one accuracy on every data set, problem, C, rank and seed, as `wgi bench` does.
 
@@ -123,6 +124,8 @@ def benchmark(
         A cluster to run on, or its scheduler's address.
     progress : callable, optional
         Called with the numbers of finished runs and of all runs.
+    check : callable, optional
+        Called before the first run with their rows, which have no figures yet. It may raise to stop the race.
 
     Returns
     -------
@@ -176,6 +179,8 @@ def benchmark(
             raise type(error)(f"{title}: {error}") from None
     if not jobs:
         raise InputError("there is nothing to run: one of the lists, such as the solvers or seeds, is empty")
+    if check is not None:
+        check(pd.DataFrame([job.row for job in jobs.values()]))
 
     rows = run_jobs(list(jobs.values()), None if out is None else Path(out), rerun, client, progress)
     if out is not None and draw:

@@ -12,7 +12,7 @@ import pandas as pd
 from wgi.core.errors import InputError, warn
 from wgi.experiments.bench.reference import REFERENCES
 from wgi.experiments.bench.report.grid import Panel, draw_grid
-from wgi.experiments.bench.report.ranking import HEADLINE, Ranking, rankings
+from wgi.experiments.bench.report.ranking import HEADLINE, Ranking, rankings, require_baseline
 from wgi.experiments.bench.report.rows import fields, labelled, problem_title, varying
 from wgi.experiments.bench.report.run_table import (
     held_out_metrics,
@@ -20,9 +20,9 @@ from wgi.experiments.bench.report.run_table import (
     run_table_latex,
     run_table_note,
 )
-from wgi.experiments.bench.report.sweeps import costs_shown, slope_table, sweeps
-from wgi.experiments.report_parts import COSTS, PROGRESS, SIZES, Look, write_tables
-from wgi.experiments.row_store import BENCH_ROWS, Row
+from wgi.experiments.bench.report.sweeps import require_sweeps, slope_table, sweeps
+from wgi.experiments.report_parts import COSTS, PROGRESS, Look, write_tables
+from wgi.experiments.row_store import BENCH_ROWS, Row, finished_rows
 from wgi.experiments.tables import csv_table, latex_text, markdown_table, paper_table
 from wgi.io.files import AnyPath
 from wgi.io.outputs import check_report_folder
@@ -51,11 +51,20 @@ def check_folder(folder: AnyPath | None, inputs: Iterable[object], *, force: boo
         check_report_folder(folder, _FILES, BENCH_ROWS, inputs, force=force)
 
 
+def check_plan(planned: pd.DataFrame, folder: Path | None, look: Look, baseline: str | None) -> None:
+    """Fail now, instead of after the race. The folder's earlier runs may complete a sweep."""
+    require_baseline(planned, baseline)
+    stored = [] if folder is None else finished_rows(folder / BENCH_ROWS)
+    rows = [*planned.to_dict("records"), *(row for row in stored if row.get("fresh"))]
+    require_sweeps(pd.DataFrame(rows), look)
+
+
 def draw_bench(
     stored: list[Row], folder: Path, look: Look, threshold: float | None, baseline: str | None
 ) -> None:
     rows = labelled(stored, threshold)
     _check_curves(rows, look)
+    require_sweeps(rows, look)
     figures = rows.drop(columns=[*LONG_COLUMNS, "feasible", "posed", "raced_to"])
     flat = pd.json_normalize(figures.to_dict("records"))
     (folder / "runs.csv").write_text(csv_table(flat), encoding="utf-8")
@@ -76,20 +85,17 @@ def draw_bench(
     across = [x for x in look.x if x in PROGRESS] or ["seconds"]
     for x, y in product(across, [y for y in look.y if y not in COSTS] or ["suboptimality"]):
         _draw_curves(rows, folder, look, x, y)
-    for x, y in product([x for x in look.x if x in SIZES], costs_shown(look)):
+    for x, y in product(look.sizes, look.costs):
         _draw_scaling(rows, folder, look, x, y)
     _draw_profiles(rows, folder, look)
 
 
 def _check_curves(rows: pd.DataFrame, look: Look) -> None:
     known = dict.fromkeys(["suboptimality", "gap", *(name for own in rows["metrics"] for name in own)])
-    has_size = any(x in SIZES for x in look.x)
     for name in look.y:
-        if name in COSTS and not has_size:
-            raise InputError(f"--y {name} is drawn against a size: add --x {' or --x '.join(SIZES)}")
         if name not in known and name not in COSTS:
             hint = ". For holdout, race with --holdout" if name == "holdout" else ""
-            choices = ", ".join([*known, *COSTS] if has_size else known)
+            choices = ", ".join([*known, *COSTS] if look.sizes else known)
             raise InputError(f"no run recorded {name!r}: --y takes {choices}{hint}")
 
 

@@ -30,11 +30,19 @@ _SMALLEST = 1e-9
 
 @dataclass(frozen=True)
 class _Figure:
-    """A figure that is known to lie from `low` to `high`, and what to show if that says nothing."""
+    """A figure that is known to lie from `low` to `high`, and what to show if that says nothing.
+
+    One that `is_short` is the cost of a run that ended short of the threshold. It is shown, but beats none.
+    """
 
     low: float
     high: float
     otherwise: str = MISSING
+    is_short: bool = False
+
+    @property
+    def as_rival(self) -> "_Figure":
+        return _NO_FIGURE if self.is_short else self
 
     @property
     def is_exact(self) -> bool:
@@ -46,6 +54,9 @@ class _Figure:
         if 0 < self.low < inf:
             return f">{significant(self.low, digits)}"
         return f"<{significant(self.high, digits)}" if 0 < self.high < inf else self.otherwise
+
+
+_NO_FIGURE = _Figure(inf, inf)
 
 
 @dataclass(frozen=True)
@@ -61,9 +72,13 @@ class Ranking:
 def rankings(rows: pd.DataFrame, quantity: str = HEADLINE, baseline: str | None = None) -> list[Ranking]:
     """A table for each group of problems that the same solvers ran, from rows that are `labelled`."""
     rows = rows[rows["fresh"]]
+    require_baseline(rows, baseline)
+    return [_ranking(runs, quantity, baseline) for runs in fields(rows)]
+
+
+def require_baseline(rows: pd.DataFrame, baseline: str | None) -> None:
     if baseline is not None and baseline not in set(rows["solver"]):
         raise InputError(f"the baseline must be one of the solvers: {', '.join(rows['solver'].unique())}")
-    return [_ranking(runs, quantity, baseline) for runs in fields(rows)]
 
 
 def _ranking(rows: pd.DataFrame, quantity: str, baseline: str | None) -> Ranking:
@@ -116,7 +131,9 @@ def _figure(runs: pd.DataFrame, quantity: str) -> _Figure:
     values = runs[quantity].where(runs["feasible"]).fillna(inf)
     if quantity != HEADLINE:
         is_cut = (runs["status"] == Status.TIME_LIMIT) & (quantity not in ("objective", "peak_mb"))
-        return _Figure(values.median(), values.mask(is_cut, inf).median())
+        high = values.mask(is_cut, inf).median()
+        has_missed = quantity != "objective" and runs[HEADLINE].fillna(inf).median() == inf
+        return _Figure(values.median(), high, is_short=has_missed and high < inf)
     spent = np.minimum(runs["seconds"], runs["time_limit"])
     is_stopped = runs["status"].isin(_LIMITS) | (runs["raced_to"] > runs["threshold"])
     at_least = values.mask(is_stopped & (values == inf), spent)
@@ -134,34 +151,38 @@ def _figure(runs: pd.DataFrame, quantity: str) -> _Figure:
 
 def _marked(figures: list[_Figure], digits: int = _DIGITS, maximize: bool = False) -> list[str]:
     """Their texts, with the best in bold, and also any that reads the same."""
-    exact = [figure.low for figure in figures if figure.is_exact]
     texts = [figure.text(digits) for figure in figures]
+    rivals = [figure.as_rival for figure in figures]
+    exact = [rival.low for rival in rivals if rival.is_exact]
     # A solver that was stopped early may yet be the best.
-    is_open = min(figure.low for figure in figures) < min(exact, default=inf)
-    if is_open or not exact or len(figures) == 1:
+    if not exact or len(figures) == 1 or min(rival.low for rival in rivals) < min(exact):
         return texts
     winner = significant(max(exact) if maximize else min(exact), digits)
-    return [Bold(text) if text == winner else text for text in texts]
+    return [
+        Bold(text) if rival.text(digits) == winner else text
+        for text, rival in zip(texts, rivals, strict=True)
+    ]
 
 
 def _lead(figures: list[_Figure], baseline: int) -> _Figure:
     """The best of the other figures over the one at that position."""
-    own = figures[baseline]
-    others = figures[:baseline] + figures[baseline + 1 :]
+    others = [figure.as_rival for figure in figures]
+    own = others.pop(baseline)
     low = min(figure.low for figure in others)
     high = min(figure.high for figure in others)
     if inf in (own.low, low):
-        return _Figure(inf, inf)
+        return _NO_FIGURE
     return _Figure(low / max(own.high, _SMALLEST), high / max(own.low, _SMALLEST))
 
 
 def _mean(figures: list[_Figure]) -> _Figure:
     """A bound if any figure is one, and nothing if any is missing: no problem is left out of a mean."""
     if any(figure.low == inf for figure in figures):
-        return _Figure(inf, inf)
+        return _NO_FIGURE
     lows = [figure.low for figure in figures]
     highs = [figure.high for figure in figures]
-    return _Figure(_geometric_mean(lows), _geometric_mean(highs))
+    is_short = any(figure.is_short for figure in figures)
+    return _Figure(_geometric_mean(lows), _geometric_mean(highs), is_short=is_short)
 
 
 def _geometric_mean(values: list[float]) -> float:
@@ -187,7 +208,9 @@ def _caption(rows: pd.DataFrame, quantity: str, keys: list[str], cells: list[str
         sentences.append("A limit stopped the runs marked >.")
     n_short = rows[HEADLINE].isna().sum()
     if n_short and quantity not in (HEADLINE, "objective"):
-        sentences.append(f"The work is unequal: {n_short} of {len(rows)} runs did not reach the threshold.")
+        sentences.append(
+            f"The work is unequal: {n_short} of {len(rows)} runs did not reach the threshold, and cannot win."
+        )
     if "+" in signs:
         sentences.append("A percentage is how far away a solver ended.")
     return " ".join(sentences)

@@ -6,10 +6,8 @@ import pandas as pd
 
 from wgi.core.errors import InputError
 from wgi.experiments.bench.report.rows import problem_parts
-from wgi.experiments.report_parts import COSTS, SIZES, Look
+from wgi.experiments.report_parts import Look
 from wgi.experiments.tables import number
-
-_USUAL_COSTS = ("seconds_to_threshold", "peak_mb")
 
 _SLOPE_TITLES = {
     "seconds_to_threshold": "time",
@@ -19,14 +17,18 @@ _SLOPE_TITLES = {
 }
 
 
+def require_sweeps(rows: pd.DataFrame, look: Look) -> None:
+    for x in look.sizes:
+        if rows.loc[rows["fresh"], x].astype(float).nunique() < 2:
+            hint = f'race on "synthetic[{x}=[10,100]]", or on several sets'
+            if x == "C":
+                hint = "give -C several times"
+            raise InputError(f"--x {x} needs problems that differ in it: {hint}")
+
+
 def sweeps(rows: pd.DataFrame, x: str) -> list[tuple[str, pd.DataFrame]]:
     """The `labelled` rows in groups that differ only in `x`, each with what tells it from the others."""
     rows = rows[rows["fresh"] & rows[x].notna()]
-    if rows[x].nunique() < 2:
-        hint = (
-            "give -C several times" if x == "C" else f'race on "synthetic[{x}=[10,100]]", or on several sets'
-        )
-        raise InputError(f"--x {x} needs problems that differ in it: {hint}")
     parts = pd.DataFrame([problem_parts(run) for _, run in rows.iterrows()], index=rows.index)
     if x == "C":
         parts["C"] = ""
@@ -45,13 +47,9 @@ def _without_option(name: str, x: str) -> str:
     return shorter.replace(",]", "]").replace("[]", "") if count else ""
 
 
-def costs_shown(look: Look) -> list[str]:
-    return [name for name in look.y if name in COSTS] or list(_USUAL_COSTS)
-
-
 def slope_table(rows: pd.DataFrame, look: Look) -> pd.DataFrame:
     """For each sweep and solver, each cost's p in a fit of cost = constant · size^p. Empty with no sweep."""
-    sizes = [x for x in look.x if x in SIZES]
+    sizes = [x for x in look.sizes if rows[x].nunique() > 1]
     if not sizes:
         return pd.DataFrame()
     from wgi.plots.races import fitted_slope, medians_by_size
@@ -61,7 +59,7 @@ def slope_table(rows: pd.DataFrame, look: Look) -> pd.DataFrame:
         for title, runs in sweeps(rows, x):
             for solver, own in runs.groupby("solver", sort=False):
                 line = {"problem": title, "solver": solver, "by": x}
-                for cost in costs_shown(look):
+                for cost in look.costs:
                     slope = fitted_slope(medians_by_size(own, x, cost))
                     line[f"slope of {_SLOPE_TITLES.get(cost, cost)}"] = number(slope, "z.2f")
                 n_reached = len(medians_by_size(own, x, "seconds_to_threshold"))

@@ -123,10 +123,3 @@ def test_without_certify_there_is_only_the_point():
     problem = JointProblem(*generated(20), C=1e-6, n_heads=None, loss="logistic")
     result = solve(problem, lambda problem, run: run.init, certify=False)
     assert result.objective == problem.objective(*result.point) and result.lower_bound is None
-
-
-def test_without_certify_lost_precision_still_claims_nothing():
-    bags, y = generated(20)
-    with pytest.warns(SolverWarning, match="lost precision"):
-        result = solve(JointProblem([bag + 1e6 for bag in bags], y), certify=False)
-    assert not result.converged and result.lower_bound is None

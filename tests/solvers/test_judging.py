@@ -98,12 +98,12 @@ def test_overlapping_classes_have_a_certificate_in_any_units(scale, offset, rng)
         assert solve(problem, claiming(Status.INFEASIBLE)).status == Status.INFEASIBLE
 
 
-@pytest.mark.parametrize("offset", [1e5, 1e6])
-@pytest.mark.parametrize("heads", [1, None])
-def test_lost_precision_is_said_and_nothing_is_claimed(offset, heads):
-    bags, y = generated(30)
-    with pytest.warns(SolverWarning, match="lost precision: feature 0"):
-        result = solve(JointProblem([bag + offset for bag in bags], y, n_heads=heads), max_iter=20)
+@pytest.mark.parametrize("certify", [True, False])
+def test_lost_precision_is_said_and_nothing_is_claimed(certify, rng):
+    # The bias that goes with this offset keeps only one or two digits of a score.
+    problem = JointProblem.from_matrices(1e15 + rng.standard_normal((30, 3, 4)), np.arange(30) % 2)
+    with pytest.warns(SolverWarning, match="lost precision"):
+        result = solve(problem, certify=certify)
     assert not result.converged and result.lower_bound is None and result.dual is None
 
 

@@ -57,7 +57,7 @@ def test_scs_agrees_with_a_tight_lagrangian():
 
 def test_scs_is_not_believed_against_its_own_gap(rng):
     y = np.arange(24) % 2
-    bags = [1e-6 * (rng.normal(size=(6, 3)) + 1.2 * label * np.eye(3)[0]) for label in y]
+    bags = [[1e-6, 1, 1] * (rng.normal(size=(6, 3)) + 1.2 * label * np.eye(3)[0]) for label in y]
     with pytest.warns(SolverWarning):
         result = solve(JointProblem(bags, y, 1e6, None), "nuclear:scs", max_iter=2000)
     assert result.gap > 0.01 and not result.converged

@@ -18,6 +18,7 @@ from wgi.solvers.multistart import Multistart
 from wgi.solvers.nuclear import Nuclear
 from wgi.solvers.path import follow_path, path_values, solve_path
 from wgi.solvers.penalties import L1, GroupL1, Penalty
+from wgi.solvers.presolve import Presolved
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.proximal import Proximal
 from wgi.solvers.ratio import RatioResult, solve_ratio
@@ -47,6 +48,7 @@ __all__ = [
     "Nuclear",
     "Penalty",
     "Point",
+    "Presolved",
     "Proximal",
     "RatioResult",
     "RatioRun",

@@ -98,6 +98,13 @@ class Alternating(Algorithm):
         return {"fixed": Support(("covariates", "ridge", "anchor", "nonnegative"), ("hinge",))}
 
     @property
+    def invariances(self) -> tuple[str, ...]:
+        if not isinstance(self.init, str):
+            return ()
+        # Centring changes no step. A new unit may change the start, which the reference method must keep.
+        return ("offset", "units") if self.qp in ("native", "libsvm") else ("offset",)
+
+    @property
     def proves_partial_optimum(self) -> bool:
         return not self.proximal
 

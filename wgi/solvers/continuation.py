@@ -19,6 +19,7 @@ from wgi.solvers._smooth.rounds import Rounds
 from wgi.solvers._smooth.spectra import is_wide, spectrum_near
 from wgi.solvers._smooth.start import Origin
 from wgi.solvers.lagrangian import Lagrangian
+from wgi.solvers.presolve import INVARIANCES
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, UnsupportedProblemError
 from wgi.solvers.run import Run
@@ -143,6 +144,7 @@ class Continuation(Algorithm):
     name: ClassVar[str] = "continuation"
     default_tol: ClassVar[float] = 1e-2
     supports: ClassVar[dict[Rank, Support]] = {"free": Support(("covariates", "ridge"), ("gradient",))}
+    invariances = INVARIANCES
 
     def __post_init__(self) -> None:
         check_number("cutoff", self.cutoff, allow_zero=True)

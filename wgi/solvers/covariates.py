@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -56,6 +57,11 @@ class Covariates:
             return coefficients.T @ self.values
         centred = (_in_blocks(coefficients).mT @ self._blocks).sum(axis=0)
         return centred + np.outer(np.einsum("il->l", coefficients), self.mean)
+
+    @cached_property
+    def reductions(self) -> dict[Any, Any]:
+        """What `presolve` has made of them."""
+        return {}
 
     @cached_property
     def _blocks(self) -> Array:

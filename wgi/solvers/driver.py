@@ -85,8 +85,10 @@ def solve(
     in neither block then gains three times `tol`, or 3e-5 if that is more. An alternation with a `proximal`
     term is checked likewise.
 
-    Ā holds raw moments. If a feature lies some 50,000 deviations from zero, or rounding could move the
-    objective by more than `tol` and 1e-5, `solve` warns and claims neither convergence nor a bound.
+    wgi's solvers work on centred data, in a unit near 1 and in the span of the instances, where that pays and
+    the problem's terms allow it. The result, `init` and the callback are in the terms of the problem as
+    stated, which is also what your own solver gets. If rounding could move the objective by more than `tol`
+    and 1e-5, `solve` warns and claims neither convergence nor a bound.
     """
     chosen = named_solver(default_solver(problem) if solver is None else solver)
     tol = _or_default(tol, chosen, "default_tol")

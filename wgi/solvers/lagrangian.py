@@ -21,6 +21,7 @@ from wgi.solvers._smooth.smoothing import AugmentedLagrangian
 from wgi.solvers._smooth.spectra import bound_near
 from wgi.solvers._smooth.start import Start, start_of
 from wgi.solvers.alternating import Alternating
+from wgi.solvers.presolve import INVARIANCES
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, Status, relative_gap
 from wgi.solvers.run import Run
@@ -106,6 +107,12 @@ class Lagrangian(Algorithm):
         check_number("forcing", self.forcing)
         check_number("screening", self.screening, allow_zero=True)
         check_count("patience", self.patience)
+
+    @property
+    def invariances(self) -> tuple[str, ...]:
+        # A user's part may know something of the problem as stated.
+        parts = filter(None, map(_given, (self.inner, self.preconditioner, self.smoothing)))
+        return INVARIANCES if all(type(part).__module__.startswith("wgi.") for part in parts) else ()
 
     def is_usual_for(self, problem: JointProblem) -> bool:
         return problem.n_heads is None or not problem.is_hinge

@@ -27,6 +27,7 @@ from wgi.solvers._smooth.rounds import FIXED_RANK_SMOOTHING, Iterate, Rounds
 from wgi.solvers._smooth.start import Origin
 from wgi.solvers.alternating import Alternating
 from wgi.solvers.lagrangian import Lagrangian
+from wgi.solvers.presolve import INVARIANCES
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Status
 from wgi.solvers.run import Run
@@ -90,6 +91,7 @@ class Multistart(Algorithm):
     default_tol: ClassVar[float] = Alternating.default_tol
     default_max_iter: ClassVar[int] = Alternating.default_max_iter
     supports: ClassVar[dict[Rank, Support]] = {"fixed": Support(TERMS)}
+    invariances = INVARIANCES
     proves_partial_optimum = True
     solves_free_rank = True
 

@@ -21,6 +21,7 @@ from wgi.solvers._common.settings import MATRIX_TERMS
 from wgi.solvers._qp.cvxpy_backend import check_installed, check_size, run_cvxpy
 from wgi.solvers.cvxpy_steps import loss_terms, matrix_terms, solved_point
 from wgi.solvers.duality import Spectrum
+from wgi.solvers.presolve import INVARIANCES
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Status, relative_gap
 from wgi.solvers.run import Run
@@ -68,6 +69,7 @@ class Nuclear(Algorithm):
     }
     # A solver's multipliers are rougher than its point, so the gap that they prove overstates its error.
     trusted_gap: ClassVar[float] = 1e-2
+    invariances = INVARIANCES
 
     @property
     def name(self) -> str:
@@ -105,7 +107,7 @@ class Nuclear(Algorithm):
             # Recording counts one iteration itself.
             run.n_iter += (program.whole.solver_stats.num_iters or 1) - 1
             run.record(*point, alpha=program.margins.dual_value)
-            objective = run.history[-1].objective
+            objective = problem.objective(*point)
             rank = (problem.violation(*point) > FEASIBILITY_TOL, objective)
             if rank <= least:
                 best = point

@@ -1,6 +1,6 @@
 """The joint problem, and its objective, gradient and constraints at a point.
 
-Its data and settings are in `statement.py`, and its dual is in `duality.py`.
+Its data and settings are in `statement.py`, its dual is in `duality.py`, and `presolve.py` restates it.
 """
 
 from __future__ import annotations
@@ -26,16 +26,16 @@ from wgi.solvers._common.settings import (
 from wgi.solvers._common.unseen import with_stand_ins
 from wgi.solvers._products.sources import BagSource, MatrixSource
 from wgi.solvers.covariates import Covariates
-from wgi.solvers.duality import Duality
 from wgi.solvers.losses import Loss, named_loss, weighted_sum
 from wgi.solvers.penalties import Terms, constraint_violation, penalty_value
+from wgi.solvers.presolve import Presolvable
 from wgi.solvers.result import InvalidPointError, Point, UnsupportedProblemError
 
 FEASIBILITY_TOL = 1e-6
 
 
 @final
-class JointProblem(Duality):
+class JointProblem(Presolvable):
     r"""The joint problem: a low-rank linear model of bags' moments, or of any matrices.
 
     .. math:: \min_{w, r, b} \ \tfrac12 \|w\|^2 + \tfrac12 \|r\|^2 + \tfrac{\text{ridge}}{2} \|W\|^2
@@ -493,7 +493,8 @@ class JointProblem(Duality):
         if not self.is_plain:
             extra = [term for term in self.terms if term in FACTOR_TERMS + MATRIX_TERMS]
             raise UnsupportedProblemError(f"the critical C needs a problem without {' or '.join(extra)}")
-        return find_critical_C(self)
+        presolved = self.presolved()
+        return find_critical_C(presolved.problem) / presolved.unit
 
 
 def _least_weights(bags: Bags, r: Floats) -> Floats:

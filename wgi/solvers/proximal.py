@@ -20,6 +20,7 @@ from wgi.solvers._common.algorithm import Algorithm, Rank, Support, register
 from wgi.solvers._smooth.proximal_steps import ProximalSteps
 from wgi.solvers._smooth.rank_zero import with_best_bias
 from wgi.solvers.alternating import Alternating, alternate
+from wgi.solvers.presolve import INVARIANCES
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
 from wgi.solvers.run import Run
@@ -46,6 +47,7 @@ class Proximal(Algorithm):
         "fixed": Support(("ridge", "anchor", "penalty"), ("gradient",), ("value", "prox")),
         "free": Support(("ridge",), ("gradient", "conjugate")),
     }
+    invariances = INVARIANCES
     proves_partial_optimum = True
 
     def is_usual_for(self, problem: JointProblem) -> bool:

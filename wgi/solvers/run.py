@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
+import math
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from wgi.core.types import Floats
 from wgi.solvers._common.infeasibility import is_proved_infeasible
 from wgi.solvers._common.progress import Callback, Progress
 from wgi.solvers.duality import Spectrum
+from wgi.solvers.presolve import INVARIANCES, Presolved
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import Point, Row, relative_gap
 
@@ -80,6 +82,7 @@ class Run(Progress):
         self._dual: Floats | None = None
         self._is_infeasible: bool | None = None
         self._listener = listener
+        self._presolves: list[Presolved[JointProblem]] = []
         super().__init__(tol, max_iter, rng, time_limit, callback)
 
     @property
@@ -165,12 +168,60 @@ class Run(Progress):
                 alpha = problem.multipliers(problem.scores(*point))
             self.certify(alpha)
             objective = problem.objective(*point)
-            shown = Point(*map(np.copy, point)) if self._callback else point
-            self._log(shown, Row(self.n_iter + 1, seconds, objective, self._bound), metrics)
+            unit = self._unit
+            bound = None if self._bound is None else self._bound / unit
+            shown = Point(*map(np.copy, self._as_stated(point))) if self._callback else point
+            self._log(shown, Row(self.n_iter + 1, seconds, objective / unit, bound), metrics)
             is_certified = self.gap(objective) <= self.tol and problem.violation(*point) <= FEASIBILITY_TOL
         if self._listener is not None:
-            self._listener(point, self.dual)
+            self._listener(self._as_stated(point), None if self._dual is None else self._dual / unit)
         return self._should_stop(is_certified, advance)
+
+    @contextmanager
+    def presolved(self, invariances: Collection[str] = INVARIANCES) -> Iterator[Presolved[JointProblem]]:
+        """A context in which `problem`, `init`, the bounds and what `record` takes are in easier terms.
+
+        The history and the callback stay in the stated ones, in which the solver must also return its point.
+
+        Parameters
+        ----------
+        invariances : collection of str, optional
+            As for `JointProblem.presolved`.
+
+        Yields
+        ------
+        Presolved
+            Its `problem` is the one to solve, and its `restored` gives the point to return.
+        """
+        presolved = self._problem.presolved(invariances)
+        if presolved.problem is presolved.stated:
+            yield presolved
+            return
+        init = self.init
+        self.init = presolved.reduced(init) if self.warm else presolved.problem.initial_point()
+        self._presolves.append(presolved)
+        self._move_to(presolved.problem, presolved.unit)
+        try:
+            yield presolved
+        finally:
+            self._move_to(presolved.stated, 1 / presolved.unit)
+            self._presolves.pop()
+            self.init = init
+
+    def _move_to(self, problem: JointProblem, factor: float) -> None:
+        self._problem = problem
+        if self._bound is not None and self._dual is not None:
+            self._bound *= factor
+            self._dual = self._dual * factor
+
+    @property
+    def _unit(self) -> float:
+        return math.prod((presolved.unit for presolved in self._presolves), start=1.0)
+
+    def _as_stated(self, point: Point) -> Point:
+        for presolved in reversed(self._presolves):
+            point = presolved.restored(point)
+        return point
 
     def certify(self, alpha: ArrayLike | None) -> None:
         """Keep the lower bound that some multipliers prove, if it is the best so far. The clock stops.

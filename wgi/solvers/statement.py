@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from wgi.core.augmented_moments import augmented_moments
 from wgi.core.bags import Bags
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
@@ -22,7 +21,6 @@ from wgi.solvers._common.settings import (
 )
 from wgi.solvers._common.unseen import checked_entry_weights
 from wgi.solvers._products import Products
-from wgi.solvers._products.sources import MatrixSource
 from wgi.solvers.covariates import Covariates
 from wgi.solvers.losses import Hinge, Loss
 from wgi.solvers.penalties import Terms
@@ -96,7 +94,7 @@ class Statement(Versioned):
     @property
     def has_bags(self) -> bool:
         """False for a problem that `from_matrices` made."""
-        return not isinstance(self._source, MatrixSource)
+        return self._source.n_constants > 0
 
     @property
     def bags(self) -> Bags:
@@ -108,7 +106,7 @@ class Statement(Versioned):
     @property
     def matrices(self) -> Floats:
         """The matrices Ā, of shape (n_bags, n_features, n_features + 1). Those of bags are not kept."""
-        return augmented_moments(self.bags) if self.has_bags else self._source.matrices
+        return self._source.matrices
 
     @property
     def covariates(self) -> Floats | None:

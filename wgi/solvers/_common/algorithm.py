@@ -36,7 +36,8 @@ class Algorithm:
     """A solver that declares what it `supports`, and so refuses other problems with a remedy.
 
     A subclass has a `name`, which is `family` or `family:back_end`, its `supports`, and `minimize` for a
-    finite C. A hard margin is then approached by raising C.
+    finite C. A hard margin is then approached by raising C. With `invariances`, `minimize` gets the problem
+    presolved.
     """
 
     default_tol: ClassVar[float] = 1e-4
@@ -45,6 +46,20 @@ class Algorithm:
     trusted_gap: ClassVar[float] = 0.0
     # Whether at a fixed rank it also solves the free problem, whose bound is the tightest.
     solves_free_rank: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        # A subclass may know something of the problem as stated, so it must declare its own.
+        if "invariances" not in vars(cls):
+            cls.invariances = vars(Algorithm)["invariances"]  # type: ignore[method-assign]
+
+    @property
+    def invariances(self) -> tuple[str, ...]:
+        """Which of `offset`, `units` and `span` may be taken out of the problem that `minimize` gets.
+
+        It and the `Run` are then in the new terms, and what is recorded and returned is mapped back. There
+        are none by default, and they are not inherited.
+        """
+        return ()
 
     @property
     def name(self) -> str:
@@ -191,13 +206,19 @@ class Algorithm:
             Any problem.
         """
         self.check_supported(problem)
-        self.check_size(problem)
+        self.check_size(problem.presolved(self.invariances).problem)
 
     def __call__(self, problem: JointProblem, run: Run) -> Point:
-        self.check(problem)
-        if problem.is_hard_margin:
-            return approach_hard_margin(self.minimize, problem, run)
-        return self.minimize(problem, run)
+        self.check_supported(problem)
+        with run.presolved(self.invariances) as presolved:
+            # A race gives the solver a twin of the run's problem.
+            own = presolved if problem is presolved.stated else problem.presolved(self.invariances)
+            self.check_size(own.problem)
+            if problem.is_hard_margin:
+                point = approach_hard_margin(self.minimize, own.problem, run)
+            else:
+                point = self.minimize(own.problem, run)
+        return point if own.problem is problem else own.restored(own.problem.checked_point(point))
 
 
 SOLVERS: dict[str, Algorithm] = {}

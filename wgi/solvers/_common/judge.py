@@ -1,18 +1,20 @@
 """Judging a solver's answer. Its status is a claim, and stands only where it can be checked."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wgi.core._engine.limits import TooLargeError
 from wgi.core.errors import InputError
+from wgi.core.types import Floats
 from wgi.solvers._common.algorithm import SOLVERS, is_registered, preferred
 from wgi.solvers._common.blocks import STEP_ACCURACY
 from wgi.solvers._common.factors import zero_heads
 from wgi.solvers._common.hard_margin import ample_cost
 from wgi.solvers._common.progress import limit_reached
 from wgi.solvers.duality import EPSILON
+from wgi.solvers.presolve import Presolved
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
 from wgi.solvers.result import REMEDIES, Point, Result, Status
 from wgi.solvers.run import Run
@@ -28,8 +30,6 @@ _ZERO_GAP = 2e-3
 _NO_SIGNAL = "The matrices are uncorrelated with the targets."
 # Numeric targets of a greater spread are a likely cause of slow convergence.
 _LARGE_SPREAD = 100
-# Below this share of a feature's mean square, its variance keeps only about six digits in Ā.
-_LEAST_VARIANCE_SHARE = 5e-10
 
 
 def judge(
@@ -39,37 +39,29 @@ def judge(
     problem = run.problem
     seconds = run.seconds
     cpu_seconds = run.cpu_seconds
-    objective = np.nan
-    violation = np.nan
-    if all(np.isfinite(part).all() for part in point):
-        with np.errstate(over="ignore", invalid="ignore"):
-            objective = problem.objective(*point)
-            violation = problem.violation(*point)
-    if certify and problem.loss.has("gradient") and np.isfinite(objective) and run.gap(objective) > tol:
-        # A smooth loss has multipliers at every point, whether or not the solver gave any.
-        run.certify(problem.multipliers(problem.scores(*point)))
-    gap = run.gap(objective)
-    status = _status(point, run, objective, violation, tol, solver)
+    # Whatever the solver worked on, its point is scored on centred data, which lose no digits to an offset.
+    with run.presolved({"offset", *getattr(solver, "invariances", ())}) as presolved:
+        verdict = _verdict(point, presolved, run, tol, solver, certify)
+    status = verdict.status
+    gap = run.gap(verdict.objective)
     warning = _remedy(problem, status, name)
-
-    has_claim = status is Status.CONVERGED or run.lower_bound is not None
-    lost = _lost_precision(problem, point, objective, tol) if certify or has_claim else None
+    lost = verdict.lost_precision
     if lost:
         status = Status.INEXACT if warning is None else status
         warning = f"lost precision: {lost}. It claims no convergence or bound. Standardise the features."
-    elif gap < -STEP_ACCURACY and violation <= FEASIBILITY_TOL:
+    elif gap < -STEP_ACCURACY and verdict.violation <= FEASIBILITY_TOL:
         raise InputError(
             f"the conjugate of {problem.loss.name} is wrong: its bound {run.lower_bound:g} is too high"
         )
-    elif certify and status is Status.CONVERGED and _is_constant(problem, point):
-        warning = _why_constant(run, gap)
+    elif verdict.is_constant:
+        warning = _why_constant(run, gap, presolved)
 
     result = Result(
         w=point.w,
         r=point.r,
         b=point.b,
         v=point.v,
-        objective=objective,
+        objective=verdict.objective,
         lower_bound=None if lost else run.lower_bound,
         dual=None if lost else run.dual,
         status=status,
@@ -77,7 +69,7 @@ def judge(
         seconds=seconds,
         cpu_seconds=cpu_seconds,
         history=run.history,
-        violation=violation,
+        violation=verdict.violation,
         solver=name,
         _metrics=run.metrics or None,
         _of_matrices=None if problem.has_bags else True,
@@ -86,6 +78,43 @@ def judge(
         is_free_bound = getattr(solver, "solves_free_rank", False) or problem.n_heads is None
         vars(result).update(_gap_note=_TIGHTEST if is_free_bound else _LOOSE.format(_searcher()))
     return result, warning and f"{name} {warning}"
+
+
+class _Verdict(NamedTuple):
+    status: Status
+    objective: float
+    violation: float
+    lost_precision: str | None
+    is_constant: bool
+
+
+def _verdict(
+    given: Point, presolved: Presolved[JointProblem], run: Run, tol: float, solver: Any, certify: bool
+) -> _Verdict:
+    """On the `given` point of the stated problem, while `run` is that of the `presolved` one."""
+    problem = presolved.problem
+    point = given
+    objective = np.nan
+    violation = np.nan
+    if all(np.isfinite(part).all() for part in given):
+        with np.errstate(over="ignore", invalid="ignore"):
+            point = presolved.reduced(given)
+            objective = problem.objective(*point)
+            if list(map(np.shape, point)) != list(map(np.shape, given)):
+                # What lies outside the span adds to no score, but it does to the norms.
+                objective += presolved.unit * presolved.stated.regularizer(given.w, given.r, given.v)
+                objective -= problem.regularizer(point.w, point.r, point.v)
+            violation = problem.violation(*point)
+    if certify and problem.loss.has("gradient") and np.isfinite(objective) and run.gap(objective) > tol:
+        # A smooth loss has multipliers at every point, whether or not the solver gave any.
+        run.certify(problem.multipliers(problem.scores(*point)))
+    # What a solver has proved on raw data may be the work of rounding.
+    is_sound = "offset" in getattr(solver, "invariances", ()) or not presolved.is_centred
+    status = _status(point, run, objective, violation, tol, solver if is_sound else None)
+    has_claim = status is Status.CONVERGED or run.lower_bound is not None
+    lost = _lost_precision(problem, point, given.b, objective, tol) if certify or has_claim else None
+    is_constant = certify and status is Status.CONVERGED and _is_constant(problem, point)
+    return _Verdict(status, objective / presolved.unit, violation, lost, is_constant)
 
 
 def _status(point: Point, run: Run, objective: float, violation: float, tol: float, solver: Any) -> Status:
@@ -119,7 +148,7 @@ def _searcher() -> str:
     return next(name for name, solver in SOLVERS.items() if solver.solves_free_rank)
 
 
-def _why_constant(run: Run, gap: float) -> str:
+def _why_constant(run: Run, gap: float, presolved: Presolved[JointProblem]) -> str:
     """The warning for a converged w = 0, with the C at which that changes, as far as it is known."""
     problem = run.problem
     same = "so every bag gets the same score"
@@ -138,7 +167,7 @@ def _why_constant(run: Run, gap: float) -> str:
     # The multipliers that prove w = 0 still do when they grow with C, until their dual matrix has norm 1.
     remedy = "raise it"
     if problem.is_plain and problem.covariates is None and run.dual is not None:
-        norm = problem.spectrum(run.dual).values[0]
+        norm = presolved.problem.spectrum(presolved.unit * run.dual).values[0]
         if 0 < norm < 1:
             remedy += f" above {problem.C / norm:.3g} at least"
     return f"found that w = 0 is optimal, {same}. C is too small: {remedy}."
@@ -181,37 +210,26 @@ def _bears_out(problem: JointProblem, point: Point, tol: float, gap: float, solv
     )
 
 
-def _lost_precision(problem: JointProblem, point: Point, objective: float, tol: float) -> str | None:
+def _lost_precision(
+    problem: JointProblem, point: Point, stated_bias: Floats, objective: float, tol: float
+) -> str | None:
     """Why float64 cannot vouch for the objective, if it cannot."""
-    if problem.has_bags and (cause := _lost_moments(problem)):
-        return cause
     if np.isnan(objective):
         return None
     with np.errstate(over="ignore", invalid="ignore"):
-        share = _rounding_error(problem, point) / abs(objective or 1.0)
+        share = _rounding_error(problem, point, stated_bias) / abs(objective or 1.0)
     if share > max(tol, STEP_ACCURACY):
         return f"rounding alone may change the objective by {100 * min(share, 1.0):.2g}%"
     return None
 
 
-def _lost_moments(problem: JointProblem) -> str | None:
-    used = problem.costs.any(axis=1)
-    means = problem.pool(problem.first_head)[used, :, 0]
-    squares = np.square(problem.products.entry_bounds[0][used]).mean(axis=0)
-    varies = np.ptp(means, axis=0) > 1e-13 * np.sqrt(squares)
-    variances = squares - np.square(means.mean(axis=0))
-    is_lost = varies & (variances < _LEAST_VARIANCE_SHARE * squares)
-    if not is_lost.any():
-        return None
-    return f"feature {np.argmax(is_lost)} lies so far from zero that its raw moments round away its spread"
-
-
-def _rounding_error(problem: JointProblem, point: Point) -> float:
+def _rounding_error(problem: JointProblem, point: Point, stated_bias: Floats) -> float:
     """How far rounding can move the objective, which is far where the scores' terms nearly cancel."""
     w, r, b = point[:3]
+    b = np.maximum(np.abs(b), np.abs(stated_bias))
     rows, columns = problem.products.entry_bounds
     y = problem.y
-    errors = EPSILON * (np.einsum("lik,ik->il", rows @ np.abs(w), columns @ np.abs(r)) + np.abs(b))
+    errors = EPSILON * (np.einsum("lik,ik->il", rows @ np.abs(w), columns @ np.abs(r)) + b)
     if problem.covariates is not None:
         errors += EPSILON * np.abs(problem.covariates) @ np.abs(point.v).T
     if problem.is_hard_margin:

@@ -1,5 +1,6 @@
 """Where a problem's matrices come from. Problems that differ only in their settings share one source."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -33,10 +34,16 @@ class BagSource:
         self.shape = (len(bags), bags.n_features, bags.n_features + 1)
         self.first_head = unweighted_head(bags.n_features)
         self._products: Products | None = None
+        # What `presolve` has made of them.
+        self.reductions: dict[Any, Any] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Bags]]:
         """A pickle holds the data, and none of the products that were made of them."""
         return BagSource, (self.bags,)
+
+    @property
+    def matrices(self) -> Floats:
+        return augmented_moments(self.bags)
 
     def n_values(self, n_columns: int) -> int:
         """How many numbers a product reads: the stored moments' or the instances', whichever is cheaper."""
@@ -52,7 +59,7 @@ class BagSource:
         """For solvers that multiply by about `n_columns` vectors at a time."""
         if self._products is None:
             if self.n_values(n_columns) == np.prod(self.shape):
-                self._products = StoredMoments(augmented_moments(self.bags))
+                self._products = StoredMoments(self.matrices)
             else:
                 self._products = InstanceProducts(self.bags)
         return self._products
@@ -79,6 +86,7 @@ class MatrixSource:
             index, *entry = np.argwhere(bad)[0].tolist()
             raise InputError(f"entry {entry} of matrix {index} is NaN, infinite or too large to square")
         self._products = StoredMatrices(self.matrices)
+        self.reductions: dict[Any, Any] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Floats]]:
         return MatrixSource, (self.matrices,)
@@ -103,3 +111,38 @@ class MatrixSource:
 
     def scorer(self, chosen: Ints) -> Scorer:
         return self._products.scores_of(chosen, False)
+
+
+class DerivedSource:
+    """The `stated` matrices less a common one, over `unit`. `formed()` gives them as an array."""
+
+    def __init__(
+        self, stated: "Source", products: Products, formed: Callable[[], Floats], unit: float
+    ) -> None:
+        self.shape: tuple[int, ...] = stated.shape
+        self.n_constants: int = stated.n_constants
+        self.reductions: dict[Any, Any] = {}
+        self._products = products
+        self._formed = formed
+        self.first_head: Floats = stated.first_head
+        if isinstance(stated, BagSource):
+            # Centring and scaling the moments leaves each instance's weight as it is.
+            self.bags = stated.bags
+            # Large instances have means that are small beside their moments, so their head keeps its size.
+            self.first_head = self.first_head * max(unit, 1.0) ** 0.5
+
+    @property
+    def matrices(self) -> Floats:
+        return self._formed()
+
+    def n_values(self, n_columns: int) -> int:
+        return self._products.n_values
+
+    def products(self, n_columns: int) -> Products:
+        return self._products
+
+    def scorer(self, chosen: Ints) -> Scorer:
+        return self._products.scores_of(chosen, False)
+
+
+Source = BagSource | MatrixSource | DerivedSource

@@ -184,6 +184,8 @@ def _listed_ids(file: Path, encoding: str) -> dict[str, Array]:
 def _require_match(data: Dataset, listed_ids: Array, n_found: int) -> None:
     """The data may be a part of what the splits list, or the reverse. Otherwise these are other ids."""
     ids = ids_of(data)
+    if not len(listed_ids):
+        raise InputError("it lists no ids")
     if 2 * n_found <= min(len(listed_ids), len(ids)):
         raise InputError(
             f"of its {counted(len(listed_ids), 'id')}, such as {listed(listed_ids[:2].tolist())}, only "

@@ -144,6 +144,7 @@ def test_a_fold_of_minus_one_is_only_trained_on_and_a_blank_is_left_out(cli):
         (np.repeat(["train", "test"], 45), "--split-column"),
         (np.ones(90), "train part has no bag"),
         (np.repeat(FOLD / 2, 3), "0.5, which is no number of a fold"),
+        (np.repeat(["l", *FOLD[1:]], 3), "numbers of folds, but 'l' for bag 's0'"),
     ],
 )
 def test_a_column_that_is_not_of_folds_stops(cli, values, message):

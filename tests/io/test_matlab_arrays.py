@@ -84,6 +84,7 @@ def test_an_axis_in_doubt_must_be_named(read, variables, message):
         ({"X": np.array([CUBE[0], CUBE[1, :2].T[:, :1]], dtype=object), "y": [1, 2]}, {}, "cell array"),
         ({"X": LAST, "y": {"classes": Y}}, {}, "y must be numbers, text"),
         ({"features": CUBE[0], "bag_ids": Y[:4]}, {"bag_axis": "last"}, "does not apply"),
+        ({"data": LAST, "y": Y}, {}, "but has .data., .y.: name the features with --features-key"),
     ],
 )
 def test_faults_are_named(read, variables, options, message):

@@ -96,7 +96,11 @@ def column_folds(data: Dataset, name: str) -> GivenFolds:
         raise InputError(f"{quoted(name)} has {listed(names)}: that is a split, for {flag('split_column')}")
     if not names:
         raise InputError(f"{quoted(name)} puts no bag in a fold")
-    are_numbers = all(text.isdecimal() for text in names)
+    words = [text for text in names if not text.isdecimal()]
+    # A spreadsheet's error or a slip among numbers would be tested as a fold of its own.
+    if len(words) == 1 < len(names) and len(strays := ids_of(data)[values == words[0]]) == 1:
+        raise InputError(f"{quoted(name)} has numbers of folds, but {words[0]!r} for bag {quoted(strays[0])}")
+    are_numbers = not words
     folds = []
     for place, text in enumerate(names):
         train = np.flatnonzero((values != text) & ~is_blank)

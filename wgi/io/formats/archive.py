@@ -72,7 +72,9 @@ class Archive:
         key = self.find(*spellings)
         if key is None:
             wanted = " or ".join(map(repr, spellings[:3]))
-            raise InputError(f"it needs an array {wanted}, but has {listed(list(self.members)) or 'none'}")
+            held = listed(list(self.members)) or "none"
+            remedy = f": name the features with {flag('features_key')}" if spellings == FEATURE_KEYS else ""
+            raise InputError(f"it needs an array {wanted}, but has {held}{remedy}")
         return key
 
     def whole_key(self, options: Options) -> str | None:

@@ -56,19 +56,34 @@ def test_a_low_rank_is_learned_from_fewer_matrices_than_by_the_control():
     assert ours > wgi.make_method("matrix[norm=frobenius]").fit(*train).score(*test) + 0.07
 
 
-def test_both_norms_solve_their_stated_problems(rng):
+def test_a_ridge_is_kept_only_where_it_validates_better():
+    T, y = sample(150, shape=(8, 8))
+    assert wgi.make_method("matrix").fit(T, y)[-1].ridge_ == 0
+    # The trace has the W of full rank.
+    y = np.trace(T, axis1=1, axis2=2) > 0
+    last = wgi.make_method("matrix").fit(T, y)[-1]
+    least = min(last.path_, key=lambda step: step["held_out_loss"])
+    assert last.ridge_ == least["ridge"] > 0
+    assert {step["ridge"] for step in wgi.make_method("matrix", ridge=0).fit(T, y)[-1].path_} == {0}
+    with pytest.raises(ValueError, match="a ridge already"):
+        wgi.make_method("matrix", ridge=1, norm="frobenius").fit(T, y)
+
+
+@pytest.mark.parametrize("ridge", [None, 2.0])
+def test_both_norms_solve_their_stated_problems(ridge, rng):
     T, y = sample(60)
     weights = rng.uniform(1, 5, 60)
-    model = wgi.make_method("matrix", C=0.1, tol=1e-7).fit(T, y, weights)
+    model = wgi.make_method("matrix", C=0.1, ridge=ridge, tol=1e-7).fit(T, y, weights)
     X = model[0].transform(T).instances.reshape(60, -1)
     W = cp.Variable((4, 5))
     losses = cp.logistic(cp.multiply(1 - 2.0 * y, X @ cp.vec(W, order="C") + cp.Variable()))
-    cp.Problem(cp.Minimize(cp.normNuc(W) + 0.1 * weights @ losses)).solve(solver="CLARABEL")
+    penalty = cp.normNuc(W) + (ridge or 0) * cp.sum_squares(W) / 2
+    cp.Problem(cp.Minimize(penalty + 0.1 * weights @ losses)).solve(solver="CLARABEL")
     np.testing.assert_allclose(model[-1].coef_[0], W.value, atol=2e-3)
 
     control = wgi.make_method("matrix", C=0.1, tol=1e-7, norm="frobenius").fit(T, y, weights)
-    ridge = LogisticRegression(C=0.1, tol=1e-10).fit(X, y, weights)
-    np.testing.assert_allclose(control.decision_function(T), ridge.decision_function(X), atol=1e-4)
+    flat = LogisticRegression(C=0.1, tol=1e-10).fit(X, y, weights)
+    np.testing.assert_allclose(control.decision_function(T), flat.decision_function(X), atol=1e-4)
 
 
 def test_offsets_units_and_weightless_bags_change_no_score(rng):

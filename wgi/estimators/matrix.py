@@ -27,6 +27,8 @@ from wgi.solvers.losses import likelihood_loss
 
 # For each norm, how often C may double. A squared norm needs twice as many to reach as faint a direction.
 _MOST_DOUBLINGS = {"trace": 14, "frobenius": 28}
+# For standardised matrices, this ridge outweighs the trace norm in all but the faint directions of W.
+_RIDGE = 4.0
 _PATIENCE = 2
 _UNVALIDATED_DOUBLINGS = 4
 # Twice the C must lower the held-out loss by this fraction, since it costs time and rank.
@@ -137,6 +139,7 @@ def _require_size(bags: Bags, n_rows: int) -> None:
 @parameters()
 class _Matrix(ValidatedModel):
     C: float | None = None
+    ridge: float | None = None
     norm: str = "trace"
     tol: float = 1e-3
     class_weight: Any = None
@@ -147,6 +150,8 @@ class _Matrix(ValidatedModel):
     def _train(self, data: Training) -> Floats:
         if self.norm not in _MOST_DOUBLINGS:
             raise InputError(f"norm must be trace or frobenius, not {self.norm!r}")
+        if self.ridge and self.norm == "frobenius":
+            raise InputError("norm=frobenius is a ridge already: set its strength by C")
         check_number("tol", self.tol, allow_zero=True)
         T = _as_matrices(data.X)
         self.n_rows_ = T.shape[1]
@@ -160,16 +165,33 @@ class _Matrix(ValidatedModel):
     def _choose(self, validation: Validation, mean_cost: float) -> Choice:
         costs = self._costs(validation.problem) if self.C is None else [mean_cost * check_number("C", self.C)]
         self.path_: list[dict[str, float]] = []
+        chosen = self._search(validation, costs, self.ridge or 0.0, mean_cost)
+        if chosen.held_out and self.norm == "trace" and self.C is None and self.ridge is None:
+            # A ridge only adds to the penalty, so its best C is no lower.
+            higher = chosen.problem.C * 2.0 ** np.arange(_MOST_DOUBLINGS["trace"] + 1)
+            other = self._search(validation, higher.tolist(), _RIDGE, mean_cost)
+            loss_to_beat = (1 - _LEAST_GAIN) * self._calibrated_loss(chosen.held_out)
+            if other.held_out and self._calibrated_loss(other.held_out) < loss_to_beat:
+                chosen = other
+        self.C_ = chosen.problem.C / mean_cost
+        self.ridge_ = chosen.problem.ridge
+        return chosen
+
+    def _search(self, validation: Validation, costs: list[float], ridge: float, mean_cost: float) -> Choice:
+        """The best of the `costs` at one `ridge`. Those that it tries are added to `path_`."""
 
         def path(inside: JointProblem) -> Iterator[Result]:
-            return follow_path((inside.replace(C=C) for C in costs), tol=_SEARCH_TOL, certify=False)
+            problems = (inside.replace(C=C, ridge=ridge) for C in costs)
+            return follow_path(problems, tol=_SEARCH_TOL, certify=False)
 
         def recorded_loss(candidate: HeldOut) -> float:
             ranks = sorted(numerical_rank(fit.point) for fit in candidate.models)
             loss = self._calibrated_loss(candidate)
             C = costs[candidate.place] / mean_cost
-            self.path_.append({"C": C, "n_heads": ranks[len(ranks) // 2], "held_out_loss": loss})
-            report(f"C {C:.3g}: held-out loss {loss:.4g}")
+            self.path_.append(
+                {"C": C, "ridge": ridge, "n_heads": ranks[len(ranks) // 2], "held_out_loss": loss}
+            )
+            report(f"C {C:.3g}, ridge {ridge:g}: held-out loss {loss:.4g}")
             return loss
 
         best, _ = best_on_path(
@@ -180,8 +202,9 @@ class _Matrix(ValidatedModel):
             is_flat=self._is_flat,
         )
         C = costs[best.place if best else min(_UNVALIDATED_DOUBLINGS, len(costs) - 1)]
-        self.C_ = C / mean_cost
-        return Choice(validation.problem.replace(C=C), best.models[0].point if best else None, best)
+        return Choice(
+            validation.problem.replace(C=C, ridge=ridge), best.models[0].point if best else None, best
+        )
 
     def _costs(self, problem: JointProblem) -> list[float]:
         """The path of C, from where the model is all but constant."""
@@ -242,12 +265,15 @@ class MatrixClassifier(ScoringClassifier, _Matrix):
 
     It minimises ‖W‖_* + C Σᵢ ℓ(yᵢ, ⟨W, Tᵢ⟩ − b), which is convex and favours a W of low rank. Several scores'
     matrices are stacked, so they share their column patterns. C doubles from its critical value, up to which
-    W = 0, while the held-out loss falls. Scale the bags first, by `StandardizeMatrices`.
+    W = 0, while the held-out loss falls. A second path adds ½ ridge ‖W‖², which suits a W that is not of low
+    rank, and is kept if it validates better. Scale the bags first, by `StandardizeMatrices`.
 
     Parameters
     ----------
     C : float, optional
         The weight of the loss. By default it is validated.
+    ridge : float, optional
+        By default 0 or 4, whichever validates better, and 0 if `C` is given.
     norm : {"trace", "frobenius"}, default="trace"
         `frobenius` penalises ½‖W‖² instead. That is ridge on the flattened matrices, and the control.
     tol : float, default=1e-3
@@ -267,10 +293,10 @@ class MatrixClassifier(ScoringClassifier, _Matrix):
         What is added to ⟨W, T⟩.
     n_rows_ : int
         The rows that each bag must have.
-    C_ : float
-        The chosen C.
+    C_, ridge_ : float
+        The chosen setting.
     path_ : list of dict
-        Each `C` that was tried, with its `n_heads` (the median rank over the inner folds) and its
+        Each `C` and `ridge` that was tried, with its `n_heads` (the median rank over the inner folds) and its
         `held_out_loss`. It is empty where the bags are too few for a fold.
     result_ : Result
         The certified solution. With `frobenius`, the flattened W is its `v`.
@@ -280,6 +306,8 @@ class MatrixClassifier(ScoringClassifier, _Matrix):
     References
     ----------
     Tomioka and Aihara, Classifying matrices with a spectral regularization (2007).
+
+    Luo, Xie, Zhang and Li, Support matrix machines (2015).
     """
 
 

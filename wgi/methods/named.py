@@ -70,7 +70,7 @@ def make_method(
         `n_landmarks`, `loss`, `C`, `ridge` (`KernelLift`, `HalfWhiten`, `TunedJointSVM`).
     `matrix`
         Takes bags of one shape as matrices, which it scales by row and column, and validates a model of low
-        rank. `C`, `norm`, `tol` (`StandardizeMatrices`, `MatrixClassifier`).
+        rank. `C`, `ridge`, `norm`, `tol` (`StandardizeMatrices`, `MatrixClassifier`).
 
     Parameters
     ----------

@@ -241,6 +241,6 @@ def _repeats_as_weights(data: Training) -> Training:
         return data
     originals = firsts[codes.ravel()]
     kept = np.sort(firsts)
-    weights = np.bincount(originals, data.weights)[kept]
-    costs = np.bincount(originals, data.costs)[kept]
+    weights = np.bincount(originals, data.weights)[kept].astype(float)
+    costs = np.bincount(originals, data.costs)[kept].astype(float)
     return data.subset(kept)._replace(weights=weights, costs=costs)

@@ -1,6 +1,7 @@
 """Unseen targets and weights for single entries, against programs on the seen entries alone."""
 
 import pickle
+from itertools import product
 
 import cvxpy as cp
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from helpers import generated, literal_moments
 from wgi.core.errors import InputError
 from wgi.solvers import JointProblem, SolverWarning, Status, UnsupportedProblemError, solve
+from wgi.solvers.presolve import gathered
 
 LITERAL_LOSSES = {
     "squared": lambda y, f: cp.square(y - f) / 2,
@@ -84,6 +86,54 @@ def test_a_fixed_rank_that_is_full_reaches_the_same_optimum(loss, solver):
     result = solve(JointProblem.from_matrices(T, Y, loss=loss, sample_weight=S), solver, tol=1e-7)
     assert result.converged
     assert result.objective == pytest.approx(written_out(T, Y, S, loss), rel=1e-3)
+
+
+def many_tasks(loss):
+    """Each matrix is seen for one task or two, of unequal sizes. That is few enough to be gathered."""
+    rng = np.random.default_rng(0)
+    T = rng.standard_normal((150, 2, 2)) * (rng.random((150, 2, 2)) < 0.7)
+    Y = T[:, 0] @ rng.normal(1, 0.5, (2, 16)) + 0.5 * rng.standard_normal((150, 16))
+    seen = (np.arange(150)[:, None] % 16 == np.arange(16)) | (rng.random(Y.shape) < 0.02)
+    return T, np.where(seen, Y if loss == "squared" else Y > 0, np.nan), rng.uniform(0.5, 2, Y.shape)
+
+
+@pytest.mark.parametrize(
+    ("loss", "solvers"), [("squared", [None, "proximal"]), ("logistic", [None]), ("hinge", [None])]
+)
+def test_few_seen_entries_give_the_stated_problems_answer_in_any_units(loss, solvers):
+    T, Y, S = many_tasks(loss)
+    optimum = written_out(T, Y, S, loss)
+    for solver, (offset, unit) in product(solvers, [(0, 1), (1e3, 1e-9)]):
+        matrices = unit * (T + offset)
+        problem = JointProblem.from_matrices(matrices, Y, 1 / unit, None, loss=loss, sample_weight=S)
+        assert gathered(problem)[0].n_bags < 20
+        result = solve(problem, solver, tol=1e-5)
+        assert result.converged
+        assert result.objective * unit == pytest.approx(optimum, rel=2e-5)
+        assert problem.objective(*result.point) == pytest.approx(result.objective)
+        assert problem.dual_bound(result.dual) == pytest.approx(result.lower_bound)
+
+
+def test_your_solver_and_a_semidefinite_program_get_the_whole_problem():
+    T, Y, _ = many_tasks("squared")
+    problem = JointProblem.from_matrices(T, Y, n_heads=None, loss="squared")
+    best = solve(problem, tol=1e-6)
+
+    def mine(given, run):
+        assert given is problem
+        return best.point
+
+    for solver in (mine, "nuclear:clarabel"):
+        assert solve(problem, solver).objective == pytest.approx(best.objective, rel=1e-4)
+
+
+def test_a_matrix_of_low_rank_is_completed():
+    rng = np.random.default_rng(0)
+    M = rng.standard_normal((60, 2)) @ rng.standard_normal((2, 50))
+    rows = np.eye(60)[:, None]
+    Y = np.where(rng.random(M.shape) < 0.35, M, np.nan)
+    result = solve(JointProblem.from_matrices(rows, Y, C=3, n_heads=None, loss="squared"))
+    assert result.converged and np.abs(result.decision_function(rows) - M).mean() < 0.1 * np.abs(M).mean()
 
 
 def test_bags_take_unseen_labels_too():

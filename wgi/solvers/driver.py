@@ -11,6 +11,7 @@ from wgi.solvers._common.algorithm import SOLVERS, Algorithm, default_solver, so
 from wgi.solvers._common.judge import judge
 from wgi.solvers._common.progress import Callback
 from wgi.solvers._common.starts import starting_point
+from wgi.solvers.presolve import gathered
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Result, SolverWarning
 from wgi.solvers.run import Run
@@ -102,9 +103,15 @@ def solve(
         run = Run(
             problem, tol=tol, max_iter=max_iter, init=start, rng=rng, time_limit=time_limit, callback=callback
         )
+        gathering = None
+        if isinstance(chosen, Algorithm) and chosen.invariances and chosen.takes_gathered:
+            problem, gathering = gathered(problem)
+            run._move_to(problem, 1.0)
         answer = chosen(problem, run)
         point = problem.checked_point(answer.point if isinstance(answer, Result) else answer)
         result, warning = judge(point, run, tol, chosen, solver_name(chosen), certify)
+    if gathering is not None and result.dual is not None:
+        vars(result).update(dual=gathering.scattered(result.dual))
     if warning:
         warn(warning, SolverWarning)
     return result

@@ -10,6 +10,7 @@ is below the objective at every rank; Z holds any covariates. Without a ridge, t
 constraint σ ≤ 1.
 """
 
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -127,7 +128,7 @@ class Duality(Statement):
             At a smooth loss's own multipliers, it is the loss term's negative gradient in W.
         """
         require_memory(
-            (4 * self.n_scores + 6) * max(self.matrix_shape) ** 2,
+            4 * self.n_scores * prod(self.matrix_shape) + 6 * max(self.matrix_shape) ** 2,
             f"The dual problem for {self.n_features:,} features",
             "Use alternating:native, or reduce the features first with PCA.",
         )

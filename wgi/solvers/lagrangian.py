@@ -95,6 +95,7 @@ class Lagrangian(Algorithm):
         "fixed": _SUPPORT._replace(loss=("gradient or prox", "gradient or conjugate")),
     }
     proves_partial_optimum = True
+    takes_gathered = True
 
     def __post_init__(self) -> None:
         _check_part("inner", self.inner, "__call__", "a function of (subproblem, preconditioner)")

@@ -21,6 +21,7 @@ import numpy as np
 from wgi.core.errors import InputError
 from wgi.core.types import Floats
 from wgi.solvers._products import reductions
+from wgi.solvers._products.gathered import GatheredSource, Gathering
 from wgi.solvers._products.reductions import Basis, Extent, Offset, Span, Standardized
 from wgi.solvers.covariates import Covariates
 from wgi.solvers.duality import Duality
@@ -169,6 +170,25 @@ class Presolvable(Duality):
                 C=self.C * unit, ridge=self.ridge / unit, covariate_ridge=self.covariate_ridge * unit
             )
         return Presolved(self, changed, unit, span.left, span.right, standard.offset, linear)
+
+
+def gathered(problem: Problem) -> tuple[Problem, Gathering | None]:
+    """A free problem of matrices on its seen entries alone, where those are few. It has the same points."""
+    is_free = problem.n_heads is None and problem.is_plain and not problem.is_hard_margin
+    if not (is_free and problem.has_entry_weights) or problem.has_bags or problem.covariates is not None:
+        return problem, None
+    gathering = Gathering.of(problem.sample_weight > 0, problem.matrices)
+    if gathering is None:
+        return problem, None
+    changed = copy.copy(problem)
+    source = GatheredSource(problem._source, gathering)
+    vars(changed).update(
+        _source=source,
+        y=gathering.gathered(problem.y),
+        sample_weight=gathering.gathered(problem.sample_weight) * gathering.is_seen,
+        costs=gathering.gathered(problem.costs) * gathering.is_seen,
+    )
+    return changed, gathering
 
 
 def _once(make: Callable[..., Any], data: Any, *choices: bool, **hints: Any) -> Any:

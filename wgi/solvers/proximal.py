@@ -10,6 +10,7 @@ Cai, Candès and Shen, A singular value thresholding algorithm for matrix comple
 
 from dataclasses import dataclass
 from itertools import count
+from math import prod
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -49,6 +50,7 @@ class Proximal(Algorithm):
     }
     invariances = INVARIANCES
     proves_partial_optimum = True
+    takes_gathered = True
 
     def is_usual_for(self, problem: JointProblem) -> bool:
         return problem.n_heads is not None
@@ -56,7 +58,7 @@ class Proximal(Algorithm):
     def check_size(self, problem: JointProblem) -> None:
         if problem.n_heads is None:
             require_memory(
-                (12 * problem.n_scores + 6) * max(problem.matrix_shape) ** 2,
+                12 * problem.n_scores * prod(problem.matrix_shape) + 6 * max(problem.matrix_shape) ** 2,
                 f"Holding W for {problem.n_features:,} features",
                 "Use lagrangian.",
             )
@@ -95,22 +97,22 @@ class _Step(NamedTuple):
 
 
 class _CentredProblem:
-    """The problem in W, with the mean matrix subtracted, which parts the bias from W."""
+    """The problem in W, with each score's mean matrix subtracted, which parts the bias from W."""
 
     def __init__(self, problem: JointProblem) -> None:
         self.problem = problem
-        bag_costs = problem.costs.mean(axis=1)
-        shares = bag_costs / bag_costs.sum()
-        self.mean = problem.products.combine(shares[:, None])[0]
+        self.mean = problem.products.combine(problem.costs / problem.costs.sum(axis=0))
         # The bias steps as a feature of this squared size would.
-        deviations = problem.pool(problem.first_head)[:, :, 0] - self.mean @ problem.first_head
-        self.spread = float(shares @ np.square(deviations).sum(axis=1)) or 1.0
+        self.spread = _spread(problem) or 1.0
         # The inverse of a logistic loss's curvature along that feature.
-        self.first_length = 4 / (self.spread * bag_costs.sum())
+        self.first_length = 4 / (self.spread * problem.costs.mean(axis=1).sum())
 
     def iterate_of(self, point: Point) -> _Iterate:
         W = point.w @ point.r.T
-        return _Iterate(W, point.b - np.tensordot(W, self.mean), self.problem.scores(*point))
+        return _Iterate(W, point.b - self._at_mean(W), self.problem.scores(*point))
+
+    def _at_mean(self, W: Floats) -> Floats:
+        return np.einsum("lab,lab->l", W, self.mean)
 
     def step(self, start: _Iterate, length: float) -> _Step:
         """A proximal-gradient step, halved until the loss lies under its quadratic model."""
@@ -124,7 +126,7 @@ class _CentredProblem:
             w, r = _shrunk_factors(start.W - length * in_W, length, problem.ridge)
             W = w @ r.T
             b = start.b + length * self.spread * totals
-            point = Point(w, r, b + np.tensordot(W, self.mean))
+            point = Point(w, r, b + self._at_mean(W))
             scores = problem.scores(*point)
             new_loss = problem.total(problem.loss.value(problem.y, scores))
             excess = new_loss - loss - np.vdot(in_scores, scores - start.scores)
@@ -136,6 +138,19 @@ class _CentredProblem:
         # The length also grows, and fast where the model was far too cautious.
         growth = 2.0 if excess < allowed / 8 else 1.1
         return _Step(_Iterate(W, b, scores), point, new_loss + problem.regularizer(w, r), growth * length)
+
+
+def _spread(problem: JointProblem) -> float:
+    """The total variance of Āᵢ r at the first head. If scores share no matrices, random signs probe it."""
+    head = problem.first_head[:, None]
+    costs = problem.costs
+    if problem.products.is_shared:
+        pooled = problem.pool(head)[:, :, 0]
+        shares = costs.sum(axis=1) / costs.sum()
+        return float(shares @ np.square(pooled - shares @ pooled).sum(axis=1))
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (problem.n_scores, problem.n_features, 1))
+    scores = problem.products.scores(signs, head)[0]
+    return float(np.average(np.square(scores - np.average(scores, axis=0, weights=costs)), weights=costs))
 
 
 def _threshold_singular_values(problem: JointProblem, run: Run, start: Point) -> Point:

@@ -46,6 +46,8 @@ class Algorithm:
     trusted_gap: ClassVar[float] = 0.0
     # Whether at a fixed rank it also solves the free problem, whose bound is the tightest.
     solves_free_rank: ClassVar[bool] = False
+    # Whether at a free rank, with `invariances`, it can work on the seen entries of y alone.
+    takes_gathered: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         # A subclass may know something of the problem as stated, so it must declare its own.

@@ -38,6 +38,8 @@ class Products(ABC):
 
     shape: tuple[int, ...]
     n_values: int
+    # False where each score has its own matrices, so that there is no `pool`.
+    is_shared = True
 
     @property
     @abstractmethod

@@ -19,6 +19,7 @@ from wgi.core.integration import integrate
 from wgi.core.types import Floats, Ints
 from wgi.solvers._products import Products
 from wgi.solvers._products.centred import Centred, Shifted, uncentred
+from wgi.solvers._products.gathered import GatheredSource
 from wgi.solvers._products.sources import BagSource, DerivedSource, MatrixSource, Source
 from wgi.solvers._products.stored import StoredMatrices
 
@@ -147,6 +148,9 @@ def _used_features(bags: Bags) -> Ints | None:
 
 def standardized(source: Source, may_centre: bool, may_scale: bool, n_columns: int) -> Standardized | None:
     """For solvers that multiply by about `n_columns` vectors at a time."""
+    if isinstance(source, GatheredSource):
+        found = standardized(source.stated, may_centre, may_scale, n_columns)
+        return found and found._replace(source=GatheredSource(found.source, source.gathering))
     if isinstance(source, DerivedSource):
         return None
     if isinstance(source, BagSource):

@@ -11,7 +11,6 @@ import pytest
 from helpers import generated, literal_moments
 from wgi.core.errors import InputError
 from wgi.solvers import JointProblem, SolverWarning, Status, UnsupportedProblemError, solve
-from wgi.solvers.presolve import gathered
 
 LITERAL_LOSSES = {
     "squared": lambda y, f: cp.square(y - f) / 2,
@@ -106,7 +105,7 @@ def test_few_seen_entries_give_the_stated_problems_answer_in_any_units(loss, sol
     for solver, (offset, unit) in product(solvers, [(0, 1), (1e3, 1e-9)]):
         matrices = unit * (T + offset)
         problem = JointProblem.from_matrices(matrices, Y, 1 / unit, None, loss=loss, sample_weight=S)
-        assert gathered(problem)[0].n_bags < 20
+        assert problem.gathered()[0].n_bags < 20
         result = solve(problem, solver, tol=1e-5)
         assert result.converged
         assert result.objective * unit == pytest.approx(optimum, rel=2e-5)

@@ -11,7 +11,6 @@ from wgi.solvers._common.algorithm import SOLVERS, Algorithm, default_solver, so
 from wgi.solvers._common.judge import judge
 from wgi.solvers._common.progress import Callback
 from wgi.solvers._common.starts import starting_point
-from wgi.solvers.presolve import gathered
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Result, SolverWarning
 from wgi.solvers.run import Run
@@ -105,8 +104,8 @@ def solve(
         )
         gathering = None
         if isinstance(chosen, Algorithm) and chosen.invariances and chosen.takes_gathered:
-            problem, gathering = gathered(problem)
-            run._move_to(problem, 1.0)
+            gathering = run.gather()
+            problem = run.problem
         answer = chosen(problem, run)
         point = problem.checked_point(answer.point if isinstance(answer, Result) else answer)
         result, warning = judge(point, run, tol, chosen, solver_name(chosen), certify)

@@ -171,24 +171,32 @@ class Presolvable(Duality):
             )
         return Presolved(self, changed, unit, span.left, span.right, standard.offset, linear)
 
+    def gathered(self) -> tuple[Self, Gathering | None]:
+        """A free problem of matrices on its seen entries alone, if those are few. It has the same points.
 
-def gathered(problem: Problem) -> tuple[Problem, Gathering | None]:
-    """A free problem of matrices on its seen entries alone, where those are few. It has the same points."""
-    is_free = problem.n_heads is None and problem.is_plain and not problem.is_hard_margin
-    if not (is_free and problem.has_entry_weights) or problem.has_bags or problem.covariates is not None:
-        return problem, None
-    gathering = Gathering.of(problem.sample_weight > 0, problem.matrices)
-    if gathering is None:
-        return problem, None
-    changed = copy.copy(problem)
-    source = GatheredSource(problem._source, gathering)
-    vars(changed).update(
-        _source=source,
-        y=gathering.gathered(problem.y),
-        sample_weight=gathering.gathered(problem.sample_weight) * gathering.is_seen,
-        costs=gathering.gathered(problem.costs) * gathering.is_seen,
-    )
-    return changed, gathering
+        Returns
+        -------
+        problem : JointProblem
+            One with a shorter y, in which each score has its own matrices; or else this one.
+        gathering : Gathering or None
+            Its `scattered` takes the new problem's scores or multipliers to the shape of this one's y.
+        """
+        is_free = self.n_heads is None and self.is_plain and not self.is_hard_margin
+        if not (is_free and self.has_entry_weights) or self.has_bags or self.covariates is not None:
+            return self, None
+        if not self.products.is_shared:
+            return self, None
+        gathering = Gathering.of(self.sample_weight > 0, self.matrices)
+        if gathering is None:
+            return self, None
+        changed = copy.copy(self)
+        vars(changed).update(
+            _source=GatheredSource(self._source, gathering),
+            y=gathering.gathered(self.y),
+            sample_weight=gathering.gathered(self.sample_weight) * gathering.is_seen,
+            costs=gathering.gathered(self.costs) * gathering.is_seen,
+        )
+        return changed, gathering
 
 
 def _once(make: Callable[..., Any], data: Any, *choices: bool, **hints: Any) -> Any:

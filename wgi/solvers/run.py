@@ -14,6 +14,7 @@ from wgi.core._engine.limits import TooLargeError
 from wgi.core.types import Floats
 from wgi.solvers._common.infeasibility import is_proved_infeasible
 from wgi.solvers._common.progress import Callback, Progress
+from wgi.solvers._products.gathered import Gathering
 from wgi.solvers.duality import Spectrum
 from wgi.solvers.presolve import INVARIANCES, Presolved
 from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
@@ -207,6 +208,17 @@ class Run(Progress):
             self._move_to(presolved.stated, 1 / presolved.unit)
             self._presolves.pop()
             self.init = init
+
+    def gather(self) -> Gathering | None:
+        """Before any record, make `problem` that of `JointProblem.gathered`. `solve` calls this.
+
+        Returns
+        -------
+        Gathering or None
+            As that gives it.
+        """
+        self._problem, gathering = self._problem.gathered()
+        return gathering
 
     def _move_to(self, problem: JointProblem, factor: float) -> None:
         self._problem = problem

@@ -28,7 +28,6 @@ ONLY_PRIVATE = re.compile(r"Parameters \{('_\w+'(, )?)+\} not documented")
 # Not exported, but users meet them as what `make_method` and `explain` return.
 RETURNED = [
     "wgi.estimators.weighted.WeightedClassifier",
-    "wgi.estimators.tuned_joint.TunedJointSVM",
     "wgi.estimators.matrix.MatrixClassifier",
     "wgi.estimators.matrix.StandardizeMatrices",
     "wgi.methods.auto.AutoClassifier",

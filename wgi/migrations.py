@@ -85,14 +85,15 @@ _POOLING = _WEIGHED | {
     "init": "unweighted",
 }
 _TUNED = _WEIGHED | {"folds": 5, "metric": None}
-_TUNED_JOINT = _WEIGHED | {
+_WEIGHTED = _WEIGHED | {
+    "statistic": "mean",
     "C": None,
+    "max_strength": 4096.0,
     "ridge": None,
-    "path": ((2.0, 2.0), (8.0, 3.0), (32.0, 4.0)),
+    "n_moments": None,
     "loss": None,
     "tol": 0.01,
 }
-_WEIGHTED = _WEIGHED | {"statistic": "mean", "C": None, "max_strength": 4096.0, "tol": 0.01}
 
 # Model files before version 5 leave out parameters at these values, and pickles lack those that came later.
 # They are the defaults of that time, and must not follow today's.
@@ -108,6 +109,7 @@ _RELEASED_DEFAULTS: dict[str, State] = {
         "task": None,
     },
     "GaussianIntegrator": {"statistic": "mean_var", "weighting": None, "as_printed": False, "epsilon": 0.1},
+    "HalfWhiten": {"standardize": False, "n_whitened": None},
     "InstanceAveraging": {"task": None},
     "InstanceVoting": {"task": None},
     "JointRegressor": _JOINT | {"loss": "squared", "standardize_targets": False},
@@ -120,8 +122,6 @@ _RELEASED_DEFAULTS: dict[str, State] = {
     "PoolingRegressor": _POOLING,
     "Standardize": {"robust": False},
     "TunedClassifier": _TUNED,
-    "TunedJointRegressor": _TUNED_JOINT,
-    "TunedJointSVM": _TUNED_JOINT,
     "TunedRegressor": _TUNED,
     "WeightedClassifier": _WEIGHTED,
     "WeightedRegressor": _WEIGHTED,
@@ -150,6 +150,7 @@ _LATER_FITTED: dict[str, State] = {
     "AutoRegressor": {"mixing_": None, "reduce_": None},
     "BiasedClassifier": {"task_": "classification"},
     "GaussianIntegrator": {"noise_": None},
+    "HalfWhiten": {"carried_scale_": 1.0, "mean_": None, "deviation_": None},
     "InstanceVoting": {"task_": "classification"},
     "JointSVM": {"task_": "classification", "start_": None},
     "JointRegressor": {"start_": None},
@@ -219,6 +220,13 @@ def _loaded_model(state: State) -> None:
         state["feature_names_in_"] = _named("numpy:array")(state["feature_names_"], dtype=object)
 
 
+def _tuned_joint(state: State) -> None:
+    """The last step of `lifted` was a class of its own, with a path of settings and no unweighted term."""
+    state.pop("path", None)
+    if "w_" in state:
+        state.setdefault("v_", _named("numpy:zeros")(state["w_"].shape[:2]))
+
+
 _MIGRATIONS: dict[str, Callable[[State], None]] = {
     "Comparison": _comparison,
     "Dataset": _dataset,
@@ -226,6 +234,7 @@ _MIGRATIONS: dict[str, Callable[[State], None]] = {
     "JointProblem": _joint_problem,
     "MethodPipeline": _loaded_model,
     "ShardedArray": _sharded_array,
+    "_Weighted": _tuned_joint,
 }
 
 
@@ -251,6 +260,9 @@ class _Discarded:
         return super().__new__(cls)
 
 
+# For model files, which name a class without its module.
+RENAMED_CLASSES = {"TunedJointSVM": "WeightedClassifier", "TunedJointRegressor": "WeightedRegressor"}
+
 _DISCARDED = "wgi.migrations:_Discarded"
 _PRODUCTS = dict.fromkeys(["StoredMoments", "InstanceProducts", "_Packed"], _DISCARDED)
 
@@ -267,7 +279,11 @@ _MOVED: dict[str, dict[str, str]] = {
     "wgi.core.limits": {"TooLargeError": "wgi.core._engine.limits"},
     "wgi.core.moments": _PRODUCTS,
     "wgi.core.scaling": {"shift_and_scale": "wgi.core._engine.lazy"},
+    "wgi.estimators.lifts": dict.fromkeys(["HalfWhiten", "_half_whitened"], "wgi.estimators.whitening"),
     "wgi.estimators.preprocessing": {"_projected": "wgi.core._engine.lazy:project"},
+    "wgi.estimators.tuned_joint": {
+        old: f"wgi.estimators.weighted:{new}" for old, new in RENAMED_CLASSES.items()
+    },
     "wgi.estimators.weightings": dict.fromkeys(
         ["LDAWeighting", "LinearWeighting"], "wgi.estimators.integrator"
     ),

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 from scipy.linalg import fractional_matrix_power
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 
 import wgi
 from helpers import awkward_cases, generated, literal_moments, random_bags
-from wgi.solvers import JointProblem, solve
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -44,6 +45,33 @@ def test_half_whitening_is_the_literal_formula_at_a_median_distance_of_one(sizes
     assert np.median(np.linalg.norm(moments - moments.mean(axis=0), axis=(1, 2))) == pytest.approx(1)
 
 
+def test_half_whitening_can_standardise_and_can_leave_later_features_alone():
+    bags = [np.column_stack([bag, np.zeros(len(bag))]) for bag in random_bags(n=11, m=4, sizes=(1, 20))[0]]
+    plain = wgi.HalfWhiten().fit_transform(bags).instances
+    found = wgi.HalfWhiten(standardize=True).fit_transform(bags).instances
+    variances = plain.var(axis=0)
+    deviations = np.sqrt(np.maximum(variances, 0.05 * variances.mean()))
+    np.testing.assert_allclose(found, (plain - plain.mean(axis=0)) / deviations, atol=1e-9)
+
+    whiten = wgi.HalfWhiten(n_whitened=2).fit(bags)
+    leading = wgi.HalfWhiten().fit_transform([bag[:, :2] for bag in bags])
+    for bag, first, own in zip(bags, leading, whiten.transform(bags), strict=True):
+        others = bag[:, 2:] * whiten.carried_scale_ * min(len(bag), 2) ** 0.25
+        np.testing.assert_allclose(own, np.hstack([first, others]), atol=1e-9)
+
+
+def test_the_mixed_lift_has_kernel_features_then_principal_directions_then_the_features(rng):
+    bags = wgi.Bags(rng.standard_normal((10, 3, 6)) * [9, 1, 5, 1, 1, 1])
+    kernel, linear, carried = np.hsplit(
+        wgi.MixedLift(n_components=3, n_leading=5).fit_transform(bags).instances, [3, 5]
+    )
+    np.testing.assert_allclose(kernel, wgi.KernelLift(n_components=3).fit_transform(bags).instances)
+    expected = PCA(2).fit_transform(bags.instances)
+    np.testing.assert_allclose(np.abs(linear), np.abs(expected) / np.sqrt(expected.var(axis=0).sum()))
+    np.testing.assert_array_equal(carried, bags.instances)
+    assert wgi.MixedLift(n_components=3).fit_transform(bags).n_features == 3 + 6
+
+
 def test_lifts_stream_from_disk_and_save(tmp_path):
     data = wgi.datasets.make_bags(40, n_features=3)
     wgi.write(data, tmp_path / "shards")
@@ -58,7 +86,9 @@ def test_lifts_stream_from_disk_and_save(tmp_path):
     assert wgi.load(tmp_path / "model").score(data.bags, data.labels) == model.score(on_disk, data.labels)
 
 
-@pytest.mark.parametrize("lift", [wgi.KernelLift(), wgi.HalfWhiten()], ids=str)
+@pytest.mark.parametrize(
+    "lift", [wgi.KernelLift(), wgi.MixedLift(), wgi.HalfWhiten(), wgi.HalfWhiten(standardize=True)], ids=str
+)
 def test_lifts_take_wide_and_constant_bags(lift, rng):
     for bags in (rng.standard_normal((6, 2, 2000)), np.full((4, 3, 2), 7.3), np.zeros((1, 1, 1))):
         lifted = lift.fit_transform(bags).instances
@@ -78,17 +108,35 @@ def test_lifted_is_certified_on_awkward_data(case):
     assert model[-1].result_.converged and model[-1].result_.gap <= 1e-2 and model.score(bags, y) > 0.95
 
 
-def test_lifteds_bound_is_below_clarabels_optimum_of_the_problem_it_reports():
-    bags, y = generated(40, m=3)
-    model = wgi.make_method("lifted", n_components=3).fit(bags, y)
-    last = model[-1]
-    problem = JointProblem(
-        model[:-1].transform(bags), y, last.C_, None, loss="squared_hinge", ridge=last.ridge_
-    )
-    assert last.result_.lower_bound <= solve(problem, "nuclear:clarabel").objective <= last.result_.objective
-    assert {"C": last.C_, "ridge": last.ridge_}.items() <= last.path_[
-        -2 + (last.path_[-1]["C"] == last.C_)
-    ].items()
+# The moments of few bags are written in their span, and those of many are held in float32.
+@pytest.mark.parametrize("n_bags", [30, 1100])
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_lifted_is_ridge_on_the_literal_moments_and_brackets_that_optimum(task, n_bags):
+    bags, y = generated(n_bags, m=8, bag_size=3)
+    options = {"n_components": 3, "n_leading": 6, "n_whitened": 6, "n_moments": 7}
+    model = wgi.make_method("lifted", task=task, C=2, ridge=4, tol=1e-8, **options).fit(bags, y)
+    moments = literal_moments(model[:-1].transform(bags))
+    rows = np.hstack([moments[:, :7, :7].reshape(n_bags, -1) / 2, moments[:, :, -1]])
+    if task == "regression":
+        plain = Ridge(1 / 2).fit(rows, y)
+        scores = plain.predict(rows)
+        optimum = (np.square(plain.coef_).sum() / 2 + np.square(scores - y).sum()) / y.var()
+    else:
+        plain = LogisticRegression(C=2, tol=1e-10, max_iter=5000).fit(rows, y)
+        scores = plain.decision_function(rows)
+        optimum = np.square(plain.coef_).sum() / 2 + 2 * np.logaddexp(0, (1 - 2 * y) * scores).sum()
+    why = wgi.explain(model, bags)
+    np.testing.assert_allclose(why.scores[:, 0], scores, atol=2e-3)
+    np.testing.assert_allclose(np.add.reduceat(why.shares, bags.offsets[:-1]) + why.bias, why.scores)
+    result = model[-1].result_
+    assert result.converged and [result.lower_bound, result.objective] == pytest.approx([optimum] * 2)
+
+
+def test_lifted_finds_a_rare_instance_among_few_features():
+    options = {"bag_size": 100, "informative_share": 0.01, "separation": 5, "salience": 10}
+    data = wgi.datasets.make_bags(200, **options, random_state=0)
+    model = wgi.make_method("lifted").fit(data.bags[:100], data.labels[:100])
+    assert model.score(data.bags[100:], data.labels[100:]) > 0.9
 
 
 def test_lifted_separates_bags_with_equal_means_and_variances_and_is_calibrated(rng):
@@ -119,12 +167,11 @@ def test_lifted_validates_with_groups_whole(rng):
     assert leaky < 0.1 and honest > 0.5
 
 
-def test_a_given_c_or_ridge_replaces_the_paths():
+def test_lifted_takes_a_given_c_and_a_loss_that_is_not_smooth():
     bags, y = generated(24)
-    last = wgi.make_method("lifted", n_components=5, C=2, ridge=0.5, loss="hinge").fit(bags, y)[-1]
-    assert [(row["C"], row["ridge"]) for row in last.path_] == [(2, 0.5)] and last.result_.gap <= 1e-2
-    with pytest.raises(ValueError, match="pairs"):
-        wgi.make_method("lifted", path=[1, 2]).fit(bags, y)
+    model = wgi.make_method("lifted", n_components=5, C=2, ridge=0.5, loss="hinge").fit(bags, y)
+    assert [row["C"] for row in model[-1].path_] == [2] and model[-1].result_.gap <= 1e-2
+    assert model.score(bags, y) > 0.9
 
 
 def test_autos_importance_finds_the_instances_that_carry_the_label():
@@ -149,3 +196,12 @@ def test_lifts_before_a_named_method_keep_its_shares_and_name_an_overflowing_bag
     np.testing.assert_allclose(np.add.reduceat(why.shares, bags.offsets[:-1]) + why.bias, why.scores)
     with pytest.raises(ValueError, match="bag 1 has values too large"):
         model.predict([bags[0], 1e200 * bags[1]])
+
+
+def test_an_overflowing_bag_is_named_where_the_bags_are_whitened_on_demand(tmp_path):
+    bags, y = generated(20, m=3)
+    model = wgi.make_method("weighted").fit(bags, y)
+    model[0].fences_ = None
+    wgi.write(wgi.Dataset([bags[0], 1e200 * bags[1]]), tmp_path / "shards")
+    with pytest.raises(ValueError, match="bag 1 has values too large"):
+        model.predict(wgi.read(tmp_path / "shards").bags)

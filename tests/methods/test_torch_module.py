@@ -78,6 +78,8 @@ def test_the_module_gives_the_scores_for_every_task(torch, method, targets):
     "method",
     [
         *(f"weighted[statistic={name},max_strength=4]" for name in ("var", "cov", "mean_var", "mean_cov")),
+        "weighted[whiten=false,max_strength=4]",
+        "lifted[n_components=2,n_leading=4,n_whitened=4,n_moments=5]",
         "mean[classifier=svm,robust=true]",
         "joint[n_heads=2,max_features=2,ordered=true]",
     ],
@@ -85,6 +87,13 @@ def test_the_module_gives_the_scores_for_every_task(torch, method, targets):
 def test_options_are_translated(torch, method):
     model = wgi.make_method(method).fit(BAGS, DATA.labels)
     assert_same_scores(torch, model, [bag * (1 + place) for place, bag in enumerate(BAGS[:9])])
+
+
+@pytest.mark.parametrize("method", ["weighted[C=0.001,max_strength=2]", "lifted[C=1]"])
+def test_many_wide_bags_are_translated(torch, method, rng):
+    y = np.arange(1000) % 2
+    bags = (rng.standard_normal((1000, 2, 200)) * (1 + y[:, None, None])).astype(np.float32)
+    assert_same_scores(torch, wgi.make_method(method).fit(bags, y), [bags[0], bags[1, :1], bags[2]])
 
 
 def test_a_tuned_and_biased_model_from_a_file(torch, tmp_path):

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 import wgi
 from helpers import generated, literal_moments, with_task
 from wgi.estimators.inspection import class_scores
-from wgi.estimators.weighted import WeightedClassifier, WeightedRegressor, leading_whitening
+from wgi.estimators.weighted import WeightedClassifier, WeightedRegressor
 from wgi.solvers import JointProblem
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -156,7 +156,7 @@ def test_a_method_that_validates_ignores_the_scale_of_the_weights(method, rng):
     np.testing.assert_allclose(class_scores(tiny, bags), class_scores(usual, bags), atol=1e-6)
 
 
-@pytest.mark.parametrize("method", ["weighted", "lifted[path=((2,2),)]", "mean[task=regression]"])
+@pytest.mark.parametrize("method", ["weighted", "lifted[tol=1e-7]", "mean[task=regression]"])
 def test_the_chosen_cost_is_for_the_given_weights(method, rng):
     bags, y = with_levels(rng, 24, "mean", size=1)
     weights = np.full(24, 1 / 64)
@@ -166,20 +166,30 @@ def test_the_chosen_cost_is_for_the_given_weights(method, rng):
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
-def test_many_wide_bags_are_whitened_with_their_signal_and_come_back_in_the_given_units(noise, rng):
+def test_many_wide_bags_keep_their_signal_as_their_leading_directions_shrink(noise, rng):
     y = np.arange(1100) % 2
     few = rng.standard_normal((1100, 2, 20))
     few[:, :, 0] *= 1 + 3 * y[:, None]
     X = np.tile(few, 10) + noise * rng.standard_normal((1100, 2, 200))
-    bags = wgi.Standardize().fit_transform(X)
-    model = WeightedClassifier(C=0.001, max_strength=4).fit(bags[:1000], y[:1000])
-    assert model.score(bags[1000:], y[1000:]) > 0.75
-    whitened = [leading_whitening(bags[:1000]).whitened(bag) for bag in bags[:5]]
-    assert not np.allclose(whitened[0], bags[0])
-    result = model.result_
-    heads = np.tensordot(literal_moments(whitened), result.w[0] @ result.r.T)
-    expected = heads + wgi.integrate(bags[:5], "mean") @ result.v[0] - result.b
-    np.testing.assert_allclose(model.decision_function(bags[:5]), expected, atol=1e-9)
+    model = wgi.make_method("weighted", C=0.001, max_strength=4).fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) > 0.75
+    before, after = (np.linalg.svdvals(model[:count].transform(X[:1000]).instances) for count in (1, 2))
+    assert before[0] > 1.1 * before[19] and after[0] == pytest.approx(after[19], rel=1e-3)
+    assert not wgi.ShrinkLeading().fit(X[:999]).factors_.size
+
+
+def test_without_whitening_the_weights_are_linear_in_each_instance_alone():
+    data = rare(100)
+    plain, usual = (
+        wgi.make_method("weighted", whiten=whiten).fit(data.bags, data.labels) for whiten in (False, True)
+    )
+    assert list(plain.named_steps) == ["scale", "classify"] and plain[-1].strength_ > 1
+    bag = data.bags[0]
+    for model in (plain, usual):
+        whole, half = (wgi.explain(model, [part]).weights * len(part) for part in (bag, bag[:50]))
+        assert np.allclose(whole[:50], half) == (model is plain)
+    with pytest.raises(ValueError, match="epsilon belongs to a step that whiten=False leaves out"):
+        wgi.make_method("weighted", whiten=False, epsilon=0.1)
 
 
 @pytest.mark.parametrize("blank", [None, np.nan])

@@ -45,11 +45,3 @@ class Covariance(NamedTuple):
         outside = 1 / (1 + self.rest * sizes)
         inside = self.axes.T @ vectors * (1 / (1 + np.outer(self.variances, sizes)) - outside)
         return (vectors * outside + self.axes @ inside) @ rotation.T
-
-    def whitened(self, rows: Floats) -> Floats:
-        """`rows` times the symmetric matrix that shrinks every axis to about the variance of the least."""
-        # Where the instances have a low rank, the least is rounding, and nothing would be left of them.
-        mean = self.rest + (self.variances - self.rest).sum() / len(self.axes)
-        floor = max(self.variances[0], self.rest, mean / 2, np.finfo(float).tiny)
-        shrinking = np.sqrt(floor / np.maximum(self.variances, floor))
-        return rows + rows @ self.axes * (shrinking - 1) @ self.axes.T

@@ -4,11 +4,12 @@ from wgi.estimators.biased import BiasedClassifier
 from wgi.estimators.integrator import GaussianIntegrator, LDAWeighting, LinearWeighting
 from wgi.estimators.joint_svm import JointRegressor, JointSVM
 from wgi.estimators.least_squares import LeastSquaresClassifier
-from wgi.estimators.lifts import HalfWhiten, KernelLift
+from wgi.estimators.lifts import KernelLift, MixedLift
 from wgi.estimators.linear import LinearClassifier
 from wgi.estimators.pooling import PoolingClassifier
 from wgi.estimators.preprocessing import AppendPosition, PerInstance, Standardize
 from wgi.estimators.voting import InstanceVoting
+from wgi.estimators.whitening import HalfWhiten, ShrinkLeading
 
 __all__ = [
     "AppendPosition",
@@ -23,7 +24,9 @@ __all__ = [
     "LeastSquaresClassifier",
     "LinearClassifier",
     "LinearWeighting",
+    "MixedLift",
     "PerInstance",
     "PoolingClassifier",
+    "ShrinkLeading",
     "Standardize",
 ]

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from wgi.core._engine.lazy import MappedBags
 from wgi.core.bags import Bags, BagsLike
 from wgi.core.errors import InputError
 from wgi.core.integration import integrate
@@ -43,7 +44,7 @@ class JointModel(Model):
         ndarray of shape (n_instances_in_all, n_heads)
             They may be negative.
         """
-        return linear_weights(self._new_input(X), self.q_, self.c_)
+        return linear_weights(leading_features(self._new_input(X), len(self.q_)), self.q_, self.c_)
 
     def instance_contributions(self, X: BagsLike) -> Floats:
         """Compute each instance's exact share of each of its bag's scores.
@@ -58,7 +59,7 @@ class JointModel(Model):
         ndarray of shape (n_instances_in_all, n_scores)
             A bag's shares and `intercept_` add up to its scores.
         """
-        bags = self._new_input(X)
+        bags = leading_features(self._new_input(X), len(self.q_))
         return rows_by_block(
             partial(_shares, self.w_, self.q_, self.c_), bags, len(self.w_), row_an_instance=True
         )
@@ -67,6 +68,15 @@ class JointModel(Model):
         return (
             rows_by_block(partial(_totals, self.w_, self.q_, self.c_), bags, len(self.w_)) + self.intercept_
         )
+
+
+def leading_features(bags: Bags, count: int) -> Bags:
+    """The bags with their first `count` features alone, cut out on demand."""
+    return bags if count >= bags.n_features else MappedBags(bags, partial(_first_columns, count), count)
+
+
+def _first_columns(count: int, block: Bags) -> Floats:
+    return np.ascontiguousarray(block.instances[:, :count])
 
 
 def _shares(w: Floats, q: Floats, c: Floats, block: Bags) -> Floats:

@@ -4,16 +4,18 @@ They go from bags to bags, so the problem after them keeps its certificate and i
 Both are fitted on a sample, and transform large or on-disk bags block by block.
 """
 
+from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from sklearn import get_config
+from sklearn.utils.extmath import randomized_svd
 
-from wgi.core._engine.lazy import MappedBags, map_instances
+from wgi.core._engine.lazy import map_instances, project, view_of
 from wgi.core._engine.limits import require_memory
-from wgi.core._engine.sampling import rows_at, spaced_bags, spaced_places
-from wgi.core._engine.segments import equal_size_batches
+from wgi.core._engine.sampling import rows_at, spaced_places
 from wgi.core.bags import Bags
 from wgi.core.checks import check_count, check_number
 from wgi.core.eigen import leading_eigenpairs
@@ -23,16 +25,21 @@ from wgi.core.types import Array, Floats
 from wgi.estimators.base import require_moderate
 from wgi.estimators.parameters import parameters
 from wgi.estimators.preprocessing import BagTransformer, signed_axes
+from wgi.estimators.whitening import are_many_and_wide
+from wgi.migrations import former_names
 
+KERNEL_FEATURES = 48
 _SAMPLED_INSTANCES = 2048
-_FEWEST_BAGS = 8
-_SAMPLED_BAGS = 256
 _SAMPLED_VALUES = 1 << 22
 # Distances between wide instances are much alike, and a narrow kernel would see none as near.
 _GAMMA_TIMES_FEATURES = 12
 _GAMMA_RANGE = (0.05, 1.0)
 # A direction with less than this fraction of the leading one's variance is rounding.
 _LEAST_FRACTION = 1e-8
+# Instances that vary less than this are all alike, and lift to zero.
+_LEAST_VARIANCE = 1e-20
+# A direction with less than this fraction of the mean variance is not raised to equal the others.
+_LEAST_EQUALISED = 0.05
 
 
 @parameters()
@@ -74,16 +81,19 @@ class KernelLift(BagTransformer):
     """
 
     gamma: float | None = None
-    n_components: int = 48
+    n_components: int = KERNEL_FEATURES
     n_landmarks: int = 512
     random_state: int | None = 0
 
     def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
         weights, bags = without_weightless(weights, bags)
+        self._fit_kernel(bags, weights, self.n_components)
+
+    def _fit_kernel(self, bags: Bags, weights: Floats, n_components: int) -> None:
         usual = float(np.clip(_GAMMA_TIMES_FEATURES / bags.n_features, *_GAMMA_RANGE))
         gamma = check_number("gamma", usual if self.gamma is None else self.gamma)
         n_landmarks = check_count("n_landmarks", self.n_landmarks)
-        n_components = check_count("n_components", self.n_components)
+        n_components = check_count("n_components", n_components)
         n_sampled = max(_SAMPLED_INSTANCES, n_landmarks)
         require_memory(
             6.0 * min(n_sampled, bags.n_instances) * (min(n_landmarks, bags.n_instances) + bags.n_features),
@@ -106,15 +116,17 @@ class KernelLift(BagTransformer):
         )
         count = int(np.count_nonzero(variances > _LEAST_FRACTION * variances[0])) or 1
         total = variances[:count].sum()
-        # Instances that are all alike lift to zero.
-        length = np.sqrt(total) if total > 1e-20 else np.inf
+        length = np.sqrt(total) if total > _LEAST_VARIANCE else np.inf
         self.components_ = signed_axes((whitening @ directions[:, :count]).T / length)
 
     def _mapped(self, bags: Bags) -> Bags:
         if not get_config()["assume_finite"]:
             require_moderate(bags)
+        return map_instances(bags, self._kernel_map(), len(self.components_))
+
+    def _kernel_map(self) -> Callable[[Bags], Floats]:
         fitted = self.centre_, self.landmarks_, self.gamma_, self.mean_, self.components_
-        return map_instances(bags, partial(_kernel_features, *fitted), len(self.components_))
+        return partial(_kernel_features, *fitted)
 
     def _names(self, names: list[str]) -> list[str]:
         return [f"kernel{index}" for index in range(len(self.components_))]
@@ -130,7 +142,7 @@ def _drawn_instances(
     owners, places = spaced_places(bags.sizes, 1 + 2 * count // len(bags), rng)
     drawn = np.argsort(rng.exponential(size=len(owners)) * (np.bincount(owners) / weights)[owners])[:count]
     used, positions = np.unique(owners[drawn], return_inverse=True)
-    source = bags[used]
+    source = view_of(bags, np.isin(np.arange(len(bags)), used))
     rows = source.offsets[positions] + places[drawn]
     sample = rows_at(source, np.sort(rows))
     claims = weights[used][positions] / np.bincount(positions)[positions]
@@ -148,82 +160,89 @@ def _kernel_features(
 
 
 @parameters()
-class HalfWhiten(BagTransformer):
-    r"""Whiten each bag halfway by its own moments, so that repeated instances count for less.
+class MixedLift(KernelLift):
+    """Replace each instance by kernel features, and beside them its leading principal directions.
 
-    .. math:: \tilde a \mapsto s (M + \varepsilon I)^{-1/4} \tilde a, \qquad
-        \tilde a = [a; \kappa], \qquad M = \frac1\eta \sum_t \tilde a_t \tilde a_t^\top
-
-    The bag's moments become about the square root of M, in which rare instances count for more.
+    The kernel is flat far from its landmarks, so a rare instance that stands out shows only in the linear
+    directions. Each of the two parts has a mean squared norm of 1. If the instances' own features do not all
+    fit in `n_leading`, they follow as they are, for steps that take only their mean.
 
     Parameters
     ----------
-    constant : float, default=0.6
-        The constant κ, in units of the instances' root mean squared norm.
-    epsilon : float, default=1e-4
-        The ridge ε, in units of their mean squared norm.
+    gamma : float, optional
+        As for `KernelLift`.
+    n_components : int, optional
+        The most kernel features. By default 48, but none for 1,000 bags or more of 200 features or more, such
+        as an encoder's tokens. The principal directions of those are also scaled to equal variance.
+    n_landmarks : int, default=512
+        As for `KernelLift`.
+    random_state : int or None, default=0
+        Seeds the draws of instances.
+    n_leading : int, default=128
+        The most features of the two parts together.
 
     Attributes
     ----------
-    constant_ : float
-        κ in the features' units.
-    epsilon_ : float
-        ε in the square of those units.
-    scale_ : float
-        The factor s, which puts the median bag's moments at distance 1 from the mean's.
+    axes_ : ndarray of shape (n_directions, n_features)
+        The map from an instance less `centre_` to the linear part.
+    centre_, landmarks_, gamma_, mean_, components_
+        As for `KernelLift`. Without kernel features `components_` is None, and only `centre_` is set.
     """
 
-    constant: float = 0.6
-    epsilon: float = 1e-4
+    n_components: int | None = None  # type: ignore[assignment]
+    n_leading: int = 128
 
     def _fit(self, bags: Bags, y: Any, weights: Floats, groups: Array | None) -> None:
         weights, bags = without_weightless(weights, bags)
-        constant = check_number("constant", self.constant, allow_zero=True)
-        require_memory(
-            4.0 * bags.n_features**2, f"Whitening {bags.n_features:,} features", "Use KernelLift first."
-        )
-        chosen = spaced_bags(bags, _FEWEST_BAGS, _SAMPLED_BAGS, _SAMPLED_VALUES)
-        sample = bags[chosen].load()
-        masses = weights[chosen] / weights[chosen].sum()
-        require_moderate(sample)
-        starts = sample.offsets[:-1]
-        claims = np.repeat(masses / sample.sizes, sample.sizes)
-        unit = float(claims @ np.square(sample.instances).sum(axis=1)) or 1.0
-        self.constant_ = constant * np.sqrt(unit)
-        self.epsilon_ = check_number("epsilon", self.epsilon) * unit
-
-        rows = _half_whitened(self.constant_, self.epsilon_, 1.0, sample)
-        mean = (rows * claims[:, None]).T @ rows
-        own = [
-            np.square(bag @ bag.T if len(bag) < len(mean) else bag.T @ bag).sum()
-            for bag in np.split(rows, starts[1:])
-        ]
-        shared = np.add.reduceat(np.einsum("ij,ij->i", rows @ mean, rows), starts)
-        squares = (own / sample.sizes - 2 * shared) / sample.sizes + np.vdot(mean, mean)
-        # Where most bags are alike, the median is rounding, and the farthest bag sets the scale instead.
-        median = np.quantile(squares, 0.5, weights=masses, method="inverted_cdf")
-        usable = [size for size in (median, squares.max()) if size > 1e-12 * np.vdot(mean, mean)]
-        self.scale_ = float(usable[0] ** -0.25) if usable else 1.0
+        room = check_count("n_leading", self.n_leading)
+        rng = np.random.default_rng(self.random_state)
+        n_sampled = int(np.clip(_SAMPLED_VALUES // bags.n_features, 2 * room, 4 * _SAMPLED_INSTANCES))
+        sample, claims = _drawn_instances(bags, weights, n_sampled, rng)
+        self.centre_ = sample[0] + claims @ (sample - sample[0])
+        self.components_ = None  # type: ignore[assignment]
+        if self.n_components is not None or not are_many_and_wide(bags):
+            self._fit_kernel(
+                bags, weights, KERNEL_FEATURES if self.n_components is None else self.n_components
+            )
+            room = max(0, room - len(self.components_))
+        sample -= self.centre_
+        sample *= np.sqrt(claims)[:, None]
+        axes = np.eye(bags.n_features) if bags.n_features <= room else _leading_axes(sample, room, rng)
+        variances = np.square(sample @ axes.T).sum(axis=0)
+        if are_many_and_wide(bags):
+            divisors = len(axes) * np.maximum(variances, _LEAST_EQUALISED * variances.mean())
+        else:
+            divisors = np.full(len(axes), variances.sum())
+        self.axes_ = axes / np.sqrt(np.where(divisors > _LEAST_VARIANCE, divisors, np.inf))[:, None]
 
     def _mapped(self, bags: Bags) -> Bags:
-        if not isinstance(bags, MappedBags):
-            # For bags that are computed on demand, this pass would compute them twice.
+        if not get_config()["assume_finite"]:
             require_moderate(bags)
-        whiten = partial(_half_whitened, self.constant_, self.epsilon_, self.scale_)
-        return map_instances(bags, whiten, bags.n_features + 1)
+        parts: list[Callable[[Bags], Floats]] = [partial(project, self.centre_, self.axes_)]
+        if self.components_ is not None:
+            parts.insert(0, self._kernel_map())
+        if len(self.axes_) < self.n_features_in_:
+            parts.append(attrgetter("instances"))
+        return map_instances(bags, partial(_side_by_side, parts), len(self.get_feature_names_out()))
 
     def _names(self, names: list[str]) -> list[str]:
-        return [*names, "constant"]
+        kernel = [] if self.components_ is None else super()._names(names)
+        linear = [f"pca{index}" for index in range(len(self.axes_))]
+        return kernel + (linear if len(linear) < len(names) else []) + names
 
 
-def _half_whitened(constant: float, epsilon: float, scale: float, block: Bags) -> Floats:
-    out = np.empty((block.n_instances, block.n_features + 1))
-    for _, rows in equal_size_batches(block):
-        batch = np.full((*rows.shape, out.shape[1]), constant)
-        batch[:, :, :-1] = block.instances.take(rows, axis=0)
-        # X f(XᵀX) = f(XXᵀ) X, so the smaller Gram matrix serves.
-        is_small = rows.shape[1] <= out.shape[1]
-        values, vectors = np.linalg.eigh((batch @ batch.mT if is_small else batch.mT @ batch) / rows.shape[1])
-        root = vectors * (scale * (np.maximum(values, 0.0) + epsilon) ** -0.25)[:, None, :] @ vectors.mT
-        out[rows] = root @ batch if is_small else batch @ root
-    return out
+def _leading_axes(rows: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """The `count` leading right singular vectors of `rows`, with zeros for any that so few rows lack."""
+    axes = np.zeros((count, rows.shape[1]))
+    if count:
+        found = randomized_svd(rows, count, n_iter=2, random_state=int(rng.integers(2**31)))[2]
+        axes[: len(found)] = signed_axes(found)
+    return axes
+
+
+def _side_by_side(parts: list[Callable[[Bags], Floats]], block: Bags) -> Floats:
+    return np.hstack([part(block) for part in parts])
+
+
+# Earlier pickles name the half whitening here.
+__getattr__ = former_names(__name__)

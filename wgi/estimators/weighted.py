@@ -1,4 +1,4 @@
-"""The `weighted` method: the unweighted linear model, plus the heads that validation supports."""
+"""The last step of `weighted` and `lifted`: a linear model on the bags' means and second moments."""
 
 from collections.abc import Iterator
 from functools import cache, partial
@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from wgi.core._engine.lazy import map_instances
+from wgi.core._engine.limits import memory_budget
 from wgi.core._engine.progress import report, stage
 from wgi.core._engine.sampling import rows_at
 from wgi.core._engine.segments import uniform_weights
 from wgi.core.bags import Bags, BagsLike
-from wgi.core.checks import check_number
-from wgi.core.covariance import Covariance
+from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError
 from wgi.core.integration import integrate, output_length
 from wgi.core.shares import ADDITIVE_STATISTICS, instance_shares
 from wgi.core.types import Floats
-from wgi.core.weights import canonical_heads
-from wgi.estimators.base import ScoringClassifier, ScoringRegressor
+from wgi.estimators.base import ScoringClassifier, ScoringRegressor, rows_by_block
 from wgi.estimators.held_out import HeldOut, best_on_path
+from wgi.estimators.joint_model import leading_features
+from wgi.estimators.moment_ridge import MomentRows
 from wgi.estimators.parameters import parameters
 from wgi.estimators.training import Training
 from wgi.estimators.validated import Choice, FoldFit, ValidatedModel, Validation, fits_no_closer
@@ -27,12 +27,15 @@ from wgi.solvers import (
     Continuation,
     JointProblem,
     Lagrangian,
+    Loss,
     Point,
     Result,
+    Run,
     critical_point,
     follow_path,
     numerical_rank,
     rank_zero,
+    solve,
 )
 from wgi.solvers.losses import likelihood_loss
 
@@ -40,6 +43,10 @@ from wgi.solvers.losses import likelihood_loss
 _COSTS = 10 ** np.arange(-4, 3.1, 0.5)
 _COST_PATIENCE = 3
 _UNVALIDATED_COST = 0.1
+# The costs under a ridge, for moments that lie about 1 from their mean.
+_RIDGE_COSTS = 0.5 * 8.0 ** np.arange(5)
+_RIDGE_LEAST_GAIN = 0.01
+_RIDGE_SEARCH_TOL = 1e-2
 # How near the linear model comes to its optimum: for held-out scores, and for the critical strength.
 _SEARCH_TOL = 1e-5
 _FINAL_TOL = 1e-7
@@ -50,9 +57,7 @@ _FLAT_COSTS = 0.5
 _SAMPLED_INSTANCES = 4096
 # A direction with less than this fraction of the leading one's variance is rounding.
 _LEAST_VARIANCE = 1e-10
-# The nuclear norm favours directions of large variance. Fewer bags than this gain by that, and more lose.
-_WHITENED_BAGS = 1000
-_WHITENED_FEATURES = 200
+_MOST_HELD = 1 << 27
 
 
 @parameters()
@@ -60,6 +65,9 @@ class _Weighted(ValidatedModel):
     statistic: str = "mean"
     C: float | None = None
     max_strength: float = 4096.0
+    ridge: float | None = None
+    n_moments: int | None = None
+    loss: str | Loss | None = None
     tol: float = 1e-2
     class_weight: Any = None
     random_state: int | None = 0
@@ -68,22 +76,33 @@ class _Weighted(ValidatedModel):
     @stage("weighted")
     def _train(self, data: Training) -> Floats:
         self._check_parameters()
+        count = min(data.X.n_features, self.n_moments or data.X.n_features)
+        settings: dict[str, Any] = {"n_heads": None, "loss": self.loss or likelihood_loss(data.targets)}
+        if self.ridge:
+            return self._train_under_ridge(data, count, self.ridge, settings)
         output_length(data.X, self.statistic, 1, copies=4)
-        whitening = leading_whitening(data.X)
-        problem = JointProblem(
-            data.X if whitening is None else _whitened(data.X, whitening),
-            data.targets,
-            n_heads=None,
-            loss=likelihood_loss(data.targets),
-            covariates=integrate(data.X, self.statistic),
-        )
-        solver = Lagrangian()
+        bags = _held_if_wide(data.X)
+        covariates = integrate(bags, self.statistic)
+        problem = JointProblem(leading_features(bags, count), data.targets, covariates=covariates, **settings)
         # Too large a problem is refused before the search.
-        solver.check(problem)
-        held_out = self._solve_validated(data, problem, solver)
+        Lagrangian().check(problem)
+        held_out = self._solve_validated(data, problem, Lagrangian())
         self.v_ = data.units.restored(np.asarray(self.result_.v), self.result_.b)[0]
-        if whitening is not None:
-            self._unwhiten_heads(whitening, data)
+        return held_out
+
+    def _train_under_ridge(
+        self, data: Training, count: int, ridge: float, settings: dict[str, Any]
+    ) -> Floats:
+        """The moments are covariates too, which leaves the nuclear norm nothing to act on."""
+        rows = MomentRows(data.X, count, self.statistic, ridge)
+        nothing = np.zeros((len(data.X), 1, 1))
+        problem = JointProblem(nothing, data.targets, covariates=rows.covariates, **settings)
+        solver = proved_rank_zero if problem.loss.has("gradient") else None
+        held_out = self._solve_validated(data, problem, solver)
+        w, self.q_, v, offsets = rows.model(np.asarray(self.result_.v))
+        self.c_ = np.zeros(self.q_.shape[1])
+        self.w_, self.intercept_ = data.units.restored(w, -self.result_.b - offsets)
+        self.v_ = data.units.restored(v, offsets)[0]
         return held_out
 
     def _check_parameters(self) -> None:
@@ -96,8 +115,14 @@ class _Weighted(ValidatedModel):
                 f"max_strength must be at least 1, the critical strength, not {self.max_strength}"
             )
         check_number("tol", self.tol, allow_zero=True)
+        if self.ridge is not None:
+            check_number("ridge", self.ridge, allow_zero=True)
+        if self.n_moments is not None:
+            check_count("n_moments", self.n_moments)
 
     def _choose(self, validation: Validation, mean_cost: float) -> Choice:
+        if self.ridge:
+            return self._choose_under_ridge(validation, mean_cost)
         C, start = self._validated_cost(validation, mean_cost)
         self.C_ = C / mean_cost
         self.strength_ = 1.0
@@ -113,6 +138,30 @@ class _Weighted(ValidatedModel):
         report(f"proving the optimum at strength {self.strength_:g}")
         init = guess if self.strength_ > 1 else critical.point
         return Choice(critical.problem_at(self.strength_), init, best)
+
+    def _choose_under_ridge(self, validation: Validation, mean_cost: float) -> Choice:
+        """The ridge fixes the moments' part beside the statistic's, so only C is left to choose."""
+        costs = _RIDGE_COSTS if self.C is None else [mean_cost * check_number("C", self.C)]
+        solver = rank_zero if validation.problem.loss.has("gradient") else None
+
+        def path(inside: JointProblem) -> Iterator[Result]:
+            problems = (inside.replace(C=C) for C in costs)
+            return follow_path(problems, solver, tol=_RIDGE_SEARCH_TOL, certify=False)
+
+        best, losses = best_on_path(
+            validation.candidates(path),
+            self._calibrated_loss,
+            patience=1,
+            least_gain=_RIDGE_LEAST_GAIN,
+            is_flat=self._is_flat,
+        )
+        C = float(costs[best.place if best else len(costs) // 2])
+        self.C_ = C / mean_cost
+        self.path_ = [
+            {"C": float(cost) / mean_cost, "held_out_loss": loss}
+            for cost, loss in zip(costs, losses, strict=False)
+        ]
+        return Choice(validation.problem.replace(C=C), best.models[0].point if best else None, best)
 
     def _validated_cost(self, validation: Validation, mean_cost: float) -> tuple[float, HeldOut | None]:
         """The C of the linear model with the least held-out loss, and that model's scores."""
@@ -163,36 +212,36 @@ class _Weighted(ValidatedModel):
             return best
         return start
 
-    def _unwhiten_heads(self, whitening: Covariance, data: Training) -> None:
-        """The same scores from the instances as given."""
-        r = np.vstack([whitening.whitened(self.q_.T).T, self.c_])
-        heads = canonical_heads(r, np.average(integrate(data.X, "mean"), 0, data.weights))
-        self.w_ = whitening.whitened(self.w_.mT).mT * np.einsum("ij,ij->j", r, heads)
-        self.q_ = heads[:-1]
-        self.c_ = heads[-1]
-
     def instance_contributions(self, X: BagsLike) -> Floats:
         bags = self._new_input(X)
         unweighted = instance_shares(bags, self.statistic, uniform_weights(bags)[:, None], self.v_)
         return unweighted + super().instance_contributions(bags)
 
     def _scores(self, bags: Bags) -> Floats:
-        return integrate(bags, self.statistic) @ self.v_.T + super()._scores(bags)
+        # Both terms come from one pass, since the steps before may compute the bags on demand.
+        return rows_by_block(self._block_scores, bags, len(self.w_), block_scale=8)
+
+    def _block_scores(self, block: Bags) -> Floats:
+        heads = super()._scores(leading_features(block, len(self.q_)))
+        return integrate(block, self.statistic) @ self.v_.T + heads
 
 
-def leading_whitening(bags: Bags) -> Covariance | None:
-    """What shrinks the leading directions of many wide bags; None for others."""
-    if len(bags) >= _WHITENED_BAGS and bags.n_features >= _WHITENED_FEATURES:
-        return Covariance.of(bags)
-    return None
+def proved_rank_zero(problem: JointProblem, run: Run) -> Point:
+    """`rank_zero`, ever more exactly until the gap closes."""
+    point = run.init
+    # The objective's error is only estimated, so it must lie well within the gap to prove.
+    for error in run.tol * 0.2 ** np.arange(1, 16):
+        point = solve(problem, rank_zero, error, init=point, certify=False).point
+        if run.record(*point):
+            break
+    return point
 
 
-def _whitened(bags: Bags, covariance: Covariance) -> Bags:
-    return map_instances(bags, partial(_whiten_block, covariance), bags.n_features)
-
-
-def _whiten_block(covariance: Covariance, block: Bags) -> Floats:
-    return covariance.whitened(block.instances)
+def _held_if_wide(bags: Bags) -> Bags:
+    """In memory where the solver would hold them too, so that the steps before compute them only once."""
+    is_wide = bags.n_instances < len(bags) * bags.n_features
+    fits = bags.n_instances * bags.n_features <= min(_MOST_HELD, memory_budget() / 16)
+    return bags.load() if is_wide and fits else bags
 
 
 def _condition_number(bags: Bags) -> float:
@@ -212,17 +261,25 @@ class WeightedClassifier(ScoringClassifier, _Weighted):
     while the held-out loss falls, or the training loss has hardly moved. Heads are kept only if they lower
     the held-out loss by more than one standard error. Standardise the bags first.
 
-    With 1,000 bags or more, of 200 features or more, Āᵢ is that of instances whose 64 leading principal
-    directions are shrunk to equal variance. Only `result_` shows this: `w_` and `q_` are in the given units.
+    With a `ridge`, it minimises (ridge/2) ‖W‖² + ½ ‖v‖² + C Σᵢ ℓ(yᵢ, ⟨W, Mᵢ⟩ + vᵀzᵢ − b) instead, for the
+    second moments Mᵢ. That is convex too, and quicker, but W has full rank. Only C is validated, from 0.5 to
+    2,048, which suits the scale that `HalfWhiten` gives.
 
     Parameters
     ----------
     statistic : {"mean", "var", "cov", "mean_var", "mean_cov"}, default="mean"
         The unweighted term.
     C : float, optional
-        The unweighted model's cost. By default it is validated.
+        The unweighted model's cost or, with a `ridge`, the whole model's. By default it is validated.
     max_strength : float, default=4096
         Where the path ends at the latest. At 1 the model is the unweighted one, which is its control.
+        A `ridge` has no such path.
+    ridge : float, optional
+        The weight of a squared norm on W, in place of the nuclear norm.
+    n_moments : int, optional
+        Take the second moments of only the first so many features. The `statistic` is of all.
+    loss : str or Loss, optional
+        By default the negative log-likelihood. Without a `ridge` it must be smooth.
     tol : float, default=1e-2
         The relative duality gap to prove.
     class_weight : "balanced" or dict, optional
@@ -236,11 +293,13 @@ class WeightedClassifier(ScoringClassifier, _Weighted):
     ----------
     path_ : list of dict
         Each `strength` that was tried, with its `n_heads` (the median over the inner folds) and its
-        `held_out_loss`. It is empty where the bags are too few for a fold.
+        `held_out_loss`. With a `ridge`, each `C` and its loss. It is empty where the bags are too few for a
+        fold.
     result_ : Result
         The certified solution at t = `strength_` · `critical_`. Without heads, its w and r are zero.
+        They are with a `ridge` too, where its `v` holds all the coefficients, in a basis of the solver's own.
     C_, strength_, critical_ : float
-        The chosen cost and strength, and the critical t.
+        The chosen cost and, without a `ridge`, the chosen strength and the critical t.
     v_ : array of shape (n_scores, n_pooled_features)
         The coefficients of the unweighted statistic.
     w_, q_, c_, intercept_ : arrays

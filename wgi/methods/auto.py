@@ -14,25 +14,26 @@ from wgi.core._engine.process_state import blas_threads
 from wgi.core._engine.progress import stage
 from wgi.core._engine.sampling import thinned
 from wgi.core._engine.segments import uniform_weights
-from wgi.core.bags import Bags, BagsLike
+from wgi.core.bags import EAGER_VALUES, Bags, BagsLike
 from wgi.core.checks import check_count
 from wgi.core.labels import without_weightless
 from wgi.core.targets import Targets
 from wgi.core.types import Array, Floats
-from wgi.estimators import GaussianIntegrator, HalfWhiten, KernelLift, PoolingClassifier
+from wgi.estimators import GaussianIntegrator, HalfWhiten, MixedLift, PoolingClassifier
 from wgi.estimators.base import Model, ScoringClassifier, ScoringRegressor, require_moderate
 from wgi.estimators.held_out import constant_scores
 from wgi.estimators.inspection import class_scores, decide, final_step, seeded, takes_bags, unwrap
 from wgi.estimators.joint_svm import can_hide_instances
 from wgi.estimators.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
 from wgi.estimators.landmarks import KernelMean, NearestInstance
+from wgi.estimators.lifts import KERNEL_FEATURES
 from wgi.estimators.parameters import parameters
 from wgi.estimators.pooling import PoolingRegressor, tol_for
 from wgi.estimators.preprocessing import AppendPosition, BagTransformer, Standardize
 from wgi.estimators.training import Training
-from wgi.estimators.tuned_joint import TunedJointRegressor, TunedJointSVM
+from wgi.estimators.weighted import WeightedClassifier, WeightedRegressor
 from wgi.methods.blending import blend
-from wgi.methods.catalogue import LOG_COV_FEATURES
+from wgi.methods.catalogue import LIFTED_FEATURES, LOG_COV_FEATURES
 
 _KERNEL_CENTRES = 1000
 # Of a part's parameters or fitted choices, those that `choices_` reports.
@@ -56,7 +57,7 @@ def _parts(data: Training, seed: int | None) -> dict[str, Any]:
     The blend sets each part's scale, so one middling setting does as well as a search, in half the time.
     """
     is_regression = data.targets.task == "regression"
-    joint = TunedJointRegressor if is_regression else TunedJointSVM
+    weighted = WeightedRegressor if is_regression else WeightedClassifier
     pooling = PoolingRegressor if is_regression else PoolingClassifier
     kernel = KernelRidgeRegressor if is_regression else KernelRidgeClassifier
     C = _SOFTMAX_C_RANGE[0]
@@ -66,7 +67,11 @@ def _parts(data: Training, seed: int | None) -> dict[str, Any]:
     tol = tol_for(data.X, 1e-4 if data.X.in_memory else 1e-3)
     project = Standardize(max_features=LOG_COV_FEATURES)
     parts: dict[str, list[Any]] = {
-        "lifted": [KernelLift(), HalfWhiten(), joint(C=3.0, ridge=2.0, tol=5e-2)],
+        "lifted": [
+            MixedLift(n_leading=LIFTED_FEATURES),
+            HalfWhiten(n_whitened=LIFTED_FEATURES),
+            weighted(ridge=1.0, n_moments=LIFTED_FEATURES + 1, tol=5e-2),
+        ],
         "softmax": [pooling("mean", C=float(C), anchor=1.0, tol=tol, init="spectral")],
         "log-cov, kernel": [project, GaussianIntegrator("log_cov"), kernel()],
         "kernel mean, kernel": [KernelMean(), kernel()],
@@ -325,8 +330,10 @@ def _peak_values(bags: Bags, n_held: int, n_classes: int) -> float:
     instances = copies * width * n_held / bags.n_features + 6.0 * n * width
     # The kernel matrices, and their inputs.
     kernels = n * (8.0 * min(n, _KERNEL_CENTRES) + 1600)
-    # 50 lifted features an instance, and their moments in full and by half.
-    lifted = 100.0 * min(bags.n_instances, 200_000) + 3900.0 * n + 30_000.0 * n_classes
+    # The lifted instances if they are few, each bag's triangle of moments, and each class's matrices.
+    n_lifted = min(LIFTED_FEATURES, KERNEL_FEATURES + width) + 1
+    lifted = 2.5 * min((n_lifted + width) * bags.n_instances, EAGER_VALUES)
+    lifted += n_lifted**2 * (n + 12.0 * n_classes)
     scores_and_coefficients = n_classes * (28.0 * n + 80.0 * width)
     return instances + max(kernels, lifted) + scores_and_coefficients
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 LOG_COV_FEATURES = 24
+# How many features `lifted` takes the moments of, beside the constant. Of any others it takes the mean.
+LIFTED_FEATURES = 128
 # As a step's kind: the user's `classifier`, which by default is linear.
 CHOSEN = "classifier"
 # As a control: the method that pools the same statistic with no weights.
@@ -31,6 +33,8 @@ class Method(NamedTuple):
         What `--baseline controls` pairs it with: `UNWEIGHTED`, or a name with any options in brackets.
     is_default
         Whether it is compared when no method is named.
+    whitening
+        The steps that `whiten=False` leaves out. Without any, the method has no such option.
     """
 
     steps: Mapping[str, Step] | None = {}
@@ -38,6 +42,7 @@ class Method(NamedTuple):
     regressor: Step | None = Step(CHOSEN)
     control: str | None = None
     is_default: bool = False
+    whitening: tuple[str, ...] = ()
 
     def last_step(self, task: str | None) -> Step | None:
         return self.regressor if task == "regression" else self.classifier
@@ -70,7 +75,12 @@ METHODS = {
         is_default=True,
     ),
     "weighted": Method(
-        {}, Step("WeightedClassifier"), Step("WeightedRegressor"), "weighted[max_strength=1]", is_default=True
+        {"shrink": Step("ShrinkLeading"), "whiten": Step("HalfWhiten", standardize=True)},
+        Step("WeightedClassifier"),
+        Step("WeightedRegressor"),
+        "weighted[max_strength=1]",
+        is_default=True,
+        whitening=("shrink", "whiten"),
     ),
     "convex": Method(
         classifier=Step("JointSVM", n_heads=None),
@@ -90,9 +100,12 @@ METHODS = {
         regressor=Step(CHOSEN, standardize=False),
     ),
     "lifted": Method(
-        {"lift": Step("KernelLift"), "whiten": Step("HalfWhiten")},
-        Step("TunedJointSVM"),
-        Step("TunedJointRegressor"),
+        {
+            "lift": Step("MixedLift", n_leading=LIFTED_FEATURES),
+            "whiten": Step("HalfWhiten", n_whitened=LIFTED_FEATURES),
+        },
+        Step("WeightedClassifier", ridge=1.0, n_moments=LIFTED_FEATURES + 1),
+        Step("WeightedRegressor", ridge=1.0, n_moments=LIFTED_FEATURES + 1),
     ),
     "matrix": Method(
         {"scale": Step("StandardizeMatrices")},

@@ -29,14 +29,13 @@ from wgi.estimators.landmarks import KernelMean, NearestInstance
 from wgi.estimators.linear import LinearRegressor
 from wgi.estimators.matrix import MatrixClassifier, MatrixRegressor, StandardizeMatrices
 from wgi.estimators.pooling import PoolingRegressor
-from wgi.estimators.tuned_joint import TunedJointRegressor, TunedJointSVM
 from wgi.estimators.voting import InstanceAveraging
 from wgi.estimators.weighted import WeightedClassifier, WeightedRegressor
 from wgi.io.files import AnyPath, atomic_path
 from wgi.methods.auto import AutoClassifier, AutoRegressor
 from wgi.methods.pipeline import MethodPipeline
 from wgi.methods.tuning import TunedClassifier, TunedRegressor
-from wgi.migrations import STATE_VERSION, migrated
+from wgi.migrations import RENAMED_CLASSES, STATE_VERSION, migrated
 from wgi.solvers._common.algorithm import SOLVERS
 from wgi.solvers.losses import LOSSES
 from wgi.solvers.penalties import PENALTIES
@@ -184,8 +183,7 @@ _KINDS: list[Any] = [
     *(AutoClassifier, KernelMean, KernelRidgeClassifier, NearestInstance),
     *(AutoRegressor, InstanceAveraging, KernelRidgeRegressor, LinearRegressor, PoolingRegressor),
     *(*map(type, [*LOSSES.values(), *SOLVERS.values()]), *PENALTIES.values()),
-    *(TunedClassifier, TunedJointRegressor, TunedJointSVM, TunedRegressor),
-    *(WeightedClassifier, WeightedRegressor),
+    *(TunedClassifier, TunedRegressor, WeightedClassifier, WeightedRegressor),
     *(MatrixClassifier, MatrixRegressor, StandardizeMatrices),
     *(solvers.LBFGS, solvers.VariableProjection, solvers.GaussNewton, solvers.Kronecker),
     *(solvers.AugmentedLagrangian, solvers.Continuation),
@@ -268,6 +266,7 @@ def decode(data: Any, array_at: Callable[[int], Array], version: int = STATE_VER
 
 def _built(class_name: str, attributes: dict[str, Any], version: int) -> Any:
     """An object of one of `CLASSES`, from its parameters and its fitted attributes."""
+    class_name = RENAMED_CLASSES.get(class_name, class_name)
     if class_name not in CLASSES:
         raise InputError(f"it holds an unknown class {class_name!r}")
     kind = CLASSES[class_name]

@@ -41,8 +41,9 @@ def make_method(
     describes:
 
     `weighted`
-        Logistic or ridge regression on the mean, plus the learned weightings that validation supports. It is
-        convex and certified. `statistic`, `C`, `max_strength`, `tol` (`WeightedClassifier`).
+        Half-whitens each bag. Then logistic or ridge regression on the mean, plus the learned weightings that
+        validation supports. It is convex and certified. `whiten=False` takes the instances as they are.
+        `statistic`, `C`, `max_strength`, `tol` (`ShrinkLeading`, `HalfWhiten`, `WeightedClassifier`).
     `auto`
         A blend of five models, with nothing to tune (`AutoClassifier`).
     `vote`
@@ -66,8 +67,9 @@ def make_method(
         Pools the log-covariance of at most 24 principal components. `epsilon`, `max_features`, `classifier`,
         `C` (`GaussianIntegrator`, `Standardize`).
     `lifted`
-        Solves the convex problem on lifted instances, at a validated C and ridge. `gamma`, `n_components`,
-        `n_landmarks`, `loss`, `C`, `ridge` (`KernelLift`, `HalfWhiten`, `TunedJointSVM`).
+        Ridge on the half-whitened moments of kernel features and leading directions, and on the mean. It is
+        convex and certified. `gamma`, `n_components`, `n_landmarks`, `loss`, `C`, `ridge` (`MixedLift`,
+        `HalfWhiten`, `WeightedClassifier`).
     `matrix`
         Takes bags of one shape as matrices, which it scales by row and column, and validates a model of low
         rank. `C`, `ridge`, `norm`, `tol` (`StandardizeMatrices`, `MatrixClassifier`).
@@ -105,8 +107,9 @@ def make_method(
     -------
     estimator
         An unfitted model. For all but `auto` it is a `MethodPipeline` of `position` (if ordered), `scale`,
-        `pool` (if separate; `lifted` has `lift` and `whiten`) and `classify`, whatever the task. With `tune`
-        it is a `TunedClassifier` or `TunedRegressor` of such models.
+        `pool` (if separate) and `classify`, whatever the task. In place of `pool`, `weighted` has `shrink`
+        and `whiten`, and `lifted` has `lift` and `whiten`. With `tune` it is a `TunedClassifier` or
+        `TunedRegressor` of such models.
 
     Notes
     -----
@@ -171,12 +174,18 @@ def _configured(name: str, params: dict[str, Any]) -> Any:
     ordered = params.pop("ordered", False)
     _check_type("ordered", ordered, False)
     model = _build(name, task, ordered, params.pop("classifier", None))
+    whiten = params.pop("whiten", True)
+    _check_type("whiten", whiten, True)
+    if not whiten:
+        model.steps = [step for step in model.steps if step[0] not in METHODS[name].whitening]
     if task == "multilabel" and isinstance(last := final_step(model), Model):
         # The shape alone would not tell one label from two classes.
         last.task = task
     paths = _paths(model)
     if "n_terms" in params and not ordered:
         raise InputError("n_terms needs ordered=True")
+    if unused := [key for key in params if key in known and key not in {*paths, "random_state"}]:
+        raise InputError(f"{unused[0]} belongs to a step that whiten=False leaves out")
     if "random_state" in params:
         _check_type("random_state", params["random_state"], None)
         seeded(model, params.pop("random_state"))
@@ -227,6 +236,8 @@ def method_parameters(name: str, task: str | None = None) -> list[str]:
     paths = _paths(_build(checked_method_name(name), task, True, None))
     # Users choose a linear model's kind as their classifier.
     short = {"classifier" if key == "kind" else key for key in ("ordered", "random_state", *paths)}
+    if METHODS[checked_method_name(name)].whitening:
+        short.add("whiten")
     return sorted(short, key=str.lower)
 
 

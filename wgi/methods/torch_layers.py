@@ -15,6 +15,9 @@ from wgi.core.errors import InputError
 from wgi.core.extremes import CODE_GAP, MISSING_CODES
 from wgi.core.types import Floats
 
+# A compiled graph cannot branch on the length, so there bags of this many features count as short.
+_WIDE_FEATURES = 200
+
 
 class _Layer(nn.Module):
     def __init__(self, **arrays: Any) -> None:
@@ -70,18 +73,65 @@ class Kernel(_Layer):
         return (torch.exp(-self.gamma * squares) - self.mean) @ self.components.T
 
 
+class Axes(_Layer):
+    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
+        return (x - self.centre) @ self.axes.T
+
+
+class Same(_Layer):
+    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
+        return x
+
+
+class SideBySide(_Layer):
+    def __init__(self, parts: list[Any]) -> None:
+        super().__init__()
+        self.parts = nn.ModuleList(parts)
+
+    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
+        return torch.cat([part(x, weights) for part in self.parts], -1)
+
+
+class Shrink(_Layer):
+    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
+        return x + x @ self.axes * (self.factors - 1) @ self.axes.T
+
+
 class Whiten(_Layer):
     def forward(self, x: Tensor, weights: Tensor) -> Tensor:
         # There is no eigendecomposition in 16 bits.
-        rows = torch.cat([x, self.constant.expand_as(weights)], -1).to(weights.dtype)
-        moments = (rows * weights).mT @ rows
-        values, vectors = torch.linalg.eigh(moments.detach())
+        rows = torch.cat([x, self.constant * (weights > 0)], -1).to(weights.dtype)
+        _, length, width = rows.shape
+        is_short = width >= _WIDE_FEATURES if torch.compiler.is_compiling() else length < width
+        # X f(XᵀX) = f(XXᵀ) X, so the smaller Gram matrix serves.
+        if is_short:
+            whitened = self._inverse_root((rows * weights) @ rows.mT) @ rows
+        else:
+            whitened = rows @ self._inverse_root((rows * weights).mT @ rows)
+        return (self.scale * whitened).to(x.dtype)
+
+    def _inverse_root(self, gram: Tensor) -> Tensor:
+        values, vectors = torch.linalg.eigh(gram.detach())
         a = (values.clamp(min=0) + self.epsilon)[:, None] ** 0.25
-        # A short bag repeats the eigenvalue 0, where eigh has no derivative. The matrix function has one, by
-        # the Daleckii–Krein formula, in the divided differences of λ^(−1/4). It enters by a term of value 0.
+        # Padding repeats the eigenvalue 0, where eigh has no derivative. The matrix function has one, by the
+        # Daleckii–Krein formula, in the divided differences of λ^(−1/4). It enters by a term of value 0.
         differences = -1 / (a * a.mT * (a + a.mT) * (a**2 + a.mT**2))
-        change = differences * (vectors.mT @ (moments - moments.detach()) @ vectors)
-        return (self.scale * rows @ ((vectors / a + vectors @ change) @ vectors.mT)).to(x.dtype)
+        change = differences * (vectors.mT @ (gram - gram.detach()) @ vectors)
+        return (vectors / a + vectors @ change) @ vectors.mT
+
+
+class OnLeading(_Layer):
+    """`whiten` of the first `count` features, and then the others, as `HalfWhiten` scales them."""
+
+    def __init__(self, whiten: Whiten, count: int, scale: float) -> None:
+        super().__init__(scale=scale)
+        self.whiten = whiten
+        self.count = count
+
+    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
+        sizes = (weights > 0).sum(1, keepdim=True).clamp(max=self.count).to(x.dtype)
+        others = x[:, :, self.count :] * self.scale * sizes**0.25
+        return torch.cat([self.whiten(x[:, :, : self.count], weights), others], -1)
 
 
 class Unweighted(_Layer):
@@ -109,6 +159,7 @@ class Unweighted(_Layer):
 
 class Heads(_Layer):
     def forward(self, x: Tensor, weights: Tensor) -> Tensor:
+        x = x[:, :, : len(self.q)]
         means = x.mT @ ((x @ self.q.to(x.dtype) + self.c) * weights)
         return means.flatten(1) @ self.w.to(x.dtype).flatten(1).T
 

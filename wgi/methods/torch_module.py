@@ -39,7 +39,7 @@ def to_torch(model: Any) -> "torch.nn.Module":
 
     A feature whose deviation in training was below float32's rounding of the median feature's counts in
     the scores, but gets no gradient. MiniLM has three, and theirs would be as large as 1e31.
-    For `lifted`, only first derivatives are exact.
+    Through half whitening, as in `weighted` and `lifted`, only first derivatives are exact.
     """
     try:
         from wgi.methods import torch_layers as layers
@@ -70,10 +70,24 @@ def _maps(layers: Any, step: Any) -> list[Any]:
             projection = [] if step.components_ is None else [layers.Project(**_fitted(step, "components"))]
             return [*fence, layers.Scale(step.mean_, step.scale_, step.limits_), *projection]
         case "KernelLift":
-            return [layers.Kernel(**_fitted(step, "centre", "landmarks", "gamma", "mean", "components"))]
+            return [_kernel(layers, step)]
+        case "MixedLift":
+            kernel = [] if step.components_ is None else [_kernel(layers, step)]
+            carried = [layers.Same()] if len(step.axes_) < step.n_features_in_ else []
+            return [layers.SideBySide([*kernel, layers.Axes(**_fitted(step, "centre", "axes")), *carried])]
+        case "ShrinkLeading":
+            return [layers.Shrink(**_fitted(step, "axes", "factors"))]
         case "HalfWhiten":
-            return [layers.Whiten(**_fitted(step, "constant", "epsilon", "scale"))]
+            whiten = layers.Whiten(**_fitted(step, "constant", "epsilon", "scale"))
+            if step.n_whitened is not None and step.n_whitened < step.n_features_in_:
+                whiten = layers.OnLeading(whiten, step.n_whitened, step.carried_scale_)
+            scale = [] if step.mean_ is None else [layers.Scale(step.mean_, step.deviation_, None)]
+            return [whiten, *scale]
     return []
+
+
+def _kernel(layers: Any, step: Any) -> Any:
+    return layers.Kernel(**_fitted(step, "centre", "landmarks", "gamma", "mean", "components"))
 
 
 def _terms(layers: Any, steps: list[Any]) -> list[Any]:
@@ -81,7 +95,7 @@ def _terms(layers: Any, steps: list[Any]) -> list[Any]:
     first = steps[0]
     last = steps[-1]
     match [type(step).__name__ for step in steps]:
-        case ["JointSVM" | "JointRegressor" | "TunedJointSVM" | "TunedJointRegressor"]:
+        case ["JointSVM" | "JointRegressor"]:
             return [layers.Heads(**_fitted(last, "w", "q", "c"))]
         case ["WeightedClassifier" | "WeightedRegressor"]:
             heads = layers.Heads(**_fitted(last, "w", "q", "c"))

@@ -261,8 +261,9 @@ class Duality(Statement):
 
     def _dual_at_rank_zero(self, alpha: Floats) -> float:
         """The dual objective without its term in σ."""
-        if self.covariates is None:
+        if self._covariates is None:
             return self.dual_loss(alpha)
         theta = alpha * self.dual_signs
-        sums = np.abs(theta.T @ self.covariates) + EPSILON * np.abs(theta).T @ np.abs(self.covariates)
+        sums = np.linalg.norm(self._covariates.transposed_times(theta), axis=1)
+        sums += EPSILON * self._covariates.norms @ np.abs(theta)
         return self.dual_loss(alpha) - float(np.vdot(sums, sums)) / (2 * self.covariate_ridge)

@@ -119,7 +119,7 @@ class JointProblem(Presolvable):
         anchor: float = 0.0,
         loss: str | Loss = "hinge",
         ridge: float = 0.0,
-        covariates: ArrayLike | None = None,
+        covariates: ArrayLike | Covariates | None = None,
         covariate_ridge: float = 1.0,
         matrix_penalty: Terms | None = None,
         matrix_constraints: Terms | None = None,
@@ -287,8 +287,12 @@ class JointProblem(Presolvable):
         if (v is None) != (self.covariates is None):
             parts = "(w, r, b)" if self.covariates is None else "(w, r, b, v)"
             raise InvalidPointError(f"a point of this problem is {parts}")
-        linear = 0.0 if self.covariates is None else self.covariates[rows] @ np.transpose(v)
-        return linear - np.asarray(b, dtype=np.float64)
+        bias = np.asarray(b, dtype=np.float64)
+        if self._covariates is None:
+            return -bias
+        if isinstance(rows, slice):
+            return self._covariates.times(np.asarray(v, dtype=np.float64))[rows] - bias
+        return self._covariates.values[rows] @ np.transpose(v) - bias
 
     def margins(self, w: Floats, r: Floats, b: Floats, v: Floats | None = None) -> Floats:
         """The margins yᵢₗ fₗ(Aᵢ) at a point, for classes or labels.

@@ -128,6 +128,7 @@ def collect(
     by_instance: Array | None = None,
     block_scale: int = 1,
     as_stored: bool = False,
+    dtype: type = np.float64,
 ) -> Floats:
     """An array with a row for each bag (or instance), filled by `on_block(block, out[, by_instance rows])`.
 
@@ -137,12 +138,12 @@ def collect(
     width = math.prod(row_shape)
     require_memory(n_rows * width, f"An array of {n_rows:,} by {width:,}", "Use fewer heads or bags.")
     plan = _Plan.of(bags, by_instance, 0 if row_an_instance else width, block_scale, as_stored)
-    on_shard = partial(_collect_shard, on_block, row_shape, row_an_instance)
+    on_shard = partial(_collect_shard, on_block, row_shape, dtype, row_an_instance)
     cluster = _cluster.get()
     if cluster is None:
         return on_shard(plan)
     shards = plan.shards(cluster.n_workers())
-    out = np.empty((n_rows, *row_shape))
+    out: Floats = np.empty((n_rows, *row_shape), dtype)
     for position, filled in cluster.results([partial(on_shard, shard.plan) for shard in shards]):
         plan.rows(out, shards[position].start, shards[position].stop)[:] = filled
     return out
@@ -180,8 +181,10 @@ def tree_merge(merge: Callable[[T, T], T], items: Iterable[T]) -> T:
     return reduce(lambda right, left: merge(left, right), reversed(branches))
 
 
-def _collect_shard(on_block: Callable[..., None], shape: tuple, row_an_instance: bool, plan: _Plan) -> Floats:
-    out = np.empty((plan.bags.n_instances if row_an_instance else len(plan.bags), *shape))
+def _collect_shard(
+    on_block: Callable[..., None], shape: tuple, dtype: type, row_an_instance: bool, plan: _Plan
+) -> Floats:
+    out = np.empty((plan.bags.n_instances if row_an_instance else len(plan.bags), *shape), dtype)
     list(plan.map_tasks(lambda cuts: list(plan.map_blocks(on_block, cuts, out))))
     return out
 

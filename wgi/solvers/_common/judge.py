@@ -230,8 +230,8 @@ def _rounding_error(problem: JointProblem, point: Point, stated_bias: Floats) ->
     rows, columns = problem.products.entry_bounds
     y = problem.y
     errors = EPSILON * (np.einsum("lik,ik->il", rows @ np.abs(w), columns @ np.abs(r)) + b)
-    if problem.covariates is not None:
-        errors += EPSILON * np.abs(problem.covariates) @ np.abs(point.v).T
+    if problem.covariate_products is not None and point.v is not None:
+        errors += EPSILON * np.outer(problem.covariate_products.norms, np.linalg.norm(point.v, axis=1))
     if problem.is_hard_margin:
         return float(errors[problem.costs > 0].max() * (np.vdot(w, w) + np.vdot(r, r)) / 2)
     # Each bag's own label is pushed against, so that a loss of score differences moves too.

@@ -2,7 +2,7 @@
 
 It is EleutherAI's design without the position bias. It is tuned on the inner split that `weighted` uses and
 by the same calibrated loss, and then trained again on all the training bags for the chosen number of epochs.
-Batches hold no padding, which would only slow it.
+Its temperature comes from those inner scores too. Batches hold no padding, which would only slow it.
 """
 
 import time
@@ -17,7 +17,6 @@ import wgi
 from wgi.core.targets import Targets
 from wgi.estimators.copies import join_copies
 from wgi.estimators.held_out import best_on_path, held_out_scores
-from wgi.estimators.inspection import decide
 from wgi.estimators.training import Training
 from wgi.estimators.validation import tuning_folds
 
@@ -52,31 +51,41 @@ class Attention(torch.nn.Module):
 
 
 class AttentionProbe:
-    """`search_seconds` is the CPU time of the search alone."""
+    """With `whiten`, it gets the tokens as `weighted` prepares them. `search_seconds` omits the last fit."""
 
-    def fit(self, bags: wgi.Bags, y: Any) -> "AttentionProbe":
+    def __init__(self, whiten: bool = False) -> None:
+        self.whiten = whiten
+
+    def fit(self, bags: wgi.Bags, y: Any, groups: Any = None) -> "AttentionProbe":
         started = time.process_time()
         self.targets = Targets.of(y, len(bags))
-        self.scaler = wgi.Standardize().fit(bags)
+        self.scaler = (wgi.make_method("weighted")[:-1] if self.whiten else wgi.Standardize()).fit(bags)
         tokens = self._tokens(bags)
-        data = Training.of(bags, self.targets, None, join_copies(bags))
+        data = Training.of(bags, self.targets, None, join_copies(bags, groups))
         folds = tuning_folds(self.targets, data.groups, 0)
         trials = []
         for setting in product(HEADS, OPTIMISERS):
             paths = [self._path(tokens, fold, setting) for fold in folds]
             epochs = held_out_scores(data, folds, paths)
             best, losses = best_on_path(epochs, lambda one: one.calibrated(1.0).loss, patience=_PATIENCE)
-            trials.append((min(losses), best.place if best else 0, setting))
-        _, last_epoch, setting = min(trials)
+            assert best is not None
+            trials.append((min(losses), best.place, setting, best.calibrated(1.0).temperature))
+        _, last_epoch, setting, self.temperature = min(trials)
         self.search_seconds = time.process_time() - started
-        self.chosen = (*setting, last_epoch + 1)
         self.model = next(islice(self._epochs(tokens, np.arange(len(bags)), *setting), last_epoch, None))
         return self
 
+    def predict_proba(self, bags: wgi.Bags) -> Any:
+        scores = torch.from_numpy(self.temperature * _scores(self.model, self._tokens(bags)))
+        return _by_class(scores).softmax(dim=1).numpy()
+
     def predict(self, bags: wgi.Bags) -> Any:
-        return self.targets.names[decide(_scores(self.model, self._tokens(bags)))]
+        return self.targets.names[self.predict_proba(bags).argmax(axis=1)]
 
     def _tokens(self, bags: wgi.Bags) -> list[torch.Tensor]:
+        if self.whiten:
+            whitened = self.scaler.transform(bags).load().instances
+            return list(torch.tensor(whitened, dtype=torch.float32).split(bags.sizes.tolist()))
         mean, scale = (torch.tensor(part).float() for part in (self.scaler.mean_, self.scaler.scale_))
         return list(((torch.tensor(bags.instances).float() - mean) / scale).split(bags.sizes.tolist()))
 
@@ -94,13 +103,16 @@ class AttentionProbe:
         rng = np.random.default_rng(0)
         for _ in range(_MOST_EPOCHS):
             for batch in np.array_split(rng.permutation(train), max(1, len(train) // _BATCH)):
-                scores = model([tokens[bag] for bag in batch])
-                # Two classes have one score, against a fixed zero.
-                scores = torch.nn.functional.pad(scores, (1, 0)) if scores.shape[1] == 1 else scores
+                scores = _by_class(model([tokens[bag] for bag in batch]))
                 optimiser.zero_grad()
                 torch.nn.functional.cross_entropy(scores, codes[batch]).backward()
                 optimiser.step()
             yield model
+
+
+def _by_class(scores: torch.Tensor) -> torch.Tensor:
+    """Two classes have one score, against a fixed zero."""
+    return torch.nn.functional.pad(scores, (1, 0)) if scores.shape[1] == 1 else scores
 
 
 def _scores(model: Attention, tokens: list[torch.Tensor]) -> Any:

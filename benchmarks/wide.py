@@ -18,9 +18,9 @@ from threadpoolctl import threadpool_limits
 import wgi
 from benchmarks.attention_probe import AttentionProbe
 from benchmarks.encoders import encoded
+from benchmarks.fits import measured
 from benchmarks.measure import parser_for, peak_private_memory, report, show
 from benchmarks.svc import svc
-from benchmarks.weights import measured
 from wgi.datasets import make_bags
 from wgi.experiments.evaluate.folds import make_folds
 from wgi.solvers import JointProblem, SolverWarning, solve

@@ -102,7 +102,7 @@ def caption(tables: Tables) -> str:
     return (
         f"Left: {SHOWN} bags of each class of the generated rings. Each lift is followed by ridge on the "
         "bags' moments, with its penalty chosen by leave-one-out; lifted is the named method, with both "
-        "lifts and the certified joint model. Lines are paired 95% intervals, over folds or a set's own "
+        "lifts and the features themselves. Lines are paired 95% intervals, over folds or a set's own "
         f"split. With no lift, accuracy is {listed(f'{row.accuracy:.1%} on {row.data}' for row in plain)}."
         + samples(tables)
     )

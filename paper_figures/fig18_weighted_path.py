@@ -25,7 +25,6 @@ TEST = (
     "or more at 1.05 times. The gain in test accuracy over the path's start must have a 95% interval above "
     "zero."
 )
-# Half of these are too few for `weighted` to whiten them, so its problem is the one that is solved here.
 DATA = Takes(most_bags=1800)
 AROUND = (0.5, 0.95, 1.05)
 
@@ -34,7 +33,7 @@ def compute(settings: Settings) -> Tables:
     data = DATA.one(settings) or digits(settings)
     train, test = train_and_test(data, len(data.bags) // 2)
     model, start = (
-        wgi.make_method(name).fit(train.bags, train.labels, groups=train.groups)
+        wgi.make_method(name, whiten=False).fit(train.bags, train.labels, groups=train.groups)
         for name in ("weighted", "weighted[max_strength=1]")
     )
     bags = model["scale"].transform(train.bags)
@@ -97,6 +96,7 @@ def finding(tables: Tables) -> str:
 def caption(tables: Tables) -> str:
     counts = ", ".join(f"{row.n_heads} at {row.strength:g}" for row in tables["solved"].itertuples())
     return (
-        f"The weighted method, trained on half of {source(tables, 'the handwritten digits')} and tested on "
-        f"the other half. Solved from scratch, the heads number {counts}."
+        "The weighted method without its whitening, trained on half of "
+        f"{source(tables, 'the handwritten digits')} and tested on the other half. "
+        f"Solved from scratch, the heads number {counts}."
     )

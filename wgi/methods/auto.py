@@ -332,7 +332,7 @@ def _peak_values(bags: Bags, n_held: int, n_classes: int) -> float:
     kernels = n * (8.0 * min(n, _KERNEL_CENTRES) + 1600)
     # The lifted instances if they are few, each bag's triangle of moments, and each class's matrices.
     n_lifted = min(LIFTED_FEATURES, KERNEL_FEATURES + width) + 1
-    lifted = 2.5 * min((n_lifted + width) * bags.n_instances, EAGER_VALUES)
+    lifted = 2.0 * min((n_lifted + width) * bags.n_instances, EAGER_VALUES)
     lifted += n_lifted**2 * (n + 12.0 * n_classes)
     scores_and_coefficients = n_classes * (28.0 * n + 80.0 * width)
     return instances + max(kernels, lifted) + scores_and_coefficients

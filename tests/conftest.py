@@ -1,3 +1,4 @@
+import compileall
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,6 +12,12 @@ settings.register_profile("quick", max_examples=30, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_sessionstart(session):
+    """Where Python is told to write no bytecode, each child process of a test would compile wgi again."""
+    if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(Path(__file__).parents[1] / "wgi", quiet=2)
 
 
 @pytest.fixture(scope="session")

@@ -149,6 +149,7 @@ def test_verify_fails_with_status_one(cli, monkeypatch):
         ("fit data.csv --method log-cov --set epsilon=x -o old", "epsilon must be a number"),
         ("fit data.csv --method mean --set weighting=lda -o old", "must be an estimator"),
         ("predict old data.csv -o out.parquet", "writes CSV"),
+        ("predict old data.csv -o out.csv.gz", "writes CSV"),
         ("fit data.csv --set C -o old", "KEY=VALUE"),
         ("fit data.csv --set depth=3 -o old", "no parameter 'depth'"),
         ("fit digits --method mean --bias 1 -o old", "two classes"),

@@ -92,9 +92,12 @@ def test_a_read_only_install_keeps_its_kernels_in_the_users_cache(tmp_path):
         key: value for key, value in os.environ.items() if not key.startswith(("NUMBA", "PYTHONPATH"))
     }
     settings |= {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
-    script = "import wgi; assert wgi.integrate([[[1.0], [3.0]]]).tolist() == [[2, 2]]"
+    script = (
+        "import numpy as np; from wgi.core._engine.compiled.sums import standardize; a = np.ones((1, 1)); "
+        "standardize(a, np.full(1, 3.0), np.full(1, 2.0), a); assert a == -4"
+    )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=settings, check=True)
-    assert list(home.rglob("sums.mean_and_squares*.nbc"))
+    assert list(home.rglob("sums.standardize*.nbc"))
 
 
 def test_a_kernel_runs_with_nowhere_to_cache_it_and_its_compiling_is_not_timed(monkeypatch):

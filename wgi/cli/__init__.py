@@ -19,6 +19,7 @@ from wgi.cli.experiment_commands import evaluate, report
 from wgi.cli.model_commands import explain, fit, predict
 from wgi.cli.options import with_read_options
 from wgi.cli.output import note
+from wgi.core._engine.progress import listening
 from wgi.core.errors import InputError
 
 _TRACEBACK = "--traceback"
@@ -44,24 +45,17 @@ def _top(
         raise typer.Exit
 
 
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        note(record.getMessage())
-
-
 def run(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit status. An error gets one line: 2 for a mistake, else 1."""
     earlier_show = warnings.showwarning
     # A file that is read twice gives its warnings twice.
     note_once = cache(note)
     warnings.showwarning = lambda message, *rest, **options: note_once(f"warning: {message}")
-    log = logging.getLogger("wgi")
-    notes = _Notes(logging.WARNING)
-    log.addHandler(notes)
     try:
         # The switch may stand anywhere, so that it can be added to the end of a line that failed.
         words = [word for word in arguments if word != _TRACEBACK]
-        status = app(words, prog_name="wgi", standalone_mode=False)
+        with listening(note, logging.WARNING):
+            status = app(words, prog_name="wgi", standalone_mode=False)
         sys.stdout.flush()
     except (KeyboardInterrupt, typer.Abort):
         status = 130
@@ -80,7 +74,6 @@ def run(arguments: Sequence[str]) -> int:
         return 2
     finally:
         warnings.showwarning = earlier_show
-        log.removeHandler(notes)
     if status == 130:
         note("interrupted")
     return status or 0

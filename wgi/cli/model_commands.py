@@ -203,7 +203,7 @@ def _check_table(output: Path | None, kind: Any, inputs: list[Any], force: bool)
 
     if output is None:
         return
-    if output.suffix.lower() in (".parquet", ".xlsx", ".npz", ".tsv"):
+    if output.suffix.lower() in (".parquet", ".xlsx", ".npz", ".tsv", ".gz", ".bz2", ".xz", ".zip"):
         raise InputError(f"cannot write {output}: this command writes CSV, or JSON with --json")
     check_file(output, kind, inputs, force=force)
 

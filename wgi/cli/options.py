@@ -150,7 +150,7 @@ def for_second_source(
 
     A source of another format gets what holds for any format, and the names of those columns that it has.
     """
-    from wgi.io.faults import format_suffix
+    from wgi.io.formats.text_file import format_suffix
     from wgi.io.options import COLUMN_OPTIONS
     from wgi.io.tables.columns import is_position
 

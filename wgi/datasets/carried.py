@@ -25,6 +25,11 @@ class Runs:
         self.offsets = offsets_of(sizes)
         self.shape = (int(self.offsets[-1]), *storage.shape[1:])
 
+    @staticmethod
+    def repeating(values: Array, sizes: Ints) -> Runs:
+        """Each of the `values`, as many times as its size."""
+        return Runs(values, np.arange(len(values)), sizes, step=0)
+
     def __getitem__(self, rows: slice | Ints) -> Array:
         if isinstance(rows, slice):
             run = np.searchsorted(self.offsets, rows.start, side="right") - 1
@@ -69,6 +74,11 @@ class Carried(Mapping[str, Array]):
 
     def runs(self, starts: Ints, sizes: Ints) -> Carried:
         return Carried({name: Runs(storage, starts, sizes) for name, storage in self.storages.items()})
+
+
+def storages_of(carried: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The columns, unread, in a dict that may be changed."""
+    return dict(Carried.of(carried).storages)
 
 
 def flat_columns(carried: Mapping[str, Array] | None) -> dict[str, Array]:

@@ -13,7 +13,14 @@ from wgi.experiments.bench.report.files import draw_bench
 from wgi.experiments.evaluate.report import draw_comparison
 from wgi.experiments.evaluate.rows import Comparison
 from wgi.experiments.report_parts import Look
-from wgi.experiments.row_store import BENCH_ROWS, FOLD_ROWS, checked_version, plain, read_rows
+from wgi.experiments.row_store import (
+    BENCH_ROWS,
+    FOLD_ROWS,
+    checked_version,
+    plain,
+    read_rows,
+    refusing_damage,
+)
 from wgi.io.files import AnyPath, staged_files
 from wgi.io.outputs import check_report_folder
 from wgi.methods.metrics import METRICS
@@ -106,11 +113,9 @@ def report(
 
     They are drawn from `comparison.json`. Its formats before 4 hold no groups, so their intervals count bags.
     """
-    x = (x,) if isinstance(x, str) else tuple(x)
-    y = (y,) if isinstance(y, str) else tuple(y)
-    table = (table,) if isinstance(table, str) else tuple(table)
     folder = Path(folder)
-    look = Look(width, font, font_size, math, rename or {}, x, y, table)
+    shown = ((given,) if isinstance(given, str) else tuple(given) for given in (x, y, table))
+    look = Look(width, font, font_size, math, rename or {}, *shown)
     look.check()
     if threshold is not None:
         threshold = check_number("threshold", threshold)
@@ -122,7 +127,7 @@ def report(
         raise InputError(f"{folder} holds no {wanted}: give the --out folder of bench or evaluate")
     with staged_files(folder) as scratch:
         for path in stored:
-            try:
+            with refusing_damage(path):
                 if path.name == COMPARISON_ROWS:
                     draw_comparison(_stored_comparison(path, baseline), scratch, look)
                 elif rows := read_rows(path):
@@ -130,8 +135,6 @@ def report(
                     draw_bench(rows, scratch, look, threshold, baseline if len(stored) == 1 else None)
                 else:
                     raise InputError(f"{path} holds no rows")
-            except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError) as error:
-                raise InputError(f"{path} is damaged: {type(error).__name__} {error}") from None
         names = sorted(path.name for path in scratch.iterdir())
         check_report_folder(folder, map(glob.escape, names), stored[0].name, [], force=force)
         return [folder / name for name in names]

@@ -107,7 +107,8 @@ class Look:
         return "\n".join(map(as_label, self.lines(str(name), inches)))
 
     def set_title(self, ax: Any, name: str, **options: Any) -> None:
-        ax.set_title(self.label(name, panel_inches(ax) - MARGIN_INCHES), **options)
+        inches = ax.figure.get_figwidth() / ax.get_gridspec().ncols
+        ax.set_title(self.label(name, inches - MARGIN_INCHES), **options)
 
     def name(self, given: str) -> str:
         old = max((old for old in self.rename if _begins(given, old)), key=len, default=None)
@@ -145,8 +146,6 @@ def panels(
     stem: Path, count: int, size: tuple[float, float], columns: int = 3, look: Look | None = None
 ) -> Iterator[list[Any]]:
     """`count` axes of about `size` inches each, or fitted to the look's width, saved as PNG and PDF."""
-    from matplotlib.figure import Figure
-
     look = look or Look()
     columns = min(columns, count)
     if look.width is not None:
@@ -156,13 +155,19 @@ def panels(
     # A square panel stays square.
     height = rows * (min(size[1], width / columns) if size[0] == size[1] else size[1])
     with look.style():
-        figure = Figure(figsize=(width, height), layout="constrained")
-        yield [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+        figure, axes = figure_of(count, columns, (width, height))
+        yield axes
         save_for_screen_and_print(figure, stem)
 
 
-def panel_inches(ax: Any) -> float:
-    return ax.figure.get_figwidth() / ax.get_gridspec().ncols
+def figure_of(count: int, n_columns: int, size: tuple[float, float]) -> tuple[Any, list[Any]]:
+    """A figure with `count` axes, row by row."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=size, layout="constrained")
+    return figure, [
+        figure.add_subplot(ceil(count / n_columns), n_columns, index + 1) for index in range(count)
+    ]
 
 
 def fit_legend(legend: Any, inches: float, look: Look) -> None:

@@ -3,6 +3,8 @@
 import json
 import logging
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +64,15 @@ def finished_rows(path: Path, newest: int = FORMAT_VERSION) -> list[Row]:
     return read_rows(path, newest, quiet=True) if path.exists() else []
 
 
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    """For work on what was read from `path`, where a row may lack a field or hold the wrong kind."""
+    try:
+        yield
+    except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is damaged: {type(error).__name__} {error}") from None
+
+
 def note_resuming(n_done: int, total: int, what: str, path: Path) -> None:
     if n_done:
         # At this level it shows in a program that has not set up logging.
@@ -70,7 +81,7 @@ def note_resuming(n_done: int, total: int, what: str, path: Path) -> None:
         )
 
 
-def checked_version(stored: Any, place: str, newest: int = FORMAT_VERSION) -> Row:
+def checked_version(stored: Any, place: str, newest: int) -> Row:
     if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
         raise InputError(f"{place} was not written by wgi")
     if stored["format"] > newest:

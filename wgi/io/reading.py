@@ -14,7 +14,7 @@ from wgi.core.errors import InputError, warn
 from wgi.datasets.builtin import BUILT_IN
 from wgi.datasets.dataset import Dataset
 from wgi.datasets.public import PUBLIC, load
-from wgi.io.faults import format_suffix, naming, plain_path
+from wgi.io.faults import naming
 from wgi.io.files import AnyPath
 from wgi.io.formats.arff import open_arff
 from wgi.io.formats.arrays import read_cube, read_npy, read_npz
@@ -29,6 +29,7 @@ from wgi.io.formats.series import read_series
 from wgi.io.formats.shards import is_shard_folder, read_shards
 from wgi.io.formats.single_cells import open_h5ad
 from wgi.io.formats.tensors import TENSOR_SUFFIXES
+from wgi.io.formats.text_file import format_suffix, plain_path
 from wgi.io.options import (
     COLUMN_OPTIONS,
     INSTANCE_OPTIONS,

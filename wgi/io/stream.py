@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -67,6 +68,11 @@ def require_room(n_values: float, source: object) -> None:
         "`wgi convert DATA OUT.shards` streams a CSV or Parquet file, or a folder of bags, "
         "into shards that are read block by block.",
     )
+
+
+def require_room_for(path: Path) -> None:
+    """For a file that is read whole. A number takes about four bytes there, as float32 or as short text."""
+    require_room(path.stat().st_size / 4, path)
 
 
 def pieces_of(bags: Bags, n_values: int = BLOCK_VALUES) -> Iterator[Piece]:

@@ -32,7 +32,7 @@ _PROVED = "the proved bound"
 _FOUND = "the best objective found"
 
 
-class _Across(NamedTuple):
+class Across(NamedTuple):
     """A horizontal axis: its column in a history, its label, a value in words, and its least value."""
 
     column: int
@@ -40,11 +40,20 @@ class _Across(NamedTuple):
     words: str
     least: float
 
+    def of(self, history: Floats) -> Floats:
+        return np.maximum(history[:, self.column], self.least)
 
-ACROSS = {
-    "seconds": _Across(1, "Time (s)", "{:.2g} s", SHORTEST_SECONDS),
-    "iterations": _Across(0, "Iterations", "{:.0f} iterations", 1),
+
+_ACROSS = {
+    "seconds": Across(1, "Time (s)", "{:.2g} s", SHORTEST_SECONDS),
+    "iterations": Across(0, "Iterations", "{:.0f} iterations", 1),
 }
+
+
+def across_by(x: str) -> Across:
+    if x not in _ACROSS:
+        raise InputError(f"x must be seconds or iterations, not {x!r}")
+    return _ACROSS[x]
 
 
 def suboptimality(
@@ -75,17 +84,22 @@ def suboptimality(
     Axes
         The axes that were drawn on.
     """
-    return _draw_suboptimality(histories, best, x, ax, stopped=())
+    return _draw_suboptimality(histories, best, across_by(x), ax, stopped=())
 
 
 def _draw_suboptimality(
-    histories: Mapping[str, Any], best: float | None, x: str, ax: Axes | None, stopped: Collection[str]
+    histories: Mapping[str, Any],
+    best: float | None,
+    across: Across,
+    ax: Axes | None,
+    stopped: Collection[str],
 ) -> Axes:
     records = {name: _histories(given) for name, given in histories.items()}
     best, reference = _reference(records, best, stopped)
     scale = abs(best) or 1.0
     lines = {
-        name: _lines(own, [(rows[:, 2] - best) / scale for rows in own], x) for name, own in records.items()
+        name: _lines(own, [(rows[:, 2] - best) / scale for rows in own], across)
+        for name, own in records.items()
     }
     ax = axes_or_new(ax)
     for position, (name, runs) in enumerate(lines.items()):
@@ -96,7 +110,7 @@ def _draw_suboptimality(
         remark = ""
         end = "o"
         if median.middle[-1] <= _RESOLUTION:
-            when = ACROSS[x].words.format(median.down_to(_RESOLUTION).across[-1])
+            when = across.words.format(median.down_to(_RESOLUTION).across[-1])
             remark = f" (lowest, after {when})" if reference == _FOUND else f" (reaches it in {when})"
             if median.middle[-1] < -_CLEARLY_BELOW:
                 remark = f" (ends {-100 * median.middle[-1]:.2g}% below it)"
@@ -106,7 +120,9 @@ def _draw_suboptimality(
             end = "x"
         median.above(_RESOLUTION).draw(ax, position, as_label(name) + remark, end, _RESOLUTION)
     has_runs = any(lines.values())
-    _finish(ax, x, "Every point is at the reference" if has_runs else "No solver recorded a finite objective")
+    _finish(
+        ax, across, "Every point is at the reference" if has_runs else "No solver recorded a finite objective"
+    )
     ax.set(yscale="log", ylabel="Relative suboptimality" + (f"\nagainst {reference}" if reference else ""))
     limit_height(ax, [min(points[0, 1] for points in runs) for runs in lines.values() if runs])
     return ax
@@ -132,6 +148,7 @@ def curves(results: Mapping[str, Any], *, x: str = "seconds", y: str = "gap", ax
     Axes
         The axes that were drawn on.
     """
+    across = across_by(x)
     listed = {name: own if isinstance(own, Sequence) else [own] for name, own in results.items()}
     stopped = [
         name for name, own in listed.items() if any(getattr(run, "status", None) in LIMITS for run in own)
@@ -140,12 +157,12 @@ def curves(results: Mapping[str, Any], *, x: str = "seconds", y: str = "gap", ax
         warn(f"The {y} that is drawn is wgi's own. To draw a solver's, record it under another name.")
     histories = {name: [_as_array(run.history) for run in own] for name, own in listed.items()}
     if y == "suboptimality":
-        return _draw_suboptimality(histories, None, x, ax, stopped)
+        return _draw_suboptimality(histories, None, across, ax, stopped)
 
     lines = {}
     for name, own in histories.items():
         values = list(map(gaps, own)) if y == "gap" else [run.metrics.get(y, ()) for run in listed[name]]
-        lines[name] = _lines(own, values, x)
+        lines[name] = _lines(own, values, across)
     every_value = np.concatenate([[], *(points[:, 1] for runs in lines.values() for points in runs)])
     is_log = y != "holdout" and spans_a_decade(every_value)
     floor = 0.0 if is_log else -np.inf
@@ -158,10 +175,10 @@ def curves(results: Mapping[str, Any], *, x: str = "seconds", y: str = "gap", ax
         median = Median.of(runs)
         end = "x" if name in stopped else "o"
         if median.middle[-1] <= floor:
-            label += f" (reaches 0 in {ACROSS[x].words.format(median.down_to(floor).across[-1])})"
+            label += f" (reaches 0 in {across.words.format(median.down_to(floor).across[-1])})"
             end = "v"
         median.above(floor).draw(ax, position, label, end, floor)
-    _finish(ax, x, "Nothing recorded")
+    _finish(ax, across, "Nothing recorded")
     ax.set(yscale="log" if is_log else "linear", ylabel=LABELS.get(y) or as_label(y))
     return ax
 
@@ -247,11 +264,11 @@ def log_x(ax: Axes, label: str) -> None:
     ax.xaxis.set_minor_locator(NullLocator())
 
 
-def _finish(ax: Axes, x: str, if_empty: str) -> None:
+def _finish(ax: Axes, across: Across, if_empty: str) -> None:
     if not any(len(curve.get_xydata()) for curve in ax.lines):  # type: ignore[arg-type]
         ax.set(xlim=(1e-3, 1), ylim=(_RESOLUTION, 1))
         say_empty(ax, if_empty)
-    log_x(ax, ACROSS[x].label)
+    log_x(ax, across.label)
     legend_beside(ax)
 
 
@@ -266,12 +283,9 @@ def _as_array(history: History) -> Floats:
     return np.array([(*record, None)[:4] for record in history], dtype=np.float64).reshape(-1, 4)
 
 
-def _lines(histories: list[Floats], values: Sequence[ArrayLike], x: str) -> list[Floats]:
+def _lines(histories: list[Floats], values: Sequence[ArrayLike], across: Across) -> list[Floats]:
     """The usable points of each run that has any."""
-    if x not in ACROSS:
-        raise InputError(f"x must be seconds or iterations, not {x!r}")
-    across = [np.maximum(history[:, ACROSS[x].column], ACROSS[x].least) for history in histories]
-    return [points for points in map(usable, across, values) if len(points)]
+    return [points for points in map(usable, map(across.of, histories), values) if len(points)]
 
 
 def _reference(

@@ -13,11 +13,12 @@ from matplotlib.ticker import FuncFormatter
 from wgi.core.errors import InputError
 from wgi.core.types import Floats
 from wgi.plots.convergence import (
-    ACROSS,
     LABELS,
     LIMITS,
     SHORTEST_SECONDS,
+    Across,
     Median,
+    across_by,
     gaps,
     limit_height,
     log_x,
@@ -74,8 +75,7 @@ def race(
     Axes
         The axes that were drawn on.
     """
-    if x not in ACROSS:
-        raise InputError(f"x must be seconds or iterations, not {x!r}")
+    across = across_by(x)
     if len(rows[["data", "problem", "loss", "C", "heads"]].astype(str).drop_duplicates()) != 1:
         raise InputError("race draws one problem: choose the rows of one data set, problem, C and heads")
     ax = axes_or_new(ax)
@@ -90,7 +90,7 @@ def race(
     every_run = []
     for name, own in rows.groupby("solver", sort=False):
         kept = own[own["status"] != "diverged"]
-        runs = [points for run in kept.itertuples() if len(points := _points(run, x, y))]
+        runs = [points for run in kept.itertuples() if len(points := _points(run, across, y))]
         every_run += runs
         if len(kept) < len(own):
             remarks[positions[name]] = f"{len(own) - len(kept)} of {len(own)} diverged"
@@ -134,10 +134,10 @@ def race(
         limit_height(ax, [points[0, 1] for points in every_run])
         ax.set_ylabel("Relative suboptimality" if is_proved else "Relative excess over the best found")
     elif y == "suboptimality":
-        ax.set_ylabel(f"Cumulative {ACROSS[x].label.lower()}")
+        ax.set_ylabel(f"Cumulative {across.label.lower()}")
     else:
         ax.set_ylabel(LABELS.get(y) or as_label(y))
-    log_x(ax, "C" if is_path else ACROSS[x].label)
+    log_x(ax, "C" if is_path else across.label)
     _finish(ax, remarks)
     return ax
 
@@ -152,18 +152,18 @@ def _miss(runs: pd.DataFrame) -> str:
     return f"up to {np.format_float_positional(100 * worst, 2, fractional=False, trim='-')}% off"
 
 
-def _points(run: Any, x: str, y: str) -> Floats:
+def _points(run: Any, across: Across, y: str) -> Floats:
     """A run's (x, y) at each record that has both."""
     history = np.array(run.history, dtype=np.float64).reshape(-1, 4)
-    across = np.maximum(history[:, ACROSS[x].column], ACROSS[x].least)
+    spent = across.of(history)
     if y == "suboptimality":
-        values = run.curve if pd.isna(run.path) else across
+        values = run.curve if pd.isna(run.path) else spent
     elif y == "gap":
         # A ratio's bound lies above it.
         values = gaps(-history if run.maximize else history)
     else:
         values = (run.metrics or {}).get(y, [])
-    return usable(across if pd.isna(run.path) else run.Cs, values)
+    return usable(spent if pd.isna(run.path) else run.Cs, values)
 
 
 def scaling(

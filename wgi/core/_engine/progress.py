@@ -35,13 +35,14 @@ def stage(name: str, silence: float = 0.0) -> Iterator[None]:
 
 
 @contextmanager
-def listening(show: Callable[[str], None]) -> Iterator[None]:
-    """Hand each record's message to `show`."""
+def listening(show: Callable[[str], None], least: int = logging.INFO) -> Iterator[None]:
+    """Hand the message of each record of at least that level to `show`."""
     handler = logging.StreamHandler(SimpleNamespace(write=show))
     level = LOGGER.level
     handler.terminator = ""
+    handler.setLevel(least)
     LOGGER.addHandler(handler)
-    LOGGER.setLevel(logging.INFO)
+    LOGGER.setLevel(least)
     try:
         yield
     finally:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -37,14 +37,10 @@ def fingerprint_of(path: Path) -> Fingerprint:
 def _file_checksum(path: Path, stamp: Stamp) -> int:
     """`stamp` is part of the cache's key, so that each version of a file is read once."""
     with path.open("rb") as file:
-        return checksum(iter(partial(file.read, 1 << 20), b""))
-
-
-def checksum(pieces: Iterable[bytes]) -> int:
-    total = 0
-    for piece in pieces:
-        total = zlib.crc32(piece, total)
-    return total
+        total = 0
+        while piece := file.read(1 << 20):
+            total = zlib.crc32(piece, total)
+        return total
 
 
 class ShardedArray(Versioned):

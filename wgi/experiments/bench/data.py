@@ -1,7 +1,6 @@
 """The data of a race: sets by name or as a sweep of sizes, with any held-out part."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
@@ -9,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from wgi.core._engine.lazy import map_instances
+from wgi.core._engine.lazy import scaled
 from wgi.core._engine.process_state import ignoring_warnings
 from wgi.core.bags import Bags
 from wgi.core.errors import warn
-from wgi.core.scaling import instance_spread, shift_and_scale
+from wgi.core.scaling import instance_spread
 from wgi.core.targets import Targets
 from wgi.core.types import Array
 from wgi.datasets import Dataset, load_digits, make_bags
@@ -46,13 +45,9 @@ def is_generated(source: Any) -> bool:
     return isinstance(source, str) and _GENERATED.match(source) is not None
 
 
-def datasets_of(source: Any) -> Iterator[Dataset]:
+def datasets_of(source: Any) -> list[Dataset]:
     """The one set that `source` is or names, or each set of its sweep."""
-    if not is_generated(source):
-        yield as_dataset(source)
-        return
-    for variant in variants(source):
-        yield _generated(variant)
+    return list(map(_generated, variants(source))) if is_generated(source) else [as_dataset(source)]
 
 
 def _generated(variant: Variant) -> Dataset:
@@ -106,8 +101,7 @@ class RaceData:
     def standardized(self) -> "RaceData":
         """All the bags in the standard units of the training instances."""
         spread = instance_spread(self.bags)
-        scaled = partial(shift_and_scale, spread.mean, spread.scale)
-        standardize = partial(map_instances, function=scaled, n_features=self.bags.n_features)
+        standardize = partial(scaled, mean=spread.mean, scale=spread.scale)
         held_out = self.held_out and HeldOut(standardize(self.held_out.bags), self.held_out.labels)
         identity = fingerprint(self.id, "standardized")
         return RaceData(standardize(self.bags), self.targets, held_out, identity, is_raw=False)

@@ -1,13 +1,14 @@
-"""Measuring the runs on a problem against one optimum: how near each came, and when it met the threshold."""
+"""Which runs count, how near each came to its problem's optimum, and when it met the threshold."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wgi.core.types import Floats
+from wgi.experiments.bench.entrants import SETTINGS
 from wgi.experiments.identity import VERSION_MARK
-from wgi.experiments.row_store import Row
+from wgi.experiments.row_store import FORMAT_VERSION, Row
+from wgi.migrations import race_row
 from wgi.solvers.problem import FEASIBILITY_TOL
 
 # An objective this much better than the optimum, relatively, is at a point that breaks a constraint.
@@ -27,6 +28,22 @@ def problem_key(row: Row) -> tuple[Any, ...]:
     return row["data_id"] or row["data"], problem_id, row["loss"], cost, str(row["heads"]), row["path"]
 
 
+def current(stored: list[Row]) -> list[Row]:
+    """The rows that count: a repeated run as it last went, of a problem's and a solver's latest code."""
+    rows = [race_row(row) if row.get("format", FORMAT_VERSION) < FORMAT_VERSION else row for row in stored]
+    latest_problem = {problem_key(row): row["problem_id"] for row in rows}
+    lines: dict[tuple[Any, ...], list[Row]] = {}
+    for row in rows:
+        if row["problem_id"] == latest_problem[problem_key(row)]:
+            line = (problem_key(row), row["solver"], row["solver_id"], *(row[key] for key in SETTINGS))
+            lines.setdefault(line, []).append(row)
+    kept = []
+    for runs in lines.values():
+        by_seed = {row["seed"]: row for row in runs if row["code"] == runs[-1]["code"]}
+        kept += [by_seed[seed] for seed in sorted(by_seed)]
+    return [{key: value for key, value in row.items() if key != "format"} for row in kept]
+
+
 def judged(rows: list[Row], threshold: float | None = None) -> list[Row]:
     """The rows with the figures that depend on the optimum. The threshold is by default the last row's."""
     threshold = rows[-1]["threshold"] if threshold is None else threshold
@@ -37,21 +54,11 @@ def judged(rows: list[Row], threshold: float | None = None) -> list[Row]:
     return [row | _figures(row, optima[problem_key(row)], threshold) for row in rows]
 
 
-@dataclass(frozen=True)
-class _Optimum:
-    """For each C: the `best` objective at a feasible point, and the proved `bound`, which may be NaN."""
+class _Optimum(NamedTuple):
+    """For each C: the `best` objective at a feasible point, and the `bound`, unless one is not proved."""
 
     best: Floats
-    bound: Floats
-
-    @property
-    def is_proved(self) -> bool:
-        return bool(np.isfinite(self.bound).all())
-
-    @property
-    def target(self) -> Floats:
-        """Against a bound, no run can seem nearer than it is."""
-        return self.bound if self.is_proved else self.best
+    bound: Floats | None
 
 
 def _optimum(runs: list[Row]) -> _Optimum:
@@ -67,9 +74,8 @@ def _optimum(runs: list[Row]) -> _Optimum:
         best[position] = better(best[position], objective)
         bound[position] = tighter(bound[position], proved)
     # At a fixed rank, or under constraints, a solver's bound is that of a looser problem.
-    if all(found[1] is None for _, found in references):
-        bound[:] = np.nan
-    return _Optimum(best, bound)
+    is_tight = any(found[1] is not None for _, found in references)
+    return _Optimum(best, bound if is_tight and np.isfinite(bound).all() else None)
 
 
 def _is_feasible(run: Row) -> bool:
@@ -86,7 +92,9 @@ def _ends(run: Row) -> list[list[Any]]:
 def _figures(run: Row, optimum: _Optimum, threshold: float) -> Row:
     seconds = [record[1] for record in run["history"]]
     objectives = np.array([record[2] for record in run["history"]], dtype=float)
-    target = optimum.target[: len(objectives)] if run["path"] else optimum.target[0]
+    # Against a bound, no run can seem nearer than it is.
+    targets = optimum.best if optimum.bound is None else optimum.bound
+    target = targets[: len(objectives)] if run["path"] else targets[0]
     with np.errstate(over="ignore", invalid="ignore"):
         curve = suboptimality(objectives, target, run["maximize"])
     curve = np.where(np.isfinite(curve) & (curve >= -_ROUNDING), np.maximum(curve, 0.0), np.nan)
@@ -103,7 +111,7 @@ def _figures(run: Row, optimum: _Optimum, threshold: float) -> Row:
         reached = seconds[first] if first < len(curve) else None
 
     optimum_gap = None
-    if optimum.is_proved:
+    if optimum.bound is not None:
         optimum_gap = max(0.0, float(suboptimality(optimum.best, optimum.bound, run["maximize"]).max()))
     return {
         "threshold": threshold,

@@ -1,28 +1,18 @@
 """Doing the jobs of a race, here or on a cluster, but for those that its folder already holds."""
 
-from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from wgi.core.errors import InputError, warn
+from wgi.core.errors import InputError
 from wgi.experiments.bench.jobs import Job
-from wgi.experiments.bench.judging import suboptimality
-from wgi.experiments.bench.reference import (
-    REFERENCES,
-    accuracy_needed,
-    find_reference,
-    has_reference,
-    reference_key,
-)
-from wgi.experiments.bench.report.rows import current
+from wgi.experiments.bench.judging import current
+from wgi.experiments.bench.reference import with_references
 from wgi.experiments.bench.timing.measure import LOAD_SECONDS, check_loads, describe_start, measure
-from wgi.experiments.bench.timing.worker import Worker
-from wgi.experiments.children import Progress, results
+from wgi.experiments.bench.timing.worker import Step, Worker
+from wgi.experiments.children import Progress
 from wgi.experiments.row_store import (
     BENCH_ROWS,
     FORMAT_VERSION,
@@ -30,14 +20,13 @@ from wgi.experiments.row_store import (
     append_row,
     finished_rows,
     note_resuming,
+    refusing_damage,
 )
 from wgi.solvers import Status
 
 _FIGURES = ("status", "objective", "lower_bound", "upper_bound", "gap", "violation", "seconds", "cpu_seconds")
 _BLANK: Row = dict.fromkeys([*_FIGURES, "peak_mb", "n_iter", "heads_found", "tol_used", "metrics"])
 _BLANK |= {"repeats": 0, "message": "", "history": []}
-# A reference whose gap is more than this share of the threshold makes it noticeably harder to reach.
-_ROUGH_SHARE = 0.1
 # These may have been the machine's doing, as for want of memory.
 _TRIED_AGAIN = (Status.CRASHED, Status.REFUSED)
 
@@ -59,11 +48,11 @@ def run_jobs(
 
     with closing(Worker()) as worker:
         _check_files(waiting, worker)
-        each = partial(_each, worker=worker, client=client)
         if folder is not None:
             folder.mkdir(parents=True, exist_ok=True)
-        waiting = _with_references(waiting, None if folder is None else folder / REFERENCES, each)
-        for place, row in each([partial(_row, job) for job in waiting]):
+        waiting = with_references(waiting, folder, worker, client)
+        for place, measured in worker.each(list(map(_steps, waiting)), client):
+            row = waiting[place].row | _BLANK | measured
             rows[positions[place]] = row
             if folder is not None:
                 append_row(folder / BENCH_ROWS, {"format": FORMAT_VERSION} | row)
@@ -74,11 +63,9 @@ def run_jobs(
 
 def _reusable(path: Path) -> dict[str, Row]:
     """The stored rows that need no new run, by their `run`."""
-    try:
+    with refusing_damage(path):
         rows = current(finished_rows(path))
         return {row["run"]: row for row in rows if row["fresh"] and row["status"] not in _TRIED_AGAIN}
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged: {type(error).__name__} {error}") from None
 
 
 def _check_files(jobs: list[Job], worker: Worker) -> None:
@@ -87,51 +74,6 @@ def _check_files(jobs: list[Job], worker: Worker) -> None:
             raise InputError(f"cannot load the solver {job.row['solver']}: {fault}")
 
 
-def _each(work: list[Callable[[Worker], Row]], worker: Worker, client: Any) -> Iterator[tuple[int, Row]]:
-    """Each piece of work's position and result. On a cluster, each has a child process of its own."""
-    if client is None:
-        return enumerate(piece(worker) for piece in work)
-    return results([partial(_with_own_worker, piece) for piece in work], 1, client)
-
-
-def _with_own_worker(work: Callable[[Worker], Row]) -> Row:
-    with closing(Worker()) as worker:
-        return work(worker)
-
-
-def _with_references(jobs: list[Job], path: Path | None, each: Callable[..., Any]) -> list[Job]:
-    """The jobs with a `reference` in their rows. Each problem's is found once, and stored."""
-    if not jobs:
-        return []
-    accuracy = accuracy_needed(jobs[0].row["threshold"], [job.row["tol"] for job in jobs])
-    stored = [] if path is None else finished_rows(path)
-    known = {row["key"]: row["reference"] for row in stored if row["accuracy"] <= accuracy}
-    convex = {reference_key(job.row): job for job in jobs if has_reference(job.row)}
-    missing = [key for key in convex if key not in known]
-    for place, found in each([partial(_reference, convex[key], accuracy) for key in missing]):
-        # Where none of wgi's solvers can find it, the best point of the race stands in.
-        known[missing[place]] = found.get("reference", [])
-        if path is not None and "reference" in found:
-            append_row(path, {"format": FORMAT_VERSION, "key": missing[place], "accuracy": accuracy} | found)
-    for key, job in convex.items():
-        _warn_if_rough(job.row, known[key])
-    return [replace(job, row=job.row | {"reference": known.get(reference_key(job.row), [])}) for job in jobs]
-
-
-def _warn_if_rough(row: Row, reference: list[list[Any]]) -> None:
-    gaps = [suboptimality(found, bound, row["maximize"]) for found, bound in reference if bound is not None]
-    if max(gaps, default=0.0) > _ROUGH_SHARE * row["threshold"]:
-        warn(
-            f"The optimum of {row['data']} at C = {row['C']} is proved only to {max(gaps):.1g}, so a run may "
-            "be nearer to it than the race can show. Raise the threshold or the time limit."
-        )
-
-
-def _reference(job: Job, accuracy: float, worker: Worker) -> Row:
-    return worker.run(partial(find_reference, job, accuracy), np.inf)
-
-
-def _row(job: Job, worker: Worker) -> Row:
-    # Asked first, so that a solver that takes the process down has it too.
-    start = worker.run(partial(describe_start, job), np.inf)
-    return job.row | _BLANK | start | worker.run(partial(measure, job), job.row["time_limit"])
+def _steps(job: Job) -> list[Step]:
+    # The start comes first, so that a solver that takes the process down has it too.
+    return [(partial(describe_start, job), inf), (partial(measure, job), job.row["time_limit"])]

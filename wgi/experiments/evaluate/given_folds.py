@@ -13,9 +13,10 @@ from wgi.core.errors import InputError
 from wgi.core.types import Array, Ints
 from wgi.datasets.dataset import Dataset, ids_of
 from wgi.experiments.evaluate.folds import Fold
-from wgi.io.faults import counted, flag, listed, naming, open_text, quoted
+from wgi.io.faults import counted, flag, listed, naming, quoted
 from wgi.io.files import AnyPath
 from wgi.io.formats.delimited import find_separator, split_rows
+from wgi.io.formats.text_file import open_text
 from wgi.io.options import Options
 from wgi.io.roles import CARRY_MARK, is_among
 from wgi.io.rules.fields import part_of

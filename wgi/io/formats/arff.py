@@ -10,10 +10,11 @@ from pathlib import Path
 import pandas as pd
 
 from wgi.core.errors import InputError, warn
-from wgi.io.faults import DROP_HINT, content_lines, counted, flag, listed, open_text, quoted
+from wgi.io.faults import DROP_HINT, counted, flag, listed, quoted
+from wgi.io.formats.text_file import content_lines, open_text
 from wgi.io.options import Options
 from wgi.io.roles import ID_KINDS, Kind, kind_of, plain
-from wgi.io.stream import require_room
+from wgi.io.stream import require_room_for
 from wgi.io.tables.cells import as_number
 from wgi.io.tables.columns import Columns, Heading, find_roles
 from wgi.io.tables.table import Table, frame_of
@@ -97,8 +98,7 @@ def _unquote(text: str) -> str:
 
 
 def open_arff(path: Path, options: Options) -> Table:
-    # The text is held whole, and a number takes about as many bytes there as in an array.
-    require_room(path.stat().st_size / 4, path)
+    require_room_for(path)
     with open_text(path, options.encoding) as file:
         lines = content_lines(file, ("%",))
         attributes = read_attributes(lines)

@@ -16,7 +16,7 @@ from wgi.datasets.dataset import Dataset
 from wgi.io.faults import decoding, quoted
 from wgi.io.formats.archive import Archive, bag_arrays, cube_bags, read_archive, side_arrays
 from wgi.io.options import Options
-from wgi.io.stream import as_type, pieces_of, require_room
+from wgi.io.stream import as_type, pieces_of, require_room, require_room_for
 
 
 def load_npy(path: Path, mapped: bool = False) -> Array:
@@ -42,7 +42,7 @@ def _plain(name: str, read: Callable[[], Array]) -> Array:
 
 
 def read_npy(path: Path, options: Options) -> Dataset:
-    require_room(path.stat().st_size / 4, path)
+    require_room_for(path)
     return read_cube(load_npy(path, mapped=True), options)
 
 

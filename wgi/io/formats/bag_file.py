@@ -75,10 +75,8 @@ class FileFacts:
         self._ids.append({key: value.item() for key, value in values.items() if value.size == 1})
 
     def _may_group(self, key: str) -> bool:
-        is_usual = kind_of(key) in (Kind.PERSON, Kind.GROUP)
-        return (is_usual or key == self._options.group_column) and not is_among(
-            key, self._options.drop_columns
-        )
+        is_group = kind_of(key) in (Kind.PERSON, Kind.GROUP) or key == self._options.group_column
+        return is_group and not is_among(key, self._options.drop_columns)
 
     def attach(self, data: Dataset) -> Dataset:
         """`data`, which has a bag for each file that was added, with what they state."""

@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from wgi.core.errors import InputError
-from wgi.io.faults import content_lines, format_suffix, listed, naming, open_text, quoted
+from wgi.io.faults import listed, naming, quoted
 from wgi.io.files import AnyPath
 from wgi.io.formats.delimited import open_delimited
+from wgi.io.formats.text_file import content_lines, format_suffix, open_text
 from wgi.io.options import COLUMN_OPTIONS, Options
 from wgi.io.tables.cells import looks_numeric
 from wgi.io.tables.columns import Columns, Heading

@@ -20,7 +20,8 @@ import pandas as pd
 from wgi.core.errors import InputError
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset
-from wgi.io.faults import ENCODING_HINT, flag, open_text, quoted
+from wgi.io.faults import flag, quoted
+from wgi.io.formats.text_file import ENCODING_HINT, open_text
 from wgi.io.options import Options
 from wgi.io.stream import pieces_of
 from wgi.io.tables.cells import as_number, looks_numeric

@@ -11,7 +11,7 @@ from wgi.core.bags import Bags
 from wgi.core.errors import InputError
 from wgi.core.types import Array
 from wgi.datasets.dataset import Dataset
-from wgi.io.faults import DROP_HINT, counted, flag, format_suffix, listed, naming, quoted
+from wgi.io.faults import DROP_HINT, counted, flag, listed, naming, quoted
 from wgi.io.formats.archive import TRAINING_KEYS, read_archive
 from wgi.io.formats.arrays import load_npy
 from wgi.io.formats.bag_file import FileFacts, holds_several_bags, one_bag, refuse_labelled_rows
@@ -20,6 +20,7 @@ from wgi.io.formats.folder_layout import bag_files, ids_and_labels, refuse_copie
 from wgi.io.formats.hdf5 import H5_SUFFIXES, open_h5_of_bags, read_h5_files
 from wgi.io.formats.single_cells import open_fcs
 from wgi.io.formats.tensors import TENSOR_SUFFIXES, Tensors
+from wgi.io.formats.text_file import format_suffix
 from wgi.io.options import INSTANCE_OPTIONS, TEXT_OPTIONS, Options
 from wgi.io.roles import plain
 from wgi.io.stream import Piece, Stream

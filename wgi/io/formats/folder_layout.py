@@ -8,9 +8,10 @@ import pandas as pd
 
 from wgi.core.errors import InputError
 from wgi.datasets.dataset import Dataset
-from wgi.io.faults import flag, format_suffix, listed, plain_path
+from wgi.io.faults import flag, listed
 from wgi.io.formats.hdf5 import H5_SUFFIXES
 from wgi.io.formats.tensors import TENSOR_SUFFIXES
+from wgi.io.formats.text_file import format_suffix, plain_path
 from wgi.io.options import Options
 from wgi.io.rules.fields import checked_fields, part_of
 
@@ -97,11 +98,8 @@ def refuse_copies(files: list[str], data: Dataset, options: Options) -> None:
     table = pd.DataFrame([_without_suffix(file).split("/") for file in files], columns=["folder", "name"])
     folders = table["folder"].unique().tolist()
     names = table["name"]
-    if (
-        names.nunique() < 2
-        or names.duplicated().mean() <= _REPEATED_SHARE
-        or "train" in map(part_of, folders)
-    ):
+    are_repeated = names.nunique() > 1 and names.duplicated().mean() > _REPEATED_SHARE
+    if not are_repeated or "train" in map(part_of, folders):
         return
     sizes = pd.Series(data.bags.sizes)
     if not any(map(_ENCODER.fullmatch, folders)):

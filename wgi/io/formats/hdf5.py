@@ -226,10 +226,8 @@ class _Slides:
     def _refuse_annotation(self, marked: Marked) -> None:
         """A slide's `mask` may mark its tumour. To keep only those patches would give its label away."""
         has_holes = np.count_nonzero(np.diff(marked.kept)) > 1
-        if has_holes and marked.keys[0] not in (
-            "attention_mask",
-            str(self._options.padding).partition("=")[0],
-        ):
+        named = str(self._options.padding).partition("=")[0]
+        if has_holes and marked.keys[0] not in ("attention_mask", named):
             raise InputError(
                 f"its array {marked.keys[0]!r} marks scattered rows. If the others are no instances, name it "
                 f"with {flag('padding')}; if every row is one, give {NO_PADDING!r} there"

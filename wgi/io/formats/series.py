@@ -11,16 +11,17 @@ from wgi.core.errors import InputError
 from wgi.core.filler import NO_PADDING
 from wgi.core.types import Floats
 from wgi.datasets.dataset import Dataset
-from wgi.io.faults import content_lines, listed, open_text, quoted, require_count
+from wgi.io.faults import listed, quoted, require_count
+from wgi.io.formats.text_file import content_lines, open_text
 from wgi.io.options import Options
 from wgi.io.rules.labels import label_fields
 from wgi.io.rules.padding import unpadded
-from wgi.io.stream import require_room
+from wgi.io.stream import require_room_for
 from wgi.io.tables.cells import as_number, why_not_a_number
 
 
 def read_series(path: Path, options: Options) -> Dataset:
-    require_room(path.stat().st_size / 4, path)
+    require_room_for(path)
     bags: list[Floats] = []
     labels: dict[int, str] = {}
     with open_text(path, options.encoding) as file:

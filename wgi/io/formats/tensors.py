@@ -16,7 +16,7 @@ from wgi.io.faults import decoding, flag, import_extra, listed
 from wgi.io.formats.archive import FEATURE_KEYS, Archive
 from wgi.io.options import Options
 from wgi.io.rules.padding import MAY_MARK
-from wgi.io.stream import require_room
+from wgi.io.stream import require_room_for
 
 TENSOR_SUFFIXES = (".pt", ".pth", ".safetensors")
 # Before this version, `weights_only` does not stop a file from running code (CVE-2026-24747).
@@ -27,7 +27,7 @@ class Tensors(Archive):
     """A file's contents by name, as `outer/inner` in nested dicts. A tensor alone is called `X`."""
 
     def __init__(self, path: Path) -> None:
-        require_room(path.stat().st_size / 4, path)
+        require_room_for(path)
         load = _load_safetensors if path.suffix.lower() == ".safetensors" else _load_torch
         self._contents = load(path)
         super().__init__({key: partial(_as_array, key, item) for key, item in self._contents.items()}, path)

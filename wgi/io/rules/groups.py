@@ -11,7 +11,7 @@ import pandas as pd
 from wgi.core.errors import InputError
 from wgi.core.labels import folded, lookalikes
 from wgi.core.types import Array
-from wgi.datasets.carried import Carried, Runs
+from wgi.datasets.carried import Carried, Runs, storages_of
 from wgi.datasets.dataset import Dataset, ids_of
 from wgi.io.faults import counted, flag, listed, quoted
 from wgi.io.options import NO_GROUPS, Options
@@ -38,7 +38,7 @@ def offer_ids(
 
     Each has an entry a bag or an entry an instance. `title` words its name for a message.
     """
-    storages = dict(Carried.of(data.carried).storages)
+    storages = storages_of(data.carried)
     for name, values in columns.items():
         if not any_name and kind_of(name) not in (*ID_KINDS, Kind.GROUP):
             continue
@@ -46,7 +46,7 @@ def offer_ids(
         if values.shape == (data.bags.n_instances,):
             storages[key] = values
         elif values.shape == (len(data.bags),):
-            storages[key] = Runs(values, np.arange(len(data.bags)), data.bags.sizes, step=0)
+            storages[key] = Runs.repeating(values, data.bags.sizes)
     return replace(data, carried=Carried(storages))
 
 
@@ -118,7 +118,7 @@ def with_groups(data: Dataset, options: Options) -> Dataset:
 
 def _take_ids(data: Dataset, options: Options) -> tuple[Dataset, list[_Id]]:
     """`data` without the offered ids, and those of them that no option has settled."""
-    storages = dict(Carried.of(data.carried).storages)
+    storages = storages_of(data.carried)
     ids = []
     for key in [key for key in storages if key.startswith(_OFFERED)]:
         storage = storages.pop(key)
@@ -154,7 +154,7 @@ def bags_are_people(data: Dataset) -> bool:
 
 def lone_person(data: Dataset) -> Array | None:
     """For each bag, the id of the one person whose data these are. It is carried, since it makes no folds."""
-    for name, storage in Carried.of(data.carried).storages.items():
+    for name, storage in storages_of(data.carried).items():
         if kind_of(name) is Kind.PERSON and len(storage.shape) == 1:
             people = _pairs(storage, data.bags.offsets)["value"].unique()
             if len(people) == 1:
@@ -197,11 +197,11 @@ def _grouped_by_person(data: Dataset, people: list[_Id], options: Options) -> Da
             f"{listed(ids_of(data)[lacking].tolist(), 3)}, so one person could lie on both sides of a fold: "
             f"fill it in, or do without groups by giving {NO_GROUPS!r} as {flag('group_column')}"
         )
-    storages = dict(Carried.of(data.carried).storages)
+    storages = storages_of(data.carried)
     # The bags of a single person can only be compared among themselves.
     if column.n_values == 1 and options.is_for_training and not data.has_split:
         person = plain_array(column.pairs["value"].iloc[:1].tolist())
-        storages.setdefault(column.name, Runs(person, np.array([0]), data.bags.offsets[-1:], step=0))
+        storages.setdefault(column.name, Runs.repeating(person, data.bags.offsets[-1:]))
         return replace(data, carried=Carried(storages))
     if not column.is_set_aside:
         storages.pop(column.name, None)

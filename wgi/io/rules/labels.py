@@ -152,10 +152,9 @@ def refuse_doubtful_labels(data: Dataset) -> None:
     tags = {label: tags_of(label) for label in set(map(str, data.labels[data.labelled].tolist()))}
     uses = Counter(tag for own in tags.values() for tag in own)
     # Classes such as `Carcinoma, NOS` may share a part, but not every part.
-    if lists := sorted(
-        label for label, own in tags.items() if len(own) > 1 and all(uses[t] > 1 for t in own)
-    ):
+    lists = [label for label, own in tags.items() if len(own) > 1 and all(uses[tag] > 1 for tag in own)]
+    if lists:
         raise InputError(
-            f"the label {quoted(lists[0])} may be one class or a list of tags: "
+            f"the label {quoted(min(lists))} may be one class or a list of tags: "
             f"give classification or multilabel as {flag('task')}"
         )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wgi.core.errors import InputError, warn
-from wgi.datasets.carried import Carried, Runs, all_rows
+from wgi.datasets.carried import Carried, Runs, all_rows, storages_of
 from wgi.datasets.dataset import Dataset
 from wgi.io.faults import flag, listed, quoted
 from wgi.io.options import Options
@@ -41,7 +41,7 @@ class Encoders:
 
 def with_encoder(data: Dataset, options: Options) -> Dataset:
     """`data` with the encoder that `options` names or, as `for_text` writes it, a carried column."""
-    storages = dict(Carried.of(data.carried).storages)
+    storages = storages_of(data.carried)
     encoders = Encoders(options)
     for key in ENCODER_KEYS:
         if key in storages and storages[key][0:1].dtype.kind == "U":
@@ -56,11 +56,11 @@ def with_encoder(data: Dataset, options: Options) -> Dataset:
 
 def for_text(data: Dataset) -> Dataset:
     """`data` with its encoder as a carried column, since a text table has no other place for it."""
-    storages = dict(Carried.of(data.carried).storages)
+    storages = storages_of(data.carried)
     lost = []
     for key, value in (data.provenance or {}).items():
         if key in ENCODER_KEYS and key not in storages:
-            storages[key] = Runs(np.array([value]), np.array([0]), np.array([data.bags.n_instances]), step=0)
+            storages[key] = Runs.repeating(np.array([value]), data.bags.offsets[-1:])
         else:
             lost.append(key)
     if lost:

@@ -108,9 +108,8 @@ class BagKeys:
         owners = parts[0]
         if len(parts) > 1:
             codes, found = pd.MultiIndex.from_arrays(parts).factorize()
-            owners = np.array([self._combinations.setdefault(one, len(self._combinations)) for one in found])[
-                codes
-            ]
+            known = self._combinations
+            owners = np.array([known.setdefault(one, len(known)) for one in found])[codes]
         numbers = {key: self._encode(chunk, key) for key in self.keys}
         self._seen.append(pd.DataFrame({"bag": owners} | numbers, chunk.index).drop_duplicates())
         self._last_ids = chunk[self._columns.ids]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from wgi.core.errors import InputError, warn
 from wgi.core.types import Array, Ints
-from wgi.datasets.carried import Carried, Runs
+from wgi.datasets.carried import Carried, Runs, storages_of
 from wgi.datasets.dataset import Dataset, ids_of, joined_bags, with_gaps
 from wgi.io.faults import counted, flag, listed, naming
 from wgi.io.options import TWO_TABLES_HINT, Column, Options
@@ -128,9 +128,9 @@ class LabelFile:
                 fields["labels"] = with_gaps(values[rows[found]], found, fields["task"])
             else:
                 fields[FIELDS[role]] = taken(values, rows)
-        carried = dict(Carried.of(data.carried).storages)
+        carried = storages_of(data.carried)
         for name, values in self._carried.items():
-            carried[name] = Runs(taken(values, rows), np.arange(len(rows)), data.bags.sizes, step=0)
+            carried[name] = Runs.repeating(taken(values, rows), data.bags.sizes)
         data = replace(data, roles=data.roles | notes, carried=Carried(carried), **fields)
         ids = {name: taken(values, rows) for name, values in self._ids.items()}
         return offer_ids(data, ids, "column {} of " + self._name, any_name=True)

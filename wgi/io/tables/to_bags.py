@@ -88,11 +88,8 @@ def _ambiguous_words(columns: Columns, options: Options) -> list[int]:
     asked = {i for column in options.feature_columns for i in heading.matches(column)}
     for position in set(columns.features) - asked:
         name = heading.name(position)
-        if (
-            plain(name) == "y"
-            and position not in heading.measured
-            and name not in (options.model_features or ())
-        ):
+        is_known = position in heading.measured or name in (options.model_features or ())
+        if plain(name) == "y" and not is_known:
             words.append(position)
     return words
 

@@ -174,9 +174,7 @@ def _stem(x: str, y: str, is_path: bool) -> str:
 def _draw_scaling(rows: pd.DataFrame, folder: Path, look: Look, x: str, y: str) -> None:
     from wgi import plots
 
-    def draw(runs: pd.DataFrame, ax: Any) -> None:
-        plots.scaling(runs, x=x, y=y, solvers=list(rows["solver"].unique()), ax=ax)
-
+    draw = partial(plots.scaling, x=x, y=y, solvers=list(rows["solver"].unique()))
     stem = f"{'time' if y == HEADLINE else y}-{x}"
     draw_grid(folder / stem, [Panel(runs, title) for title, runs in sweeps(rows, x)], draw, look)
 

@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wgi.experiments.report_parts import LINE_INCHES, MARGIN_INCHES, Look, save_for_screen_and_print
-
-Draw = Callable[[pd.DataFrame, Any], Any]
+from wgi.experiments.report_parts import (
+    LINE_INCHES,
+    MARGIN_INCHES,
+    Look,
+    figure_of,
+    save_for_screen_and_print,
+)
 
 # The width of a column, and the room on a page beside a caption.
 _COLUMN_INCHES = 3.3
@@ -33,9 +37,13 @@ class Panel:
     row: str
     column: str = ""
 
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [self.row, self.column]))
 
-def draw_grid(stem: Path, panels: list[Panel], draw: Draw, look: Look) -> None:
-    """Call `draw(rows, ax)` for each panel, and save as many pages as they need."""
+
+def draw_grid(stem: Path, panels: list[Panel], draw: Callable[..., Any], look: Look) -> None:
+    """Call `draw(rows, ax=ax)` for each panel, and save as many pages as they need."""
     width = look.width or (_COLUMN_INCHES if len(panels) == 1 else _PAGE_INCHES[0])
     room = width - MARGIN_INCHES
     row_names = list(dict.fromkeys(panel.row for panel in panels))
@@ -54,18 +62,20 @@ def draw_grid(stem: Path, panels: list[Panel], draw: Draw, look: Look) -> None:
     panel_width = room / n_columns
     height = min(max(_HEIGHT_SHARE * panel_width, _HEIGHT_INCHES[0]), _HEIGHT_INCHES[1])
     if not is_crossed:
-        height += LINE_INCHES * max(len(look.lines(_title(panel), panel_width)) for panel in panels)
+        height += LINE_INCHES * max(len(look.lines(panel.title, panel_width)) for panel in panels)
     # The legend and the labels of the axes take about two margins.
     per_page = n_columns * max(1, int((_PAGE_INCHES[1] - 2 * MARGIN_INCHES) / height))
 
     for page, first in enumerate(range(0, len(panels), per_page), start=1):
         shown = panels[first : first + per_page]
         with look.style():
-            figure, axes = _figure(len(shown), n_columns, width, height)
+            size = (width, ceil(len(shown) / n_columns) * height + MARGIN_INCHES)
+            figure, axes = figure_of(len(shown), n_columns, size)
+            figure.get_layout_engine().set(h_pad=_PAD_INCHES, w_pad=_PAD_INCHES)
             for position, (panel, ax) in enumerate(zip(shown, axes, strict=True)):
-                draw(panel.rows, ax)
+                draw(panel.rows, ax=ax)
                 if not is_crossed:
-                    ax.set_title(look.label(_title(panel), panel_width))
+                    ax.set_title(look.label(panel.title, panel_width))
                 elif position < n_columns:
                     ax.set_title(look.label(panel.column, panel_width), loc="center")
                 if is_crossed and position % n_columns == n_columns - 1:
@@ -74,20 +84,6 @@ def draw_grid(stem: Path, panels: list[Panel], draw: Draw, look: Look) -> None:
             _share_axes(figure, axes, n_columns, panel_width, height)
             _share_legend(figure, axes, look)
             save_for_screen_and_print(figure, stem if page == 1 else stem.with_name(f"{stem.name}-{page}"))
-
-
-def _title(panel: Panel) -> str:
-    return ", ".join(filter(None, [panel.row, panel.column]))
-
-
-def _figure(count: int, n_columns: int, width: float, panel_height: float) -> tuple[Any, list[Any]]:
-    from matplotlib.figure import Figure
-    from matplotlib.layout_engine import ConstrainedLayoutEngine
-
-    n_rows = ceil(count / n_columns)
-    layout = ConstrainedLayoutEngine(h_pad=_PAD_INCHES, w_pad=_PAD_INCHES)
-    figure = Figure(figsize=(width, n_rows * panel_height + MARGIN_INCHES), layout=layout)
-    return figure, [figure.add_subplot(n_rows, n_columns, index + 1) for index in range(count)]
 
 
 def _share_axes(figure: Any, axes: list[Any], n_columns: int, width: float, height: float) -> None:
@@ -130,9 +126,8 @@ def _share_legend(figure: Any, axes: list[Any], look: Look) -> None:
     entries: dict[str, Any] = {}
     for ax in axes:
         handles, labels = ax.get_legend_handles_labels()
-        entries |= {
-            label: handle for label, handle in zip(labels, handles, strict=True) if label not in entries
-        }
+        for handle, label in zip(handles, labels, strict=True):
+            entries.setdefault(label, handle)
         ax.get_legend().remove()
     width = figure.get_figwidth()
     labels = ["\n".join(look.lines(label, width - MARGIN_INCHES)) for label in entries]

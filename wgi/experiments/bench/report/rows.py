@@ -1,4 +1,4 @@
-"""Which of a race's stored rows count, and what to call their data, problems and solvers."""
+"""What to call the data, problems and solvers of a race's rows."""
 
 from typing import Any
 
@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from wgi.experiments.bench.entrants import SETTINGS
-from wgi.experiments.bench.judging import judged, problem_key
+from wgi.experiments.bench.judging import current, judged, problem_key
 from wgi.experiments.bench.problems import RATIO
 from wgi.experiments.identity import VERSION_MARK, fingerprint
-from wgi.experiments.row_store import FORMAT_VERSION, Row, plain
-from wgi.migrations import race_row
+from wgi.experiments.row_store import Row, plain
 from wgi.solvers import Status
 
 DIVERGED = "diverged"
@@ -21,22 +20,6 @@ _NUMBERS += ["tol", "max_iter", "time_limit"]
 _SHOWN_DIGITS = 6
 # A run has diverged if it ends this many times its starting objective above that.
 _DIVERGENCE = 100
-
-
-def current(stored: list[Row]) -> list[Row]:
-    """The rows that count: a repeated run as it last went, of a problem's and a solver's latest code."""
-    rows = [race_row(row) if row.get("format", FORMAT_VERSION) < FORMAT_VERSION else row for row in stored]
-    latest_problem = {problem_key(row): row["problem_id"] for row in rows}
-    lines: dict[tuple[Any, ...], list[Row]] = {}
-    for row in rows:
-        if row["problem_id"] == latest_problem[problem_key(row)]:
-            line = (problem_key(row), row["solver"], row["solver_id"], *(row[key] for key in SETTINGS))
-            lines.setdefault(line, []).append(row)
-    kept = []
-    for runs in lines.values():
-        by_seed = {row["seed"]: row for row in runs if row["code"] == runs[-1]["code"]}
-        kept += [by_seed[seed] for seed in sorted(by_seed)]
-    return [{key: value for key, value in row.items() if key != "format"} for row in kept]
 
 
 def labelled(stored: list[Row] | pd.DataFrame, threshold: float | None = None) -> pd.DataFrame:

@@ -84,7 +84,7 @@ def measure(job: Job) -> Row:
     *looser, first = timer.search()
     repeats = [first]
     while len(repeats) < job.repeats and sum(one.seconds for one in repeats) < job.row["time_limit"] / 2:
-        repeats.append(timer.attempt(first.tol))
+        repeats.append(timer.attempt(job.row, first.tol))
     if _bags_id(job) != bags_before:
         raise InvalidPointError(
             "it changed the bags in place, and so solved another problem: copy them first"
@@ -130,16 +130,16 @@ class _Timer:
         """
         keeps_history = self._warm_up()
         if not self._is_tol_open:
-            return [self.attempt(self.row["tol"])]
+            return [self.attempt(self.row, self.row["tol"])]
         threshold = self.row["threshold"]
         loosest = max(threshold, min(threshold * _TOL_STEP**_STEPS_LOOSER, _LOOSEST_TOL))
         tol = threshold if keeps_history else loosest
-        attempts = [self.attempt(tol)]
+        attempts = [self.attempt(self.row, tol)]
         while tol > threshold / _TOL_STEP**_STEPS_TIGHTER and self._may_gain(attempts):
             tol = float(f"{tol / _TOL_STEP:.6g}")
             if attempts[-1].has_history:
                 tol = min(tol, threshold)
-            attempts.append(self.attempt(tol))
+            attempts.append(self.attempt(self.row, tol))
         return attempts
 
     def _warm_up(self) -> bool:
@@ -149,7 +149,7 @@ class _Timer:
             brief = {"max_iter": 2, "time_limit": min(self.row["time_limit"], _WARM_UP_SECONDS)}
             last_cost = self.row | {"Cs": self.row["Cs"][-1:], "path": None}
             tol = _LOOSEST_TOL if self._is_tol_open else self.row["tol"]
-            _keeps_history[kind] = self._run(last_cost | brief, tol).has_history
+            _keeps_history[kind] = self.attempt(last_cost | brief, tol).has_history
         return _keeps_history[kind]
 
     def _may_gain(self, attempts: list[_Attempt]) -> bool:
@@ -160,22 +160,18 @@ class _Timer:
         if latest.has_history and latest.tol > self.row["threshold"]:
             # It does keep a history, which its warm-up was too short to show.
             return True
-        if all(self._is_solved(position, solved) for position, solved in enumerate(latest.solves)):
+        if all(
+            one.is_feasible and self._is_near(place, one.objective) for place, one in enumerate(latest.solves)
+        ):
             return False
         endings = [tuple(solved.objective for solved in attempt.solves) for attempt in attempts]
         return endings.count(endings[-1]) < _MOST_ALIKE
-
-    def _is_solved(self, position: int, solved: Solved) -> bool:
-        return solved.is_feasible and self._is_near(position, solved.objective)
 
     def _is_near(self, position: int, objective: float) -> bool:
         excess = suboptimality(objective, self._optima[position], self.row["maximize"])
         return bool(excess <= self.row["threshold"])
 
-    def attempt(self, tol: float | None) -> _Attempt:
-        return self._run(self.row, tol)
-
-    def _run(self, row: Row, tol: float | None) -> _Attempt:
+    def attempt(self, row: Row, tol: float | None) -> _Attempt:
         # A path is timed whole, so for equal work each of its solves ends at the threshold.
         stop = self._is_near if row["path"] and self._is_tol_open else None
         limit = self.row["time_limit"]

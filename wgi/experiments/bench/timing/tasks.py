@@ -14,7 +14,16 @@ from wgi.experiments.bench.jobs import FREE
 from wgi.experiments.bench.problems import RatioRecipe, Recipe
 from wgi.experiments.bench.timing.held_out import Scorer, held_out_scorer
 from wgi.experiments.row_store import Row
-from wgi.solvers import JointProblem, Result, Run, Status, follow_path, ratio_matrices, solve_ratio
+from wgi.solvers import (
+    JointProblem,
+    RatioResult,
+    Result,
+    Run,
+    Status,
+    follow_path,
+    ratio_matrices,
+    solve_ratio,
+)
 from wgi.solvers._common.algorithm import is_registered
 from wgi.solvers._common.starts import starting_point
 from wgi.solvers.problem import FEASIBILITY_TOL
@@ -40,6 +49,20 @@ class Solved:
     history: list[list[Any]]
     metrics: dict[str, list[float]]
     held_out: float | None = None
+
+    @staticmethod
+    def of(result: Result | RatioResult, **own: Any) -> "Solved":
+        """`own` has the figures that the two kinds of result name differently."""
+        return Solved(
+            status=result.status,
+            gap=result.gap,
+            seconds=result.seconds,
+            cpu_seconds=result.cpu_seconds or 0.0,
+            n_iter=result.n_iter,
+            history=[list(record) for record in result.history],
+            metrics={name: values.tolist() for name, values in result.metrics.items()},
+            **own,
+        )
 
     @property
     def is_feasible(self) -> bool:
@@ -130,24 +153,18 @@ class JointTask(Task):
     def _figures(self, result: Result, feasible: list[bool]) -> Solved:
         if not all(np.isfinite(part).all() for part in result.point):
             raise InvalidPointError("its point holds NaN or infinity")
-        history = [list(record) for record in result.history]
-        for record, is_feasible in zip(history, feasible, strict=False):
-            if not is_feasible:
-                record[2] = None
-        return Solved(
-            status=result.status,
+        solved = Solved.of(
+            result,
             objective=result.objective,
             bound=result.lower_bound,
-            gap=result.gap,
             violation=result.violation,
-            seconds=result.seconds,
-            cpu_seconds=result.cpu_seconds or 0.0,
-            n_iter=result.n_iter,
             heads_found=result.n_heads,
-            history=history,
-            metrics={name: values.tolist() for name, values in result.metrics.items()},
             held_out=None if self._scorer is None else self._scorer(result.point),
         )
+        for record, is_feasible in zip(solved.history, feasible, strict=False):
+            if not is_feasible:
+                record[2] = None
+        return solved
 
 
 class RatioTask(Task):
@@ -165,16 +182,6 @@ class RatioTask(Task):
 
         chosen = update_wrapper(wrapped, solver) if callable(solver) else solver or "eigh"
         result = solve_ratio(*self._matrices, chosen, n_heads=self._n_heads, **settings)
-        yield Solved(
-            status=result.status,
-            objective=result.ratio,
-            bound=result.upper_bound,
-            gap=result.gap,
-            violation=0.0,
-            seconds=result.seconds,
-            cpu_seconds=result.cpu_seconds,
-            n_iter=result.n_iter,
-            heads_found=self._n_heads,
-            history=[list(record) for record in result.history],
-            metrics={name: values.tolist() for name, values in result.metrics.items()},
+        yield Solved.of(
+            result, objective=result.ratio, bound=result.upper_bound, violation=0.0, heads_found=self._n_heads
         )

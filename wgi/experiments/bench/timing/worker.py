@@ -1,6 +1,7 @@
 """The child process in which solvers run, so that one that crashes or hangs costs only its own row."""
 
 import faulthandler
+import gc
 import multiprocessing
 import os
 import re
@@ -9,7 +10,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
 
@@ -18,10 +19,13 @@ from joblib.externals import loky
 from wgi.core._engine.compiled import compiling_seconds, working_seconds
 from wgi.core._engine.limits import TooLargeError
 from wgi.experiments.bench.timing.usage import environment
-from wgi.experiments.children import POLL_SECONDS, end_with_parent
+from wgi.experiments.children import POLL_SECONDS, end_with_parent, results
 from wgi.experiments.row_store import Row
 from wgi.solvers import Status, UnsupportedProblemError
 from wgi.solvers.result import InvalidPointError
+
+# Some work, and its time limit.
+Step = tuple[Callable[[], Row], float]
 
 _LONGEST_COMPILING = 300.0
 # A solver that heeds its time limit may overrun it by this share and these seconds, to return its point.
@@ -42,6 +46,15 @@ class Worker:
             self._pool.shutdown(kill_workers=True)
             self._pool = None
 
+    def each(self, jobs: list[list[Step]], client: Any) -> Iterator[tuple[int, Row]]:
+        """Each job's position, and the fields of all its steps. On a cluster, each has a child of its own."""
+        if client is None:
+            return enumerate(map(self.run_steps, jobs))
+        return results([partial(_with_own_worker, steps) for steps in jobs], 1, client)
+
+    def run_steps(self, steps: list[Step]) -> Row:
+        return {name: value for step in steps for name, value in self.run(*step).items()}
+
     def run(self, work: Callable[[], Row], time_limit: float) -> Row:
         """The fields that `work` returns, or else a status and a message that say how it failed."""
         if self._pool is None:
@@ -58,6 +71,11 @@ class Worker:
                 message = f"killed: it ran past the limit of {time_limit:g} s without returning"
                 return _failure(Status.TIME_LIMIT, message) | {"seconds": time_limit}
             return _failure(Status.CRASHED, f"its process ended: {ending or error}")
+
+
+def _with_own_worker(steps: list[Step]) -> Row:
+    with closing(Worker()) as worker:
+        return worker.run_steps(steps)
 
 
 def _failure(status: Status, message: object) -> Row:
@@ -89,6 +107,8 @@ def _start_child(parent_id: int) -> None:
 
     cvxpy.installed_solvers()
     environment()
+    # Otherwise each collection would go through the libraries' objects, perhaps on a solver's clock.
+    gc.freeze()
 
 
 def _allowed(time_limit: float) -> float:

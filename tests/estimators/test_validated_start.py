@@ -20,9 +20,8 @@ def rare(n_bags=16, n_features=6, bag_size=50, **options):
 
 def test_wide_bags_with_rare_instances_escape_the_unweighted_start():
     bags, y = rare(200, 100, 100, separation=5, random_state=7)
-    chosen, plain = (
-        wgi.make_method("joint", **params).fit(bags[:100], y[:100]) for params in ({}, {"init": "unweighted"})
-    )
+    chosen = wgi.make_method("joint").fit(bags[:100], y[:100])
+    plain = wgi.make_method("joint", solver="alternating").fit(bags[:100], y[:100])
     found, before = (roc_auc_score(y[100:], model.decision_function(bags[100:])) for model in (chosen, plain))
     assert (chosen[-1].start_, plain[-1].start_) == ("lda", None)
     assert found > before + 0.1
@@ -40,7 +39,9 @@ def test_wide_bags_with_rare_instances_escape_the_unweighted_start():
 )
 def test_elsewhere_the_solver_keeps_its_own_start(shape, params):
     bags, y = rare(**shape)
-    found, expected = (wgi.make_method("joint", **params, **own).fit(bags, y) for own in ({}, {"init": None}))
+    found = wgi.make_method("joint", **params).fit(bags, y)
+    own = {"init": None} if "n_heads" in params else {"init": None, "solver": "alternating"}
+    expected = wgi.make_method("joint", **own | params).fit(bags, y)
     assert found[-1].start_ is None
     np.testing.assert_array_equal(found.decision_function(bags), expected.decision_function(bags))
 

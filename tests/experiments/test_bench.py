@@ -109,7 +109,7 @@ def test_rows_cover_the_grid_and_carry_their_environment(tmp_path, one_child):
     rows = wgi.benchmark(DATA, solvers, C=[1, 10], repeats=2, out=tmp_path, draw=False)
     ours = rows[rows["solver"].isin(solvers[:2])]
     assert len(ours) == 4 and set(ours["status"]) == {"converged"} and set(rows["repeats"]) == {2}
-    assert rows["objective"][0] == pytest.approx(solve(JointProblem(BAGS, DATA.labels)).objective)
+    assert rows["objective"][0] == pytest.approx(solve(JointProblem(BAGS, DATA.labels), solvers[0]).objective)
     first = json.loads((tmp_path / "runs.jsonl").read_text().splitlines()[0])
     assert first["versions"]["wgi"] == wgi.__version__ and first["threads"] == 1 and "blas" in first
     assert first["format"] == 4

@@ -156,7 +156,8 @@ def test_a_zero_head_restarts_from_central_multipliers(seed):
     rng = np.random.default_rng(seed)
     y = np.arange(20) % 4 == 0
     problem = JointProblem([rng.standard_normal((3, 2)) * (1 + label) for label in y], y, C=100)
-    assert solve(problem).objective == pytest.approx(solve(problem, BACK_ENDS[1]).objective, rel=0.01)
+    native, reference = (solve(problem, name) for name in BACK_ENDS[:2])
+    assert native.objective == pytest.approx(reference.objective, rel=0.01)
 
 
 def test_a_zero_head_restarts_within_the_constraints():
@@ -285,7 +286,7 @@ def test_the_lda_start_leaves_out_a_bag_of_no_weight():
 
 def test_a_path_starts_each_C_from_the_last():
     problem = JointProblem(*generated())
-    path = solve_path(problem, [0.5, 1, 1])
+    path = solve_path(problem, [0.5, 1, 1], "alternating")
     assert path[1].history[0].objective <= problem.objective(*path[0].point)
     assert path[2].n_iter == 1 < path[1].n_iter
 

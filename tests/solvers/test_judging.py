@@ -179,7 +179,7 @@ def test_multistart_keeps_a_history_of_the_best_so_far():
     # Whether its last round still gains, and so meets the limit, depends on the point that the search found.
     with warnings.catch_warnings(action="ignore", category=SolverWarning):
         result = solve(JointProblem(*generated(n_classes=3)), "multistart", tol=0, max_iter=1)
-    assert result.n_iter == 4 and {record.iteration for record in result.history} >= {1, 2, 3, 4}
+    assert result.n_iter == 3 and {record.iteration for record in result.history} >= {1, 2, 3}
     assert never_rises(result) and result.history[-1].objective == result.objective
 
 
@@ -248,7 +248,7 @@ def test_solves_in_threads_leave_the_process_as_it_was():
 
 def test_a_bound_that_does_not_fit_in_memory_is_left_out(monkeypatch, rng):
     monkeypatch.setenv("WGI_MEMORY_GB", "0.004")
-    result = solve(JointProblem(rng.standard_normal((12, 2, 300)), np.arange(12) % 3), tol=1e-2)
+    result = solve(JointProblem(rng.standard_normal((12, 13, 300)), np.arange(12) % 3), tol=1e-2)
     assert result.converged and result.lower_bound is None
 
 

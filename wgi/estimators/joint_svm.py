@@ -17,7 +17,7 @@ from wgi.estimators.parameters import parameters
 from wgi.estimators.training import Training
 from wgi.estimators.validated import Validation
 from wgi.estimators.validation import tuning_folds
-from wgi.solvers import JointProblem, Loss, Result, solve
+from wgi.solvers import Alternating, JointProblem, Loss, Result, solve
 from wgi.solvers.losses import named_loss
 from wgi.solvers.penalties import Terms
 
@@ -67,10 +67,15 @@ class _Joint(JointModel):
             ridge=self.ridge,
         )
         init = self._start(problem, data)
-        result = solve(
-            problem, self.solver, self.tol, self.max_iter, init, self.random_state, self.time_limit
-        )
+        solver = self._solver(problem)
+        result = solve(problem, solver, self.tol, self.max_iter, init, self.random_state, self.time_limit)
         self._keep(data, problem, result)
+
+    def _solver(self, problem: JointProblem) -> Any:
+        # A start that is chosen for its predictions needs a solver that stays near it.
+        if self.solver is None and self._holds_out and Alternating().objection(problem) is None:
+            return Alternating()
+        return self.solver
 
     def _start(self, problem: JointProblem, data: Training) -> Any:
         self.start_: str | None = None
@@ -91,7 +96,7 @@ class _Joint(JointModel):
 
         def from_each_start(inside: JointProblem) -> Iterator[Result]:
             for start in _STARTS:
-                yield solve(inside, None, self.tol, self.max_iter, start, self.random_state)
+                yield solve(inside, self._solver(inside), self.tol, self.max_iter, start, self.random_state)
 
         validation = Validation(problem, data, tuning_folds(data.targets, data.groups, self.random_state))
         # The heuristic is undefined on some bags. Any other fault or warning recurs in the final solve.
@@ -132,7 +137,7 @@ class JointSVM(ScoringClassifier, _Joint):
     n_heads : int or None, default=1
         The number of weightings. None leaves it free, which makes the problem convex.
     solver : str or callable, optional
-        One of `solve`'s. By default, the fastest that can honour the problem.
+        One of `solve`'s. By default, the best that can honour the problem.
     loss : str or Loss, default="hinge"
         `hinge`, `squared_hinge`, `logistic`, `multinomial`, or your own.
     ridge : float, default=0.0
@@ -185,6 +190,9 @@ class JointSVM(ScoringClassifier, _Joint):
     `time_limit`, where the median bag has 50 instances or more, and there are at most 1,024 features and four
     bags a feature. The limit on the bags' size was set after seeing results on the classic data sets.
 
+    With `init="validated"` and no `solver`, the hinge is solved by the alternation alone. The default solver
+    finds lower objectives, which on few bags of many features are closer fits to noise.
+
     References
     ----------
     On Weighted Gaussian Integration of Feature Bags (2015).
@@ -230,7 +238,7 @@ class JointRegressor(ScoringRegressor, _Joint):
     n_heads : int or None, default=1
         The number of weightings. None leaves it free, which makes the problem convex.
     solver : str or callable, optional
-        One of `solve`'s. By default, the fastest that can honour the problem.
+        One of `solve`'s. By default, the best that can honour the problem.
     loss : str or Loss, default="squared"
         `squared`, `huber`, or your own.
     ridge : float, default=0.0

@@ -11,6 +11,7 @@ from wgi.solvers.alternating import Alternating
 from wgi.solvers.continuation import Continuation, CriticalPoint, critical_point, rank_zero
 from wgi.solvers.cvxpy_steps import r_step, w_step
 from wgi.solvers.driver import solve
+from wgi.solvers.hybrid import Hybrid
 from wgi.solvers.lagrangian import Lagrangian
 from wgi.solvers.lda import LDAResult, ratio_matrices, solve_lda
 from wgi.solvers.losses import Huber, Loss
@@ -38,6 +39,7 @@ __all__ = [
     "GroupL1",
     "HingeQP",
     "Huber",
+    "Hybrid",
     "JointProblem",
     "Kronecker",
     "LDAResult",

@@ -31,7 +31,7 @@ from wgi.solvers.result import Point, Status
 from wgi.solvers.run import Run
 
 # The lower bound costs m³, which past this many features would outweigh the solve itself.
-_WIDEST_CERTIFIED = 2048
+WIDEST_CERTIFIED = 2048
 # A step's own account of its loss is believed where it shows a gain that rounding could not explain.
 _CLEAR_GAIN = 1e-6
 # A zero head is restarted along a singular vector whose value is above this, until so many tries have failed.
@@ -192,7 +192,7 @@ def alternate(
         is_stalled = not best.is_feasible or before <= best.objective + run.tol * abs(best.objective)
         if is_stalled:
             run.status = _verdict(best, [w_step, r_step], steps, run) or run.status
-    if problem.matrix_shape[1] - 1 <= _WIDEST_CERTIFIED:
+    if problem.matrix_shape[1] - 1 <= WIDEST_CERTIFIED:
         run.certify(alpha)
     return best.point
 

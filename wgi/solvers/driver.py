@@ -38,10 +38,10 @@ def solve(
     problem : JointProblem
         What to solve.
     solver : str or callable, optional
-        `alternating:native`, `alternating:libsvm`, `alternating:<cvxpy solver>`, `lagrangian`, `proximal`,
-        `multistart` or `nuclear:<cvxpy solver>`; an instance of one of their classes; or your own function
-        `solver(problem, run)`, which gets a `Run` and returns (w, r, b). By default, the fastest that can
-        honour the problem.
+        `hybrid`, `lagrangian`, `alternating:native`, `alternating:libsvm`, `alternating:<cvxpy solver>`,
+        `proximal`, `multistart` or `nuclear:<cvxpy solver>`; an instance of one of their classes; or your own
+        function `solver(problem, run)`, which gets a `Run` and returns (w, r, b). By default, the best that
+        can honour the problem.
     tol : float, optional
         The relative duality gap at a free rank, and the relative gain of a round for the alternation.
         By default the solver's own: 1e-3 for `lagrangian`, 1e-4 for `nuclear` and for yours, else 1e-6.

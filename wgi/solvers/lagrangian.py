@@ -33,7 +33,7 @@ _STALLED_SHARE = 0.8
 _LEAST_FORCING_SHARE = 0.01
 # The objective has settled once a round gains less than this share of the gap.
 _SETTLED_SHARE = 1e-3
-_MOST_ROUNDS_BEFORE_ALTERNATION = 20
+_MOST_ROUNDS_BEFORE_ALTERNATION = 28
 
 
 @dataclass(frozen=True)
@@ -179,7 +179,7 @@ class Lagrangian(Algorithm):
             if iterate.objective < objective:
                 best = iterate.best
                 objective = iterate.objective
-            if run.record(*best, alpha=iterate.alpha):
+            if run.record(*best):
                 return best
         return Alternating().continue_from(best, problem, run)
 
@@ -222,8 +222,8 @@ class Lagrangian(Algorithm):
         if problem.n_heads is None:
             smoothing = AugmentedLagrangian()
         elif problem.is_hinge:
-            # Exact steps finish the hinge, and a gentle rise leads them to better partial optima.
-            smoothing = replace(FIXED_RANK_SMOOTHING, increase=1.5)
+            # Exact steps finish the hinge, and a soft start and a gentle rise lead them to lower optima.
+            smoothing = replace(FIXED_RANK_SMOOTHING, first=0.04, increase=1.5)
         else:
             smoothing = FIXED_RANK_SMOOTHING
         preconditioner = no_preconditioner if self.preconditioner is None else _given(self.preconditioner)

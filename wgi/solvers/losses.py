@@ -341,13 +341,13 @@ def _hinge_envelope(
     y: Floats, f: Floats, costs: Floats, theta: Floats, rho: Floats, updated: Floats
 ) -> float:
     """Σ a h − (a − α)² / 2ρ, with h = 1 − y f and a = α + ρ h clipped to [0, cost]. θ is `updated` to a y."""
+    for i in range(len(y)):
+        updated[i] = y[i] * min(max(y[i] * theta[i] + rho[i] * (1.0 - y[i] * f[i]), 0.0), costs[i])
+    # In a loop that also writes, the order of a sum would depend on where the arrays lie in memory.
     total = 0.0
     for i in range(len(y)):
-        violation = 1.0 - y[i] * f[i]
-        alpha = y[i] * theta[i]
-        active = min(max(alpha + rho[i] * violation, 0.0), costs[i])
-        total += active * violation - (active - alpha) * (active - alpha) / (2 * rho[i])
-        updated[i] = y[i] * active
+        change = updated[i] - theta[i]
+        total += updated[i] * (y[i] - f[i]) - change * change / (2 * rho[i])
     return total
 
 

@@ -1,9 +1,9 @@
 """Multistart local search for the joint problem at a fixed rank, which has many partial optima.
 
-It first runs the local solvers as they would run alone, and solves the problem at a free rank, which gives
+It first runs the default solver as that would run alone, and solves the problem at a free rank, which gives
 the lower bound. Then come short runs of the augmented Lagrangian: from randomised roundings of the free
 solution, from random heads, and from perturbations of the best heads so far (basin hopping). Successive
-halving narrows those to one. The default solver finishes from the best point, and stops by its own rule.
+halving narrows those to one. A local solver finishes from the best point, and stops by its own rule.
 
 Wales and Doye, Global optimization by basin-hopping (1997).
 Jamieson and Talwalkar, Non-stochastic best arm identification and hyperparameter optimization (2016).
@@ -21,14 +21,16 @@ from wgi.core.checks import check_count
 from wgi.core.types import Floats
 from wgi.solvers._common.algorithm import Algorithm, Rank, Support, default_solver, preferred, register
 from wgi.solvers._common.factors import refactored
+from wgi.solvers._common.incumbent import Incumbent
 from wgi.solvers._common.settings import FACTOR_TERMS, MATRIX_TERMS, TERMS
 from wgi.solvers._common.starts import starting_point
 from wgi.solvers._smooth.rounds import FIXED_RANK_SMOOTHING, Iterate, Rounds
 from wgi.solvers._smooth.start import Origin
 from wgi.solvers.alternating import Alternating
+from wgi.solvers.hybrid import Hybrid
 from wgi.solvers.lagrangian import Lagrangian
 from wgi.solvers.presolve import INVARIANCES
-from wgi.solvers.problem import FEASIBILITY_TOL, JointProblem
+from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, Status
 from wgi.solvers.run import Run
 
@@ -40,7 +42,7 @@ _TRIAL_ERROR = 0.15
 _FEWEST_ROUNDS = 3
 _USUAL_ROUNDS = 4
 _MOST_ROUNDS = 12
-# The fresh starts, and the hops, grow with the rounds that `lagrangian` took, within these limits.
+# The fresh starts, and the hops, grow with the rounds that the first run took, within these limits.
 _FEWEST_TRIALS = 6
 _MOST_TRIALS = 20
 # The hops leave from this many of the best starts in turn.
@@ -63,7 +65,7 @@ _RUNGS = (_Rung(4, 2), _Rung(2, 2), _Rung(1, 3))
 class Multistart(Algorithm):
     """A search among many starts at a fixed rank, which reports the free problem's lower bound.
 
-    It first runs the default solver and `lagrangian`, so it is never worse than either. It then tries 13 to
+    It first runs the default solver, so it is never worse than that or `lagrangian`. It then tries 13 to
     38 starts for a few rounds each: randomised roundings of the free solution, the LDA start (up to 271
     features), random heads, and perturbations of the best so far. Successive halving picks one to finish.
     It proves nothing about the best point of that rank, and another seed may find a lower one.
@@ -109,18 +111,20 @@ class Multistart(Algorithm):
         require_memory(self.n_random * n_values, f"Keeping {self.n_random:,} starts", "Lower n_random.")
 
     def minimize(self, problem: JointProblem, run: Run) -> Point:
-        local = default_solver(problem)
-        incumbent = _Incumbent(problem, run)
+        default = default_solver(problem)
+        # The search takes the place of the default's second route.
+        local = Alternating() if isinstance(default, Hybrid) else default
+        incumbent = Incumbent(problem, run)
         rough_tol = max(run.tol, local.default_tol)
-        first = incumbent.descend(local, run.init if run.warm else None, rough_tol)
+        first = incumbent.descend(default, run.init if run.warm else None, rough_tol)
         free = None if _is_over(run) else _free_solution(problem, run)
         heads = self._heads(problem, run, free)
         if Lagrangian().objection(problem):
             for r in heads:
                 incumbent.descend(local, problem.point_at(r), rough_tol)
         elif not _is_over(run):
-            if run.warm or not isinstance(local, Lagrangian):
-                first = incumbent.descend(Lagrangian(), None, Lagrangian.default_tol)
+            if run.warm:
+                first = incumbent.descend(default, None, rough_tol)
             n_trials = int(np.clip(1.25 * first.n_iter, _FEWEST_TRIALS, _MOST_TRIALS))
             winner = _search(problem, run, [incumbent.point.r, *heads], free, n_trials)
             incumbent.descend(local, winner, rough_tol)
@@ -145,42 +149,6 @@ class Multistart(Algorithm):
 
 
 register(Multistart())
-
-
-class _Merit(NamedTuple):
-    """The less the better, and feasibility comes first."""
-
-    is_infeasible: bool
-    objective: float
-
-
-class _Incumbent:
-    """The best `point` of all the local runs, which `run` records at the count of all their rounds."""
-
-    def __init__(self, problem: JointProblem, run: Run) -> None:
-        self.problem = problem
-        self.run = run
-        self.point = run.init
-        self.merit = _Merit(is_infeasible=True, objective=np.inf)
-
-    def descend(self, solver: Algorithm, start: Point | None, tol: float) -> Run:
-        """Run `solver` from `start`, and return its own run."""
-        problem = self.problem
-        run = self.run
-        rounds_before = run.n_iter
-
-        def offer(point: Point, alpha: Floats | None = None) -> None:
-            merit = _Merit(problem.violation(*point) > FEASIBILITY_TOL, problem.objective(*point))
-            if merit <= self.merit:
-                self.point = point
-                self.merit = merit
-            run.n_iter = rounds_before + inner.n_iter
-            run.record(*self.point, advance=False, certify=False)
-
-        inner = run.inner(problem, start, tol=tol, listener=offer)
-        offer(solver(problem, inner))
-        run.certify(inner.dual)
-        return inner
 
 
 def _is_over(run: Run) -> bool:

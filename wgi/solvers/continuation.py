@@ -93,13 +93,17 @@ def critical_point(
         Its `point`, the critical `factor`, and `problem_at(strength)`.
     """
     Continuation().check(problem)
+    # Presolving changes no singular value of the dual matrix.
+    presolved = problem.presolved()
+    easier = presolved.problem
     if guess is not None:
-        guess = problem.checked_point(guess)
-    point = rank_zero_optimum(problem, guess, tol or EXACT)
-    alpha = multipliers_at_zero(problem, point)
-    spectrum = problem.spectrum(alpha) if tol is None else spectrum_near(problem, alpha, point.r)
+        guess = presolved.reduced(problem.checked_point(guess))
+    point = rank_zero_optimum(easier, guess, tol or EXACT)
+    alpha = multipliers_at_zero(easier, point)
+    spectrum = easier.spectrum(alpha) if tol is None else spectrum_near(easier, alpha, point.r)
     least_sigma = _LEAST_SIGMA_SHARE * float(np.abs(spectrum.alpha).sum()) or 1.0
-    return CriticalPoint(problem, point, 1 / max(float(spectrum.values[0]), least_sigma), least_sigma)
+    factor = 1 / max(float(spectrum.values[0]), least_sigma)
+    return CriticalPoint(problem, presolved.restored(point), factor, least_sigma)
 
 
 def rank_zero(problem: JointProblem, run: Run) -> Point:
@@ -121,7 +125,9 @@ def rank_zero(problem: JointProblem, run: Run) -> Point:
         raise UnsupportedProblemError(f"rank_zero needs a smooth loss, not {problem.loss.name}")
     if not problem.is_plain:
         raise UnsupportedProblemError("rank_zero needs a problem without a penalty, constraints or an anchor")
-    return rank_zero_optimum(problem, run.init if run.warm else None, run.tol)
+    with run.presolved() as presolved:
+        point = rank_zero_optimum(presolved.problem, run.init if run.warm else None, run.tol)
+    return presolved.restored(point)
 
 
 @dataclass(frozen=True)

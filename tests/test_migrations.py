@@ -99,7 +99,8 @@ def test_problems_and_results_are_whole(release, name):
     assert problem.objective(*result.point) == pytest.approx(recorded["objective"])
     if result.dual is not None:
         assert problem.dual_bound(result.dual) == pytest.approx(recorded["lower_bound"])
-    assert solve(problem.replace(C=1.0)).objective == pytest.approx(recorded["objective"], rel=1e-2)
+    again = solve(problem.replace(C=1.0), result.solver)
+    assert again.objective == pytest.approx(recorded["objective"], rel=1e-2)
 
 
 @pytest.mark.parametrize("release", RELEASES)

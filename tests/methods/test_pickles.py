@@ -36,5 +36,5 @@ def test_data_problems_and_results_are_whole(stored):
     np.testing.assert_allclose(stored["lazy"][[3, 1]].instances, (data.subset([3, 1]).bags.instances - 1) / 2)
     assert problem.objective(*result.point) == pytest.approx(result.objective)
     assert problem.dual_bound(result.dual) == pytest.approx(result.lower_bound)
-    assert wgi.solvers.solve(problem).objective == pytest.approx(result.objective, rel=1e-4)
+    assert wgi.solvers.solve(problem, result.solver).objective == pytest.approx(result.objective, rel=1e-4)
     assert all(type(item).__module__.startswith("wgi.") for item in stored["others"])

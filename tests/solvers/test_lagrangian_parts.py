@@ -22,7 +22,6 @@ from wgi.solvers import (
     VariableProjection,
     solve,
 )
-from wgi.solvers._smooth.bfgs import minimize
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -151,14 +150,19 @@ def test_the_preconditioner_inverts_the_gauss_newton_matrix(band, rng):
     np.testing.assert_allclose(matrix @ inverse(vector), vector, atol=1e-3)
 
 
-def test_the_line_search_goes_by_the_slope_where_noise_hides_the_gain(rng):
-    curvatures = np.geomspace(1, 30, 8)
-
-    def noisy(x):
-        return 1 + x @ (curvatures * x) / 2 + 1e-6 * rng.random(), curvatures * x
-
-    assert np.abs(minimize(noisy, np.ones(8), 40, 1e-9, noise=1e-5)).max() < 1e-8
-    assert np.abs(minimize(noisy, np.ones(8), 40, 1e-9)).max() > 1e-7
+@pytest.mark.parametrize(("loss", "ridge"), [("logistic", 0.0), ("logistic", 0.7), ("squared_hinge", 0.0)])
+@pytest.mark.parametrize("length", [1e-3, 1.0, 100.0])
+def test_the_line_search_ends_near_the_least_point_with_its_true_gradient(loss, ridge, length, rng):
+    problem = small(loss, ridge=ridge)
+    point = random_point(problem, rng)
+    term = SmoothLoss(problem.loss, problem.y, problem.costs, 0.1)
+    subproblem, fresh = (Subproblem(problem, point, problem.scores(*point), term, 1e-3) for _ in range(2))
+    value, gradient = subproblem(subproblem.start)
+    direction = -length * gradient / np.linalg.norm(gradient)
+    x, least, slopes = subproblem.line_search(subproblem.start, value, direction, gradient @ direction)
+    assert value > least == pytest.approx(problem.objective(*subproblem.point_of(x)))
+    np.testing.assert_allclose(slopes, fresh(x)[1], atol=1e-9)
+    assert abs(slopes @ direction) <= 0.2 * abs(gradient @ direction)
 
 
 def test_rounds_reach_an_accuracy_that_rough_products_cannot(rng):
@@ -171,7 +175,7 @@ def test_rounds_reach_an_accuracy_that_rough_products_cannot(rng):
         was_rough.append(subproblem.is_rough)
         return LBFGS()(subproblem, preconditioner)
 
-    assert solve(problem, Lagrangian(inner=watched), tol=1e-7).gap <= 1e-7
+    assert solve(problem, Lagrangian(inner=watched), tol=1e-10).gap <= 1e-10
     assert was_rough[0] and not was_rough[-1]
 
 

@@ -4,6 +4,7 @@ from wgi.solvers._common.algorithm import Algorithm, Support, register
 from wgi.solvers._common.factors import numerical_rank
 from wgi.solvers._qp.hinge_qp import HingeQP
 from wgi.solvers._smooth.inner import LBFGS, VariableProjection
+from wgi.solvers._smooth.newton import ProximalNewton
 from wgi.solvers._smooth.preconditioners import GaussNewton, Kronecker
 from wgi.solvers._smooth.smoothing import AugmentedLagrangian, MoreauEnvelope, SmoothLoss
 from wgi.solvers._smooth.subproblem import Subproblem
@@ -52,6 +53,7 @@ __all__ = [
     "Point",
     "Presolved",
     "Proximal",
+    "ProximalNewton",
     "RatioResult",
     "RatioRun",
     "Result",

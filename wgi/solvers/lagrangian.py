@@ -52,8 +52,8 @@ class Lagrangian(Algorithm):
     Parameters
     ----------
     inner : "auto" or callable, default="auto"
-        `inner(subproblem, preconditioner)` returns a better point. By default it is `LBFGS`, or
-        `VariableProjection` for a smooth loss on many wide bags.
+        `inner(subproblem, preconditioner)` returns a better point. By default it is `LBFGS`. For a smooth
+        loss it is `VariableProjection` on many wide bags, and `ProximalNewton` on narrow ones at a free rank.
     preconditioner : "auto", None or callable, default="auto"
         `preconditioner(subproblem)` returns a function that multiplies a vector by a guess at the inverse
         Hessian, or None. By default it is `GaussNewton`, or `Kronecker` for a smooth loss on many wide bags.
@@ -131,10 +131,11 @@ class Lagrangian(Algorithm):
         )
 
     def minimize(self, problem: JointProblem, run: Run) -> Point:
-        start = start_of(problem, run, self.initial_rank)
+        rounds = self._rounds(problem, run)
+        initial_rank = 0 if rounds.newton else self.initial_rank
+        start = start_of(problem, run, initial_rank, finds_heads=rounds.newton is not None)
         if run.record(*start.best, advance=False, certify=False):
             return start.best
-        rounds = self._rounds(problem, run)
         if problem.n_heads is None:
             return self._close_gap(rounds, start, run)
         if problem.is_hinge:
@@ -147,7 +148,11 @@ class Lagrangian(Algorithm):
         iterate = rounds.first(start.point)
         progress = _Progress(start.best, start.objective, start.bound)
         while True:
-            iterate = rounds.next(iterate, self.forcing * progress.tightening * progress.gap)
+            # Newton's last steps gain so fast that only their end is worth a proof.
+            gap = min(progress.gap, run.tol / self.forcing) if rounds.newton else progress.gap
+            iterate = rounds.next(iterate, self.forcing * progress.tightening * gap)
+            if run.status is not None:
+                return iterate.best if iterate.objective < progress.objective else progress.best
             if progress.has_settled_at(iterate):
                 # An estimate's own error may be all that is left of the gap.
                 spectrum, bound = run.prove(iterate.alpha)
@@ -160,7 +165,8 @@ class Lagrangian(Algorithm):
             if rounds.is_smooth and progress.idle_rounds == self.patience:
                 run.status = Status.INEXACT
                 break
-            iterate = iterate._replace(point=grown(problem, iterate.point, spectrum, run.tol))
+            if not rounds.newton:
+                iterate = iterate._replace(point=grown(problem, iterate.point, spectrum, run.tol))
             dual_error = relative_gap(iterate.objective, bound) - iterate.primal_error
             iterate = rounds.updated(iterate, dual_error)
         if spectrum.basis is not None:
@@ -228,9 +234,12 @@ class Lagrangian(Algorithm):
             smoothing = FIXED_RANK_SMOOTHING
         preconditioner = no_preconditioner if self.preconditioner is None else _given(self.preconditioner)
         inner = _given(self.inner)
-        return Rounds(
-            problem, run.is_late, _given(self.smoothing) or smoothing, inner, preconditioner, self.screening
-        )
+        smoothing = _given(self.smoothing) or smoothing
+
+        def record(point: Point) -> bool:
+            return run.record(*point, certify=False)
+
+        return Rounds(problem, run.is_late, smoothing, inner, preconditioner, self.screening, record)
 
 
 class _Progress(NamedTuple):

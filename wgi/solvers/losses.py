@@ -301,8 +301,8 @@ def weighted_sum(costs: Floats, losses: Floats) -> float:
 
 def mean_curvature(loss: Loss, y: Floats, f: Floats, reach: float) -> Floats:
     """The curvature averaged over f ± `reach`, which unlike `curvature` sees a kink that is near."""
-    if isinstance(loss, Multinomial):
-        # Moving all of a bag's scores together leaves this gradient as it is.
+    if isinstance(loss, Logistic | Multinomial):
+        # These have no kink, and moving all of a bag's scores together leaves the second's gradient as it is.
         return loss.curvature(y, f)
     return np.abs(loss.gradient(y, f + reach) - loss.gradient(y, f - reach)) / (2 * reach)
 
@@ -421,7 +421,8 @@ class Logistic(_AtOnce, _MarginLoss):
         return expit(f)
 
     def curvature(self, y: Floats, f: Floats) -> Floats:
-        return expit(f) * expit(-f)
+        odds = np.exp(-np.abs(f))
+        return odds / np.square(1 + odds)
 
     def value_and_gradient(self, y: Floats, f: Floats) -> tuple[Floats, Floats]:
         # One exponential serves both. Where it would overflow, the loss is linear.

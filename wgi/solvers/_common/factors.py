@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import optimize
+from scipy.linalg import lapack
 
 from wgi.core.eigen import leading_eigenpairs
 from wgi.core.types import Array, Floats
@@ -103,6 +104,12 @@ def descent_directions(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     return np.sqrt(np.maximum(squares, 0.0)), vectors
 
 
+def _is_norm_below(matrix: Floats, bound: float) -> bool:
+    """For the spectral norm, by a Cholesky factorisation, which costs far less than any singular value."""
+    room = bound**2 * np.eye(matrix.shape[1]) - matrix.T @ matrix
+    return not lapack.dpotrf(room.T, clean=False, overwrite_a=True)[1]
+
+
 def grown(
     problem: JointProblem, point: Point, found: Spectrum, tol: float, noise: float | None = None
 ) -> Point:
@@ -120,7 +127,7 @@ def grown(
     right = found.in_basis(r) / lengths
     rest = found.matrix - found.matrix @ right @ right.T
     rest -= left @ (left.T @ rest)
-    if np.vdot(rest, rest) <= threshold**2:
+    if np.vdot(rest, rest) <= threshold**2 or _is_norm_below(rest, threshold):
         return point
     values, directions = descent_directions(rest, max(2, r.shape[1]))
     count = np.count_nonzero(values > threshold)

@@ -4,7 +4,6 @@ Only this package knows how the matrices are stored, when float32 pays, and how 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,13 +12,15 @@ import numpy as np
 from wgi.core.covariance import Covariance
 from wgi.core.errors import InputError
 from wgi.core.types import Floats, Ints
+from wgi.solvers._products.packed import Packed
+from wgi.solvers._products.pullback import Pullback, Scorer
 
-# From the gradient in the scores to the gradients in w and r: a vector-Jacobian product.
-Pullback = Callable[[Floats], tuple[Floats, Floats]]
-Scorer = Callable[[Floats, Floats], tuple[Floats, Pullback]]
-
-# Leverage is measured along this many random heads, against the bag at this quantile.
+# The relative error of a sum in float32, whose roundings mostly cancel.
+FLOAT32_ERROR = 1e-8
+# Leverage is measured along this many random heads, from the median of this many bags, against the bag at
+# this quantile.
 _PROBES = 4
+_CENTRE_SAMPLE = 31
 _TYPICAL_QUANTILE = 0.7
 
 
@@ -96,11 +97,23 @@ class Products(ABC):
         """The second moments of all the instances."""
         raise InputError("a problem of matrices has no instances, and so no covariance of them")
 
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether each matrix starts with a symmetric square, as augmented moments and covariances do."""
+        return False
+
+    @cached_property
+    def packed(self) -> Packed:
+        """All the matrices, formed. It is for small ones."""
+        return Packed.of(self.pool(np.eye(self.shape[2])), self.is_symmetric)
+
     @cached_property
     def leverage(self) -> Floats:
         """(n, 1): the squared distance of each matrix from the others, beside a typical one's."""
         pooled = self.pool(np.random.default_rng(0).standard_normal((self.shape[2], _PROBES)))
-        distances = np.square(pooled - np.median(pooled, axis=0)).sum(axis=(1, 2))
+        sample = np.sort(pooled[np.random.default_rng(0).permutation(len(pooled))[:_CENTRE_SAMPLE]], axis=0)
+        centre = sample[len(sample) // 2]
+        distances = np.square(pooled - centre).sum(axis=(1, 2))
         typical = np.quantile(distances, _TYPICAL_QUANTILE) or distances.max() or 1.0
         return distances[:, None] / typical
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from wgi.core.covariance import Covariance
 from wgi.core.types import Floats, Ints
-from wgi.solvers._products import Products, Pullback, Scorer, checked_factors
+from wgi.solvers._products import Products, checked_factors
+from wgi.solvers._products.pullback import Gradients, Line, Pullback, Scorer
 
 
 class _Derived(Products):
@@ -21,10 +22,45 @@ class _Derived(Products):
     def working_values(self, n_scores: int, n_heads: int) -> float:
         return self.inner.working_values(n_scores, n_heads) + self.shape[0] * self.shape[1]
 
+    @property
+    def is_symmetric(self) -> bool:
+        return self.inner.is_symmetric
+
     @cached_property
     def covariance(self) -> Covariance:
         axes, variances, rest = self.inner.covariance
         return Covariance(axes, variances / self.unit, rest / self.unit)
+
+    def _inner_heads(self, r: Floats) -> Floats:
+        """The scores are those of `inner` at these heads, plus a cheap further term."""
+        return r / self.unit
+
+    def _in_own_heads(self, gradient: Floats) -> Floats:
+        """A gradient in r, from that in `_inner_heads`."""
+        return gradient / self.unit
+
+    def _scores(self, scorer: Scorer, term: Scorer, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
+        w, r = checked_factors(w, r, *self.shape[1:])
+        scores, pullback = scorer(w, self._inner_heads(r))
+        added, of_term = term(w, r)
+        return scores + added, self._pullback(pullback, of_term)
+
+    def _pullback(self, inner: Pullback, of_term: Pullback) -> Pullback:
+        def gradients(coefficients: Floats) -> Gradients:
+            in_w, in_heads = inner(coefficients)
+            added_w, added_r = of_term(coefficients)
+            return in_w + added_w, self._in_own_heads(in_heads) + added_r
+
+        def line(dw: Floats, dr: Floats) -> Line:
+            linear, quadratic, at = inner.line(dw, self._inner_heads(dr))
+            added = of_term.line(dw, dr)
+            return Line(
+                linear + added.linear,
+                quadratic + added.quadratic,
+                lambda t: self._pullback(at(t), added.at(t)),
+            )
+
+        return Pullback(gradients, line)
 
 
 class Centred(_Derived):
@@ -48,23 +84,21 @@ class Centred(_Derived):
         return (self.inner.adjoint(w) - self.centre.T @ w) / self.unit
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
-        return self._scores(self.inner.scores, w, r)
+        return self._scores(self.inner.scores, self._term, w, r)
 
     def scores_of(self, bags: Ints, rough: bool) -> Scorer:
-        return partial(self._scores, self.inner.scores_of(bags, False))
+        return partial(self._scores, self.inner.scores_of(bags, False), self._term)
 
-    def _scores(self, scorer: Scorer, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
-        w, r = checked_factors(w, r, *self.centre.shape)
-        scores, inner_pullback = scorer(w, r)
+    def _term(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
+        """−⟨Wₗ, M⟩ / `unit`, which all the bags share."""
         pooled = self.centre @ r
 
-        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
-            coefficients = coefficients / self.unit
-            in_w, in_r = inner_pullback(coefficients)
-            totals = coefficients.sum(axis=0)[:, None, None]
-            return in_w - totals * pooled, in_r - self.centre.T @ (totals * w).sum(axis=0)
+        def gradients(coefficients: Floats) -> Gradients:
+            totals = -coefficients.sum(axis=0)[:, None, None] / self.unit
+            return totals * pooled, self.centre.T @ (totals * w).sum(axis=0)
 
-        return (scores - w.reshape(len(w), -1) @ pooled.ravel()) / self.unit, pullback
+        scores = -w.reshape(len(w), -1) @ pooled.ravel() / self.unit
+        return scores, Pullback.by_scores(self._term, w, r, gradients)
 
     def combine(self, coefficients: Floats) -> Floats:
         totals = coefficients.sum(axis=0)[:, None, None]
@@ -99,7 +133,7 @@ class Shifted(_Derived):
     def _inner_heads(self, r: Floats) -> Floats:
         return np.vstack([r[:-1], r[-1] + self.origin @ r[:-1]]) / self.unit
 
-    def _in_own_heads(self, gradient: Floats, through_origin: Floats) -> Floats:
+    def _in_own_heads(self, gradient: Floats, through_origin: Floats | float = 0.0) -> Floats:
         """A gradient in r, from that in `_inner_heads` and that in the q of the term μ d̄ᵀq."""
         in_c = gradient[..., -1:, :]
         in_q = gradient[..., :-1, :] + self.origin[:, None] * in_c + through_origin
@@ -116,23 +150,21 @@ class Shifted(_Derived):
         return self._in_own_heads(self.inner.adjoint(w), through_origin)
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
-        return self._scores(self.inner.scores, self.means, w, r)
+        return self._scores(self.inner.scores, partial(self._term, self.means), w, r)
 
     def scores_of(self, bags: Ints, rough: bool) -> Scorer:
-        return partial(self._scores, self.inner.scores_of(bags, False), self.means[bags])
+        return partial(self._scores, self.inner.scores_of(bags, False), partial(self._term, self.means[bags]))
 
-    def _scores(self, scorer: Scorer, means: Floats, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
-        w, r = checked_factors(w, r, *self.shape[1:])
-        scores, inner_pullback = scorer(w, self._inner_heads(r))
+    def _term(self, means: Floats, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
+        """The scores of μ d̄ᵀq."""
         at_origin = self.origin @ w
         weights = means @ r[:-1] / self.unit
 
-        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
-            in_w, in_heads = inner_pullback(coefficients)
-            in_w = in_w + self.origin[:, None] * (coefficients.T @ weights)[:, None]
-            return in_w, self._in_own_heads(in_heads, means.T @ (coefficients @ at_origin))
+        def gradients(coefficients: Floats) -> Gradients:
+            in_q = means.T @ (coefficients @ at_origin) / self.unit
+            return self.origin[:, None] * (coefficients.T @ weights)[:, None], np.vstack([in_q, 0 * r[-1]])
 
-        return scores + weights @ at_origin.T, pullback
+        return weights @ at_origin.T, Pullback.by_scores(partial(self._term, means), w, r, gradients)
 
     def combine(self, coefficients: Floats) -> Floats:
         return uncentred(self.inner.combine(coefficients), self.origin) / self.unit

@@ -12,7 +12,8 @@ from scipy import sparse
 
 from wgi.core._engine.limits import memory_budget
 from wgi.core.types import Array, Floats, Ints
-from wgi.solvers._products import Products, Pullback, Scorer, checked_factors
+from wgi.solvers._products import Products, checked_factors
+from wgi.solvers._products.pullback import Pullback, Scorer
 from wgi.solvers._products.sources import DerivedSource, Source
 
 # In multiplications of a dense product: what one of a sparse product costs, and the loss at an entry.
@@ -139,7 +140,8 @@ class GatheredProducts(Products):
             combined = (transposed @ coefficients.ravel()).reshape(-1, len(r))
             return combined.dot(r).reshape(w.shape), combined.T.dot(stacked)
 
-        return (design @ stacked.dot(r.T).ravel()).reshape(-1, len(w)), pullback
+        scores = (design @ stacked.dot(r.T).ravel()).reshape(-1, len(w))
+        return scores, Pullback.by_scores(partial(self._scores, design, transposed), w, r, pullback)
 
     def combine(self, coefficients: Floats) -> Floats:
         return (self._transposed @ coefficients.ravel()).reshape(-1, *self.shape[1:])

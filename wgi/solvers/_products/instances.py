@@ -14,8 +14,9 @@ from wgi.core.bags import Bags, for_kernel
 from wgi.core.covariance import Covariance
 from wgi.core.integration import integrate
 from wgi.core.types import Floats, Ints
-from wgi.solvers._products import Products, Pullback, Scorer, Sketch, checked_factors, kernels, moment_bounds
+from wgi.solvers._products import FLOAT32_ERROR, Products, Sketch, checked_factors, kernels, moment_bounds
 from wgi.solvers._products.lanczos import lanczos_sketch
+from wgi.solvers._products.pullback import Gradients, Pullback, Scorer
 from wgi.solvers._products.rows import Rows
 
 # From this many features, products run at the speed of BLAS, and the dual matrix costs several of them.
@@ -27,8 +28,6 @@ _LANCZOS_FEATURES = 1200
 # A sketch samples the multipliers that are below these shares of their root mean square.
 _FINE_SHARE = 0.03
 _COARSE_SHARE = 0.5
-# The relative error of a sum in float32, whose roundings mostly cancel.
-_FLOAT32_ERROR = 1e-8
 _COMBINED_VALUES = 32 * BLOCK_VALUES
 # Up to this many numbers are held in float64. More are scaled or widened again on each exact pass.
 _MOST_HELD = 1 << 27
@@ -52,6 +51,8 @@ class _Rounded(NamedTuple):
 
 class InstanceProducts(Products):
     """O(mη) a bag and head; Ā is never formed."""
+
+    is_symmetric = True
 
     def __init__(self, bags: Bags, most_held: int = _MOST_HELD) -> None:
         self.shape = (len(bags), bags.n_features, bags.n_features + 1)
@@ -82,7 +83,7 @@ class InstanceProducts(Products):
         if self.n_values <= BLOCK_VALUES:
             return np.inf
         large_entry = float(np.quantile(self.entry_bounds[0].max(axis=1), 0.9))
-        return _FLOAT32_ERROR * (1 + large_entry**2)
+        return FLOAT32_ERROR * (1 + large_entry**2)
 
     @cached_property
     def covariance(self) -> Covariance:
@@ -120,22 +121,22 @@ class InstanceProducts(Products):
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         w, r = checked_factors(w, r, self.bags.n_features, self.bags.n_features + 1)
+        pullback = Pullback.by_scores(self.scores, w, r, partial(self._gradients, w, r))
         if not w.any():
-            return np.zeros((len(self.bags), len(w))), partial(self._pullback, w, r)
+            return np.zeros((len(self.bags), len(w))), pullback
         latest = self._scored
         if latest is not None and np.array_equal(w, latest.w) and np.array_equal(r, latest.r):
-            return latest.scores.copy(), partial(self._pullback, w, r)
+            return latest.scores.copy(), pullback
         if w.shape[0] == w.shape[2] == 1:
             scores, pullback = self._one_score(w, r)
         elif self.is_held:
             scores, pullback = Rows(self.bags.instances, self.bags.offsets)(w, r)
         else:
             scores = np.vstack([Rows(b.instances, b.offsets)(w, r)[0] for _, b in self._blocks()])
-            pullback = partial(self._pullback, w, r)
         self._scored = _Scored(w, r, scores.copy())
         return scores, pullback
 
-    def _pullback(self, w: Floats, r: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
+    def _gradients(self, w: Floats, r: Floats, coefficients: Floats) -> Gradients:
         in_w = np.zeros(w.shape)
         in_r = np.zeros(r.shape)
         for place, block in self._blocks():
@@ -175,10 +176,10 @@ class InstanceProducts(Products):
         """With so few vectors, one compiled read beats the matrix products."""
         pooled = self.pool(r)[:, :, 0]
 
-        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
+        def gradients(coefficients: Floats) -> Gradients:
             return (pooled.T @ coefficients)[None], self.adjoint(w)[:, 0, :, 0].T @ coefficients
 
-        return pooled @ w[0], pullback
+        return pooled @ w[0], Pullback.by_scores(self.scores, w, r, gradients)
 
     def combine(self, coefficients: Floats) -> Floats:
         if self.is_wide(coefficients.shape[1]):

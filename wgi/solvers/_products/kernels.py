@@ -67,3 +67,52 @@ def instance_jacobian(
                 in_r[pair, m, k] += values[t, k]
         np.dot(rows.T, weights, in_w[pair])
         np.dot(rows.T, values, in_r[pair, :m])
+
+
+@kernel
+def line_terms(
+    here: Array, step: Array, offsets: Ints, order: Ints, linear: Floats, quadratic: Floats
+) -> None:
+    """The scores along a `step` from `here`, which are projections. The j-th bag's go in row `order[j]`.
+
+    A score is the mean over a bag of its own row of each instance's projection times the last row.
+    """
+    last = here.shape[1] - 1
+    for i in range(len(order)):
+        for score in range(last):
+            crossed = 0.0
+            squared = 0.0
+            for t in range(offsets[i], offsets[i + 1]):
+                for k in range(here.shape[2]):
+                    crossed += step[t, score, k] * here[t, last, k] + here[t, score, k] * step[t, last, k]
+                    squared += step[t, score, k] * step[t, last, k]
+            linear[order[i], score] = crossed / (offsets[i + 1] - offsets[i])
+            quadratic[order[i], score] = squared / (offsets[i + 1] - offsets[i])
+
+
+@kernel
+def in_projections(here: Array, coefficients: Floats, offsets: Ints, order: Ints, out: Array) -> None:
+    """The gradient in the projections of their scores times `coefficients`."""
+    last = here.shape[1] - 1
+    for i in range(len(order)):
+        for t in range(offsets[i], offsets[i + 1]):
+            for k in range(here.shape[2]):
+                out[t, last, k] = 0.0
+            for score in range(last):
+                coefficient = coefficients[order[i], score] / (offsets[i + 1] - offsets[i])
+                for k in range(here.shape[2]):
+                    out[t, score, k] = coefficient * here[t, last, k]
+                    out[t, last, k] += coefficient * here[t, score, k]
+
+
+@kernel
+def largest_entries(matrices: Floats, rows: Floats, columns: Floats) -> None:
+    """The greatest size of an entry in each row and in each column. `columns` must start at zero."""
+    for i in range(len(matrices)):
+        for a in range(matrices.shape[1]):
+            largest = 0.0
+            for b in range(matrices.shape[2]):
+                size = abs(matrices[i, a, b])
+                largest = max(largest, size)
+                columns[i, b] = max(columns[i, b], size)
+            rows[i, a] = largest

@@ -11,7 +11,8 @@ vectors of a matrix (1981).
 import numpy as np
 
 from wgi.core.types import Floats
-from wgi.solvers._products import Scorer, Sketch
+from wgi.solvers._products import Sketch
+from wgi.solvers._products.pullback import Scorer
 
 _BLOCK_SIZE = 6
 _FEWEST_STEPS = 5

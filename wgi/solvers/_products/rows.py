@@ -1,5 +1,6 @@
 """Matrix products with a block of instances, in whichever floating-point type it has."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from wgi.core._engine.lazy import view_of
 from wgi.core.bags import Bags
 from wgi.core.types import Array, Floats, Ints
-from wgi.solvers._products import Pullback
+from wgi.solvers._products import kernels
+from wgi.solvers._products.pullback import Gradients, Line, Pullback
 
 # BLAS multiplies small matrices without repacking them, which halves the time of a product with few columns.
 _ROWS = 32
@@ -43,11 +45,13 @@ class Rows:
 
     def __call__(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         """`Products.scores`, in the order of products that takes less work."""
-        is_pooled = len(w) >= _POOLED_SCORES and self.instances.size >= _POOLED_VALUES
-        totals, pullback = self._pool_first(w, r) if is_pooled else self._project_first(w, r)
-        scores = np.empty(totals.shape)
-        scores[self.order] = totals / self.sizes[:, None]
-        return scores, lambda coefficients: pullback(self._by_instance(coefficients))
+        if len(w) >= _POOLED_SCORES and self.instances.size >= _POOLED_VALUES:
+            totals, gradients = self._pool_first(w, r)
+            scores = np.empty(totals.shape)
+            scores[self.order] = totals / self.sizes[:, None]
+            return scores, Pullback.by_scores(self, w, r, gradients)
+        projected = self._projected(w, r)
+        return self._line_terms(projected, projected)[1], self._pullback(projected)
 
     def combine(self, coefficients: Floats) -> Floats:
         """`Products.combine`."""
@@ -69,34 +73,52 @@ class Rows:
     def _by_instance(self, coefficients: Floats) -> Array:
         return (coefficients[self.order] / self.sizes[:, None]).astype(self.instances.dtype)
 
-    def _project_first(self, w: Floats, r: Floats) -> tuple[Array, Pullback]:
-        """Every instance times every column of w and r: (scores + 1) k products an instance."""
+    def _projected(self, w: Floats, r: Floats) -> Array:
+        """Every instance's values under each score's w, and then its weights: (instances, scores + 1, k)."""
         n_scores, m, k = w.shape
         instances = self.instances
-        kind = self.instances.dtype
-        vectors = np.concatenate([*w, r[:-1]], axis=1, dtype=kind)
-        projected = np.empty((len(instances), n_scores + 1, k), kind)
+        vectors = np.concatenate([*w, r[:-1]], axis=1, dtype=instances.dtype)
+        projected = np.empty((len(instances), n_scores + 1, k), instances.dtype)
         whole = len(instances) // _ROWS * _ROWS
         flat = projected.reshape(len(instances), -1)
         np.matmul(
             instances[:whole].reshape(-1, _ROWS, m), vectors, flat[:whole].reshape(-1, _ROWS, flat.shape[1])
         )
         flat[whole:] = instances[whole:] @ vectors
-        values = projected[:, :-1]
-        weights = projected[:, -1] + r[-1].astype(kind)
+        projected[:, -1] += r[-1].astype(instances.dtype)
+        return projected
 
-        def pullback(coefficients: Array) -> tuple[Floats, Floats]:
-            spread = np.repeat(coefficients, self.sizes, axis=0)
+    def _line_terms(self, here: Array, step: Array) -> Floats:
+        """The linear and the quadratic one."""
+        terms = np.empty((2, len(self.sizes), here.shape[1] - 1))
+        kernels.line_terms(here, step, self.offsets, self.order, terms[0], terms[1])
+        return terms
+
+    def _pullback(self, projected: Array) -> Pullback:
+        def gradients(coefficients: Floats) -> Gradients:
+            # The kernel checks no bounds.
+            coefficients = np.array(coefficients, np.float64, order="C").reshape(
+                len(self.sizes), projected.shape[1] - 1
+            )
             through = np.empty_like(projected)
-            np.multiply(spread[:, :, None], weights[:, None], out=through[:, :-1])
-            np.einsum("tl,tlk->tk", spread, values, out=through[:, -1])
-            both = (through.reshape(flat.shape).T @ instances).astype(np.float64)
-            in_c = np.einsum("tk->k", through[:, -1])
-            return both[:-k].reshape(n_scores, k, m).mT, np.vstack([both[-k:].T, in_c])
+            kernels.in_projections(projected, coefficients, self.offsets, self.order, through)
+            flat = through.reshape(len(through), -1)
+            both = (flat.T @ self.instances).astype(np.float64).reshape(*projected.shape[1:], -1).mT
+            in_c = self._ones @ through[:, -1]
+            return both[:-1], np.concatenate([both[-1], in_c[None]])
 
-        return np.add.reduceat(np.einsum("tlk,tk->tl", values, weights), self.offsets[:-1]), pullback
+        def line(dw: Floats, dr: Floats) -> Line:
+            step = self._projected(dw, dr)
+            linear, quadratic = self._line_terms(projected, step)
+            return Line(linear, quadratic, lambda t: self._pullback(projected + float(t) * step))
 
-    def _pool_first(self, w: Floats, r: Floats) -> tuple[Array, Pullback]:
+        return Pullback(gradients, line)
+
+    @cached_property
+    def _ones(self) -> Array:
+        return np.ones(len(self.instances), self.instances.dtype)
+
+    def _pool_first(self, w: Floats, r: Floats) -> tuple[Array, Callable[[Floats], Gradients]]:
         """Each bag's Ā r and then its scores: 2k products an instance, however many scores there are."""
         n_scores, m, k = w.shape
         kind = self.instances.dtype
@@ -109,7 +131,8 @@ class Rows:
             weights.append(stack @ heads[:-1] + heads[-1])
             totals[bags] = (weights[-1].mT @ stack).reshape(len(bags), -1) @ readout.T
 
-        def pullback(coefficients: Array) -> tuple[Floats, Floats]:
+        def gradients(given: Floats) -> Gradients:
+            coefficients = self._by_instance(given)
             in_w = np.zeros_like(readout)
             in_r = np.zeros((k, m + 1))
             for (bags, rows), own_weights in zip(self._stacks, weights, strict=True):
@@ -122,7 +145,7 @@ class Rows:
                 in_r[:, -1] += np.einsum("tk->k", through)
             return in_w.astype(np.float64).reshape(n_scores, k, m).mT, in_r.T
 
-        return totals, pullback
+        return totals, gradients
 
     @cached_property
     def _stacks(self) -> list[tuple[Ints, Ints | slice]]:

@@ -14,8 +14,9 @@ from wgi.core.checks import as_numbers
 from wgi.core.errors import InputError
 from wgi.core.types import Floats, Ints
 from wgi.core.weights import unweighted_head
-from wgi.solvers._products import Products, Scorer
+from wgi.solvers._products import Products
 from wgi.solvers._products.instances import WIDE_FEATURES, InstanceProducts
+from wgi.solvers._products.pullback import Scorer
 from wgi.solvers._products.stored import StoredMatrices, StoredMoments
 
 _LARGEST_ENTRY = 1e100

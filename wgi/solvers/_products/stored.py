@@ -1,7 +1,6 @@
 """Products with matrices that are held in memory."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,75 +9,37 @@ from wgi.core.covariance import Covariance
 from wgi.core.errors import InputError
 from wgi.core.types import Floats, Ints
 from wgi.migrations import former_names
-from wgi.solvers._products import Products, Pullback, Scorer, checked_factors, moment_bounds
+from wgi.solvers._products import FLOAT32_ERROR, Products, checked_factors, kernels, moment_bounds
+from wgi.solvers._products.packed import Packed
+from wgi.solvers._products.pullback import Gradients, Line, Pullback, Scorer
 
 # A second copy of very many bags' moments is not worth its memory, unless they have this many features.
 _VERY_MANY_VALUES = 1 << 22
 _LEAST_HALVED = 13
+# The size of the entries is judged from about this many matrices.
+_SAMPLED = 32
 
 
-@dataclass(frozen=True, eq=False)
-class _Flat:
-    """Matrices of one `shape`, each a row of `values`."""
-
-    values: Floats
-    shape: tuple[int, ...]
-
-    def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
-        w, r = checked_factors(w, r, *self.shape)
-        stacked = w.reshape(-1, r.shape[1])
-
-        def pullback(coefficients: Floats) -> tuple[Floats, Floats]:
-            combined = self._unfolded(coefficients.T.dot(self.values)).reshape(-1, len(r))
-            return combined.dot(r).reshape(w.shape), combined.T.dot(stacked)
-
-        W = stacked.dot(r.T).reshape(len(w), -1)
-        return self.values.dot(self._folded(W).T), pullback
-
-    def combine(self, coefficients: Floats) -> Floats:
-        if coefficients.shape[:-1] != (len(self.values),):
-            raise InputError(f"multipliers {coefficients.shape} do not fit {len(self.values)} bags")
-        return self._unfolded(coefficients.T.dot(self.values)).reshape(-1, *self.shape)
-
-    def _folded(self, W: Floats) -> Floats:
-        """From each score's flattened W, its coefficient on each column of `values`."""
-        return W
-
-    def _unfolded(self, rows: Floats) -> Floats:
-        """From rows like those of `values`, all the entries of their matrices."""
-        return rows
+def _scores(packed: Packed, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
+    w, r = checked_factors(w, r, *packed.places.shape)
+    return packed.scores(np.concatenate(w).dot(r.T)), _pullback(packed, w, r)
 
 
-@dataclass(frozen=True, eq=False)
-class _Halved(_Flat):
-    """The upper triangles of augmented moments. Ā[a, b] is in the column `places[a, b]` of `values`.
+def _pullback(packed: Packed, w: Floats, r: Floats) -> Pullback:
+    stacked = w.reshape(-1, r.shape[1])
 
-    Each column stands for the flattened entry `upper`, and if it `is_mirrored` for `lower` too.
-    """
+    def gradients(coefficients: Floats) -> Gradients:
+        combined = packed.combine(coefficients).reshape(-1, len(r))
+        return combined.dot(r).reshape(w.shape), combined.T.dot(stacked)
 
-    places: Ints
-    upper: Ints
-    lower: Ints
-    is_mirrored: Floats
+    def line(dw: Floats, dr: Floats) -> Line:
+        moved = dw.reshape(stacked.shape)
+        linear = packed.scores(moved.dot(r.T) + stacked.dot(dr.T))
+        return Line(
+            linear, packed.scores(moved.dot(dr.T)), lambda t: _pullback(packed, w + t * dw, r + t * dr)
+        )
 
-    @staticmethod
-    def of(moments: Floats) -> "_Halved":
-        n, m, width = moments.shape
-        rows, columns = np.triu_indices(m, m=width)
-        is_mirrored = (rows < columns) & (columns < m)
-        upper = rows * width + columns
-        lower = np.where(is_mirrored, columns * width + rows, upper)
-        places = np.empty(m * width, np.int64)
-        places[upper] = np.arange(len(upper))
-        places[lower] = np.arange(len(upper))
-        values = moments.reshape(n, -1).take(upper, axis=1)
-        return _Halved(values, (m, width), places.reshape(m, width), upper, lower, is_mirrored.astype(float))
-
-    def _folded(self, W: Floats) -> Floats:
-        return W.take(self.upper, axis=1) + self.is_mirrored * W.take(self.lower, axis=1)
-
-    def _unfolded(self, rows: Floats) -> Floats:
-        return rows.take(self.places, axis=1)
+    return Pullback(gradients, line)
 
 
 class StoredMatrices(Products):
@@ -92,16 +53,30 @@ class StoredMatrices(Products):
     @cached_property
     def entry_bounds(self) -> tuple[Floats, Floats]:
         # An entry is no larger than the largest of its row, nor than that of its column.
-        sizes = np.abs(self.matrices)
-        return np.sqrt(sizes.max(axis=2)), np.sqrt(sizes.max(axis=1))
+        n, height, width = self.shape
+        rows = np.empty((n, height))
+        columns = np.zeros((n, width))
+        kernels.largest_entries(self.matrices, rows, columns)
+        return np.sqrt(rows), np.sqrt(columns)
 
     @cached_property
-    def _flat(self) -> _Flat:
-        return _Flat(self.matrices.reshape(len(self.matrices), -1), self.shape[1:])
+    def is_symmetric(self) -> bool:
+        _, height, width = self.shape
+        squares = self.matrices[:, :, :height]
+        return height <= width and all(_is_symmetric(some) for some in (squares[:1], squares))
+
+    @cached_property
+    def packed(self) -> Packed:
+        return Packed.of(self.matrices, self.is_symmetric)
+
+    @cached_property
+    def _flat(self) -> Packed:
+        """The form in which products read the matrices."""
+        return Packed.of(self.matrices, is_symmetric=False)
 
     def working_values(self, n_scores: int, n_heads: int) -> float:
         n, height, _ = self.shape
-        return 1.5 * self.n_values + 8.0 * n * (n_scores + height)
+        return 2.0 * self.n_values + 8.0 * n * (n_scores + height)
 
     def pool(self, r: Floats) -> Floats:
         n, height, width = self.shape
@@ -111,12 +86,27 @@ class StoredMatrices(Products):
         return self.matrices.mT[:, None] @ w
 
     def scores(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
-        return self._flat.scores(w, r)
+        return _scores(self._flat, w, r)
 
     def scores_of(self, bags: Ints, rough: bool) -> Scorer:
-        return replace(self._flat, values=self._flat.values[bags]).scores
+        packed = self._rounded if rough else self._flat
+        is_all = np.array_equal(bags, np.arange(self.shape[0]))
+        return partial(_scores, packed if is_all else packed._replace(values=packed.values[bags]))
+
+    @cached_property
+    def rough_error(self) -> float:
+        if not BLOCK_VALUES < self.n_values <= _VERY_MANY_VALUES:
+            return np.inf
+        largest = np.abs(self.matrices[:: 1 + self.shape[0] // _SAMPLED]).max(axis=(1, 2))
+        return FLOAT32_ERROR * (1 + float(np.quantile(largest, 0.9)))
+
+    @cached_property
+    def _rounded(self) -> Packed:
+        return self._flat._replace(values=self._flat.values.astype(np.float32))
 
     def combine(self, coefficients: Floats) -> Floats:
+        if coefficients.shape[:-1] != self.shape[:1]:
+            raise InputError(f"multipliers {coefficients.shape} do not fit {self.shape[0]} bags")
         return self._flat.combine(coefficients)
 
     def jacobian_rows(self, w: Floats, r: Floats, bags: Ints, scores: Ints) -> tuple[Floats, Floats]:
@@ -134,6 +124,8 @@ class StoredMatrices(Products):
 class StoredMoments(StoredMatrices):
     """Augmented moments, whose square part is symmetric: O(m²) a bag, whatever its size."""
 
+    is_symmetric = True
+
     @cached_property
     def entry_bounds(self) -> tuple[Floats, Floats]:
         return moment_bounds(np.einsum("iaa->ia", self.matrices[:, :, :-1]))
@@ -148,11 +140,11 @@ class StoredMoments(StoredMatrices):
         return self.matrices[:, :, -1].copy()
 
     @cached_property
-    def _flat(self) -> _Flat:
+    def _flat(self) -> Packed:
         # For moments that fit in the cache, folding W takes longer than reading the other half.
         is_small = self.n_values <= BLOCK_VALUES
         is_too_large = self.n_values > _VERY_MANY_VALUES and self.shape[1] < _LEAST_HALVED
-        return super()._flat if is_small or is_too_large else _Halved.of(self.matrices)
+        return super()._flat if is_small or is_too_large else self.packed
 
     def adjoint(self, w: Floats) -> Floats:
         n_scores, m, k = w.shape
@@ -161,6 +153,12 @@ class StoredMoments(StoredMatrices):
         # By symmetry, one large product replaces a small one for each bag.
         both = np.concatenate([self.pool(columns), self._means.dot(columns[:m])[:, None]], axis=1)
         return both.reshape(-1, m + 1, n_scores, k).transpose(0, 2, 1, 3)
+
+
+def _is_symmetric(squares: Floats) -> bool:
+    """To within rounding."""
+    differences = squares - squares.mT
+    return bool(np.vdot(differences, differences) <= 1e-30 * np.vdot(squares, squares))
 
 
 # Earlier pickles name a class that is gone.

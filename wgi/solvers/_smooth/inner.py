@@ -44,7 +44,7 @@ class LBFGS:
             preconditioner(subproblem),
             is_late=subproblem.is_late,
             has_changed=subproblem.update_multipliers,
-            noise=subproblem.noise,
+            line_search=subproblem.line_search,
         )
         return subproblem.point_of(x)
 

@@ -1,9 +1,11 @@
-"""The compiled parts of a round: the L-BFGS recursion, and the Gauss–Newton preconditioner's solves."""
+"""The compiled parts of a round: the L-BFGS recursion, triangular solves, and ADMM for a Newton step."""
 
 import numpy as np
 
 from wgi.core._engine.compiled import helper, kernel
 from wgi.core.types import Array, Floats, Ints
+
+_RELAXATION = 1.7
 
 
 @helper
@@ -121,3 +123,93 @@ def solve_by_blocks(factors: Array, couplings: Array, schur: Array, own: Floats,
         for j in range(p):
             v[score * p + j] = own[score, j]
         b[score] = own[score, p]
+
+
+@kernel
+def sample_rows(
+    design: Floats, curvatures: Floats, score: int, sizes: Floats, least: float, draws: Floats, out: Array
+) -> int:
+    """Fill `out` with rows whose Gram matrix estimates a score's Hessian without bias, and count them.
+
+    A bag's chance is its curvature times its size, over `least`.
+    """
+    count = 0
+    for i in range(len(design)):
+        chance = curvatures[i, score] * sizes[i] / least
+        if chance > draws[i]:
+            root = np.sqrt(curvatures[i, score] / min(chance, 1.0))
+            for j in range(design.shape[1]):
+                out[count, j] = root * design[i, j]
+            count += 1
+    return count
+
+
+@helper
+def _threshold(matrix: Floats, amount: float, factor: float, out: Floats) -> None:
+    """`factor` times a tall matrix whose singular values are lowered by `amount`, or to zero."""
+    squares, vectors = np.linalg.eigh(np.dot(matrix.T, matrix))
+    kept = np.empty(vectors.shape)
+    for j in range(len(squares)):
+        share = factor * (1 - amount / np.sqrt(max(squares[j], amount * amount)))
+        for i in range(len(squares)):
+            kept[j, i] = share * vectors[i, j]
+    np.dot(matrix, np.dot(vectors, kept), out)
+
+
+@kernel
+def admm(
+    W: Floats,
+    places: Ints,
+    factors: Floats,
+    descent: Floats,
+    diagonal: Floats,
+    settings: tuple[float, float, float, int],
+    state: Floats,
+    low_rank: Floats,
+    change: Floats,
+    solved: Floats,
+) -> tuple[int, float]:
+    """Over-relaxed ADMM, as the Douglas–Rachford iteration on `state`, for a proximal Newton step from W.
+
+    Each score has the model ½ cᵀ H c − `descent` · c, where c sums the entries of the `change` to W into their
+    `places`, and `factors` are those of H + `diagonal`. It fills `solved` with c, and returns the iterations
+    and the models' gain once W + `change` is near `low_rank`.
+    """
+    rho, ridge, residual_share, most_iterations = settings
+    n_scores, size = descent.shape
+    sums = np.empty(descent.size)
+    excess = np.zeros(descent.size)
+    iteration = 0
+    while True:
+        iteration += 1
+        for j in range(len(sums)):
+            sums[j] = 0.0
+        for a in range(len(W)):
+            for b in range(W.shape[1]):
+                change[a, b] = 2 * low_rank[a, b] - state[a, b] - W[a, b]
+                sums[places[a, b]] += change[a, b]
+        gain = 0.0
+        for score in range(n_scores):
+            own_sums = sums[score * size :]
+            for j in range(size):
+                solved[score, j] = descent[score, j] + diagonal[j] * own_sums[j]
+            _solve_lower(factors[score], solved[score])
+            _solve_upper(factors[score], solved[score])
+            for j in range(size):
+                pull = diagonal[j] * (solved[score, j] - own_sums[j])
+                excess[score * size + j] = pull / rho
+                gain += (descent[score, j] + pull) * solved[score, j] / 2
+        residuals = 0.0
+        changes = 0.0
+        for a in range(len(W)):
+            for b in range(W.shape[1]):
+                change[a, b] += excess[places[a, b]]
+                residual = W[a, b] + change[a, b] - low_rank[a, b]
+                residuals += residual * residual
+                changes += change[a, b] * change[a, b]
+        if iteration == most_iterations or not residuals > residual_share * residual_share * changes:
+            return iteration, gain
+        for a in range(len(W)):
+            for b in range(W.shape[1]):
+                state[a, b] += _RELAXATION * (W[a, b] + change[a, b] - low_rank[a, b])
+        _threshold(state, 1 / rho, rho / (rho + ridge), low_rank)

@@ -5,12 +5,14 @@ A round turns one `Iterate` into the next, and changes nothing else. The caller 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from wgi.core.types import Floats, Ints
 from wgi.solvers._smooth.inner import LBFGS, VariableProjection
+from wgi.solvers._smooth.newton import ProximalNewton, suits_newton
 from wgi.solvers._smooth.preconditioners import GaussNewton, Kronecker
 from wgi.solvers._smooth.rank_zero import loss_term
 from wgi.solvers._smooth.smoothing import BAND, AugmentedLagrangian, Smoothing, SmoothLoss
@@ -51,10 +53,18 @@ class Rounds:
     inner: InnerMethod | None = None
     preconditioner: Preconditioner | None = None
     screening: float = SCREENING
+    record: Callable[[Point], bool] | None = None
 
     @property
     def is_smooth(self) -> bool:
         return self.problem.loss.has("gradient")
+
+    @cached_property
+    def newton(self) -> ProximalNewton | None:
+        """The inner method, if it is of the second order. It then adds and drops heads by itself."""
+        if self.inner is not None or self.preconditioner is not None:
+            return self.inner if isinstance(self.inner, ProximalNewton) else None
+        return ProximalNewton() if suits_newton(self.problem) else None
 
     def first(self, point: Point) -> Iterate:
         """The state before any round."""
@@ -70,7 +80,7 @@ class Rounds:
         problem = self.problem
         rough_error = problem.products.rough_error / problem.score_unit
         noise = rough_error * (1 + problem.regularizer(last.point.w, last.point.r))
-        is_rough = noise < accuracy and not last.needs_exact_products
+        is_rough = noise < accuracy and not (last.needs_exact_products or self.newton)
         with np.errstate(over="ignore", invalid="ignore"):
             subproblem = self._subproblem(last, accuracy, is_rough)
             point = self._minimize(subproblem)
@@ -102,10 +112,12 @@ class Rounds:
 
     def _subproblem(self, last: Iterate, accuracy: float, is_rough: bool) -> Subproblem:
         scores = self.problem.scores(*last.point)
-        bags = self._screened_bags(last, scores)
+        bags = None if self.newton else self._screened_bags(last, scores)
         if bags is None and is_rough:
             bags = bags_of_some_cost(self.problem)
-        return Subproblem(self.problem, last.point, scores, last.term, accuracy, bags, is_rough, self.is_late)
+        return Subproblem(
+            self.problem, last.point, scores, last.term, accuracy, bags, is_rough, self.is_late, self.record
+        )
 
     def _screened_bags(self, last: Iterate, scores: Floats) -> Ints | None:
         """The bags that could be active if their scores moved a little more than last round, if few.
@@ -136,7 +148,7 @@ class Rounds:
         else:
             inner = LBFGS()
             preconditioner = GaussNewton()
-        found = (self.inner or inner)(subproblem, self.preconditioner or preconditioner)
+        found = (self.inner or self.newton or inner)(subproblem, self.preconditioner or preconditioner)
         try:
             point = self.problem.checked_point(found)
         except InvalidPointError as error:

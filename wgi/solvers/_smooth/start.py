@@ -60,11 +60,15 @@ class Start(NamedTuple):
     bound: float
 
 
-def start_of(problem: JointProblem, run: Run, initial_rank: int) -> Start:
-    """From `run.init` as far as its heads can move, and else from the optimum at W = 0."""
+def start_of(problem: JointProblem, run: Run, initial_rank: int, finds_heads: bool = False) -> Start:
+    """From `run.init` as far as its heads can move, and else from the optimum at W = 0.
+
+    An inner method that `finds_heads` by itself needs none added to a warm start. An `initial_rank` of 0 is
+    for one that can also leave W = 0.
+    """
     init = run.init
     if run.warm and problem.n_heads is None and problem.loss.has("gradient") and _is_live(init).all():
-        return _resumed(problem, run)
+        return Start(init, init, problem.objective(*init), -np.inf) if finds_heads else _resumed(problem, run)
     # The gap is of the first order in the multipliers' error, and the objective of the second.
     zero = rank_zero_optimum(problem, init if run.warm else None, max(1e-5 * run.tol**2, EXACT))
     best = zero
@@ -74,7 +78,9 @@ def start_of(problem: JointProblem, run: Run, initial_rank: int) -> Start:
         objective = at_init
     proof = bound_near(run, objective, multipliers_at_zero(problem, zero), zero.r)
     origin = Origin(zero, proof.spectrum)
-    if run.warm and init.r.any():
+    if not initial_rank:
+        point = best
+    elif run.warm and init.r.any():
         point = _revived(problem, init, origin)
     else:
         point = origin.start_at(problem, origin.steepest_heads(problem.n_heads or initial_rank))

@@ -3,18 +3,22 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wgi.core.types import Floats, Ints
-from wgi.solvers._products import Scorer
+from wgi.solvers._products.pullback import Pullback, Scorer
+from wgi.solvers._smooth.bfgs import Trial, least_along
 from wgi.solvers._smooth.smoothing import MoreauEnvelope, SmoothLoss
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, never_late
 
-# Rough values that differ by less than this fraction cannot be told apart.
-_ROUGH_NOISE = 1e-5
+
+class _Evaluation(NamedTuple):
+    x: Floats
+    scores: Floats
+    pullback: Pullback
 
 
 class Subproblem:
@@ -42,6 +46,9 @@ class Subproblem:
         Whether the scores may be off by `problem.products.rough_error`. It needs `bags`.
     is_late : callable, optional
         As `Run.is_late`.
+    record : callable, optional
+        `record(point)` adds a step to the run's history, and returns True if the round should end there. It
+        is for an inner method whose steps are few and costly.
 
     Attributes
     ----------
@@ -49,8 +56,6 @@ class Subproblem:
         The vector of `point`.
     gradient_tol : float
         The norm of the gradient that `accuracy` stands for.
-    noise : float
-        The relative error of the values.
     """
 
     def __init__(
@@ -63,6 +68,7 @@ class Subproblem:
         bags: Ints | None = None,
         is_rough: bool = False,
         is_late: Callable[[], bool] = never_late,
+        record: Callable[[Point], bool] | None = None,
     ) -> None:
         self.problem = problem
         self.point = point
@@ -72,7 +78,7 @@ class Subproblem:
         self.bags = bags
         self.is_rough = is_rough
         self.is_late = is_late
-        self.noise = _ROUGH_NOISE if is_rough else 0.0
+        self.record = record or (lambda _: is_late())
 
         self._w_shape = point.w.shape
         self._n_scores = problem.n_scores
@@ -85,6 +91,7 @@ class Subproblem:
             self._covariates = None if problem.covariates is None else problem.covariates[bags]
         self._ones = np.ones(len(self._own_term.y))
         self._latest_theta = np.zeros_like(self._own_term.y)
+        self._latest: _Evaluation | None = None
 
         self.start = self.vector_of(point)
         self.gradient_tol = accuracy * (float(np.linalg.norm(self.start[: -self._n_scores])) or 1.0)
@@ -137,16 +144,81 @@ class Subproblem:
         return w, r, b, own[:, height * n_heads :] * self._v_unit
 
     def __call__(self, x: Floats) -> tuple[float, Floats]:
-        w, r, b, v = self._parts(x)
-        scores, pullback = self._scorer(w, r)
+        here = self._at(x)
+        return self._value_and_gradient(here, *self._own_term(here.scores))
+
+    def _at(self, x: Floats) -> _Evaluation:
+        if self._latest is None or not np.array_equal(x, self._latest.x):
+            w, r, b, v = self._parts(x)
+            scores, pullback = self._scorer(w, r)
+            self._latest = _Evaluation(x.copy(), scores + self._offsets(b, v), pullback)
+        return self._latest
+
+    def _offsets(self, b: Floats, v: Any) -> Floats:
+        return -b if self._covariates is None else self._covariates @ v.T - b
+
+    def line_search(self, x: Floats, value: float, direction: Floats, slope: float) -> Trial | None:
+        """Go to about the least point along a line, for the cost of one gradient.
+
+        The scores are quadratic in the step's length, so trying a length reads no bags.
+
+        Parameters
+        ----------
+        x, direction : ndarray
+            Shaped as `start`.
+        value, slope : float
+            The value at x, and its derivative along `direction`, which must be negative.
+
+        Returns
+        -------
+        tuple or None
+            The new x, with its value and gradient; or None if no length gains.
+        """
+        here = self._at(x)
+        dw, dr, db, dv = self._parts(direction)
+        line = here.pullback.line(dw, dr)
+        linear = line.linear + self._offsets(db, dv)
+        quadratic = line.quadratic
+        norms = self._norms_along(x, direction)
+
+        def along(t: float) -> tuple[float, float, tuple[Floats, float, Floats]]:
+            scores = here.scores + t * (linear + t * quadratic)
+            loss, theta = self._own_term(scores)
+            rise = sum(term * t**power for power, term in enumerate(norms))
+            derivative = sum(power * term * t ** (power - 1) for power, term in enumerate(norms))
+            return loss + rise, derivative - np.vdot(theta, linear + 2 * t * quadratic), (scores, loss, theta)
+
+        found = least_along(along, value, slope)
+        if found is None:
+            return None
+        t, (scores, loss, theta) = found
+        self._latest = _Evaluation(x + t * direction, scores, line.at(t))
+        return Trial(self._latest.x.copy(), *self._value_and_gradient(self._latest, loss, theta))
+
+    def _norms_along(self, x: Floats, direction: Floats) -> list[float]:
+        """The regulariser as a polynomial in the step's length, from the constant up."""
+        own = x[: -self._n_scores]
+        moved = direction[: -self._n_scores]
+        terms = np.array([own.dot(own) / 2, own.dot(moved), moved.dot(moved) / 2])
+        if self.problem.ridge:
+            w, r = self._parts(x)[:2]
+            dw, dr = self._parts(direction)[:2]
+            products = _gram_terms(np.concatenate(w), np.concatenate(dw)) @ _gram_terms(r, dr).T
+            powers = np.add.outer(range(3), range(3)).ravel()
+            terms = np.append(terms, [0.0, 0.0]) + self.problem.ridge / 2 * np.bincount(
+                powers, products.ravel()
+            )
+        return terms.tolist()
+
+    def _value_and_gradient(self, here: _Evaluation, value: float, theta: Floats) -> tuple[float, Floats]:
+        """From the loss term's value and negative gradient."""
+        x = here.x
+        w, r = self._parts(x)[:2]
         covariates = self._covariates
-        if covariates is not None:
-            scores = scores + covariates @ v.T
-        value, theta = self._own_term(scores - b)
         self._latest_theta = theta
 
         # These are negative gradients, of all but the squared norms.
-        in_w, in_r = pullback(theta)
+        in_w, in_r = here.pullback(theta)
         in_v = None if covariates is None else theta.T @ covariates * self._v_unit
         if self.problem.ridge:
             of_w, of_r = ridge_gradients(self.problem.ridge, w, r)
@@ -213,6 +285,12 @@ def flattened(w: Floats, r: Floats, b: Floats, v: Floats | None) -> Floats:
     """Parts in the order of a `Subproblem`'s vector."""
     own = w if v is None else np.hstack([w.reshape(len(w), -1), v])
     return np.concatenate([own.ravel(), r.ravel(), b])
+
+
+def _gram_terms(factor: Floats, step: Floats) -> Floats:
+    """The Gram matrix of `factor` + t `step`, flattened: a row for each power of t."""
+    crossed = factor.T @ step
+    return np.array([factor.T @ factor, crossed + crossed.T, step.T @ step]).reshape(3, -1)
 
 
 def ridge_gradients(ridge: float, w: Floats, r: Floats) -> tuple[Floats, Floats]:

@@ -37,9 +37,10 @@ def test_it_is_above_neither_route_and_its_bound_is_below_clarabels_optimum(sett
 
 
 def test_a_path_is_not_pinned_by_its_first_heads():
-    Cs = [0.1, 1.0]
-    problem = noisy(0)
-    assert solve_path(problem, Cs)[-1].objective < 0.9 * solve_path(problem, Cs, "alternating")[-1].objective
+    def total(solver):
+        return sum(solve_path(noisy(seed), [0.1, 1.0], solver)[-1].objective for seed in range(3))
+
+    assert total(None) < 0.9 * total("alternating")
 
 
 @pytest.mark.parametrize("max_iter", [1, 12])

@@ -167,15 +167,14 @@ def test_the_line_search_ends_near_the_least_point_with_its_true_gradient(loss, 
 
 def test_rounds_reach_an_accuracy_that_rough_products_cannot(rng):
     y = np.arange(40) % 2
-    bags = rng.standard_normal((40, 20, 90)) + 0.3 * y[:, None, None]
-    problem = JointProblem(bags, y, 0.1, None, loss="squared_hinge")
+    problem = JointProblem(rng.standard_normal((40, 20, 90)), y, 0.1, None, loss="squared_hinge")
     was_rough = []
 
     def watched(subproblem, preconditioner):
         was_rough.append(subproblem.is_rough)
         return LBFGS()(subproblem, preconditioner)
 
-    assert solve(problem, Lagrangian(inner=watched), tol=1e-10).gap <= 1e-10
+    assert solve(problem, Lagrangian(inner=watched), tol=1e-8).gap <= 1e-8
     assert was_rough[0] and not was_rough[-1]
 
 

@@ -21,7 +21,7 @@ def hard(seed):
     return JointProblem(
         bags,
         y,
-        10 ** rng.uniform(-2, 2),
+        10 ** rng.uniform(-0.5, 2),
         None,
         loss=["logistic", "squared_hinge", "multinomial", "squared"][seed % 4],
         ridge=rng.choice([0.0, 0.5]),

@@ -171,9 +171,9 @@ def admm(
 ) -> tuple[int, float]:
     """Over-relaxed ADMM, as the Douglas–Rachford iteration on `state`, for a proximal Newton step from W.
 
-    Each score has the model ½ cᵀ H c − `descent` · c, where c sums the entries of the `change` to W into their
-    `places`, and `factors` are those of H + `diagonal`. It fills `solved` with c, and returns the iterations
-    and the models' gain once W + `change` is near `low_rank`.
+    Each score has the model ½ cᵀ H c − `descent` · c, where c sums the entries of the `change` to W into
+    their `places`, and `factors` are those of H + `diagonal`. It fills `solved` with c, and returns the
+    iterations and the models' gain once W + `change` is near `low_rank`.
     """
     rho, ridge, residual_share, most_iterations = settings
     n_scores, size = descent.shape

@@ -62,9 +62,9 @@ class Rounds:
     @cached_property
     def newton(self) -> ProximalNewton | None:
         """The inner method, if it is of the second order. It then adds and drops heads by itself."""
-        if self.inner is not None or self.preconditioner is not None:
-            return self.inner if isinstance(self.inner, ProximalNewton) else None
-        return ProximalNewton() if suits_newton(self.problem) else None
+        if self.inner is None and self.preconditioner is None:
+            return ProximalNewton() if suits_newton(self.problem) else None
+        return self.inner if isinstance(self.inner, ProximalNewton) and self.is_smooth else None
 
     def first(self, point: Point) -> Iterate:
         """The state before any round."""

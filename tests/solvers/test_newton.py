@@ -31,9 +31,9 @@ def hard(seed):
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_its_bounds_bracket_clarabels_optimum(seed):
+def test_the_defaults_bounds_bracket_clarabels_optimum(seed):
     problem = hard(seed)
-    result = solve(problem, NEWTON, tol=1e-5)
+    result = solve(problem, tol=1e-5)
     optimum = solve(problem, "nuclear:clarabel").objective
     assert result.converged and result.gap <= 1e-5
     assert result.lower_bound <= optimum and result.objective == pytest.approx(optimum, rel=1e-3)

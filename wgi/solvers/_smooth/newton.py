@@ -13,6 +13,7 @@ from wgi.solvers.result import Point, UnsupportedProblemError
 
 # From this order of a score's Hessian on, L-BFGS on the factors is faster.
 _TOO_MANY_UNKNOWNS = 200
+_PROBED_BAGS = 20
 # A round ends at a step that gains less than this share of the objective, times its squared accuracy.
 _LAST_GAIN = 10.0
 # A score far on the wrong side has a slope but no curvature. It is lent up to this much for each unit of
@@ -33,7 +34,8 @@ class ProximalNewton:
 
     Each step minimises the nuclear norm plus a quadratic model of the loss by ADMM, and searches along the
     line to that point. The moments of m features have m(m+3)/2 distinct entries, so each score's Hessian is
-    small. It finds the rank by itself, and uses no preconditioner.
+    small. It finds the rank by itself, and uses no preconditioner. It has no terms across scores, so it is
+    slow for a loss that couples them, as `multinomial` does, and is not the default there.
 
     Parameters
     ----------
@@ -77,7 +79,16 @@ class ProximalNewton:
 def suits_newton(problem: JointProblem) -> bool:
     """Whether `ProximalNewton` can solve it, and is likely to be the fastest."""
     is_small = problem.products.is_shared and n_unknowns(problem) < _TOO_MANY_UNKNOWNS
-    return is_small and _is_smooth_and_convex(problem)
+    return is_small and _is_smooth_and_convex(problem) and not _couples_scores(problem)
+
+
+def _couples_scores(problem: JointProblem) -> bool:
+    """Whether a bag's first score moves the loss's slope in its others, as in `multinomial`."""
+    y = problem.y[:_PROBED_BAGS]
+    scores = np.zeros(y.shape)
+    before = problem.loss.gradient(y, scores)
+    after = problem.loss.gradient(y, scores + problem.score_unit * np.eye(1, problem.n_scores))
+    return not np.array_equal(before[:, 1:], after[:, 1:])
 
 
 def _is_smooth_and_convex(problem: JointProblem) -> bool:

@@ -205,6 +205,25 @@ def test_wide_bags_are_proved_with_few_dual_matrices_even_if_the_estimates_are_t
     assert np.linalg.norm(combine(result.dual).reshape(-1, 201), 2) <= 1 + 1e-9
 
 
+def test_the_core_is_each_matrix_between_the_bases(wide, rng):
+    left = rng.standard_normal((10, 200, 2))
+    right = rng.standard_normal((201, 3))
+    bags = np.array([0, 7, 8, 150])
+    expected = left.mT @ literal_moments(wide.bags[bags])[:, None] @ right
+    np.testing.assert_allclose(wide.products.core(bags, left, right), expected, atol=1e-2)
+
+
+def test_rounds_in_the_core_reach_the_optimum_of_rounds_on_all_the_unknowns(wide, monkeypatch):
+    core = wide.products.core
+    formed = []
+    monkeypatch.setattr(wide.products, "core", lambda *parts: formed.append(parts) or core(*parts))
+    whole = solve(wide, Lagrangian(inner=VariableProjection()))
+    assert not formed
+    result = solve(wide)
+    assert formed and result.converged
+    assert whole.lower_bound <= result.objective and result.lower_bound <= whole.objective
+
+
 def test_an_inner_method_that_falls_to_the_saddle_at_zero_has_not_converged():
     solver = Lagrangian(inner=lambda subproblem, _: subproblem.point_of(1e-12 * subproblem.start))
     with pytest.warns(SolverWarning, match="not converged"):

@@ -185,7 +185,8 @@ _KINDS: list[Any] = [
     *(*map(type, [*LOSSES.values(), *SOLVERS.values()]), *PENALTIES.values()),
     *(TunedClassifier, TunedRegressor, WeightedClassifier, WeightedRegressor),
     *(MatrixClassifier, MatrixRegressor, StandardizeMatrices),
-    *(solvers.LBFGS, solvers.VariableProjection, solvers.GaussNewton, solvers.Kronecker),
+    *(solvers.LBFGS, solvers.VariableProjection, solvers.ProximalNewton),
+    *(solvers.GaussNewton, solvers.Kronecker),
     *(solvers.AugmentedLagrangian, solvers.Continuation),
     *(Point, Record, Result, Status),
 ]

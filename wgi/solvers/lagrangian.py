@@ -14,11 +14,11 @@ from wgi.core.checks import check_count, check_number
 from wgi.core.errors import InputError
 from wgi.solvers._common.algorithm import Algorithm, Rank, Support, register
 from wgi.solvers._common.blocks import STEP_ACCURACY, block_errors
-from wgi.solvers._common.factors import grown, refactored, zero_heads
+from wgi.solvers._common.factors import refactored, zero_heads
 from wgi.solvers._smooth.preconditioners import no_preconditioner, round_values
 from wgi.solvers._smooth.rounds import FIXED_RANK_SMOOTHING, SCREENING, Iterate, Rounds
 from wgi.solvers._smooth.smoothing import AugmentedLagrangian
-from wgi.solvers._smooth.spectra import bound_near
+from wgi.solvers._smooth.spectra import bound_near, is_wide
 from wgi.solvers._smooth.start import Start, start_of
 from wgi.solvers.alternating import Alternating
 from wgi.solvers.presolve import INVARIANCES
@@ -54,6 +54,7 @@ class Lagrangian(Algorithm):
     inner : "auto" or callable, default="auto"
         `inner(subproblem, preconditioner)` returns a better point. By default it is `LBFGS`. For a smooth
         loss it is `VariableProjection` on many wide bags, and `ProximalNewton` on narrow ones at a free rank.
+        At a free rank on wide bags, every other round keeps within the spans of the heads, which is cheap.
     preconditioner : "auto", None or callable, default="auto"
         `preconditioner(subproblem)` returns a function that multiplies a vector by a guess at the inverse
         Hessian, or None. By default it is `GaussNewton`, or `Kronecker` for a smooth loss on many wide bags.
@@ -144,7 +145,6 @@ class Lagrangian(Algorithm):
 
     def _close_gap(self, rounds: Rounds, start: Start, run: Run) -> Point:
         """A free rank: take a round, bound the optimum, and add the heads that the dual matrix asks for."""
-        problem = rounds.problem
         iterate = rounds.first(start.point)
         progress = _Progress(start.best, start.objective, start.bound)
         while True:
@@ -165,8 +165,7 @@ class Lagrangian(Algorithm):
             if rounds.is_smooth and progress.idle_rounds == self.patience:
                 run.status = Status.INEXACT
                 break
-            if not rounds.newton:
-                iterate = iterate._replace(point=grown(problem, iterate.point, spectrum, run.tol))
+            iterate = rounds.with_heads(iterate, spectrum, run.tol)
             dual_error = relative_gap(iterate.objective, bound) - iterate.primal_error
             iterate = rounds.updated(iterate, dual_error)
         if spectrum.basis is not None:
@@ -239,7 +238,11 @@ class Lagrangian(Algorithm):
         def record(point: Point) -> bool:
             return run.record(*point, certify=False)
 
-        return Rounds(problem, run.is_late, smoothing, inner, preconditioner, self.screening, record)
+        is_smooth_and_free = problem.n_heads is None and problem.loss.has("gradient")
+        uses_core = inner is None and is_smooth_and_free and is_wide(problem)
+        return Rounds(
+            problem, run.is_late, smoothing, inner, preconditioner, self.screening, record, uses_core
+        )
 
 
 class _Progress(NamedTuple):

@@ -18,6 +18,9 @@ SPARE_HEAD = 0.05
 _ZERO_HEAD = 1e-7
 # A new head's length, beside that of a typical old one.
 _NEW_HEAD = 0.1
+# An active subspace takes up to this many further directions, whose singular values are above this.
+_N_NEAR = 10
+_NEAR_VALUE = 0.7
 
 
 def _squared_norms(point: Point) -> tuple[Floats, Floats]:
@@ -115,13 +118,22 @@ def grown(
 ) -> Point:
     """`point` with a small new head for each singular value past the `noise` that its heads leave out."""
     point = refactored(point, cutoff=_ZERO_HEAD)
-    w = point.w
     r = point.r
     # At the optimum, the largest singular value is 1 + ridge times that of W. What is above that is noise.
     if noise is None:
         noise = found.values[0] / (1 + problem.ridge * float(r[:, 0] @ r[:, 0])) - 1
-    threshold = 1 + max(tol, noise) / 2
-    # The heads are orthogonal, and each has the same length in w as in r.
+    return _with_new_heads(point, found, 1 + max(tol, noise) / 2, max(2, r.shape[1]))
+
+
+def widened(point: Point, found: Spectrum) -> Point:
+    """`point` with small heads in the next few singular directions, even those that would not gain yet."""
+    return _with_new_heads(refactored(point, cutoff=_ZERO_HEAD), found, _NEAR_VALUE, _N_NEAR)
+
+
+def _with_new_heads(point: Point, found: Spectrum, threshold: float, most: int) -> Point:
+    """The heads of `point` must be orthogonal, each with the same length in w as in r."""
+    w = point.w
+    r = point.r
     lengths = np.maximum(np.linalg.norm(r, axis=0), np.finfo(float).tiny)
     left = w.reshape(len(found.matrix), -1) / lengths
     right = found.in_basis(r) / lengths
@@ -129,7 +141,7 @@ def grown(
     rest -= left @ (left.T @ rest)
     if np.vdot(rest, rest) <= threshold**2 or _is_norm_below(rest, threshold):
         return point
-    values, directions = descent_directions(rest, max(2, r.shape[1]))
+    values, directions = descent_directions(rest, most)
     count = np.count_nonzero(values > threshold)
     if count == 0:
         return point

@@ -11,7 +11,7 @@ import numpy as np
 
 from wgi.core.covariance import Covariance
 from wgi.core.errors import InputError
-from wgi.core.types import Floats, Ints
+from wgi.core.types import Array, Floats, Ints
 from wgi.solvers._products.packed import Packed
 from wgi.solvers._products.pullback import Pullback, Scorer
 
@@ -90,6 +90,10 @@ class Products(ABC):
         Its basis spans the heads `r` and the leading right singular vectors. A `coarse` one serves to find
         new heads, but not to estimate a bound.
         """
+        raise NotImplementedError
+
+    def core(self, bags: Ints, left: Floats, right: Floats) -> Array:
+        """left[l]ᵀ Āᵢ right for some wide `bags`, roughly: (bags, L, k, k)."""
         raise NotImplementedError
 
     @property

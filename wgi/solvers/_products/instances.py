@@ -13,7 +13,7 @@ from wgi.core._engine.passes import BLOCK_VALUES
 from wgi.core.bags import Bags, for_kernel
 from wgi.core.covariance import Covariance
 from wgi.core.integration import integrate
-from wgi.core.types import Floats, Ints
+from wgi.core.types import Array, Floats, Ints
 from wgi.solvers._products import FLOAT32_ERROR, Products, Sketch, checked_factors, kernels, moment_bounds
 from wgi.solvers._products.lanczos import lanczos_sketch
 from wgi.solvers._products.pullback import Gradients, Pullback, Scorer
@@ -171,6 +171,9 @@ class InstanceProducts(Products):
             return lanczos_sketch(rows, theta, r)
         sampled = _sparsified(theta, _COARSE_SHARE if coarse else _FINE_SHARE)
         return Sketch(rows.combine(sampled).reshape(-1, len(r)), np.eye(len(r)))
+
+    def core(self, bags: Ints, left: Floats, right: Floats) -> Array:
+        return self._rounded_rows(bags).core(left, right)
 
     def _one_score(self, w: Floats, r: Floats) -> tuple[Floats, Pullback]:
         """With so few vectors, one compiled read beats the matrix products."""

@@ -70,6 +70,20 @@ class Rows:
                     total[:, m] += sign * (roots[some] @ scaled)
         return combined
 
+    def core(self, left: Floats, right: Floats) -> Array:
+        """`Products.core`."""
+        n_scores, _, k = left.shape
+        kind = self.instances.dtype
+        readout = np.concatenate(left, axis=1, dtype=kind)
+        heads = right.astype(kind)
+        cores = np.empty((len(self.sizes), n_scores * k, right.shape[1]), kind)
+        for bags, rows in self._stacks:
+            instances = self.instances[rows]
+            size = len(instances) // len(bags)
+            weights = ((instances @ heads[:-1] + heads[-1]) / size).reshape(len(bags), size, -1)
+            cores[self.order[bags]] = (instances @ readout).reshape(len(bags), size, -1).mT @ weights
+        return cores.reshape(len(cores), n_scores, k, -1)
+
     def _by_instance(self, coefficients: Floats) -> Array:
         return (coefficients[self.order] / self.sizes[:, None]).astype(self.instances.dtype)
 

@@ -11,18 +11,24 @@ from typing import NamedTuple
 import numpy as np
 
 from wgi.core.types import Floats, Ints
-from wgi.solvers._smooth.inner import LBFGS, VariableProjection
+from wgi.solvers._common.factors import grown, widened
+from wgi.solvers._smooth.inner import LBFGS, VariableProjection, minimize_core
 from wgi.solvers._smooth.newton import ProximalNewton, suits_newton
 from wgi.solvers._smooth.preconditioners import GaussNewton, Kronecker
 from wgi.solvers._smooth.rank_zero import loss_term
 from wgi.solvers._smooth.smoothing import BAND, AugmentedLagrangian, Smoothing, SmoothLoss
 from wgi.solvers._smooth.spectra import bags_of_some_cost, is_wide
 from wgi.solvers._smooth.subproblem import InnerMethod, Preconditioner, Subproblem
+from wgi.solvers.duality import Spectrum
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import InvalidPointError, Point
 
 SCREENING = 0.7
 FIXED_RANK_SMOOTHING = AugmentedLagrangian(first=1.0, band=BAND, period=None)
+# Where rounds in the core follow, one on all the unknowns need only turn the heads, in this many steps.
+_STEPS_BEFORE_CORE = 12
+# The core's linear model pays while it has at most this many numbers for each of the instances'.
+_LARGEST_CORE = 2
 
 
 class Iterate(NamedTuple):
@@ -41,6 +47,9 @@ class Iterate(NamedTuple):
     moves: Floats | None = None
     # Set once rough products can show no more gain.
     needs_exact_products: bool = False
+    # Whether the round that left it kept within the spans of the heads, and whether the next one is to.
+    was_in_core: bool = False
+    is_for_core: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,8 @@ class Rounds:
     preconditioner: Preconditioner | None = None
     screening: float = SCREENING
     record: Callable[[Point], bool] | None = None
+    # Whether every other round on wide bags is by `minimize_core`. The caller must then use `with_heads`.
+    uses_core: bool = False
 
     @property
     def is_smooth(self) -> bool:
@@ -83,7 +94,7 @@ class Rounds:
         is_rough = noise < accuracy and not (last.needs_exact_products or self.newton)
         with np.errstate(over="ignore", invalid="ignore"):
             subproblem = self._subproblem(last, accuracy, is_rough)
-            point = self._minimize(subproblem)
+            point = self._minimize(subproblem, last.is_for_core)
 
         scores = problem.scores(*point)
         alpha = subproblem.theta_at(scores) * problem.dual_signs
@@ -100,8 +111,21 @@ class Rounds:
         # A line search on rough scores cannot see gains this small, and the bound may still need them.
         is_hidden = is_rough and abs(last.objective - objective) < noise * abs(objective)
         moves = np.abs(scores - subproblem.scores)
-        needs_exact = last.needs_exact_products or is_hidden
-        return Iterate(point, last.term, alpha, best, objective, primal_error, moves, needs_exact)
+        needs_exact = last.needs_exact_products or (is_hidden and not last.is_for_core)
+        return Iterate(
+            point, last.term, alpha, best, objective, primal_error, moves, needs_exact, last.is_for_core
+        )
+
+    def with_heads(self, last: Iterate, spectrum: Spectrum, tol: float) -> Iterate:
+        """`last` with the heads that the next round needs, by the dual matrix's `spectrum`."""
+        problem = self.problem
+        if self.newton:
+            return last
+        if self.uses_core and not (last.was_in_core or last.needs_exact_products):
+            point = widened(last.point, spectrum)
+            if problem.y.size * point.r.shape[1] ** 2 <= _LARGEST_CORE * problem.products.n_values:
+                return last._replace(point=point, is_for_core=True)
+        return last._replace(point=grown(problem, last.point, spectrum, tol))
 
     def updated(self, last: Iterate, dual_error: float = -np.inf) -> Iterate:
         """`last` with the next round's smoothing. Without a `dual_error`, that only grows sharper."""
@@ -135,7 +159,7 @@ class Rounds:
         bags = np.flatnonzero(activity.dot(np.ones(scores.shape[1])))
         return bags if 0 < len(bags) <= most else None
 
-    def _minimize(self, subproblem: Subproblem) -> Point:
+    def _minimize(self, subproblem: Subproblem, in_core: bool) -> Point:
         inner: InnerMethod
         preconditioner: Preconditioner
         if not self.is_smooth:
@@ -143,7 +167,9 @@ class Rounds:
             inner = LBFGS(n_steps=21)
             preconditioner = GaussNewton(neglected=0.0)
         elif subproblem.is_rough and is_wide(self.problem):
-            inner = VariableProjection()
+            inner = VariableProjection(_STEPS_BEFORE_CORE) if self.uses_core else VariableProjection()
+            if in_core:
+                inner = minimize_core
             preconditioner = Kronecker()
         else:
             inner = LBFGS()

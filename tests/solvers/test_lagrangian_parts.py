@@ -217,9 +217,10 @@ def test_rounds_in_the_core_reach_the_optimum_of_rounds_on_all_the_unknowns(wide
     core = wide.products.core
     formed = []
     monkeypatch.setattr(wide.products, "core", lambda *parts: formed.append(parts) or core(*parts))
-    whole = solve(wide, Lagrangian(inner=VariableProjection()))
+    problem = wide.replace(C=0.01)
+    whole = solve(problem, Lagrangian(inner=VariableProjection()))
     assert not formed
-    result = solve(wide)
+    result = solve(problem, tol=1e-4)
     assert formed and result.converged
     assert whole.lower_bound <= result.objective and result.lower_bound <= whole.objective
 

@@ -148,7 +148,7 @@ def _spread(problem: JointProblem) -> float:
         pooled = problem.pool(head)[:, :, 0]
         shares = costs.sum(axis=1) / costs.sum()
         return float(shares @ np.square(pooled - shares @ pooled).sum(axis=1))
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (problem.n_scores, problem.n_features, 1))
+    signs = np.random.default_rng(0).choice(np.array([-1.0, 1.0]), (problem.n_scores, problem.n_features, 1))
     scores = problem.products.scores(signs, head)[0]
     return float(np.average(np.square(scores - np.average(scores, axis=0, weights=costs)), weights=costs))
 

@@ -164,10 +164,14 @@ class Subproblem:
 
         Parameters
         ----------
-        x, direction : ndarray
+        x : ndarray
             Shaped as `start`.
-        value, slope : float
-            The value at x, and its derivative along `direction`, which must be negative.
+        value : float
+            The value at x.
+        direction : ndarray
+            Shaped as `start`.
+        slope : float
+            The derivative along `direction`, which must be negative.
 
         Returns
         -------

@@ -122,7 +122,7 @@ def test_lifted_is_ridge_on_the_literal_moments_and_brackets_that_optimum(task, 
         scores = plain.predict(rows)
         optimum = (np.square(plain.coef_).sum() / 2 + np.square(scores - y).sum()) / y.var()
     else:
-        plain = LogisticRegression(C=2, tol=1e-10, max_iter=5000).fit(rows, y)
+        plain = LogisticRegression(tol=1e-10, max_iter=5000).fit(rows, y, np.full(n_bags, 2.0))
         scores = plain.decision_function(rows)
         optimum = np.square(plain.coef_).sum() / 2 + 2 * np.logaddexp(0, (1 - 2 * y) * scores).sum()
     why = wgi.explain(model, bags)

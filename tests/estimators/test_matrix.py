@@ -82,7 +82,7 @@ def test_both_norms_solve_their_stated_problems(ridge, rng):
     np.testing.assert_allclose(model[-1].coef_[0], W.value, atol=2e-3)
 
     control = wgi.make_method("matrix", C=0.1, tol=1e-7, norm="frobenius").fit(T, y, weights)
-    flat = LogisticRegression(C=0.1, tol=1e-10).fit(X, y, weights)
+    flat = LogisticRegression(tol=1e-10).fit(X, y, 0.1 * weights)
     np.testing.assert_allclose(control.decision_function(T), flat.decision_function(X), atol=1e-4)
 
 

@@ -72,6 +72,13 @@ def test_the_mixed_lift_has_kernel_features_then_principal_directions_then_the_f
     assert wgi.MixedLift(n_components=3).fit_transform(bags).n_features == 3 + 6
 
 
+def test_many_wide_bags_get_directions_whose_variances_are_the_principal_deviations(rng):
+    bags = wgi.Bags(rng.standard_normal((1000, 1, 200)) * np.r_[90, 60, 30, np.ones(197)])
+    linear = wgi.MixedLift(n_leading=3).fit_transform(bags).instances[:, :3]
+    deviations = PCA(3).fit_transform(bags.instances).std(axis=0)
+    np.testing.assert_allclose(linear.var(axis=0), deviations / deviations.sum(), rtol=1e-4)
+
+
 def test_lifts_stream_from_disk_and_save(tmp_path):
     data = wgi.datasets.make_bags(40, n_features=3)
     wgi.write(data, tmp_path / "shards")

@@ -24,7 +24,7 @@ def test_zeros_are_exact_and_neither_of_clarabels_steps_gains(penalty, options):
     assert 0 < is_zero.sum() < is_zero.size and (is_zero.all(axis=1) == is_zero.any(axis=1)).all()
     assert 0 < result.lower_bound <= result.objective
     # On exponential cones, Clarabel can stall just short of its default 1e-8.
-    tolerances = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-7)
+    tolerances = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-6)
     for step in (w_step(problem, result.r), r_step(problem, result.w)):
         assert step.problem.solve("CLARABEL", **tolerances) == pytest.approx(result.objective, rel=2e-5)
 

@@ -38,7 +38,7 @@ _GAMMA_RANGE = (0.05, 1.0)
 _LEAST_FRACTION = 1e-8
 # Instances that vary less than this are all alike, and lift to zero.
 _LEAST_VARIANCE = 1e-20
-# A direction with less than this fraction of the mean variance is not raised to equal the others.
+# A direction with less than this fraction of the mean variance is scaled as if it had that.
 _LEAST_EQUALISED = 0.05
 
 
@@ -173,7 +173,7 @@ class MixedLift(KernelLift):
         As for `KernelLift`.
     n_components : int, optional
         The most kernel features. By default 48, but none for 1,000 bags or more of 200 features or more, such
-        as an encoder's tokens. The principal directions of those are also scaled to equal variance.
+        as an encoder's tokens. The principal directions of those are also scaled halfway to equal variance.
     n_landmarks : int, default=512
         As for `KernelLift`.
     random_state : int or None, default=0
@@ -210,7 +210,8 @@ class MixedLift(KernelLift):
         axes = np.eye(bags.n_features) if bags.n_features <= room else _leading_axes(sample, room, rng)
         variances = np.square(sample @ axes.T).sum(axis=0)
         if are_many_and_wide(bags):
-            divisors = len(axes) * np.maximum(variances, _LEAST_EQUALISED * variances.mean())
+            deviations = np.sqrt(np.maximum(variances, _LEAST_EQUALISED * variances.mean()))
+            divisors = deviations * deviations.sum()
         else:
             divisors = np.full(len(axes), variances.sum())
         self.axes_ = axes / np.sqrt(np.where(divisors > _LEAST_VARIANCE, divisors, np.inf))[:, None]

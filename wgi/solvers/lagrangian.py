@@ -33,6 +33,8 @@ _STALLED_SHARE = 0.8
 _LEAST_FORCING_SHARE = 0.01
 # The objective has settled once a round gains less than this share of the gap.
 _SETTLED_SHARE = 1e-3
+# A round in the core usually divides the gap by at least this.
+_CORE_FACTOR = 3.0
 _MOST_ROUNDS_BEFORE_ALTERNATION = 28
 
 
@@ -153,8 +155,7 @@ class Lagrangian(Algorithm):
             iterate = rounds.next(iterate, self.forcing * progress.tightening * gap)
             if run.status is not None:
                 return iterate.best if iterate.objective < progress.objective else progress.best
-            if progress.has_settled_at(iterate):
-                # An estimate's own error may be all that is left of the gap.
+            if progress.is_worth_proving(iterate, run.tol):
                 spectrum, bound = run.prove(iterate.alpha)
             else:
                 objective = min(progress.objective, iterate.objective)
@@ -260,7 +261,11 @@ class _Progress(NamedTuple):
     def gap(self) -> float:
         return min(relative_gap(self.objective, self.bound), 1.0)
 
-    def has_settled_at(self, iterate: Iterate) -> bool:
+    def is_worth_proving(self, iterate: Iterate, tol: float) -> bool:
+        """Whether to do without an estimate of the bound."""
+        if iterate.was_in_core and self.gap < _CORE_FACTOR * tol:
+            return True
+        # Once the objective has settled, an estimate's own error may be all that is left of the gap.
         return self.objective - iterate.objective < _SETTLED_SHARE * self.gap * abs(self.objective)
 
     def after(self, iterate: Iterate, latest_bound: float, run: Run) -> "_Progress":

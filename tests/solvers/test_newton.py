@@ -59,3 +59,10 @@ def test_it_is_the_default_on_narrow_bags_and_takes_few_steps():
 def test_it_refuses_a_kink_and_a_fixed_rank(settings):
     with pytest.raises(UnsupportedProblemError, match="smooth loss and n_heads=None"):
         solve(JointProblem(*generated(20), **settings), NEWTON)
+
+
+@pytest.mark.parametrize("seed", [1, 18, 28])
+def test_the_default_converges_on_heavy_tails_where_newton_alone_stalls(seed):
+    rng = np.random.default_rng(seed)
+    bags = rng.standard_t(2, (30, 2, 5)) * 10 ** rng.uniform(-1, 1, 5) + 5
+    assert solve(JointProblem(bags, np.arange(30) % 2, 100.0, None, loss="squared_hinge")).gap <= 1e-3

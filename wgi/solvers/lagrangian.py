@@ -31,6 +31,8 @@ _SUPPORT = Support(("covariates", "ridge"), ("gradient or prox", "conjugate"))
 # A round that leaves this share of the gap has stalled. The forcing term then falls, to a share of its own.
 _STALLED_SHARE = 0.8
 _LEAST_FORCING_SHARE = 0.01
+# Once it is below this share, after three such rounds, Newton's method gives way.
+_NEWTON_STALLED = 0.05
 # The objective has settled once a round gains less than this share of the gap.
 _SETTLED_SHARE = 1e-3
 # A round in the core usually divides the gap by at least this.
@@ -166,6 +168,8 @@ class Lagrangian(Algorithm):
             if rounds.is_smooth and progress.idle_rounds == self.patience:
                 run.status = Status.INEXACT
                 break
+            if progress.tightening < _NEWTON_STALLED:
+                rounds = rounds.without_newton()
             iterate = rounds.with_heads(iterate, spectrum, run.tol)
             dual_error = relative_gap(iterate.objective, bound) - iterate.primal_error
             iterate = rounds.updated(iterate, dual_error)

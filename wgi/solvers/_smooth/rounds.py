@@ -4,7 +4,7 @@ A round turns one `Iterate` into the next, and changes nothing else. The caller 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -76,6 +76,10 @@ class Rounds:
         if self.inner is None and self.preconditioner is None:
             return ProximalNewton() if suits_newton(self.problem) else None
         return self.inner if isinstance(self.inner, ProximalNewton) and self.is_smooth else None
+
+    def without_newton(self) -> "Rounds":
+        """These rounds, with L-BFGS in place of a Newton method that the caller did not ask for."""
+        return replace(self, inner=LBFGS()) if self.newton and self.inner is None else self
 
     def first(self, point: Point) -> Iterate:
         """The state before any round."""

@@ -1,5 +1,6 @@
 """What each release stored still opens, and gives what that release recorded. See stored/README.md."""
 
+import io
 import json
 import pickle
 import shutil
@@ -34,8 +35,17 @@ def objects(release):
         return {member.name: archive.extractfile(member).read() for member in archive}
 
 
+class InThisCheckout(pickle.Unpickler):
+    """A pickle of shards holds their absolute paths, which lead into the checkout that wrote it."""
+
+    def find_class(self, module, name):
+        if name == "PosixPath":
+            return lambda *parts: STORED.joinpath(*parts[parts.index("stored") + 1 :])
+        return super().find_class(module, name)
+
+
 def unpickled(release, name):
-    return pickle.loads(objects(release)[f"{name}.pickle"])
+    return InThisCheckout(io.BytesIO(objects(release)[f"{name}.pickle"])).load()
 
 
 def assert_outputs(model, release, name):

@@ -72,7 +72,8 @@ def test_at_a_fixed_rank_no_block_can_gain(options):
         result = solve(problem, solver)
         polished = solve(problem, "alternating:clarabel", init=result, tol=1e-3)
         assert result.converged and result.objective == pytest.approx(polished.objective, rel=1e-3)
-        assert result.lower_bound <= result.objective == pytest.approx(problem.objective(*result.point))
+        assert result.lower_bound <= result.objective
+        assert result.objective == pytest.approx(problem.objective(*result.point), rel=1e-12)
 
 
 def test_a_smooth_loss_at_a_fixed_rank_and_a_hard_margin():

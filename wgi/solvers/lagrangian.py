@@ -17,7 +17,7 @@ from wgi.solvers._common.blocks import STEP_ACCURACY, block_errors
 from wgi.solvers._common.factors import refactored, zero_heads
 from wgi.solvers._smooth.preconditioners import no_preconditioner, round_values
 from wgi.solvers._smooth.rounds import FIXED_RANK_SMOOTHING, SCREENING, Iterate, Rounds
-from wgi.solvers._smooth.smoothing import AugmentedLagrangian
+from wgi.solvers._smooth.smoothing import AugmentedLagrangian, is_smooth_and_free
 from wgi.solvers._smooth.spectra import bound_near, is_wide
 from wgi.solvers._smooth.start import Start, start_of
 from wgi.solvers.alternating import Alternating
@@ -137,8 +137,7 @@ class Lagrangian(Algorithm):
 
     def minimize(self, problem: JointProblem, run: Run) -> Point:
         rounds = self._rounds(problem, run)
-        initial_rank = 0 if rounds.newton else self.initial_rank
-        start = start_of(problem, run, initial_rank, finds_heads=rounds.newton is not None)
+        start = start_of(problem, run, self.initial_rank, finds_heads=rounds.newton is not None)
         if run.record(*start.best, advance=False, certify=False):
             return start.best
         if problem.n_heads is None:
@@ -243,8 +242,7 @@ class Lagrangian(Algorithm):
         def record(point: Point) -> bool:
             return run.record(*point, certify=False)
 
-        is_smooth_and_free = problem.n_heads is None and problem.loss.has("gradient")
-        uses_core = inner is None and is_smooth_and_free and is_wide(problem)
+        uses_core = inner is None and is_smooth_and_free(problem) and is_wide(problem)
         return Rounds(
             problem, run.is_late, smoothing, inner, preconditioner, self.screening, record, uses_core
         )

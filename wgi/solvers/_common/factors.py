@@ -103,13 +103,17 @@ def descent_directions(matrix: Floats, count: int) -> tuple[Floats, Floats]:
 
     Those above 1 are the heads that would lower the objective.
     """
-    squares, vectors = leading_eigenpairs(matrix.T @ matrix, count)
+    return _singular_pairs(matrix.T @ matrix, count)
+
+
+def _singular_pairs(gram: Floats, count: int) -> tuple[Floats, Floats]:
+    squares, vectors = leading_eigenpairs(gram, count)
     return np.sqrt(np.maximum(squares, 0.0)), vectors
 
 
-def _is_norm_below(matrix: Floats, bound: float) -> bool:
-    """For the spectral norm, by a Cholesky factorisation, which costs far less than any singular value."""
-    room = bound**2 * np.eye(matrix.shape[1]) - matrix.T @ matrix
+def _is_norm_below(gram: Floats, bound: float) -> bool:
+    """For the spectral norm of a matrix with this `gram`. Cholesky costs far less than any singular value."""
+    room = bound**2 * np.eye(len(gram)) - gram
     return not lapack.dpotrf(room.T, clean=False, overwrite_a=True)[1]
 
 
@@ -139,9 +143,12 @@ def _with_new_heads(point: Point, found: Spectrum, threshold: float, most: int) 
     right = found.in_basis(r) / lengths
     rest = found.matrix - found.matrix @ right @ right.T
     rest -= left @ (left.T @ rest)
-    if np.vdot(rest, rest) <= threshold**2 or _is_norm_below(rest, threshold):
+    if np.vdot(rest, rest) <= threshold**2:
         return point
-    values, directions = descent_directions(rest, most)
+    gram = rest.T @ rest
+    if _is_norm_below(gram, threshold):
+        return point
+    values, directions = _singular_pairs(gram, most)
     count = np.count_nonzero(values > threshold)
     if count == 0:
         return point

@@ -28,7 +28,7 @@ _MOST_TRIALS = 30
 _FLAT_SHARE = 0.2
 _MOST_GROWTH = 4.0
 # Values that differ by less than this fraction cannot be told apart.
-_ROUNDING = 1e-14
+ROUNDING = 1e-14
 
 Found = TypeVar("Found")
 
@@ -113,7 +113,7 @@ def least_along(
     length = 1.0
     for _ in range(_MOST_TRIALS):
         new_value, new_slope, found = along(length)
-        is_lower = new_value <= low[1] + _ROUNDING * abs(value)
+        is_lower = new_value <= low[1] + ROUNDING * abs(value)
         if is_lower:
             best = (length, found)
             if abs(new_slope) <= -_FLAT_SHARE * slope:

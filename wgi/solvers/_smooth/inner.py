@@ -16,6 +16,7 @@ from wgi.solvers.result import Point, UnsupportedProblemError
 
 # v and b are solved for to within this share of a round's accuracy, since their error spoils the gradient.
 _LINEAR_SHARE = 1 / 300
+_CORE_STEPS = 25
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class VariableProjection:
         return _projected_lbfgs(subproblem, scorer, preconditioner(subproblem), self.n_steps)
 
 
-def minimize_core(subproblem: Subproblem, preconditioner: Preconditioner, n_steps: int = 25) -> Point:
+def minimize_core(subproblem: Subproblem, preconditioner: Preconditioner) -> Point:
     """`VariableProjection` within the spans of the heads, where each score is linear in a small core matrix.
 
     One pass over the instances forms that linear model, and the steps read them no more. Hsieh and Olsen,
@@ -110,7 +111,7 @@ def minimize_core(subproblem: Subproblem, preconditioner: Preconditioner, n_step
     def onto_spans(w: Floats, r: Floats) -> Gradients:
         return (left @ (left.T @ np.concatenate(w))).reshape(w.shape), right @ (right.T @ r)
 
-    return _projected_lbfgs(subproblem, scorer, preconditioner(subproblem), n_steps, onto_spans)
+    return _projected_lbfgs(subproblem, scorer, preconditioner(subproblem), _CORE_STEPS, onto_spans)
 
 
 def _projected_lbfgs(

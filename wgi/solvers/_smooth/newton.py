@@ -6,7 +6,9 @@ import numpy as np
 
 from wgi.core.checks import check_count
 from wgi.core.types import Floats
-from wgi.solvers._smooth.newton_model import ROUNDING, Model, State, Step, n_unknowns
+from wgi.solvers._smooth.bfgs import ROUNDING
+from wgi.solvers._smooth.newton_model import Model, State, Step, n_unknowns
+from wgi.solvers._smooth.smoothing import is_smooth_and_free
 from wgi.solvers._smooth.subproblem import Preconditioner, Subproblem
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point, UnsupportedProblemError
@@ -53,7 +55,7 @@ class ProximalNewton:
         check_count("n_steps", self.n_steps)
 
     def __call__(self, subproblem: Subproblem, preconditioner: Preconditioner) -> Point:
-        if not _is_smooth_and_convex(subproblem.problem):
+        if not is_smooth_and_free(subproblem.problem):
             raise UnsupportedProblemError("ProximalNewton needs a smooth loss and n_heads=None")
         last_gain = max(_LAST_GAIN * subproblem.accuracy**2, ROUNDING)
         model = Model(subproblem)
@@ -79,7 +81,7 @@ class ProximalNewton:
 def suits_newton(problem: JointProblem) -> bool:
     """Whether `ProximalNewton` can solve it, and is likely to be the fastest."""
     is_small = problem.products.is_shared and n_unknowns(problem) < _TOO_MANY_UNKNOWNS
-    return is_small and _is_smooth_and_convex(problem) and not _couples_scores(problem)
+    return is_small and is_smooth_and_free(problem) and not _couples_scores(problem)
 
 
 def _couples_scores(problem: JointProblem) -> bool:
@@ -89,10 +91,6 @@ def _couples_scores(problem: JointProblem) -> bool:
     before = problem.loss.gradient(y, scores)
     after = problem.loss.gradient(y, scores + problem.score_unit * np.eye(1, problem.n_scores))
     return not np.array_equal(before[:, 1:], after[:, 1:])
-
-
-def _is_smooth_and_convex(problem: JointProblem) -> bool:
-    return problem.n_heads is None and problem.loss.has("gradient")
 
 
 def _safe_curvatures(subproblem: Subproblem, now: State, gain: float) -> Floats:

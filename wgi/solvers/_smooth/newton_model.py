@@ -8,13 +8,12 @@ from scipy.linalg import lapack
 from wgi.core._engine.limits import require_memory
 from wgi.core.types import Floats
 from wgi.solvers._smooth import kernels
+from wgi.solvers._smooth.bfgs import ROUNDING
 from wgi.solvers._smooth.rank_zero import covariates_of
 from wgi.solvers._smooth.subproblem import Subproblem
 from wgi.solvers.problem import JointProblem
 from wgi.solvers.result import Point
 
-# Objectives that differ by less than this fraction cannot be told apart.
-ROUNDING = 1e-14
 # ADMM's penalty is this multiple of the nuclear norm's mean curvature.
 _PENALTY = 2.0
 _MOST_ITERATIONS = 60
@@ -23,8 +22,6 @@ _RESIDUAL_SHARE = 0.04
 _GAIN_SHARE = 0.03
 # A Hessian samples the bags by their part in its trace, to about this many for each unknown.
 _BAGS_AN_UNKNOWN = 30
-# Even a bag at the centre of the others moves the bias, as if it had this share of the mean squared norm.
-_BIAS_NORM = 0.1
 # A Hessian's diagonal is raised by this many roundings, which keeps it positive definite.
 _ROUNDINGS = 20
 # It is summed in float32 while its mean eigenvalue is below this multiple of the penalty.

@@ -215,3 +215,8 @@ class AugmentedLagrangian:
         elif dual_error > self.imbalance * primal_error:
             rho = rho / self.decrease
         return replace(term, theta=theta, rho=rho)
+
+
+def is_smooth_and_free(problem: JointProblem) -> bool:
+    """Whether the loss needs no smoothing, and the rank is free."""
+    return problem.n_heads is None and problem.loss.has("gradient")

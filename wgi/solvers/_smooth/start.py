@@ -7,6 +7,7 @@ import numpy as np
 from wgi.core.types import Array, Floats
 from wgi.solvers._common.factors import descent_directions, grown
 from wgi.solvers._smooth.rank_zero import EXACT, multipliers_at_zero, rank_zero_optimum
+from wgi.solvers._smooth.smoothing import is_smooth_and_free
 from wgi.solvers._smooth.spectra import bound_near, spectrum_near
 from wgi.solvers.duality import Spectrum
 from wgi.solvers.problem import JointProblem
@@ -60,14 +61,13 @@ class Start(NamedTuple):
     bound: float
 
 
-def start_of(problem: JointProblem, run: Run, initial_rank: int, finds_heads: bool = False) -> Start:
+def start_of(problem: JointProblem, run: Run, initial_rank: int, finds_heads: bool) -> Start:
     """From `run.init` as far as its heads can move, and else from the optimum at W = 0.
 
-    An inner method that `finds_heads` by itself needs none added to a warm start. An `initial_rank` of 0 is
-    for one that can also leave W = 0.
+    An inner method that `finds_heads` by itself is given none, either at W = 0 or at a warm start.
     """
     init = run.init
-    if run.warm and problem.n_heads is None and problem.loss.has("gradient") and _is_live(init).all():
+    if run.warm and is_smooth_and_free(problem) and _is_live(init).all():
         return Start(init, init, problem.objective(*init), -np.inf) if finds_heads else _resumed(problem, run)
     # The gap is of the first order in the multipliers' error, and the objective of the second.
     zero = rank_zero_optimum(problem, init if run.warm else None, max(1e-5 * run.tol**2, EXACT))
@@ -78,7 +78,7 @@ def start_of(problem: JointProblem, run: Run, initial_rank: int, finds_heads: bo
         objective = at_init
     proof = bound_near(run, objective, multipliers_at_zero(problem, zero), zero.r)
     origin = Origin(zero, proof.spectrum)
-    if not initial_rank:
+    if finds_heads:
         point = best
     elif run.warm and init.r.any():
         point = _revived(problem, init, origin)
